@@ -21,6 +21,12 @@ def matmul(left: AnyArray, right: AnyArray) -> jax.Array:
     return jnp.matmul(left, right, precision=jax.lax.Precision.HIGHEST)
 
 
+def position_and_velocity(weights: jax.Array, basis: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Two (D,) sums, from (D, K) weights and a (2, K) basis with its time derivative."""
+    # Batched on a CPU, two products with a vector are several times as fast as one with a matrix.
+    return matmul(weights, basis[0]), matmul(weights, basis[1])
+
+
 def as_floats(name: str, values: Values, shape: tuple[int, ...], meaning: str) -> jax.Array:
     """Returns `values` in JAX's default float type, after checking its shape."""
     array = jnp.asarray(values, float)

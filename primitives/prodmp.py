@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from primitives.arrays import AnyArray, matmul
+from primitives.arrays import AnyArray, position_and_velocity
 from primitives.generator import Cursor, Generator
 from primitives.phase import Timing
 from primitives.prodmp_basis import ProDMPBasis
@@ -45,9 +45,8 @@ class ProDMP(Generator):
 
         # The free solutions make up what the forced ones lack of the starting state.
         features = self._features_after(cursor, 0)
-        position_gap, velocity_gap = jnp.stack([init_pos, init_vel]) - matmul(
-            features[:, :-2], forced.T
-        )
+        position, velocity = position_and_velocity(forced, features[:, :-2])
+        position_gap, velocity_gap = init_pos - position, init_vel - velocity
         (first, second), (first_slope, second_slope) = features[:, -2:]
         wronskian = first * second_slope - second * first_slope
         first_weight = (second_slope * position_gap - second * velocity_gap) / wronskian
@@ -56,5 +55,5 @@ class ProDMP(Generator):
 
     def _row(self, cursor: Cursor) -> tuple[jax.Array, jax.Array, jax.Array]:
         features = self._features_after(cursor, jnp.minimum(cursor.row + 1, cursor.num_steps))
-        position, velocity = matmul(features, cursor.state.T)
+        position, velocity = position_and_velocity(cursor.state, features)
         return cursor.state, position, velocity

@@ -22,28 +22,38 @@ _MAX_TABLE_ENTRIES = 20_000_000
 class ProDMPBasis:
     """Solutions of y'' = k²(g - y) - 2k·y' + forcing in scaled time, with k = alpha / 2.
 
-    In both tables the middle axis is (value, derivative).
-
     Attributes:
+        rate: k.
         resolution: Table rows per unit of scaled time.
-        forced: (rows, 2, K + 1), the response from rest to each weight and to the goal.
-        free: (rows, 2, 2), the unforced solutions exp(-ks) and s·exp(-ks).
-        auto_scale: (K + 1,), the factors that bring each forced response to a peak of 1.
+        table: (rows, 1 + 4(K + 1)). A row holds its scaled time, the (2, K + 1) values and
+            derivatives of the responses from rest to each weight and to the goal, and how much
+            these change up to the next row.
+        auto_scale: (K + 1,), the factors that bring each response to a peak of 1.
     """
 
+    rate: float
     resolution: int
-    forced: np.ndarray
-    free: np.ndarray
+    table: np.ndarray
     auto_scale: np.ndarray
 
     def at(self, xp: ModuleType, scaled_start: AnyArray, scaled_time: AnyArray) -> AnyArray:
-        """(..., 2, K + 3): the forced, then the free solutions, for a plan from `scaled_start`."""
-        index = scaled_time * self.resolution
-        # Free solutions shifted in time span the same space. Counted from zero they underflow
-        # in a late plan; counted from the table row where it starts, they begin near 1.
-        origin = xp.floor(scaled_start * self.resolution)
-        forced = _interpolate(xp, self.forced, index)
-        return xp.concatenate([forced, _interpolate(xp, self.free, index - origin)], axis=-1)
+        """(..., 2, K + 3): values and derivatives of the forced, then the two free solutions."""
+        index = xp.clip(scaled_time * self.resolution, 0, len(self.table) - 1).astype(int)
+        # The row's time is read, not derived from `index`. XLA may compute the index once per
+        # use, and at a row boundary the copies can round to different rows.
+        row = xp.asarray(self.table, float)[index]
+        step = 1 / self.resolution
+        row_time = xp.maximum(row[..., 0], scaled_time - step)  # Goes on past the table's end.
+        fraction = ((scaled_time - row_time) * self.resolution)[..., None, None]
+        responses = row[..., 1:].reshape(*index.shape, 2, 2, self.auto_scale.size)
+        forced = responses[..., 0, :, :] + fraction * responses[..., 1, :, :]
+
+        # Free solutions shifted in time span the same space, and counted from the plan's start
+        # they cannot underflow. They are interpolated like the forced ones, so that where the two
+        # cancel, their errors do too.
+        before = _free_solutions(xp, self.rate, row_time - scaled_start)
+        after = _free_solutions(xp, self.rate, row_time - scaled_start + step)
+        return xp.concatenate([forced, before + fraction * (after - before)], axis=-1)
 
 
 def make_prodmp_basis(options: Options, phase: Phase) -> ProDMPBasis:
@@ -55,29 +65,34 @@ def make_prodmp_basis(options: Options, phase: Phase) -> ProDMPBasis:
     peak_window = options.count("pre_compute_length_factor", minimum=1)
     span = max(peak_window, _SETTLING_TIME_CONSTANTS / min(rate, alpha_phase))
     rows = math.ceil(span * resolution) + 1
-    if rows * 2 * (gaussians.size + 3) > _MAX_TABLE_ENTRIES:
+    if rows * (1 + 4 * (gaussians.size + 1)) > _MAX_TABLE_ENTRIES:
         raise PrimitiveError(
             f"The ProDMP table would need {rows:,} rows and exceed {_MAX_TABLE_ENTRIES:,} entries. "
             "Raise basis_kwargs['dt'], or the smaller of alpha / 2 and alpha_phase."
         )
 
     time = np.arange(rows) / resolution
-    decay = np.exp(-rate * time)
-    impulse, impulse_slope = time * decay, (1 - rate * time) * decay
+    (decay, impulse), (_, impulse_slope) = np.moveaxis(_free_solutions(np, rate, time), 0, -1)
     phases = np.exp(-alpha_phase * time)
     forcing = phases[:, None] * gaussians.at(np, phases)
     values = np.column_stack(
         [_convolve(impulse, forcing) / resolution, 1 - (1 + rate * time) * decay]
     )
     slopes = np.column_stack([_convolve(impulse_slope, forcing) / resolution, rate**2 * impulse])
-    free = [np.column_stack([decay, impulse]), np.column_stack([-rate * decay, impulse_slope])]
+    responses = np.hstack([values, slopes])
+    table = np.column_stack([time, responses, np.diff(responses, axis=0, append=responses[-1:])])
 
     peaks = values[: peak_window * resolution + 1].max(axis=0)
     # A Gaussian far outside the movement never acts, and has no peak to scale by.
     auto_scale = 1 / np.where(peaks > np.finfo(np.float32).tiny, peaks, 1.0)
-    return ProDMPBasis(
-        resolution, np.stack([values, slopes], axis=1), np.stack(free, axis=1), auto_scale
-    )
+    return ProDMPBasis(rate, resolution, table, auto_scale)
+
+
+def _free_solutions(xp: ModuleType, rate: float, time: AnyArray) -> AnyArray:
+    """(..., 2, 2): exp(-ks) and s·exp(-ks), above their derivatives."""
+    time = time[..., None, None]
+    constant, linear = xp.asarray([[[1, 0], [-rate, 1]], [[0, 1], [0, -rate]]])
+    return xp.exp(-rate * time) * (constant + linear * time)
 
 
 def _convolve(kernel: np.ndarray, signals: np.ndarray) -> np.ndarray:
@@ -90,11 +105,3 @@ def _convolve(kernel: np.ndarray, signals: np.ndarray) -> np.ndarray:
     spectrum = np.fft.rfft(kernel, padded, axis=0) * np.fft.rfft(signals, padded, axis=0)
     sums = np.fft.irfft(spectrum, padded, axis=0)[: len(kernel)]
     return sums - (kernel * signals[0] + kernel[0] * signals) / 2
-
-
-def _interpolate(xp: ModuleType, table: np.ndarray, index: AnyArray) -> AnyArray:
-    rows = xp.asarray(table, float)
-    index = xp.minimum(index, len(table) - 1)
-    below = xp.clip(xp.floor(index), 0, len(table) - 2).astype(int)
-    fraction = (index - below)[..., None, None]
-    return rows[below] + fraction * (rows[below + 1] - rows[below])

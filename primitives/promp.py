@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from primitives.arrays import AnyArray, matmul
+from primitives.arrays import AnyArray, position_and_velocity
 from primitives.basis import RadialBasis
 from primitives.generator import Cursor, Generator
 from primitives.phase import Timing
@@ -55,6 +55,6 @@ class ProMP(Generator):
         # row before, and following that velocity for one period gives its position.
         is_last = periods == cursor.num_steps
         features = self._features_after(cursor, periods - is_last)
-        position, velocity = matmul(features, curve.weights.T)
+        position, velocity = position_and_velocity(curve.weights, features)
         position = jnp.where(is_last, position + self.dt * velocity, position)
         return curve, curve.offset + position, velocity
