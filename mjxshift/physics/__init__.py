@@ -1,0 +1,1 @@
+"""Three physics engines behind one interface."""

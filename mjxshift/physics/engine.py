@@ -1,0 +1,85 @@
+"""What every engine offers."""
+
+import abc
+import hashlib
+from collections.abc import Collection, Sequence
+from typing import Any, ClassVar
+
+import jax
+import mujoco
+import numpy as np
+
+from mjxshift.errors import UsageError
+from mjxshift.physics.pytrees import STATE_FIELDS, Pytrees
+from shifts.constants import derived_fields
+from shifts.fields import Writes, get_field, whole_fields
+from shifts.quiet_mjx import mjx
+
+
+class UnsupportedModel(UsageError):
+    """An engine does not cover some feature of a model."""
+
+    def __init__(self, engine: str, features: Sequence[str]) -> None:
+        self.features = tuple(features)
+        super().__init__(
+            f"The {engine} engine does not cover {', '.join(features)}. "
+            "The mujoco engine runs every model."
+        )
+
+
+class EngineCheckError(UsageError):
+    """A kernel disagreed with C MuJoCo when it was first used."""
+
+
+class Engine(abc.ABC):
+    """Steps the MJX pytrees of one model. Each method handles one episode and can be vmapped.
+
+    Args:
+        pytrees: the nominal model and data.
+        varying: the elements that may differ from the nominal ones, besides the state and `ctrl`.
+            The engine takes all others for constants.
+        outputs: the derived fields of the data that `step` and `forward` must fill in.
+
+    Attributes:
+        constants: the fields of the model that `refresh` derives.
+        carried: everything that can differ between episodes, and so must be kept between steps.
+    """
+
+    name: ClassVar[str]
+
+    def __init__(self, pytrees: Pytrees, varying: Writes, outputs: Collection[str] = ()) -> None:
+        self.mj_model, self.model, self.data = pytrees.mj_model, pytrees.model, pytrees.data
+        self.varying = varying
+        self.outputs = tuple(name for name in sorted(set(outputs)) if self._has(name))
+        self.constants = derived_fields(self.mj_model, varying.model)
+        kept = filter(self._has, (*STATE_FIELDS, "ctrl", *self.outputs))
+        self.carried = varying | Writes(
+            whole_fields(self.model, self.constants), whole_fields(self.data, kept)
+        )
+
+    @abc.abstractmethod
+    def step(self, model: mjx.Model, data: mjx.Data, steps: Any) -> tuple[mjx.Data, jax.Array]:
+        """Advances by `steps` physics steps, which may be traced; 0 leaves the data alone.
+
+        Derived fields are as `mj_step` leaves them, one physics step stale. A simulation that
+        blows up returns a non-finite or huge state. The second result counts the steps whose
+        constraint solver gave up; only the fused engine can tell.
+        """
+
+    @abc.abstractmethod
+    def forward(self, model: mjx.Model, data: mjx.Data) -> mjx.Data:
+        """Returns `data` with the outputs computed at its state, as by `mj_forward`."""
+
+    @abc.abstractmethod
+    def refresh(self, model: mjx.Model) -> mjx.Model:
+        """Returns `model` with its derived constants computed anew, as by `mj_setConst`."""
+
+    def _has(self, field: str) -> bool:
+        return np.size(get_field(self.data, field)) > 0
+
+
+def model_digest(mj_model: mujoco.MjModel) -> str:
+    """Returns a text that is equal for equal compiled models."""
+    buffer = np.zeros(mujoco.mj_sizeModel(mj_model), np.uint8)
+    mujoco.mj_saveModel(mj_model, None, buffer)
+    return hashlib.sha256(buffer.data).hexdigest()

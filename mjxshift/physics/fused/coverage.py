@@ -1,0 +1,149 @@
+"""What the fused engine covers. It refuses everything else by name."""
+
+from collections.abc import Callable, Collection, Iterator
+
+import mujoco
+import numpy as np
+
+from mjxshift.physics.fused.collision import COLLIDERS
+from mjxshift.physics.fused.contact_rows import Surface, mixed_surface
+from mjxshift.physics.fused.derived import DERIVED
+from mjxshift.physics.fused.integrators import INTEGRATORS
+from mjxshift.physics.fused.model import Model
+from mjxshift.physics.fused.tracer import Graph
+from shifts.fields import Writes
+from shifts.geom_pairs import colliding_pairs
+
+# The program's length grows with these, and LLVM's time faster than that.
+MAX_DOFS = 40
+MAX_PAIRS = 200
+
+# How much stiffer than the mass it holds a constraint may be before float32 loses the mass.
+_FLOAT32_STIFFNESS = 1000
+
+_FEATURES: dict[str, Callable[[mujoco.MjModel], object]] = {
+    "a model without joints": lambda m: m.nv == 0,
+    f"more than {MAX_DOFS} degrees of freedom": lambda m: m.nv > MAX_DOFS,
+    "tendons": lambda m: m.ntendon,
+    "equality constraints": lambda m: m.neq,
+    "explicit contact pairs": lambda m: m.npair,
+    "mocap bodies": lambda m: m.nmocap,
+    "flexes": lambda m: m.nflex,
+    "plugins": lambda m: m.nplugin,
+    "plastic springs": lambda m: m.nplastic,
+    "delays in actuators or sensors": lambda m: m.nhistory,
+    "fluid forces": lambda m: m.opt.density or m.opt.viscosity,
+    "gravity compensation": lambda m: m.body_gravcomp,
+    "polynomial stiffness": lambda m: m.jnt_stiffnesspoly,
+    "polynomial damping": lambda m: m.dof_dampingpoly.any() or m.actuator_dampingpoly.any(),
+    "actuator damping": lambda m: m.actuator_damping,
+    "actuator armature": lambda m: m.actuator_armature,
+    "actuators with several controls": lambda m: m.nu != m.nactuator,
+    "disabled actuator groups": lambda m: m.opt.disableactuator,
+    "adhesive geoms": lambda m: m.geom_adhesion,
+    "moving surfaces": lambda m: m.geom_surfacevel,
+    "the noslip solver": lambda m: m.opt.noslip_iterations,
+}
+
+_CHOICES: list[tuple[Callable[[mujoco.MjModel], object], type, str, Collection[str]]] = [
+    (lambda m: m.jnt_type, mujoco.mjtJoint, "{} joints", ("HINGE", "SLIDE")),
+    (lambda m: m.opt.cone, mujoco.mjtCone, "the {} friction cone", ("PYRAMIDAL",)),
+    (lambda m: m.opt.fricmix, mujoco.mjtFricMix, "{} friction mixing", ("MAX",)),
+    (lambda m: m.opt.solmix, mujoco.mjtSolMix, "{} contact mixing", ("AVERAGE",)),
+    (lambda m: m.actuator_trntype, mujoco.mjtTrn, "{} transmissions", ("JOINT", "JOINTINPARENT")),
+    (lambda m: m.actuator_dyntype, mujoco.mjtDyn, "{} actuator dynamics", ("NONE",)),
+    (lambda m: m.actuator_gaintype, mujoco.mjtGain, "{} actuator gain", ("FIXED",)),
+    (lambda m: m.actuator_biastype, mujoco.mjtBias, "{} actuator bias", ("NONE", "AFFINE")),
+]
+_HARMLESS_FLAGS = ("ENERGY", "FWDINV", "INVDISCRETE")
+
+# A field may vary if the kernel reads it, or if it cannot affect what the kernel covers.
+_MAY_VARY = frozenset(
+    """opt.gravity opt.timestep opt.impratio opt.wind opt.magnetic qpos0 qpos_spring
+    body_pos body_quat body_ipos body_iquat body_mass body_inertia body_subtreemass body_invweight0
+    jnt_pos jnt_axis jnt_stiffness jnt_range jnt_actfrcrange jnt_margin jnt_solref
+    dof_frictionloss dof_armature dof_damping dof_invweight0 dof_M0 dof_solref
+    geom_size geom_pos geom_quat geom_friction geom_margin geom_gap geom_rbound geom_aabb
+    geom_rgba geom_matid actuator_gear actuator_gainprm actuator_biasprm actuator_ctrlrange
+    actuator_forcerange actuator_acc0""".split()  # noqa: SIM905
+)
+_MAY_VARY_PREFIXES = ("site_", "cam_", "light_", "mat_", "stat.")
+
+
+def unsupported(mj_model: mujoco.MjModel, varying: Writes, outputs: Collection[str]) -> list[str]:
+    """Returns the name of every feature that keeps this engine from running the model."""
+    found = [feature for feature, used in _FEATURES.items() if np.any(used(mj_model))]  # type: ignore[call-overload]
+    found += _unsupported_choices(mj_model)
+    found += _unsupported_contacts(mj_model)
+    found += [
+        f"a varying {field}"
+        for field in varying.model
+        if field not in _MAY_VARY and not field.startswith(_MAY_VARY_PREFIXES)
+    ]
+    found += [f"the output {field}" for field in outputs if field not in DERIVED]
+    return list(dict.fromkeys(found))
+
+
+def needs_float64(mj_model: mujoco.MjModel, varying: Writes) -> bool:
+    """Whether a constraint can be too stiff for float32.
+
+    MuJoCo's friction pyramid stiffens as 1/friction^2, so any varying friction counts.
+    """
+    stiffnesses = [_stiffness(solimp) for solimp in (*mj_model.jnt_solimp, *mj_model.dof_solimp)]
+    for surface in _surfaces(mj_model):
+        if surface.condim > 1 and "geom_friction" in varying.model:
+            return True
+        square = surface.friction**2
+        pyramid = 2 * mj_model.opt.impratio / (square * (1 + square)) if surface.condim > 1 else 1
+        stiffnesses.append(_stiffness(surface.solimp) * pyramid)
+    return max(stiffnesses) > _FLOAT32_STIFFNESS
+
+
+def _stiffness(solimp: np.ndarray) -> float:
+    impedance = min(max(solimp[:2]), mujoco.mjMAXIMP)
+    return impedance / (1 - impedance)
+
+
+def _surfaces(mj_model: mujoco.MjModel) -> list[Surface]:
+    nominal = Model(mj_model, {}, Graph(64))
+    return [mixed_surface(nominal, pair) for pair in _active_pairs(mj_model)]
+
+
+def _active_pairs(mj_model: mujoco.MjModel) -> list[tuple[int, int]]:
+    nominal = Model(mj_model, {}, Graph(64))
+    touching = nominal.enabled("CONTACT") and nominal.enabled("CONSTRAINT")
+    return colliding_pairs(mj_model) if touching else []
+
+
+def _word(enum: type, value: int) -> str:
+    return enum(value).name.partition("_")[2]
+
+
+def _unsupported_choices(mj_model: mujoco.MjModel) -> Iterator[str]:
+    for read, enum, phrase, covered in _CHOICES:
+        for value in np.unique(read(mj_model)).tolist():  # type: ignore[call-overload]
+            if _word(enum, value) not in covered:
+                yield phrase.format(_word(enum, value).lower())
+    if mj_model.opt.integrator not in INTEGRATORS:
+        yield f"the {_word(mujoco.mjtIntegrator, mj_model.opt.integrator).lower()} integrator"
+    for bit in range(int(mujoco.mjtEnableBit.mjNENABLE)):
+        flag = _word(mujoco.mjtEnableBit, 1 << bit)
+        if mj_model.opt.enableflags & 1 << bit and flag not in _HARMLESS_FLAGS:
+            yield f"the {flag.lower()} flag"
+
+
+def _unsupported_contacts(mj_model: mujoco.MjModel) -> Iterator[str]:
+    pairs = _active_pairs(mj_model)
+    if len(pairs) > MAX_PAIRS:
+        yield f"more than {MAX_PAIRS} pairs of geoms that can touch"
+        return
+    for pair in pairs:
+        types = tuple(mj_model.geom_type[list(pair)].tolist())
+        if types not in COLLIDERS:
+            yield "-".join(_word(mujoco.mjtGeom, shape).lower() for shape in types) + " contacts"
+    surfaces = _surfaces(mj_model)
+    if any(surface.condim > 3 for surface in surfaces):
+        yield "torsional or rolling friction (condim above 3)"
+    solimps = [*mj_model.jnt_solimp, *mj_model.dof_solimp, *(s.solimp for s in surfaces)]
+    if any(solimp[4] % 1 for solimp in solimps):
+        yield "a fractional solimp power"

@@ -1,0 +1,76 @@
+"""The fused kernels behind the engine interface."""
+
+import copy
+from collections.abc import Collection
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+
+from mjxshift.physics.engine import Engine, EngineCheckError, UnsupportedModel, model_digest
+from mjxshift.physics.fused.check import disagreement
+from mjxshift.physics.fused.coverage import needs_float64, unsupported
+from mjxshift.physics.fused.kernel import Kernel
+from mjxshift.physics.fused.programs import UNCONVERGED, Programs
+from mjxshift.physics.pytrees import Pytrees
+from shifts.constants import BOUND_FIELDS, geom_bounds
+from shifts.fields import Writes, get_field, set_fields
+from shifts.pytree import Constant
+from shifts.quiet_mjx import mjx
+
+_CHECKED: dict[Any, Programs] = {}
+
+
+class FusedEngine(Engine):
+    name = "fused"
+
+    def __init__(self, pytrees: Pytrees, varying: Writes, outputs: Collection[str] = ()) -> None:
+        super().__init__(pytrees, varying, outputs)
+        features = unsupported(self.mj_model, varying, self.outputs)
+        if jax.default_backend() != "cpu":
+            features.append(f"the {jax.default_backend()} device")
+        if features:
+            raise UnsupportedModel(self.name, features)
+        constants = tuple(field for field in self.constants if field not in BOUND_FIELDS)
+        self.programs = _checked_programs(self.mj_model, self.carried, self.outputs, constants)
+
+    def step(self, model: mjx.Model, data: mjx.Data, steps: Any) -> tuple[mjx.Data, jax.Array]:
+        results = self._launch(self.programs.step, steps, model, data)
+        unconverged = results.pop(UNCONVERGED).astype(jnp.int32)
+        return set_fields(data, results), unconverged
+
+    def forward(self, model: mjx.Model, data: mjx.Data) -> mjx.Data:
+        if not self.outputs:
+            return data
+        return set_fields(data, self._launch(self.programs.forward, 1, model, data))
+
+    def refresh(self, model: mjx.Model) -> mjx.Model:
+        if self.programs.constants:
+            model = set_fields(model, self._launch(self.programs.refresh, 1, model, None))
+        if "geom_size" in self.carried.model:
+            model = set_fields(model, geom_bounds(model))
+        return model
+
+    def _launch(self, kernel: Kernel, steps: Any, model: mjx.Model, data: Any) -> dict[str, Any]:
+        buffers = {
+            name: get_field(model if name in self.carried.model else data, name)
+            for name in kernel.arguments
+        }
+        return kernel(steps, buffers)
+
+
+def _checked_programs(
+    mj_model: mujoco.MjModel, carried: Writes, outputs: tuple[str, ...], constants: tuple[str, ...]
+) -> Programs:
+    dtype = np.dtype(jnp.result_type(float))
+    masks = tuple((name, Constant(m)) for name, m in (*carried.model.items(), *carried.data.items()))
+    key = (model_digest(mj_model), masks, outputs, constants, dtype)
+    if key not in _CHECKED:
+        bits = 64 if needs_float64(mj_model, carried) else dtype.itemsize * 8
+        programs = Programs(copy.copy(mj_model), carried, outputs, constants, dtype, bits)
+        if fault := disagreement(programs):
+            raise EngineCheckError(f"The fused engine failed its check on this model: {fault}.")
+        _CHECKED[key] = programs
+    return _CHECKED[key]

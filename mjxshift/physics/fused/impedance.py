@@ -1,0 +1,51 @@
+"""MuJoCo's soft-constraint model: from `solref` and `solimp` to a row's weight and target."""
+
+import math
+from typing import NamedTuple
+
+import mujoco
+
+from mjxshift.physics.fused.algebra import Array
+from mjxshift.physics.fused.model import Model
+from mjxshift.physics.fused.tracer import Scalar, clip, maximum, minimum, select
+
+
+class Softness(NamedTuple):
+    """A row wants the acceleration `push - damping * velocity`, with the weight `efc_D`."""
+
+    weight: Scalar
+    push: Scalar
+    damping: Scalar
+
+
+def softness(
+    model: Model, solref: Array, solimp: Array, violation: Scalar, inverse_weight: Scalar
+) -> Softness:
+    """`violation` is the distance less the margin: negative, or zero for friction."""
+    deepest = clip(solimp[1], mujoco.mjMINIMP, mujoco.mjMAXIMP)
+    time_constant, ratio = solref
+    is_standard = time_constant > 0.0
+    if model.enabled("REFSAFE"):
+        time_constant = maximum(time_constant, model["opt.timestep"] * 2.0)
+    scale = maximum(mujoco.mjMINVAL, _power(deepest * time_constant * ratio, 2))
+    stiffness = select(is_standard, 1.0 / scale, -solref[0] / (deepest * deepest))
+    period = maximum(mujoco.mjMINVAL, deepest * time_constant)
+    damping = select(ratio > 0.0, 2.0 / period, -ratio / deepest)
+    impedance = _impedance(solimp, violation)
+    weight = impedance / maximum(mujoco.mjMINVAL, (1.0 - impedance) * inverse_weight)
+    return Softness(weight, -(impedance * violation) * stiffness, damping)
+
+
+def _impedance(solimp: Array, violation: Scalar) -> Scalar:
+    start, end, middle = (clip(solimp[i], mujoco.mjMINIMP, mujoco.mjMAXIMP) for i in (0, 1, 3))
+    width, power = solimp[2], max(1, round(solimp[4]))
+    if width <= mujoco.mjMINVAL:
+        return (start + end) * 0.5
+    depth = minimum(1.0, abs(violation) / width)
+    rising = _power(depth, power) / _power(middle, power - 1)
+    levelling = 1.0 - _power(1.0 - depth, power) / _power(1.0 - middle, power - 1)
+    return start + select(depth > middle, levelling, rising) * (end - start)
+
+
+def _power(base: Scalar, exponent: int) -> Scalar:
+    return math.prod([base] * exponent, start=1.0)

@@ -1,0 +1,38 @@
+"""The model as the physics modules see it."""
+
+import mujoco
+import numpy as np
+
+from mjxshift.physics.fused.algebra import Array, snapped
+from mjxshift.physics.fused.tracer import Graph
+from shifts.fields import Masks, get_field
+
+
+class Model:
+    """`model["body_mass"]` is an array of scalars: inputs where they vary, else constants.
+
+    `mj` is the nominal model, for what gives the program its structure.
+    """
+
+    def __init__(self, mj_model: mujoco.MjModel, varying: Masks, graph: Graph) -> None:
+        self.mj, self.graph = mj_model, graph
+        self._varying = varying
+        self._fields: dict[str, Array] = {}
+
+    def __getitem__(self, path: str) -> Array:
+        if path not in self._fields:
+            nominal = np.asarray(get_field(self.mj, path), float)
+            self._fields[path] = self.inputs(path, snapped(nominal), self._varying.get(path), True)
+        field = self._fields[path]
+        return field if field.ndim else field[()]
+
+    def inputs(self, name: str, constants: Array, mask: np.ndarray | None, invariant: bool) -> Array:
+        """Returns `constants` with the elements under `mask` read from the buffer `name`."""
+        values = constants.copy()
+        for element in np.flatnonzero(False if mask is None else mask).tolist():
+            values.flat[element] = self.graph.input(name, element, invariant)
+        return values
+
+    def enabled(self, feature: str) -> bool:
+        """Whether the model's flags leave `feature` on: `GRAVITY` stands for `mjDSBL_GRAVITY`."""
+        return not self.mj.opt.disableflags & int(getattr(mujoco.mjtDisableBit, f"mjDSBL_{feature}"))

@@ -1,0 +1,320 @@
+"""Symbolic numbers that record arithmetic. This module knows no physics.
+
+A `Scalar` is a Python float where it is known while tracing and a `Value` otherwise; likewise a
+`Mask` is a bool or a `Value`. Constants fold and equal expressions are recorded once, which is how
+the sparsity of a kinematic tree and the planarity of a robot fall out of general code.
+"""
+
+import dataclasses
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+Scalar = Any
+Mask = Any
+
+MASK_OPERATIONS = frozenset({"less", "and", "or", "not"})
+
+
+@dataclasses.dataclass(eq=False, slots=True)
+class Node:
+    """One operation. An `invariant` node depends on model parameters alone."""
+
+    graph: "Graph"
+    serial: int
+    operation: str
+    arguments: tuple[Any, ...]
+    block: "Block"
+    is_mask: bool = False
+    invariant: bool = False
+
+
+@dataclasses.dataclass(eq=False)
+class Block:
+    """The whole program, a part that is skipped (`when`), or one that repeats (`loop`).
+
+    Each of `joins` takes one of its two arguments: the first coming from before the block, the
+    second from its end. They stand after a `when` and at the head of a `loop`.
+    """
+
+    kind: str
+    parent: "Block | None"
+    condition: Any = None
+    statements: list["Node | Block"] = dataclasses.field(default_factory=list)
+    joins: list[Node] = dataclasses.field(default_factory=list)
+    closed: bool = False
+
+    @property
+    def visible(self) -> bool:
+        """Whether code recorded from now on may use this block's nodes."""
+        if self.kind == "when" and self.closed:
+            return False
+        return self.parent is None or self.parent.visible
+
+
+class Graph:
+    """A program being recorded. `epsilon` is the precision that it will run in."""
+
+    def __init__(self, bits: int) -> None:
+        self.bits = bits
+        self.epsilon = float(np.finfo(f"float{bits}").eps)
+        self.root = self.current = Block("root", None)
+        self._known: dict[tuple[Any, ...], Node] = {}
+        self._count = 0
+
+    def input(self, name: str, element: int, invariant: bool) -> "Value":
+        """Returns one element of the buffer `name`, for the lane at hand."""
+        key = ("input", name, element)
+        if key not in self._known:
+            self._known[key] = self.node("input", (name, element), self.root, invariant=invariant)
+            self.root.statements.append(self._known[key])
+        return Value(self._known[key])
+
+    def node(self, operation: str, arguments: tuple[Any, ...], block: Block, **flags: bool) -> Node:
+        self._count += 1
+        return Node(self, self._count, operation, arguments, block, **flags)
+
+    def record(self, operation: str, *arguments: Any) -> "Value":
+        key = (operation, *arguments)
+        node = self._known.get(key)
+        if node is None or not node.block.visible:
+            invariant = all(a.invariant for a in arguments if isinstance(a, Node))
+            block = self.root if invariant else self.current
+            is_mask = operation in MASK_OPERATIONS
+            node = self.node(operation, arguments, block, is_mask=is_mask, invariant=invariant)
+            block.statements.append(node)
+            self._known[key] = node
+        return Value(node)
+
+    def open(self, kind: str) -> Block:
+        self.current = Block(kind, self.current)
+        return self.current
+
+    def close(self, block: Block) -> None:
+        assert block is self.current
+        assert block.parent is not None
+        block.closed = True
+        block.parent.statements.append(block)
+        self.current = block.parent
+
+
+class Value:
+    """A node or its negative. Keeping the sign apart lets `a*b` and `-a*b` share one product."""
+
+    __slots__ = ("negated", "node")
+
+    def __init__(self, node: Node, negated: bool = False) -> None:
+        self.node, self.negated = node, negated
+
+    def __bool__(self) -> bool:
+        raise TypeError("A traced value has no truth value; use `select` or `when`.")
+
+    def __neg__(self) -> "Value":
+        return Value(self.node, not self.negated)
+
+    def __abs__(self) -> "Value":
+        return self.node.graph.record("abs", self.node)
+
+    def __add__(self, other: Scalar) -> Scalar:
+        if isinstance(other, np.ndarray):
+            return NotImplemented
+        record = self.node.graph.record
+        if not isinstance(other, Value):
+            if other == 0:
+                return self
+            return self._signed(record("add", self.node, self._signed(float(other))))
+        first, second = (self, other) if self.node.serial <= other.node.serial else (other, self)
+        if first.negated == second.negated:
+            return first._signed(record("add", first.node, second.node))
+        if first.node is second.node:
+            return 0.0
+        return first._signed(record("sub", first.node, second.node))
+
+    def __mul__(self, other: Scalar) -> Scalar:
+        if isinstance(other, np.ndarray):
+            return NotImplemented
+        node = self.node
+        if isinstance(other, Value):
+            first, second = sorted((node, other.node), key=lambda factor: factor.serial)
+            return self._signed(other._signed(node.graph.record("mul", first, second)))
+        factor = float(other)
+        if factor == 0:
+            return 0.0
+        if abs(factor) != 1:
+            node = node.graph.record("mul", node, abs(factor)).node
+        return Value(node, self.negated != (factor < 0))
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __sub__(self, other: Scalar) -> Scalar:
+        return self + -other
+
+    def __rsub__(self, other: Scalar) -> Scalar:
+        return -self + other
+
+    def __truediv__(self, other: Scalar) -> Scalar:
+        if not isinstance(other, Value) or other.node.invariant:
+            return self * (1.0 / other)
+        return self._signed(other._signed(self.node.graph.record("div", self.node, other.node)))
+
+    def __rtruediv__(self, other: float) -> Scalar:
+        if other == 0:
+            return 0.0
+        return self._signed(self.node.graph.record("div", float(other), self.node))
+
+    def __lt__(self, other: Scalar) -> Mask:
+        return self.node.graph.record("less", operand(self), operand(other))
+
+    def __gt__(self, other: Scalar) -> Mask:
+        return self.node.graph.record("less", operand(other), operand(self))
+
+    def __and__(self, other: Mask) -> Mask:
+        if not isinstance(other, Value):
+            return self if other else False
+        return self.node.graph.record("and", self.node, other.node)
+
+    def __or__(self, other: Mask) -> Mask:
+        if not isinstance(other, Value):
+            return True if other else self
+        return self.node.graph.record("or", self.node, other.node)
+
+    __rand__ = __and__
+    __ror__ = __or__
+
+    def _signed(self, value: Scalar) -> Scalar:
+        return -value if self.negated else value
+
+
+def operand(value: Scalar) -> Node | float | bool:
+    """Returns `value` as a node's argument, with its sign applied."""
+    if not isinstance(value, Value):
+        return bool(value) if isinstance(value, bool | np.bool_) else float(value)
+    return value.node.graph.record("neg", value.node).node if value.negated else value.node
+
+
+def is_zero(value: Scalar) -> bool:
+    """Whether `value` is known to be zero, or false, in every lane."""
+    return not isinstance(value, Value) and value == 0
+
+
+def _lifted(operation: str, on_constants: Callable[..., float]) -> Callable[..., Scalar]:
+    def apply(*values: Scalar) -> Scalar:
+        for value in values:
+            if isinstance(value, Value):
+                return value.node.graph.record(operation, *map(operand, values))
+        return float(on_constants(*values))
+
+    return apply
+
+
+sqrt = _lifted("sqrt", math.sqrt)
+nearest_integer = _lifted("round", round)
+minimum = _lifted("min", min)
+maximum = _lifted("max", max)
+
+
+def clip(value: Scalar, low: Scalar, high: Scalar) -> Scalar:
+    return minimum(high, maximum(low, value))
+
+
+def negate(mask: Mask) -> Mask:
+    return mask.node.graph.record("not", mask.node) if isinstance(mask, Value) else not mask
+
+
+def select(mask: Mask, chosen: Any, otherwise: Any) -> Any:
+    """Returns `chosen` in the lanes of `mask`, else `otherwise`; both are trees of one shape."""
+    if not isinstance(mask, Value):
+        return chosen if mask else otherwise
+
+    def one(a: Scalar, b: Scalar) -> Scalar:
+        if _same(a, b):
+            return a
+        if _is_mask(a):
+            return (mask & a) | (negate(mask) & b)
+        return mask.node.graph.record("select", mask.node, operand(a), operand(b))
+
+    return tree_map(one, chosen, otherwise)
+
+
+def when(mask: Mask, body: Callable[[], Any], otherwise: Any = None) -> Any:
+    """Returns `body()` in the lanes of `mask`, and skips it if there is no such lane.
+
+    Other lanes get `otherwise`. Without that their values mean nothing, and may be used only
+    under the same mask. A lane's result never depends on whether its neighbours ran the body.
+    """
+    if not isinstance(mask, Value):
+        return body() if mask or otherwise is None else otherwise
+    graph = mask.node.graph
+    fallbacks = None if otherwise is None else tree_map(operand, otherwise)
+    block = graph.open("when")
+    block.condition = mask.node
+    result = body() if otherwise is None else select(mask, body(), otherwise)
+    graph.close(block)
+    joins: dict[tuple[Node, Any], Node] = {}
+
+    def leave(value: Scalar, fallback: Any = None) -> Scalar:
+        if not isinstance(value, Value) or value.node.block.visible:
+            return value
+        assert block.parent is not None
+        if (value.node, fallback) not in joins:
+            join = graph.node("join", (fallback, value.node), block.parent, is_mask=_is_mask(value))
+            block.joins.append(join)
+            joins[value.node, fallback] = join
+        return Value(joins[value.node, fallback], value.negated)
+
+    return tree_map(leave, result) if fallbacks is None else tree_map(leave, result, fallbacks)
+
+
+def loop(graph: Graph, body: Callable[[Any], tuple[Any, Mask]], start: Any) -> Any:
+    """Runs `carry, again = body(carry)` once, then for as long as any lane says `again`.
+
+    Every lane runs every round, so `body` must leave a finished lane's carry as it is.
+    """
+    entries = tree_map(operand, start)
+    block = graph.open("loop")
+
+    def enter(entry: Any) -> Value:
+        is_mask = entry.is_mask if isinstance(entry, Node) else isinstance(entry, bool)
+        block.joins.append(graph.node("join", (entry,), block, is_mask=is_mask))
+        return Value(block.joins[-1])
+
+    carry, again = body(tree_map(enter, entries))
+    for join, value in zip(block.joins, leaves(carry), strict=True):
+        join.arguments += (operand(value),)
+    block.condition = operand(again)
+    graph.close(block)
+    return carry
+
+
+def tree_map(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
+    """Maps over the scalars in nested tuples, named tuples, lists, dicts and arrays."""
+    if isinstance(tree, np.ndarray):
+        mapped = np.empty(tree.shape, object)
+        for position in np.ndindex(tree.shape):
+            mapped[position] = function(tree[position], *(other[position] for other in others))
+        return mapped
+    if isinstance(tree, dict):
+        return {key: tree_map(function, tree[key], *(o[key] for o in others)) for key in tree}
+    if isinstance(tree, tuple | list):
+        parts = [tree_map(function, *items) for items in zip(tree, *others, strict=True)]
+        return type(tree)(*parts) if hasattr(tree, "_fields") else type(tree)(parts)
+    return function(tree, *others)
+
+
+def leaves(tree: Any) -> Iterator[Scalar]:
+    found: list[Scalar] = []
+    tree_map(found.append, tree)
+    return iter(found)
+
+
+def _is_mask(value: Scalar) -> bool:
+    return value.node.is_mask if isinstance(value, Value) else isinstance(value, bool | np.bool_)
+
+
+def _same(a: Scalar, b: Scalar) -> bool:
+    if isinstance(a, Value) and isinstance(b, Value):
+        return a.node is b.node and a.negated == b.negated
+    return not isinstance(a, Value) and not isinstance(b, Value) and a == b

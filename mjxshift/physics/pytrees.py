@@ -1,0 +1,69 @@
+"""The nominal MJX model and data, around which an episode's own leaves are put."""
+
+import copy
+import dataclasses
+
+import jax
+import mujoco
+import numpy as np
+
+from shifts.fields import get_field, set_fields
+from shifts.quiet_mjx import mjx
+
+STATE_FIELDS = ("time", "qpos", "qvel", "act", "qacc_warmstart", "history", "plugin_state", "plastic")
+INPUT_FIELDS = (
+    "ctrl",
+    "qfrc_applied",
+    "xfrc_applied",
+    "mocap_pos",
+    "mocap_quat",
+    "eq_active",
+    "userdata",
+)
+DERIVED_FIELDS = tuple(
+    field.name
+    for field in dataclasses.fields(mjx.Data)
+    if field.name not in (*STATE_FIELDS, *INPUT_FIELDS, "_impl")
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Pytrees:
+    """`model` and `data` are committed to no device, so any program may close over them.
+
+    The derived fields of `data` are NaN: code that reads one that no engine was asked for then
+    fails visibly. `refusal` is why `mjx.step` cannot step these pytrees, if it cannot.
+    """
+
+    mj_model: mujoco.MjModel
+    model: mjx.Model
+    data: mjx.Data
+    refusal: str | None
+
+
+def put(mj_model: mujoco.MjModel) -> Pytrees:
+    refusal = None
+    with jax.ensure_compile_time_eval():
+        try:
+            model, data = mjx.put_model(mj_model, impl="jax"), mjx.make_data(mj_model, impl="jax")
+        except NotImplementedError as error:
+            refusal = str(error).removesuffix(".")
+            model, data = _plain_pytrees(mj_model)
+        model, data = jax.tree.map(np.asarray, (model, data))
+        unknown = {name: np.full_like(get_field(data, name), np.nan) for name in DERIVED_FIELDS}
+        model, data = jax.device_put((model, set_fields(data, unknown)))
+    return Pytrees(mj_model, model, data, refusal)
+
+
+def _plain_pytrees(mj_model: mujoco.MjModel) -> tuple[mjx.Model, mjx.Data]:
+    """Returns pytrees that only hold fields, for a model that MJX's own physics cannot run."""
+    accepted = copy.copy(mj_model)
+    accepted.opt.solver = mujoco.mjtSolver.mjSOL_NEWTON
+    accepted.opt.integrator = mujoco.mjtIntegrator.mjINT_EULER
+    accepted.opt.enableflags = 0
+    model, data = mjx.put_model(accepted, impl="cpp"), mjx.make_data(accepted, impl="cpp")
+    # Their pointers would dangle, and would make every process's program different.
+    return (
+        model.replace(_impl=jax.tree.map(np.zeros_like, model._impl)),
+        data.replace(_impl=jax.tree.map(np.zeros_like, data._impl)),
+    )

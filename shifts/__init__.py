@@ -1,0 +1,32 @@
+"""Shifts as pure functions on MJX pytrees. This package knows no task and no engine."""
+
+from shifts import dynamics  # noqa: F401  (a module registers its modes when it is imported)
+from shifts.base import Frame, Shift, SignalShift
+from shifts.building import build_stack
+from shifts.context import Context
+from shifts.errors import ShiftError, ShiftWarning
+from shifts.fields import Writes
+from shifts.parameters import Parameter, register_parameter
+from shifts.pytree import static
+from shifts.registry import register_mode
+from shifts.spec import ShiftSpec
+from shifts.stack import Stack
+from shifts.standalone import build
+
+__all__ = [
+    "Context",
+    "Frame",
+    "Parameter",
+    "Shift",
+    "ShiftError",
+    "ShiftSpec",
+    "ShiftWarning",
+    "SignalShift",
+    "Stack",
+    "Writes",
+    "build",
+    "build_stack",
+    "register_mode",
+    "register_parameter",
+    "static",
+]

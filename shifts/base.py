@@ -1,0 +1,99 @@
+"""What a shift is: a value with pure hooks on one episode."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, Self
+
+import jax
+from jax.typing import ArrayLike
+
+from shifts.fields import Writes
+from shifts.pytree import PyTreeNode
+
+
+@dataclasses.dataclass(frozen=True)
+class Frame:
+    """Everything that passes through the shifts at one reset or control step.
+
+    Attributes:
+        model, data: the MJX pytrees in force, or dicts for a task without a MuJoCo model.
+        t: control steps finished since the reset; k before step k and k + 1 after it.
+        strength: the schedule of the shift being called, at `t`; 1 without a schedule.
+        obs: the observation on its way out; None before a step.
+        action: the action on its way in, and after the step the one executed; None at reset.
+        substeps: the physics steps that this control step runs.
+        dt: the seconds that this control step lasts.
+        reward, done, info: the step's result so far; `done` is termination or truncation.
+        unphysical: whether a shift has made a mass, an inertia or a size non-positive.
+        observe: reads the bare task's observation from a frame's model and data.
+    """
+
+    model: Any
+    data: Any
+    t: Any = 0
+    strength: Any = 1.0
+    obs: Any = None
+    action: Any = None
+    substeps: Any = 1
+    dt: Any = 1.0
+    reward: Any = 0.0
+    done: Any = False
+    info: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    unphysical: Any = False
+    observe: Callable[["Frame"], Any] = lambda frame: frame.obs
+
+    def replace(self, **changes: Any) -> Self:
+        return dataclasses.replace(self, **changes)
+
+
+class Shift(PyTreeNode):
+    """Override the hooks that a mode needs. Every hook is pure and handles one episode.
+
+    Numbers that a user may sweep are fields, hence leaves; what fixes a shape is `static()`.
+    `memory` is any pytree that the shift keeps from `reset` to the end of the episode.
+    Each hook gets a key of its own, which depends on the episode, the shift and the step.
+    """
+
+    random: ClassVar[bool] = False
+    """Whether the hooks use their keys, so that an equal salt means equal draws."""
+
+    def edit_model(self, model: Any, strength: ArrayLike, key: jax.Array) -> Any:
+        """Runs after the task's reset and, with a schedule, anew before each step.
+
+        Edits run in list order on the model as the task's reset left it, so they never compound.
+        The key is that of the `reset` or `before_step` that follows.
+        """
+        return model
+
+    def reset(self, frame: Frame, key: jax.Array) -> tuple[Frame, Any]:
+        """Runs in list order after all edits; returns the frame and the episode's memory."""
+        return frame, ()
+
+    def before_step(self, frame: Frame, memory: Any, key: jax.Array) -> tuple[Frame, Any]:
+        """Runs from the last shift of the list to the first."""
+        return frame, memory
+
+    def after_step(self, frame: Frame, memory: Any, key: jax.Array) -> tuple[Frame, Any]:
+        """Runs from the first shift of the list to the last."""
+        return frame, memory
+
+    def report(self, memory: Any) -> Mapping[str, jax.Array]:
+        """Returns the values drawn, by name, for `info` and the episode table."""
+        return {}
+
+    def writes(self) -> Writes | None:
+        """Returns the model and data elements that the hooks change.
+
+        With None they are found by tracing the hooks, and each changed field varies whole.
+        """
+        return None
+
+    def overrides(self, hook: str) -> bool:
+        return getattr(type(self), hook) is not getattr(Shift, hook)
+
+
+class SignalShift(Shift):
+    """A shift that leaves the model and the data alone."""
+
+    def writes(self) -> Writes:
+        return Writes()

@@ -1,0 +1,47 @@
+"""What a mode may know about the task when it is built."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import mujoco
+import numpy as np
+
+from shifts.fields import get_field
+from shifts.parameters import PARAMETERS, Parameter
+from shifts.schedules import Schedule
+
+
+@dataclasses.dataclass(frozen=True)
+class Context:
+    """The task that a shift is resolved against.
+
+    Attributes:
+        mj_model: the nominal MuJoCo model, if the task has one.
+        constants: the nominal constants of a task without one.
+        parameters: what `dynamics` edits can address, by name.
+        observation_space, action_space: Gymnasium spaces; None for a bare model.
+        frame_skip: physics steps in a control step.
+        dt: seconds in a control step; None if the task has no clock.
+        horizon: the time limit in control steps, if there is one.
+        actor: the policy as a differentiable JAX function of one observation, if there is one.
+        schedule: the schedule of the shift being built.
+        warn: reports that the shift being built may not do what its author expects.
+    """
+
+    mj_model: mujoco.MjModel | None = None
+    constants: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    parameters: Mapping[str, Parameter] = dataclasses.field(default_factory=lambda: PARAMETERS)
+    observation_space: Any = None
+    action_space: Any = None
+    frame_skip: int = 1
+    dt: float | None = None
+    horizon: int | None = None
+    actor: Callable[[Any], Any] | None = None
+    schedule: Schedule | None = None
+    warn: Callable[[str], None] = lambda message: None
+
+    def nominal(self, field: str) -> np.ndarray:
+        """Returns the unshifted value of a model field or of a constant."""
+        in_model = self.mj_model is not None and field not in self.constants
+        return np.array(get_field(self.mj_model if in_model else self.constants, field), float)

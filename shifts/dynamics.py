@@ -1,0 +1,139 @@
+"""The edit modes of the `dynamics` target: what each takes, and what it refuses."""
+
+from typing import Any, Literal
+
+import numpy as np
+
+from shifts.context import Context
+from shifts.edit_checks import check_factor, check_selection, check_value
+from shifts.edits import Edit, Factor, Scale, ScheduledScale, Set, Translate
+from shifts.errors import ShiftError
+from shifts.registry import register_mode
+from shifts.selection import Selection, select
+
+Operation = Literal["scale", "set"]
+
+
+@register_mode("dynamics", "scale")
+def scale(
+    context: Context,
+    param: str,
+    index: Any = None,
+    factor: float = 1.0,
+    operation: Operation = "scale",
+    nominal: float | None = None,
+) -> Edit:
+    """Multiplies the parameter by `factor`."""
+    return _scaled(context, param, index, Factor("fixed", factor), operation, nominal, False)
+
+
+@register_mode("dynamics", "gauss")
+def gauss(
+    context: Context,
+    param: str,
+    index: Any = None,
+    mu: float = 1.0,
+    sigma: float = 0.1,
+    operation: Operation = "scale",
+    nominal: float | None = None,
+    independent: bool = False,
+) -> Edit:
+    """Multiplies the parameter by a normal draw."""
+    if sigma < 0:
+        raise ShiftError(f"'sigma' cannot be negative; it is {sigma}.")
+    factor = Factor("gauss", mu, sigma)
+    return _scaled(context, param, index, factor, operation, nominal, independent)
+
+
+@register_mode("dynamics", "uniform")
+def uniform(
+    context: Context,
+    param: str,
+    index: Any = None,
+    low: float = 0.8,
+    high: float = 1.2,
+    operation: Operation = "scale",
+    nominal: float | None = None,
+    independent: bool = False,
+) -> Edit:
+    """Multiplies the parameter by a uniform draw."""
+    factor = _between("uniform", low, high)
+    return _scaled(context, param, index, factor, operation, nominal, independent)
+
+
+@register_mode("dynamics", "loguniform")
+def loguniform(
+    context: Context,
+    param: str,
+    index: Any = None,
+    low: float = 0.8,
+    high: float = 1.2,
+    operation: Operation = "scale",
+    nominal: float | None = None,
+    independent: bool = False,
+) -> Edit:
+    """Multiplies the parameter by a draw whose logarithm is uniform."""
+    if low <= 0:
+        raise ShiftError(f"'low' must be positive for loguniform; it is {low}.")
+    factor = _between("loguniform", low, high)
+    return _scaled(context, param, index, factor, operation, nominal, independent)
+
+
+@register_mode("dynamics", "set")
+def set_value(context: Context, param: str, value: np.ndarray, index: Any = None) -> Edit:
+    """Writes `value` to the parameter."""
+    selection = _absolute(context, param, index)
+    values = selection.spread("value", value)
+    if context.schedule is not None:
+        context.warn("'set' ignores its schedule; use 'scale' with 'operation: set' to follow one.")
+    check_value(context, selection, values)
+    return Set(selection, rereads=True, value=values)
+
+
+@register_mode("dynamics", "translate")
+def translate(context: Context, param: str, offset: np.ndarray, index: Any = None) -> Edit:
+    """Adds `offset` to the parameter, on top of the task's own placement and of earlier shifts."""
+    selection = _absolute(context, param, index)
+    offsets = selection.spread("offset", offset)
+    check_value(context, selection, selection.slots[0].nominal.array + offsets)
+    return Translate(selection, rereads=True, offset=offsets, from_nominal=False)
+
+
+def _between(kind: Literal["uniform", "loguniform"], low: float, high: float) -> Factor:
+    if low > high:
+        raise ShiftError(f"'low' ({low}) is above 'high' ({high}).")
+    return Factor(kind, low, high)
+
+
+def _absolute(context: Context, param: str, index: Any) -> Selection:
+    selection = select(context, param, index)
+    if selection.parameter.also_scales:
+        raise ShiftError(f"{param} can only be multiplied: use scale, gauss, uniform or loguniform.")
+    check_selection(context, selection)
+    return selection
+
+
+def _scaled(
+    context: Context,
+    param: str,
+    index: Any,
+    factor: Factor,
+    operation: Operation,
+    nominal: float | None,
+    independent: bool,
+) -> Edit:
+    if operation == "set":
+        if nominal is None:
+            raise ShiftError("'operation: set' needs 'nominal', the value at strength 0.")
+        selection = _absolute(context, param, index)
+    else:
+        if nominal is not None:
+            context.warn("'nominal' is ignored without 'operation: set'.")
+            nominal = None
+        selection = select(context, param, index)
+        check_selection(context, selection)
+    check_factor(context, selection, factor, is_value=nominal is not None)
+    repeats = context.schedule is not None and not selection.in_data
+    return (ScheduledScale if repeats else Scale)(
+        selection, True, factor, nominal, independent and bool(selection.rows)
+    )

@@ -1,0 +1,67 @@
+"""Turns the `index` of a shift into rows of a model field."""
+
+import fnmatch
+import numbers
+from typing import Any
+
+import mujoco
+
+from shifts.errors import ShiftError, unknown_name
+
+_COUNTS = {
+    "body": "nbody",
+    "joint": "njnt",
+    "geom": "ngeom",
+    "actuator": "nu",
+    "material": "nmat",
+    "light": "nlight",
+    "camera": "ncam",
+    "site": "nsite",
+    "tendon": "ntendon",
+}
+
+
+def entity_names(mj_model: mujoco.MjModel, entity: str) -> list[str]:
+    """Returns the name of each row of a field of `entity`; '' where a row has none.
+
+    Besides MuJoCo's object types, `entity` may be `component` (x, y, z) or `dof`, where a joint's
+    name stands for its first degree of freedom.
+    """
+    if entity == "component":
+        return ["x", "y", "z"]
+    if entity == "dof":
+        first_dofs = dict(zip(mj_model.jnt_dofadr, entity_names(mj_model, "joint"), strict=True))
+        return [first_dofs.get(dof, "") for dof in range(mj_model.nv)]
+    view = getattr(mj_model, entity)
+    return [view(row).name for row in range(getattr(mj_model, _COUNTS[entity]))]
+
+
+def select_rows(mj_model: mujoco.MjModel, entity: str, index: Any) -> list[int]:
+    """Returns the rows meant by a name, an integer, `all`, a pattern or a list of those."""
+    names = entity_names(mj_model, entity)
+    kind = "joint" if entity == "dof" else entity
+    if not names:
+        raise ShiftError(f"This model has no {kind}.")
+    items = index if isinstance(index, list | tuple) else [index]
+    if not items:
+        raise ShiftError(f"'index' is an empty list; name at least one {kind}.")
+    return list(dict.fromkeys(row for item in items for row in _rows(names, kind, item)))
+
+
+def _rows(names: list[str], kind: str, item: Any) -> list[int]:
+    if isinstance(item, str):
+        if item == "all":
+            return list(range(len(names)))
+        if item and item in names:
+            return [names.index(item)]
+        matches = [row for row, name in enumerate(names) if name and fnmatch.fnmatchcase(name, item)]
+        if matches:
+            return matches
+        if not item.removeprefix("-").isdecimal():
+            named = [name or str(row) for row, name in enumerate(names)]
+            raise ShiftError(unknown_name(kind, item, [*named, "all"]))
+    elif isinstance(item, bool) or not isinstance(item, numbers.Integral):
+        raise ShiftError(f"'index' takes a {kind}'s name or number, or 'all', not {item!r}.")
+    if not -len(names) <= int(item) < len(names):
+        raise ShiftError(f"There is no {kind} number {item}: choose from 0 to {len(names) - 1}.")
+    return [int(item) % len(names)]

@@ -1,0 +1,80 @@
+"""Fields of a model or its data, addressed by dotted path such as `opt.gravity`.
+
+A model is an `mjx.Model` or, for a task without one, a dict of its constants.
+"""
+
+import dataclasses
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+Masks = Mapping[str, np.ndarray]
+"""For each field, which of its elements are meant: a bool array of the field's shape."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Writes:
+    """The elements of the model and of the data that may differ from their nominal values."""
+
+    model: Masks = dataclasses.field(default_factory=dict)
+    data: Masks = dataclasses.field(default_factory=dict)
+
+    def __or__(self, other: "Writes") -> "Writes":
+        return Writes(_union(self.model, other.model), _union(self.data, other.data))
+
+
+def _union(first: Masks, second: Masks) -> Masks:
+    return {
+        path: first.get(path, np.False_) | second.get(path, np.False_)
+        for path in sorted({*first, *second})
+    }
+
+
+def get_field(tree: Any, path: str) -> Any:
+    for name in path.split("."):
+        tree = tree[name] if isinstance(tree, Mapping) else getattr(tree, name)
+    return tree
+
+
+def get_fields(tree: Any, paths: Iterable[str]) -> dict[str, Any]:
+    return {path: get_field(tree, path) for path in paths}
+
+
+def set_fields(tree: Any, values: Mapping[str, Any]) -> Any:
+    """Returns a copy of `tree` with `values` in place; every other leaf keeps its identity."""
+    if not values:
+        return tree
+    changes: dict[str, Any] = {}
+    for path, value in values.items():
+        name, _, rest = path.partition(".")
+        if rest:
+            value = set_fields(changes.get(name, get_field(tree, name)), {rest: value})
+        changes[name] = value
+    if isinstance(tree, Mapping):
+        return {**tree, **changes}
+    return dataclasses.replace(tree, **changes)
+
+
+def whole_fields(tree: Any, paths: Iterable[str]) -> dict[str, np.ndarray]:
+    """Returns masks that cover all of each field."""
+    return {path: np.ones(np.shape(get_field(tree, path)), bool) for path in paths}
+
+
+def changed_fields(before: Any, after: Any, prefix: str = "") -> list[str]:
+    """Returns the paths of the leaves of `after` that are not the very objects in `before`."""
+    if before is after:
+        return []
+    if isinstance(before, Mapping):
+        names = list(before)
+    elif dataclasses.is_dataclass(before):
+        names = [field.name for field in dataclasses.fields(before)]
+    else:
+        return [prefix.removesuffix(".")] if hasattr(before, "shape") else []
+    return [
+        path
+        for name in names
+        for path in changed_fields(
+            get_field(before, name), get_field(after, name), f"{prefix}{name}."
+        )
+    ]

@@ -1,0 +1,40 @@
+"""How the strength of a shift changes over an episode."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import jax
+import jax.numpy as jnp
+
+from shifts.arguments import read_arguments
+from shifts.errors import ShiftError
+from shifts.pytree import PyTreeNode, static
+
+
+class Schedule(PyTreeNode):
+    """A multiplier as a function of the control steps since the last reset."""
+
+    type: Literal["constant", "linear", "step", "sine"] = static(default="constant")
+    start: float = 0.0
+    end: float = 1.0
+    t0: float = 0.0
+    t1: float = 1.0
+    period: float = 1000.0
+
+    def __call__(self, t: jax.Array) -> jax.Array:
+        if self.type == "constant":
+            return jnp.asarray(self.start)
+        if self.type == "step":
+            return jnp.where(t < self.t1, self.start, self.end)
+        if self.type == "linear":
+            progress = jnp.clip((t - self.t0) / jnp.maximum(self.t1 - self.t0, 1e-8), 0, 1)
+        else:
+            progress = (1 + jnp.sin(2 * jnp.pi * t / self.period)) / 2
+        return self.start + (self.end - self.start) * progress
+
+
+def read_schedule(settings: Mapping[str, Any]) -> Schedule:
+    schedule = Schedule(**read_arguments(Schedule, settings, "schedule key"))
+    if schedule.type == "sine" and schedule.period == 0:
+        raise ShiftError("The 'period' of a sine schedule cannot be 0.")
+    return schedule

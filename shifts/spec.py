@@ -1,0 +1,50 @@
+"""The description of one shift, as users write it."""
+
+import dataclasses
+import hashlib
+from collections.abc import Mapping
+from typing import Any
+
+from shifts.arguments import read_arguments
+from shifts.errors import ShiftError
+from shifts.registry import find_mode
+
+
+@dataclasses.dataclass
+class ShiftSpec:
+    """One shift: what it acts on, how, with which parameters and on which schedule.
+
+    `seed` matters only to a Gymnasium environment that is reset without a seed.
+    """
+
+    target: str
+    mode: str
+    params: dict[str, Any] = dataclasses.field(default_factory=dict)
+    schedule: dict[str, Any] | None = None
+    seed: int | None = None
+
+    def __post_init__(self) -> None:
+        find_mode(self.target, self.mode)
+        if self.params is None:
+            self.params = {}
+        for name, value in (("params", self.params), ("schedule", self.schedule)):
+            if value is not None and not isinstance(value, Mapping):
+                raise ShiftError(f"{name!r} must be a mapping of names to values, not {value!r}.")
+
+    @property
+    def salt(self) -> int:
+        """The number that separates this shift's random stream from every other shift's."""
+        entity = [str(self.params.get(name, "")) for name in ("param", "index")]
+        text = "|".join([self.target, self.mode, *entity])
+        return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest()) % 2**31
+
+
+SpecLike = ShiftSpec | Mapping[str, Any]
+
+
+def as_spec(spec: SpecLike) -> ShiftSpec:
+    if isinstance(spec, ShiftSpec):
+        return spec
+    if not isinstance(spec, Mapping):
+        raise ShiftError(f"A shift is a mapping with 'target', 'mode' and 'params', not {spec!r}.")
+    return ShiftSpec(**read_arguments(ShiftSpec, spec, "shift key"))

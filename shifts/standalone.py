@@ -1,0 +1,65 @@
+"""Shifts for MJX code that uses nothing else of mjxshift."""
+
+import copy
+from collections.abc import Callable, Sequence
+
+import jax
+import mujoco
+import numpy as np
+
+from shifts.base import Frame
+from shifts.building import build_stack
+from shifts.constants import derived_fields, set_const
+from shifts.context import Context
+from shifts.errors import ShiftError
+from shifts.fields import Masks, changed_fields
+from shifts.keys import key_data
+from shifts.quiet_mjx import mjx
+from shifts.spec import SpecLike
+
+
+def build(
+    specs: Sequence[SpecLike], mj_model: mujoco.MjModel
+) -> Callable[..., tuple[mjx.Model, mjx.Data]]:
+    """Returns `apply(model, data, key, t=0) -> (model, data)`, which makes one episode's edits.
+
+    `model` is the unshifted `mjx.put_model(mj_model)`. The result steps under stock `mjx.step`,
+    derived constants included. `t` is the control step at which schedules are read.
+    """
+    stack = build_stack(specs, Context(mj_model, dt=mj_model.opt.timestep))
+    for position, layer in enumerate(stack.layers, 1):
+        if not layer.shift.overrides("edit_model"):
+            raise ShiftError(
+                f"Shift {position} ({layer.label}) acts while an episode runs, and shifts.build "
+                "only edits a model. Use mjxshift.load, or run the hooks of shifts.build_stack."
+            )
+    sample = Frame(mjx.put_model(mj_model), mjx.make_data(mj_model))
+    varying = stack.writes(sample).model
+    with_rows = with_friction_rows(mj_model, varying)
+    resized = None if with_rows is mj_model else mjx.make_data(with_rows)
+
+    def apply(
+        model: mjx.Model, data: mjx.Data, key: jax.Array, t: jax.Array | int = 0
+    ) -> tuple[mjx.Model, mjx.Data]:
+        if resized is not None:
+            model = model.tree_replace({"_impl.dof_hasfrictionloss": with_rows.dof_frictionloss > 0})
+            data = data.replace(_impl=resized._impl)
+        started, frame = stack.reset(Frame(model, data), key_data(key), lambda model: model)
+        edited = frame.model if isinstance(t, int) and t == 0 else started.drift(frame.model, t)
+        stale = derived_fields(mj_model, changed_fields(model, edited))
+        return set_const(edited, stale), frame.data
+
+    return apply
+
+
+def with_friction_rows(mj_model: mujoco.MjModel, varying: Masks) -> mujoco.MjModel:
+    """Returns a model in which every friction loss that varies is positive.
+
+    MJX decides at conversion which joints get a friction row, so one raised later would not act.
+    """
+    raised = varying.get("dof_frictionloss", np.False_) & (mj_model.dof_frictionloss <= 0)
+    if not raised.any():
+        return mj_model
+    mj_model = copy.copy(mj_model)
+    mj_model.dof_frictionloss[raised] = 1.0
+    return mj_model
