@@ -26,7 +26,9 @@ def warn_user(message: str) -> None:
     warnings.warn(message, ShiftWarning, stacklevel=2)
 
 
-def build_stack(specs: Sequence[SpecLike] | None, context: Context, warn: Warn = warn_user) -> Stack:
+def build_stack(
+    specs: Sequence[SpecLike] | None, context: Context, warn: Warn = warn_user
+) -> Stack:
     """Returns the stack for `specs`. One `ShiftError` lists the faulty shifts by position."""
     specs = [] if specs is None else specs
     if not isinstance(specs, list | tuple):

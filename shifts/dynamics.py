@@ -108,7 +108,9 @@ def _between(kind: Literal["uniform", "loguniform"], low: float, high: float) ->
 def _absolute(context: Context, param: str, index: Any) -> Selection:
     selection = select(context, param, index)
     if selection.parameter.also_scales:
-        raise ShiftError(f"{param} can only be multiplied: use scale, gauss, uniform or loguniform.")
+        raise ShiftError(
+            f"{param} can only be multiplied: use scale, gauss, uniform or loguniform."
+        )
     check_selection(context, selection)
     return selection
 

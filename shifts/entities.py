@@ -54,7 +54,9 @@ def _rows(names: list[str], kind: str, item: Any) -> list[int]:
             return list(range(len(names)))
         if item and item in names:
             return [names.index(item)]
-        matches = [row for row, name in enumerate(names) if name and fnmatch.fnmatchcase(name, item)]
+        matches = [
+            row for row, name in enumerate(names) if name and fnmatch.fnmatchcase(name, item)
+        ]
         if matches:
             return matches
         if not item.removeprefix("-").isdecimal():

@@ -91,7 +91,9 @@ class Stack(PyTreeNode):
     def reset(self, frame: Frame, key: jax.Array, refresh: Refresh) -> tuple["Stack", Frame]:
         """Starts an episode from the task's own reset; `key` is the episode's, as raw data."""
         layers = [
-            layer.replace(key=jax.random.fold_in(key if layer.key is None else layer.key, layer.salt))
+            layer.replace(
+                key=jax.random.fold_in(key if layer.key is None else layer.key, layer.salt)
+            )
             for layer in self.layers
         ]
         model = frame.model
@@ -140,7 +142,9 @@ class Stack(PyTreeNode):
             writes |= layer.shift.writes() or _traced_writes(layer, frame)
         return writes
 
-    def _run(self, hook: str, order: Iterable[int], frame: Frame, call: Any) -> tuple["Stack", Frame]:
+    def _run(
+        self, hook: str, order: Iterable[int], frame: Frame, call: Any
+    ) -> tuple["Stack", Frame]:
         layers = list(self.layers)
         for position in order:
             layers[position], frame = layers[position].step(hook, frame, call)

@@ -42,7 +42,9 @@ def build(
         model: mjx.Model, data: mjx.Data, key: jax.Array, t: jax.Array | int = 0
     ) -> tuple[mjx.Model, mjx.Data]:
         if resized is not None:
-            model = model.tree_replace({"_impl.dof_hasfrictionloss": with_rows.dof_frictionloss > 0})
+            model = model.tree_replace(
+                {"_impl.dof_hasfrictionloss": with_rows.dof_frictionloss > 0}
+            )
             data = data.replace(_impl=resized._impl)
         started, frame = stack.reset(Frame(model, data), key_data(key), lambda model: model)
         edited = frame.model if isinstance(t, int) and t == 0 else started.drift(frame.model, t)

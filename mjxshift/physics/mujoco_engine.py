@@ -49,7 +49,9 @@ class MujocoEngine(Engine):
 
     def step(self, model: mjx.Model, data: mjx.Data, steps: Any) -> tuple[mjx.Data, jax.Array]:
         results = self._call(self._step, steps, model, data, [*self._state, *self.outputs])
-        kept = {name: jnp.where(steps > 0, results[name], get_field(data, name)) for name in results}
+        kept = {
+            name: jnp.where(steps > 0, results[name], get_field(data, name)) for name in results
+        }
         return set_fields(data, kept), jnp.zeros((), jnp.int32)
 
     def forward(self, model: mjx.Model, data: mjx.Data) -> mjx.Data:

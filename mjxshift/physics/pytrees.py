@@ -10,7 +10,16 @@ import numpy as np
 from shifts.fields import get_field, set_fields
 from shifts.quiet_mjx import mjx
 
-STATE_FIELDS = ("time", "qpos", "qvel", "act", "qacc_warmstart", "history", "plugin_state", "plastic")
+STATE_FIELDS = (
+    "time",
+    "qpos",
+    "qvel",
+    "act",
+    "qacc_warmstart",
+    "history",
+    "plugin_state",
+    "plastic",
+)
 INPUT_FIELDS = (
     "ctrl",
     "qfrc_applied",

@@ -32,7 +32,9 @@ def bias_force(pose: Pose, inertias: list[Inertia], qvel: Array) -> Array:
         motions[dof] = _Motion(spin, spin_rate, acceleration)
         mass, moment, tensor = inertias[dof]
         forces.append(acceleration * mass + _carried(spin, spin_rate, moment))
-        torques.append(tensor @ spin_rate + cross(spin, tensor @ spin) + cross(moment, acceleration))
+        torques.append(
+            tensor @ spin_rate + cross(spin, tensor @ spin) + cross(moment, acceleration)
+        )
     bias = zeros(len(pose.links))
     for dof, link in reversed(list(enumerate(pose.links))):
         bias[dof] = link.axis @ (torques[dof] if link.turns else forces[dof])

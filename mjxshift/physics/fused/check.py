@@ -42,7 +42,9 @@ def disagreement(programs: Programs) -> str | None:
         data.ctrl = random.uniform(-1, 1, model.nu)
         mujoco.mj_step(model, data, _STEPS_BETWEEN_STATES)
         masks = programs.varying.data
-        states.append({name: np.reshape(getattr(data, name), masks[name].shape).copy() for name in masks})
+        states.append(
+            {name: np.reshape(getattr(data, name), masks[name].shape).copy() for name in masks}
+        )
         mujoco.mj_step(model, data)
         changes.append(data.qvel - states[-1]["qvel"])
     buffers = {name: np.stack([state[name] for state in states]) for name in states[0]}

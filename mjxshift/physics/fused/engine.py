@@ -65,7 +65,9 @@ def _checked_programs(
     mj_model: mujoco.MjModel, carried: Writes, outputs: tuple[str, ...], constants: tuple[str, ...]
 ) -> Programs:
     dtype = np.dtype(jnp.result_type(float))
-    masks = tuple((name, Constant(m)) for name, m in (*carried.model.items(), *carried.data.items()))
+    masks = tuple(
+        (name, Constant(m)) for name, m in (*carried.model.items(), *carried.data.items())
+    )
     key = (model_digest(mj_model), masks, outputs, constants, dtype)
     if key not in _CHECKED:
         bits = 64 if needs_float64(mj_model, carried) else dtype.itemsize * 8

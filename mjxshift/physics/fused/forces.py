@@ -33,7 +33,9 @@ def actuation(model: Model, qpos: Array, qvel: Array, ctrl: Array) -> tuple[Arra
         effort = model["actuator_gainprm"][actuator, 0] * command
         if mj.actuator_biastype[actuator] == int(mujoco.mjtBias.mjBIAS_AFFINE):
             offset, stiffness, damping = model["actuator_biasprm"][actuator, :3]
-            effort += offset + gear * (stiffness * qpos[mj.jnt_qposadr[joint]] + damping * qvel[dof])
+            effort += offset + gear * (
+                stiffness * qpos[mj.jnt_qposadr[joint]] + damping * qvel[dof]
+            )
         if mj.actuator_forcelimited[actuator]:
             effort = clip(effort, *model["actuator_forcerange"][actuator])
         scalar_forces[actuator] = effort

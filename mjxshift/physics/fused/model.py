@@ -26,7 +26,9 @@ class Model:
         field = self._fields[path]
         return field if field.ndim else field[()]
 
-    def inputs(self, name: str, constants: Array, mask: np.ndarray | None, invariant: bool) -> Array:
+    def inputs(
+        self, name: str, constants: Array, mask: np.ndarray | None, invariant: bool
+    ) -> Array:
         """Returns `constants` with the elements under `mask` read from the buffer `name`."""
         values = constants.copy()
         for element in np.flatnonzero(False if mask is None else mask).tolist():
@@ -35,4 +37,6 @@ class Model:
 
     def enabled(self, feature: str) -> bool:
         """Whether the model's flags leave `feature` on: `GRAVITY` stands for `mjDSBL_GRAVITY`."""
-        return not self.mj.opt.disableflags & int(getattr(mujoco.mjtDisableBit, f"mjDSBL_{feature}"))
+        return not self.mj.opt.disableflags & int(
+            getattr(mujoco.mjtDisableBit, f"mjDSBL_{feature}")
+        )
