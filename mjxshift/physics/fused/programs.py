@@ -93,7 +93,8 @@ class Programs:
         return model.inputs(name, blank, self.varying.data.get(name), invariant)
 
     def _derived(self, result: Forward) -> dict[str, Array]:
-        return {name: DERIVED[name](result) for name in self.outputs}
+        masks = self.varying.data
+        return {name: DERIVED[name](result).reshape(masks[name].shape) for name in self.outputs}
 
     def _kernel(self, model: Model, outputs: dict[str, Array]) -> Kernel:
         masks = {**self.varying.model, **self.varying.data}

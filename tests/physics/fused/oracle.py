@@ -1,0 +1,94 @@
+"""Runs C MuJoCo and the fused kernels from the same states, each episode with its own model."""
+
+import copy
+from pathlib import Path
+
+import gymnasium
+import mujoco
+import numpy as np
+
+from mjxshift.physics.fused.programs import Programs
+from shifts.fields import Writes, get_field
+
+STATE = ("time", "qpos", "qvel", "qacc_warmstart", "ctrl")
+APPLIED = ("qfrc_applied", "xfrc_applied")
+
+
+def gymnasium_model(name):
+    path = Path(gymnasium.__file__).parent / "envs/mujoco/assets" / f"{name}.xml"
+    return mujoco.MjModel.from_xml_path(str(path))
+
+
+def converging(model):
+    """Returns a copy whose solver runs to the end, as the fused one always does."""
+    model = copy.copy(model)
+    model.opt.solver = mujoco.mjtSolver.mjSOL_NEWTON
+    model.opt.tolerance, model.opt.iterations = 1e-14, 200
+    return model
+
+
+def programs(model, outputs=(), varying=(), constants=(), inputs=(), bits=64, width=None):
+    """`varying` and `inputs` name the fields of the model and of the data that vary whole."""
+    data = mujoco.MjData(model)
+    outputs = [name for name in outputs if getattr(data, name).size]
+    names = [name for name in (*STATE, *inputs, *outputs) if np.size(getattr(data, name))]
+    masks = Writes(
+        {name: np.ones(np.shape(get_field(model, name)), bool) for name in (*varying, *constants)},
+        {name: np.ones(np.shape(getattr(data, name)), bool) for name in names},
+    )
+    return Programs(model, masks, outputs, constants, np.dtype(f"float{bits}"), bits, width)
+
+
+def visited_states(models, steps=10, episode=40, seed=0, push=0.0, start=None):
+    """Returns one state for each of `models`, which take turns in a rollout of random actions."""
+    random, data, states = np.random.default_rng(seed), mujoco.MjData(models[0]), []
+    for number, model in enumerate(models):
+        if number % episode == 0:
+            mujoco.mj_resetData(model, data)
+            mujoco.mj_integratePos(model, data.qpos, random.normal(size=model.nv), 0.005)
+            if start:
+                start(data, random)
+        data.ctrl = random.uniform(-1.1, 1.1, model.nu)
+        data.qfrc_applied = random.normal(size=model.nv) * push
+        data.xfrc_applied = random.normal(size=(model.nbody, 6)) * push
+        mujoco.mj_step(model, data, steps)
+        data.ctrl = random.uniform(-1.1, 1.1, model.nu)
+        states.append({name: np.array(getattr(data, name)) for name in (*STATE, *APPLIED)})
+    return {name: np.stack([state[name] for state in states]) for name in states[0]}
+
+
+def in_mujoco(models, states, fields, steps=0):
+    """Returns `fields` after `steps` steps from each state; after a forward pass if that is 0."""
+    data, results = mujoco.MjData(models[0]), {field: [] for field in fields}
+    for number, model in enumerate(models):
+        mujoco.mj_resetData(model, data)
+        for name, values in states.items():
+            setattr(data, name, values[number])
+        mujoco.mj_step(model, data, steps) if steps else mujoco.mj_forward(model, data)
+        if "cfrc_ext" in fields:
+            mujoco.mj_rnePostConstraint(model, data)
+        for field in fields:
+            results[field].append(np.array(getattr(data, field)))
+    return {field: np.stack(values) for field, values in results.items()}
+
+
+def parameters(models, fields):
+    return {field: np.stack([get_field(model, field) for model in models]) for field in fields}
+
+
+def in_kernel(kernel, buffers, steps=1):
+    count = len(next(iter(buffers.values())))
+    blanks = dict.fromkeys(kernel.results, 0.0)
+    return kernel.run(np.broadcast_to(steps, count), blanks | buffers)
+
+
+def errors(found, expected, relative=False):
+    """Returns each episode's largest error; if `relative`, as a share of 1 + its largest value."""
+    expected = expected.reshape(len(expected), -1)
+    largest = np.abs(found.reshape(expected.shape) - expected).max(1)
+    return largest / (1 + np.abs(expected).max(1)) if relative else largest
+
+
+def assert_same(found, expected, tolerance):
+    worst = {name: errors(found[name], expected[name], True).max() for name in expected}
+    assert not {name: error for name, error in worst.items() if not error < tolerance}
