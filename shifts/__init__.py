@@ -4,18 +4,19 @@ from shifts import dynamics  # noqa: F401  (a module registers its modes when it
 from shifts.base import Frame, Shift, SignalShift
 from shifts.building import build_stack
 from shifts.context import Context
-from shifts.errors import ShiftError, ShiftWarning
+from shifts.errors import NeedsActor, ShiftError, ShiftWarning
 from shifts.fields import Writes
 from shifts.parameters import Parameter, register_parameter
 from shifts.pytree import static
 from shifts.registry import register_mode
-from shifts.spec import ShiftSpec
+from shifts.spec import ShiftSpec, is_attack
 from shifts.stack import Stack
 from shifts.standalone import build
 
 __all__ = [
     "Context",
     "Frame",
+    "NeedsActor",
     "Parameter",
     "Shift",
     "ShiftError",
@@ -26,6 +27,7 @@ __all__ = [
     "Writes",
     "build",
     "build_stack",
+    "is_attack",
     "register_mode",
     "register_parameter",
     "static",

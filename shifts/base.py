@@ -26,6 +26,7 @@ class Frame:
         reward, done, info: the step's result so far; `done` is termination or truncation.
         unphysical: whether a shift has made a mass, an inertia or a size non-positive.
         observe: reads the bare task's observation from a frame's model and data.
+        goal: (2,), the goal's position on the floor before a step, if the task is a maze.
     """
 
     model: Any
@@ -41,6 +42,7 @@ class Frame:
     info: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     unphysical: Any = False
     observe: Callable[["Frame"], Any] = lambda frame: frame.obs
+    goal: Any = None
 
     def replace(self, **changes: Any) -> Self:
         return dataclasses.replace(self, **changes)

@@ -11,7 +11,7 @@ import numpy as np
 from shifts.arguments import read_arguments
 from shifts.context import Context
 from shifts.edits import Edit, Translate
-from shifts.errors import ShiftError, ShiftWarning
+from shifts.errors import NeedsActor, ShiftError, ShiftWarning
 from shifts.registry import find_mode
 from shifts.schedules import read_schedule
 from shifts.spec import ShiftSpec, SpecLike, as_spec
@@ -36,7 +36,8 @@ def build_stack(
     if len(specs) > MAX_SHIFTS:
         raise ShiftError(f"A list can hold {MAX_SHIFTS} shifts; this one has {len(specs)}.")
     built: list[tuple[ShiftSpec, Layer]] = []
-    faults, notes = [], []
+    faults: list[ShiftError] = []
+    notes = []
     for position, given in enumerate(specs, 1):
         place, doubts = f"Shift {position}", list[str]()
         try:
@@ -45,14 +46,16 @@ def build_stack(
             label = _label(spec, {layer.label for _, layer in built})
             layer = _build_layer(spec, label, dataclasses.replace(context, warn=doubts.append))
         except ShiftError as error:
-            faults.append(f"{place}: {error}")
+            kind = NeedsActor if isinstance(error, NeedsActor) else ShiftError
+            faults.append(kind(f"{place}: {error}"))
             continue
         for earlier_spec, earlier in built:
             doubts += _clashes(earlier_spec, earlier, spec, layer)
         notes += [f"{place}: {doubt}" for doubt in dict.fromkeys(doubts)]
         built.append((spec, layer))
     if faults:
-        raise ShiftError("\n".join(faults))
+        only_actor = all(isinstance(fault, NeedsActor) for fault in faults)
+        raise (NeedsActor if only_actor else ShiftError)("\n".join(map(str, faults)))
     for note in notes:
         warn(note)
     return Stack(tuple(layer for _, layer in built))

@@ -27,6 +27,7 @@ class Context:
         actor: the policy as a differentiable JAX function of one observation, if there is one.
         schedule: the schedule of the shift being built.
         warn: reports that the shift being built may not do what its author expects.
+        has_goal: whether the task is a maze, whose frames carry a `goal`.
     """
 
     mj_model: mujoco.MjModel | None = None
@@ -40,6 +41,7 @@ class Context:
     actor: Callable[[Any], Any] | None = None
     schedule: Schedule | None = None
     warn: Callable[[str], None] = lambda message: None
+    has_goal: bool = False
 
     def nominal(self, field: str) -> np.ndarray:
         """Returns the unshifted value of a model field or of a constant."""

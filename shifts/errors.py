@@ -10,6 +10,10 @@ class ShiftError(ValueError):
     """A shift is malformed, or the task cannot take it."""
 
 
+class NeedsActor(ShiftError):
+    """An attack has no differentiable policy to attack, and nothing else is wrong."""
+
+
 class ShiftWarning(UserWarning):
     """A shift is valid but probably does not do what its author expects."""
 

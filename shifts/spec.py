@@ -48,3 +48,9 @@ def as_spec(spec: SpecLike) -> ShiftSpec:
     if not isinstance(spec, Mapping):
         raise ShiftError(f"A shift is a mapping with 'target', 'mode' and 'params', not {spec!r}.")
     return ShiftSpec(**read_arguments(ShiftSpec, spec, "shift key"))
+
+
+def is_attack(spec: SpecLike) -> bool:
+    """Returns whether the shift differentiates the policy, and so needs an actor."""
+    spec = as_spec(spec)
+    return (spec.target, spec.mode) == ("observation", "adversarial")
