@@ -1,0 +1,36 @@
+"""How an RL policy holds up when the world shifts.
+
+Each name is imported when it is first used, so that the command line starts without JAX.
+"""
+
+import importlib
+from typing import Any
+
+_EXPORTS = {
+    "shifts": "ShiftError ShiftSpec ShiftWarning register_mode register_parameter",
+    "mjxshift.errors": "UsageError",
+    "mjxshift.core.env": "Env Wrapper",
+    "mjxshift.core.scene": "Scene",
+    "mjxshift.core.state": "State",
+    "mjxshift.core.task": "Outcome Task",
+    "mjxshift.tasks.mjcf": "load_mjcf",
+    "mjxshift.tasks.registry": "register_task",
+    "mjxshift.wrappers.loading": "load",
+    "mjxshift.learning.policy": "Policy host_policy with_key with_memory",
+    "mjxshift.learning.policy_files": "load_policy save_policy",
+    "mjxshift.evaluation.rollout": "rollout",
+}
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
+
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'mjxshift' has no attribute {name!r}")
+    globals()[name] = getattr(importlib.import_module(_HOMES[name]), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

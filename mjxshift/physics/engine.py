@@ -49,7 +49,7 @@ class Engine(abc.ABC):
 
     def __init__(self, pytrees: Pytrees, varying: Writes, outputs: Collection[str] = ()) -> None:
         self.mj_model, self.model, self.data = pytrees.mj_model, pytrees.model, pytrees.data
-        self.varying = varying
+        self.pytrees, self.varying = pytrees, varying
         self.outputs = tuple(name for name in sorted(set(outputs)) if self._has(name))
         self.constants = derived_fields(self.mj_model, varying.model)
         kept = filter(self._has, (*STATE_FIELDS, "ctrl", *self.outputs))

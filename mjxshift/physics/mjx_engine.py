@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from mjxshift.physics.engine import Engine, UnsupportedModel
-from mjxshift.physics.pytrees import INPUT_FIELDS, STATE_FIELDS, Pytrees, put
+from mjxshift.physics.pytrees import ADDED_FIELDS, INPUT_FIELDS, STATE_FIELDS, Pytrees, put
 from shifts.constants import set_const
 from shifts.fields import Writes, get_fields, set_fields
 from shifts.quiet_mjx import mjx
@@ -36,7 +36,7 @@ class MjxEngine(Engine):
         # Only the state goes round the loop: a whole `Data` would be copied at every step.
         def one_step(_: Any, fields: dict[str, jax.Array]) -> dict[str, jax.Array]:
             stepped = mjx.step(model, self._clean(set_fields(data, fields)))
-            return get_fields(stepped, self._results)
+            return get_fields(self._completed(model, stepped), self._results)
 
         with jax.default_matmul_precision("highest"):
             fields = jax.lax.fori_loop(0, steps, one_step, get_fields(data, self._results))
@@ -46,7 +46,7 @@ class MjxEngine(Engine):
         if not self.outputs:
             return data
         with jax.default_matmul_precision("highest"):
-            computed = mjx.forward(model, self._clean(data))
+            computed = self._completed(model, mjx.forward(model, self._clean(data)))
         return set_fields(data, get_fields(computed, self.outputs))
 
     def refresh(self, model: mjx.Model) -> mjx.Model:
@@ -54,3 +54,10 @@ class MjxEngine(Engine):
 
     def _clean(self, data: mjx.Data) -> mjx.Data:
         return set_fields(self._blank, get_fields(data, self._inputs))
+
+    def _completed(self, model: mjx.Model, data: mjx.Data) -> mjx.Data:
+        if "cfrc_ext" in self.outputs:
+            data = mjx.rne_postconstraint(model, data)
+        if {"subtree_linvel", "subtree_angmom"}.intersection(self.outputs):
+            data = mjx.subtree_vel(model, data)
+        return set_fields(data, get_fields(data._impl, ADDED_FIELDS))

@@ -29,9 +29,23 @@ INPUT_FIELDS = (
     "eq_active",
     "userdata",
 )
+
+
+class Data(mjx.Data):
+    """`mjx.Data` with the fields that tasks read and that MJX keeps inside its implementation."""
+
+    cinert: jax.Array
+    cfrc_ext: jax.Array
+    subtree_linvel: jax.Array
+    subtree_angmom: jax.Array
+    ten_velocity: jax.Array
+    actuator_velocity: jax.Array
+
+
+ADDED_FIELDS = tuple(Data.__annotations__)
 DERIVED_FIELDS = tuple(
     field.name
-    for field in dataclasses.fields(mjx.Data)
+    for field in dataclasses.fields(Data)
     if field.name not in (*STATE_FIELDS, *INPUT_FIELDS, "_impl")
 )
 
@@ -59,6 +73,9 @@ def put(mj_model: mujoco.MjModel) -> Pytrees:
             refusal = str(error).removesuffix(".")
             model, data = _plain_pytrees(mj_model)
         model, data = jax.tree.map(np.asarray, (model, data))
+        blank = mujoco.MjData(mj_model)
+        added = {name: getattr(blank, name).astype(data.qpos.dtype) for name in ADDED_FIELDS}
+        data = Data(**vars(data), **added)
         unknown = {name: np.full_like(get_field(data, name), np.nan) for name in DERIVED_FIELDS}
         model, data = jax.device_put((model, set_fields(data, unknown)))
     return Pytrees(mj_model, model, data, refusal)

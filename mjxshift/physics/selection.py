@@ -11,7 +11,7 @@ from mjxshift.physics.engine import Engine, EngineCheckError, UnsupportedModel
 from mjxshift.physics.fused.engine import FusedEngine
 from mjxshift.physics.mjx_engine import MjxEngine
 from mjxshift.physics.mujoco_engine import MujocoEngine
-from mjxshift.physics.pytrees import Pytrees
+from mjxshift.physics.pytrees import DERIVED_FIELDS, Pytrees
 from shifts.errors import unknown_name
 from shifts.fields import Writes
 
@@ -42,3 +42,9 @@ def create_engine(
     except EngineCheckError as failure:
         warnings.warn(f"{failure} Using the {general.name} engine instead.", stacklevel=2)
     return general(pytrees, varying, outputs)
+
+
+def full_forward(engine: Engine) -> Engine:
+    """Returns an engine for the same model whose `forward` fills in every derived field."""
+    general = MjxEngine if isinstance(engine, MjxEngine) else MujocoEngine
+    return general(engine.pytrees, engine.varying, DERIVED_FIELDS)

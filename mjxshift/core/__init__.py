@@ -1,0 +1,1 @@
+"""What an environment and a task are."""

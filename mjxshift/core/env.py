@@ -1,0 +1,104 @@
+"""The pure environment, and the base of those that wrap another."""
+
+import abc
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+import gymnasium
+import jax
+
+from mjxshift.core.state import State
+from mjxshift.core.task import Task
+from shifts import Stack
+
+Start = Mapping[str, Any] | None
+
+
+class Transform(Protocol):
+    """Anything that makes one environment out of another."""
+
+    def wrap(self, env: "Env") -> "Env": ...
+
+
+class Env(abc.ABC):
+    """Pure functions of one episode; add `jax.jit` and `jax.vmap` yourself.
+
+    Attributes:
+        engine: the name of the physics engine in use; `analytic` for a task that needs none.
+        task, shifts: what the environment was built from.
+        depth: how many wrappers lie between this environment and its task.
+    """
+
+    observation_space: gymnasium.Space
+    action_space: gymnasium.Space
+    engine: str
+    task: Task
+    shifts: Stack
+    depth: int = 0
+
+    @abc.abstractmethod
+    def reset(self, key: jax.Array, start: Start = None, shifts: Stack | None = None) -> State:
+        """Begins an episode, all of whose randomness follows from `key`.
+
+        `start` overrides what the task would draw, such as `qpos`, `qvel` or `goal`. `shifts`
+        replaces `self.shifts` by a stack of the same structure with other numbers. Both may hold
+        traced arrays.
+        """
+
+    @abc.abstractmethod
+    def step(self, state: State, action: Any) -> State:
+        """Advances by one control step."""
+
+    @abc.abstractmethod
+    def model(self, state: State) -> Any:
+        """Returns the `mjx.Model` in force, or the constants of a task that has none."""
+
+    @abc.abstractmethod
+    def data(self, state: State) -> Any:
+        """Returns the `mjx.Data` in force, or the variables of a task that has none."""
+
+    @property
+    def unwrapped(self) -> "Env":
+        return self
+
+    def append_transform(self, transform: Transform) -> "Env":
+        """Returns a new environment with `transform` outermost; this one stays as it is."""
+        return transform.wrap(self)
+
+
+class Wrapper(Env):
+    """Passes everything on to `env`. Subclasses override what they change.
+
+    All layers share one `State`. An inner one overwrites its `obs`, `reward` and `info` without
+    reading them, and leaves alone what an outer one has put aside with `remember`.
+    """
+
+    def __init__(self, env: Env) -> None:
+        self.env, self.depth = env, env.depth + 1
+        self.observation_space, self.action_space = env.observation_space, env.action_space
+        self.engine, self.task, self.shifts = env.engine, env.task, env.shifts
+
+    def reset(self, key: jax.Array, start: Start = None, shifts: Stack | None = None) -> State:
+        return self.env.reset(key, start, shifts)
+
+    def step(self, state: State, action: Any) -> State:
+        return self.env.step(state, action)
+
+    def model(self, state: State) -> Any:
+        return self.env.model(state)
+
+    def data(self, state: State) -> Any:
+        return self.env.data(state)
+
+    @property
+    def unwrapped(self) -> Env:
+        return self.env.unwrapped
+
+    def remember(self, state: State, memory: Any) -> State:
+        return state.replace(wrapped={**state.wrapped, self.depth: memory})
+
+    def recall(self, state: State) -> Any:
+        return state.wrapped[self.depth]
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}{self.env!r}>"

@@ -1,0 +1,76 @@
+"""What a task's functions are given: the world, and the means to advance it."""
+
+import dataclasses
+from typing import Any, Protocol, Self
+
+import jax
+import jax.numpy as jnp
+
+from mjxshift.core.streams import Stream, stream_key
+from shifts.fields import get_field, set_fields
+
+
+@dataclasses.dataclass(frozen=True)
+class Scene:
+    """The world of one episode. It is no pytree: carry single fields through a loop, not all this.
+
+    Attributes:
+        model, data: the MJX pytrees in force or, for a task without a MuJoCo model, dicts of its
+            constants and of its variables.
+        memory: any pytree that the task keeps from `reset` on, such as a goal.
+        t: the control steps finished since the reset.
+        key: the episode's key.
+        unconverged: the physics steps so far whose constraint solver gave up.
+    """
+
+    model: Any
+    data: Any
+    memory: Any = ()
+    t: Any = 0
+    key: Any = None
+    unconverged: Any = 0
+
+    @property
+    def step_key(self) -> jax.Array:
+        """A key for what the task draws during this step."""
+        return stream_key(self.key, Stream.TASK, self.t)
+
+    def replace(self, **changes: Any) -> Self:
+        return dataclasses.replace(self, **changes)
+
+    def with_data(self, **fields: Any) -> Self:
+        return self.replace(data=_written(self.data, fields))
+
+    def with_model(self, **fields: Any) -> Self:
+        return self.replace(model=_written(self.model, fields))
+
+
+def _written(tree: Any, fields: dict[str, Any]) -> Any:
+    return set_fields(
+        tree,
+        {
+            name: jnp.asarray(value, jnp.result_type(get_field(tree, name)))
+            for name, value in fields.items()
+        },
+    )
+
+
+class Physics(Protocol):
+    """The engine, during one reset or control step.
+
+    Attributes:
+        substeps: the physics steps in this control step; a latency shift may change them.
+        dt: the seconds that they last.
+    """
+
+    substeps: Any
+    dt: Any
+
+    def step(self, scene: Scene, substeps: Any = None) -> Scene:
+        """Advances as `mj_step` does, so derived fields are one physics step stale."""
+
+    def forward(self, scene: Scene) -> Scene:
+        """Brings the derived fields of the data up to date, as `mj_forward` does."""
+
+    def refresh(self, scene: Scene) -> Scene:
+        """Brings the derived constants of the model up to date, as `mj_setConst` does."""

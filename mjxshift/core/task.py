@@ -1,0 +1,149 @@
+"""What defines a task."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+
+import gymnasium
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+
+from mjxshift.core.scene import Physics, Scene
+from shifts import Parameter, Writes
+from shifts.parameters import PARAMETERS
+
+if TYPE_CHECKING:
+    from mjxshift.core.env import Transform
+
+
+class Outcome(NamedTuple):
+    """The result of a step, besides the observation. The environment adds the time limit."""
+
+    reward: Any
+    terminated: Any = False
+    info: Mapping[str, Any] = {}
+    truncated: Any = False
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Task:
+    """Pure functions of a `Scene`. The fields of a subclass are the arguments that `load` takes.
+
+    A MuJoCo task defines `make_model` and `judge`, and overrides whatever else differs. A task
+    without a MuJoCo model defines `constants`, `variables`, `action_space`, `reset`, `step` and
+    `observe` instead.
+
+    Attributes:
+        max_episode_steps: the time limit, in control steps.
+        frame_skip: the physics steps in a control step.
+        start_keys: what `start` may hold at a reset.
+        score_anchors: the returns that count as a score of 0 and of 100, if there are such.
+    """
+
+    max_episode_steps: int = 1000
+    frame_skip: int = 1
+
+    start_keys: ClassVar[tuple[str, ...]] = ("qpos", "qvel")
+    score_anchors: ClassVar[tuple[float, float] | None] = None
+
+    def make_model(self) -> mujoco.MjModel | None:
+        return None
+
+    def constants(self) -> Mapping[str, Any]:
+        """Without a MuJoCo model: the numbers in `scene.model`, which shifts may edit."""
+        return {}
+
+    def variables(self) -> Mapping[str, Any]:
+        """Without a MuJoCo model: the arrays in `scene.data`, as they are before a reset."""
+        return {}
+
+    def parameters(self) -> Mapping[str, Parameter]:
+        """What `dynamics` shifts can address, by name."""
+        return {name: Parameter(name) for name in self.constants()} or PARAMETERS
+
+    def control_period(self, mj_model: mujoco.MjModel | None) -> float | None:
+        """The seconds in a control step; None if the task has no clock."""
+        return None if mj_model is None else mj_model.opt.timestep * self.frame_skip
+
+    def action_space(self, mj_model: mujoco.MjModel) -> gymnasium.Space:
+        """By default the actuators' control ranges."""
+        bounds = np.where(
+            mj_model.actuator_ctrllimited[:, None], mj_model.actuator_ctrlrange, [-np.inf, np.inf]
+        )
+        low, high = bounds.T.astype(np.float32)
+        return gymnasium.spaces.Box(low, high, dtype=np.float32)
+
+    def observation_space(self, sample: Any) -> gymnasium.Space:
+        """By default unbounded; `sample` has the shapes and dtypes that `observe` returns."""
+        if isinstance(sample, Mapping):
+            parts = {name: Task.observation_space(self, part) for name, part in sample.items()}
+            return gymnasium.spaces.Dict(parts)
+        if np.issubdtype(sample.dtype, np.integer):
+            limits = np.iinfo(sample.dtype)
+            return gymnasium.spaces.Box(limits.min, limits.max, sample.shape, sample.dtype.type)
+        return gymnasium.spaces.Box(-np.inf, np.inf, sample.shape, sample.dtype.type)
+
+    def initial_state(self, scene: Scene, key: jax.Array) -> tuple[Any, Any]:
+        """Returns the `qpos` and `qvel` that the default `reset` starts from."""
+        return scene.data.qpos, scene.data.qvel
+
+    def reset(
+        self, scene: Scene, key: jax.Array, start: Mapping[str, Any], physics: Physics
+    ) -> Scene:
+        """Sets up an episode in the nominal scene. Shifts act afterwards."""
+        qpos, qvel = self.initial_state(scene, key)
+        placed = scene.with_data(qpos=start.get("qpos", qpos), qvel=start.get("qvel", qvel))
+        return physics.forward(placed)
+
+    def step(self, scene: Scene, action: Any, physics: Physics) -> tuple[Scene, Outcome]:
+        """By default the action is `ctrl`."""
+        after = physics.step(scene.with_data(ctrl=action))
+        return after, self.judge(scene, action, after, physics.dt)
+
+    def judge(self, before: Scene, action: Any, after: Scene, dt: Any) -> Outcome:
+        """Returns what the default `step` earned, over `dt` seconds, and whether it was the last."""
+        raise NotImplementedError(f"{type(self).__name__} must define `judge` or `step`.")
+
+    def observe(self, scene: Scene) -> Any:
+        """Returns an array or a dict of arrays; by default `qpos` and `qvel`."""
+        return jnp.concatenate([scene.data.qpos, scene.data.qvel])
+
+    def reset_info(self, scene: Scene) -> Mapping[str, Any]:
+        return {}
+
+    def metrics(self, scene: Scene) -> Mapping[str, Any]:
+        """Returns numbers that describe a finished episode; `evaluate` averages them."""
+        return {}
+
+    def goal(self, scene: Scene) -> Any:
+        """Returns the (2,) point that a maze's agent heads for; None for any other task."""
+        return None
+
+    def reads(self) -> tuple[str, ...] | None:
+        """The derived fields of the data that the task reads. With None, tracing finds them."""
+        return None
+
+    def writes(self, mj_model: mujoco.MjModel) -> Writes | None:
+        """The elements that the task writes. With None, tracing finds the fields that hold them."""
+        return None
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    """A task together with the transforms that belong to its id, which go outside all shifts.
+
+    Attributes:
+        task: a native task, or a function that makes the Gymnasium environment of a hosted one.
+        name: the id, for messages and result files.
+    """
+
+    task: Task | Callable[[], gymnasium.Env]
+    transforms: tuple["Transform", ...] = ()
+    name: str = ""
+    score_anchors: tuple[float, float] | None = None
+
+    @property
+    def hosted(self) -> bool:
+        return not isinstance(self.task, Task)

@@ -1,0 +1,1 @@
+"""Grids, batched rollouts, metrics and result files."""

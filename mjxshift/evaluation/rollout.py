@@ -1,0 +1,75 @@
+"""One episode as a scan."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from mjxshift.core.env import Env, Start
+from mjxshift.core.state import State
+from mjxshift.core.streams import Stream, stream_key
+from mjxshift.learning.policy import Policy, PolicyLike, fitted_policy
+from shifts.pytree import PyTreeNode
+
+
+class Transition(PyTreeNode):
+    """One step: `action` was chosen on `obs`, and led to all the other fields.
+
+    `valid` is false for the steps after the episode's last; their reward is 0.
+    """
+
+    obs: Any
+    action: Any
+    reward: jax.Array
+    next_obs: Any
+    terminated: jax.Array
+    truncated: jax.Array
+    diverged: jax.Array
+    valid: jax.Array
+    info: dict[str, Any]
+
+
+def first_memory(policy: Policy, state: State) -> Any:
+    memory = policy.start(stream_key(state.key, Stream.POLICY, 0))
+    return jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf)), memory)
+
+
+def choose(policy: Policy, state: State, memory: Any) -> tuple[Any, Any]:
+    return policy.act(state.obs, memory, stream_key(state.key, Stream.POLICY, state.t + 1))
+
+
+def rollout(
+    env: Env, policy: PolicyLike, key: jax.Array, num_steps: int, start: Start = None
+) -> Transition:
+    """Returns `num_steps` transitions from one reset, stacked. It can be jitted and vmapped.
+
+    `rollout(...).reward.sum()` is the episode's return. With an environment that resets itself,
+    every step is valid, and the policy's memory is cleared between episodes.
+    """
+    fitted = fitted_policy(policy, env.observation_space, env.action_space)
+
+    def step(carry: tuple[State, Any, jax.Array], _: None) -> tuple[Any, Transition]:
+        state, memory, valid = carry
+        action, memory = choose(fitted, state, memory)
+        after = env.step(state, action)
+        transition = Transition(
+            obs=state.obs,
+            action=action,
+            reward=jnp.where(valid, after.reward, 0.0),
+            next_obs=after.info.get("final_obs", after.obs),
+            terminated=after.terminated & valid,
+            truncated=after.truncated & valid,
+            diverged=after.diverged & valid,
+            valid=valid,
+            info=after.info,
+        )
+        if "final_obs" not in after.info:
+            valid &= ~after.done
+            return (after.replace(idle=~valid), memory, valid), transition
+        fresh = first_memory(fitted, after)
+        memory = jax.tree.map(lambda new, old: jnp.where(after.done, new, old), fresh, memory)
+        return (after, memory, valid), transition
+
+    state = env.reset(key, start)
+    first = (state, first_memory(fitted, state), jnp.bool_(True))
+    return jax.lax.scan(step, first, length=num_steps)[1]

@@ -1,0 +1,15 @@
+"""The policies that come with mjxshift, as `<task id>.safetensors` and `<task id>.<variant>...`."""
+
+from pathlib import Path
+
+FOLDER = Path(__file__).parent
+
+
+def bundled_policies(task_id: str) -> dict[str, Path]:
+    """Returns a task's policy files by variant; the one that runs by default is `default`."""
+    found = {}
+    for path in sorted(FOLDER.glob("*.safetensors")):
+        task, _, variant = path.stem.partition(".")
+        if task == task_id:
+            found[variant or "default"] = path
+    return found

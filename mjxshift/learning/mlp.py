@@ -1,0 +1,93 @@
+"""A feed-forward policy, which is what the learners give and checkpoints are imported as."""
+
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any, Literal
+
+import gymnasium
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from mjxshift.core.spaces import shapes_in
+from mjxshift.errors import UsageError
+from mjxshift.learning.policy import Policy
+from shifts.pytree import static
+
+ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {
+    "tanh": jnp.tanh,
+    "relu": jax.nn.relu,
+    "elu": jax.nn.elu,
+    "selu": jax.nn.selu,
+    "leaky_relu": jax.nn.leaky_relu,
+    "gelu": functools.partial(jax.nn.gelu, approximate=False),
+    "silu": jax.nn.silu,
+    "mish": jax.nn.mish,
+    "sigmoid": jax.nn.sigmoid,
+    "softplus": jax.nn.softplus,
+    "identity": lambda x: x,
+}
+
+Head = Literal["clip", "squash", "choice"]
+
+
+class MlpPolicy(Policy):
+    """Computes `head(network(clip((obs - obs_mean) / obs_std, -obs_clip, obs_clip)))`.
+
+    Attributes:
+        weights, biases: one (inputs, outputs) matrix and one vector for each layer.
+        low, high: the bounds of the action, in its shape. For `choice` they are the first and the
+            last integer of each entry, whose logits lie side by side in the network's output.
+        head: `clip` clips to the bounds, `squash` maps a tanh onto them, `choice` takes the best.
+        choices: for `choice`, how many logits each entry of the action has.
+        obs_keys: the entries of a dict observation, in the order in which they are joined. With
+            none given, all in alphabetical order.
+    """
+
+    weights: tuple[Any, ...]
+    biases: tuple[Any, ...]
+    obs_mean: Any
+    obs_std: Any
+    obs_clip: Any
+    low: Any
+    high: Any
+    activation: str = static(default="tanh")
+    head: Head = static(default="clip")
+    choices: tuple[int, ...] = static(default=())
+    obs_keys: tuple[str, ...] = static(default=())
+
+    def __call__(self, obs: Any) -> jax.Array:
+        x = (self._joined(obs) - self.obs_mean) / self.obs_std
+        x = jnp.clip(x, -self.obs_clip, self.obs_clip)
+        for layer, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
+            x = ACTIVATIONS[self.activation](x) if layer else x
+            # A GPU's default would round the inputs to 10 bits, and so change the policy.
+            x = jnp.dot(x, weight, precision="highest") + bias
+        shape = jnp.shape(self.low)
+        if self.head == "choice":
+            parts = jnp.split(x, np.cumsum(self.choices)[:-1])
+            best = jnp.stack([jnp.argmax(part) for part in parts]).reshape(shape)
+            return best + jnp.asarray(self.low, best.dtype)
+        if self.head == "squash":
+            return self.low + (jnp.tanh(x.reshape(shape)) + 1) / 2 * (self.high - self.low)
+        return jnp.clip(x.reshape(shape), self.low, self.high)
+
+    def fitted(self, observations: gymnasium.Space, actions: gymnasium.Space) -> "MlpPolicy":
+        shapes = shapes_in(observations)
+        missing = [key for key in self.obs_keys if not (isinstance(shapes, dict) and key in shapes)]
+        if missing:
+            raise UsageError(f"The policy reads {missing}, which this task does not observe.")
+        inputs, expected = jax.eval_shape(self._joined, shapes).size, len(self.weights[0])
+        if (inputs, actions.shape) != (expected, np.shape(self.low)):
+            raise UsageError(
+                f"The policy takes {expected} observations and gives actions of the shape "
+                f"{np.shape(self.low)}; this task has {inputs} and {actions.shape}. "
+                "Use a policy that was trained on this task, with the same arguments."
+            )
+        return self
+
+    def _joined(self, obs: Any) -> jax.Array:
+        parts = (
+            [obs[k] for k in self.obs_keys or sorted(obs)] if isinstance(obs, Mapping) else [obs]
+        )
+        return jnp.concatenate([jnp.ravel(jnp.asarray(part, float)) for part in parts])

@@ -1,0 +1,200 @@
+"""What a policy is, and the helpers for one with memory, with a key, or on the host."""
+
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium
+import jax
+import numpy as np
+from jax.experimental.buffer_callback import buffer_callback
+
+from mjxshift.core.spaces import shapes_in
+from mjxshift.errors import UsageError
+from shifts.pytree import PyTreeNode, static
+
+
+class Policy(PyTreeNode):
+    """Acts in one episode. Weights are leaves, so policies of one shape share a compilation.
+
+    A subclass without memory or randomness defines `__call__`; any other, `act` and `start`.
+    """
+
+    def __call__(self, obs: Any) -> Any:
+        raise UsageError(f"A {type(self).__name__} needs its memory or a key: call `act`.")
+
+    def start(self, key: jax.Array) -> Any:
+        """Returns the memory with which an episode begins."""
+        return ()
+
+    def act(self, obs: Any, memory: Any, key: jax.Array) -> tuple[Any, Any]:
+        """Returns the action and the next memory. `key` differs at every step."""
+        return self(obs), memory
+
+    def fitted(self, observations: gymnasium.Space, actions: gymnasium.Space) -> "Policy":
+        """Returns the policy ready for a task with these spaces, or raises `UsageError`."""
+        return self
+
+    @property
+    def actor(self) -> Callable[[Any], Any] | None:
+        """The differentiable function that an attack aims at; None if there is none."""
+        return self if type(self).__call__ is not Policy.__call__ else None
+
+
+PolicyLike = Policy | Callable[[Any], Any]
+
+
+class FunctionPolicy(Policy):
+    function: Callable[[Any], Any] = static()
+
+    def __call__(self, obs: Any) -> Any:
+        return self.function(obs)
+
+
+class ConstantPolicy(Policy):
+    """Always the same action, such as the parameters of a movement primitive."""
+
+    action: Any
+
+    def __call__(self, obs: Any) -> Any:
+        return self.action
+
+
+class KeyedPolicy(Policy):
+    function: Callable[[Any, jax.Array], Any] = static()
+
+    def act(self, obs: Any, memory: Any, key: jax.Array) -> tuple[Any, Any]:
+        return self.function(obs, key), memory
+
+
+class MemoryPolicy(Policy):
+    function: Callable[..., tuple[Any, Any]] = static()
+    takes_key: bool = static()
+    initial: Any
+
+    def start(self, key: jax.Array) -> Any:
+        return self.initial
+
+    def act(self, obs: Any, memory: Any, key: jax.Array) -> tuple[Any, Any]:
+        return self.function(obs, memory, key) if self.takes_key else self.function(obs, memory)
+
+
+class HostPolicy(Policy):
+    """`function` maps a NumPy batch of observations to a batch of actions."""
+
+    function: Callable[[Any], Any] = static()
+    observation: Any = static(default=None)
+    action: jax.ShapeDtypeStruct | None = static(default=None)
+
+    def fitted(self, observations: gymnasium.Space, actions: gymnasium.Space) -> "Policy":
+        shapes, action = shapes_in(observations), shapes_in(actions)
+        # An error inside a compiled program would come back wrapped, and late.
+        sample = jax.tree.map(lambda part: np.zeros((2, *part.shape), part.dtype), shapes)
+        try:
+            found = np.shape(self.function(sample))
+        except Exception as error:
+            raise UsageError(
+                f"The policy fails on a batch of this task's observations: {error}"
+            ) from error
+        if found != (2, *action.shape):
+            raise UsageError(
+                f"For a batch of 2 observations the policy must return the shape "
+                f"{(2, *action.shape)}, not {found}."
+            )
+        return self.replace(observation=tuple(jax.tree.leaves(shapes)), action=action)
+
+    def act(self, obs: Any, memory: Any, key: jax.Array) -> tuple[Any, Any]:
+        return buffer_callback(self._on_host, self.action, vmap_method="broadcast_all")(obs), memory
+
+    def _on_host(self, context: Any, actions: Any, obs: Any) -> None:
+        parts, tree = jax.tree.flatten(obs)
+        batch = [
+            np.array(part).reshape(-1, *one.shape)
+            for part, one in zip(parts, self.observation, strict=True)
+        ]
+        np.asarray(actions)[...] = np.reshape(self.function(tree.unflatten(batch)), actions.shape)
+
+
+def with_key(function: Callable[[Any, jax.Array], Any]) -> Policy:
+    """Makes a policy of `function(obs, key) -> action`."""
+    return KeyedPolicy(function)
+
+
+def with_memory(
+    function: Callable[..., tuple[Any, Any]], initial: Any, key: bool = False
+) -> Policy:
+    """Makes a policy of `function(obs, memory) -> (action, memory)`.
+
+    Every episode begins with the memory `initial`. With `key`, a key is the third argument.
+    """
+    return MemoryPolicy(function, key, initial)
+
+
+def host_policy(function: Any) -> Policy:
+    """Makes a policy of any callable from a NumPy batch of observations to one of actions.
+
+    It also takes a PyTorch module, or an object with Stable-Baselines3's `predict`. It must keep
+    no state between calls: a row of the batch passes from one episode to the next.
+    """
+    if hasattr(function, "predict"):
+        return HostPolicy(lambda obs: _first(function.predict(obs, deterministic=True)))
+    if _is_torch_module(function):
+        import torch
+
+        def forward(obs: Any) -> np.ndarray:
+            device = next((weight.device for weight in function.parameters()), None)
+            with torch.no_grad():
+                tensors = jax.tree.map(lambda part: torch.as_tensor(part, device=device), obs)
+                return function(tensors).cpu().numpy()
+
+        return HostPolicy(forward)
+    return HostPolicy(function)
+
+
+def _first(prediction: Any) -> Any:
+    return prediction[0] if isinstance(prediction, tuple) else prediction
+
+
+def _is_torch_module(candidate: Any) -> bool:
+    return any(base.__module__ == "torch.nn.modules.module" for base in type(candidate).__mro__)
+
+
+def as_policy(policy: Any) -> Policy:
+    """Takes a `Policy`, a JAX function, a PyTorch or Stable-Baselines3 model, or one action."""
+    if isinstance(policy, Policy):
+        return policy
+    if hasattr(policy, "predict") or _is_torch_module(policy):
+        return host_policy(policy)
+    if callable(policy):
+        return FunctionPolicy(policy)
+    if isinstance(policy, np.ndarray | jax.Array | list | tuple):
+        return ConstantPolicy(jax.numpy.asarray(policy))
+    raise UsageError(f"A policy is a function from an observation to an action, not {policy!r}.")
+
+
+def fitted_policy(policy: Any, observations: gymnasium.Space, actions: gymnasium.Space) -> Policy:
+    """Returns `policy` as a `Policy` that is known to run on these spaces."""
+    fitted = as_policy(policy).fitted(observations, actions)
+    expected, key = shapes_in(actions), jax.ShapeDtypeStruct((2,), np.uint32)
+    try:
+        action, _ = jax.eval_shape(
+            lambda obs, key: fitted.act(obs, fitted.start(key), key), shapes_in(observations), key
+        )
+    except UsageError:
+        raise
+    except jax.errors.JAXTypeError as error:
+        raise UsageError(
+            "The policy is not a JAX function. Write it with jax.numpy or, if it works on NumPy "
+            f"batches, wrap it in mjxshift.host_policy. JAX says: {str(error).splitlines()[0]}"
+        ) from error
+    except Exception as error:
+        raise UsageError(
+            f"The policy fails on this task's observations, {observations}: {error}. A policy "
+            "that is no JAX function needs mjxshift.host_policy."
+        ) from error
+    found = getattr(action, "shape", None)
+    if found != expected.shape:
+        raise UsageError(
+            f"The policy returns {type(action).__name__ if found is None else f'the shape {found}'}"
+            f", but this task's action has the shape {expected.shape}."
+        )
+    return fitted

@@ -1,0 +1,21 @@
+"""Objects named as `module:attribute`."""
+
+import pkgutil
+from typing import Any
+
+from mjxshift.errors import UsageError
+
+
+def is_reference(text: str) -> bool:
+    module, colon, attribute = text.partition(":")
+    return bool(colon) and all(map(str.isidentifier, [*module.split("."), *attribute.split(".")]))
+
+
+def import_reference(reference: str) -> Any:
+    try:
+        return pkgutil.resolve_name(reference)
+    except (ImportError, AttributeError) as error:
+        raise UsageError(
+            f"Cannot import {reference!r}: {error}. Write it as module:name, with the module in "
+            "the current folder or installed."
+        ) from error

@@ -1,0 +1,1 @@
+"""The tasks: one folder per suite, whose `ids` module lists them without loading JAX."""

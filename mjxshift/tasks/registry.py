@@ -1,0 +1,76 @@
+"""The table of task ids. Reading it loads neither JAX nor MuJoCo."""
+
+import dataclasses
+import functools
+import importlib
+import importlib.util
+import pkgutil
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import mjxshift.tasks
+from mjxshift.errors import UsageError
+
+# The module that shows each extra to be installed.
+EXTRAS = {
+    "dmc": "dm_control",
+    "metaworld": "metaworld",
+    "robotics": "gymnasium_robotics",
+    "sb3": "stable_baselines3",
+    "warp": "warp",
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Entry:
+    """How to make a task.
+
+    Attributes:
+        factory: a callable, or its `module:name`, from the task's arguments to a `Task` or a
+            `Recipe` or, for a hosted task, to a Gymnasium environment or a `Recipe`.
+        kwargs: the arguments that this id stands for; a user's override them.
+        extra: the optional dependencies that it needs.
+        alias: whether this is only another spelling of an id, which lists leave out.
+    """
+
+    factory: str | Callable[..., Any]
+    kwargs: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    hosted: bool = False
+    extra: str | None = None
+    score_anchors: tuple[float, float] | None = None
+    alias: bool = False
+
+
+@functools.cache
+def entries() -> dict[str, Entry]:
+    """Returns the live table, made of the `TASKS` in each suite's `ids` module."""
+    table: dict[str, Entry] = {}
+    for suite in pkgutil.iter_modules(mjxshift.tasks.__path__, "mjxshift.tasks."):
+        if suite.ispkg:
+            table |= importlib.import_module(f"{suite.name}.ids").TASKS
+    return table
+
+
+def register_task(
+    task_id: str,
+    factory: str | Callable[..., Any],
+    *,
+    score_anchors: tuple[float, float] | None = None,
+    **kwargs: Any,
+) -> None:
+    """Gives an id to a `Task` class, or to any callable that returns a task from `kwargs`."""
+    if task_id in entries() and str(entries()[task_id].factory).startswith("mjxshift."):
+        raise UsageError(f"{task_id!r} is the id of a built-in task; choose another.")
+    entries()[task_id] = Entry(factory, kwargs, score_anchors=score_anchors)
+
+
+def is_installed(extra: str | None) -> bool:
+    return extra is None or importlib.util.find_spec(EXTRAS[extra]) is not None
+
+
+def require_extra(extra: str | None, purpose: str) -> None:
+    if not is_installed(extra):
+        raise UsageError(
+            f"{purpose} needs the extra {extra!r}. In mjxshift's folder, run: "
+            f'pip install ".[{extra}]"'
+        )
