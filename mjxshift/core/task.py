@@ -103,7 +103,7 @@ class Task:
         return after, self.judge(scene, action, after, physics.dt)
 
     def judge(self, before: Scene, action: Any, after: Scene, dt: Any) -> Outcome:
-        """Returns what the default `step` earned, over `dt` seconds, and whether it was the last."""
+        """Returns what the default `step` earned in `dt` seconds, and whether it was the last."""
         raise NotImplementedError(f"{type(self).__name__} must define `judge` or `step`.")
 
     def observe(self, scene: Scene) -> Any:

@@ -108,7 +108,7 @@ class HostPolicy(Policy):
     def _on_host(self, context: Any, actions: Any, obs: Any) -> None:
         parts, tree = jax.tree.flatten(obs)
         batch = [
-            np.array(part).reshape(-1, *one.shape)
+            np.asarray(part).reshape(-1, *one.shape).copy()
             for part, one in zip(parts, self.observation, strict=True)
         ]
         np.asarray(actions)[...] = np.reshape(self.function(tree.unflatten(batch)), actions.shape)

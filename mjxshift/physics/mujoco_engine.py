@@ -91,7 +91,7 @@ class MujocoEngine(Engine):
         parameters: Mapping[str, Any],
         inputs: Mapping[str, Any],
     ) -> None:
-        steps = np.array(steps).ravel()
+        steps = np.asarray(steps).flatten()
         if not steps.size:
             return
         with self._batch(steps.size) as batch:
