@@ -1,0 +1,32 @@
+"""What the benchmarks share. Import it before JAX, and call `pin` first."""
+
+import os
+import time
+from collections.abc import Callable
+
+from rich.console import Console
+from rich.table import Table
+
+ALL_CORES = sorted(os.sched_getaffinity(0))
+
+
+def pin(cores: int = 1) -> None:
+    """Keeps this process, and the threads and processes that it starts, on `cores` cores."""
+    os.sched_setaffinity(0, ALL_CORES[-cores:])
+
+
+def cpu_seconds(function: Callable[[], object], repeats: int = 1) -> float:
+    """The least CPU time of some runs. On one core it is the wall time of an undisturbed run."""
+    times = []
+    for _ in range(repeats):
+        start = time.process_time()
+        function()
+        times.append(time.process_time() - start)
+    return min(times)
+
+
+def show(title: str, columns: list[str], rows: list[list[object]]) -> None:
+    table = Table(*columns, title=title, title_justify="left")
+    for row in rows:
+        table.add_row(*map(str, row))
+    Console(width=140, markup=False).print(table)

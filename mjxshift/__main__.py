@@ -1,0 +1,5 @@
+"""`python -m mjxshift`."""
+
+from mjxshift.cli import main
+
+main()

@@ -1,0 +1,47 @@
+"""The command line. Each module here that defines `command` is one command."""
+
+import importlib
+import os
+import pkgutil
+import sys
+import warnings
+from typing import Any
+
+import typer
+
+from mjxshift.errors import UsageError
+
+
+def application() -> typer.Typer:
+    app = typer.Typer(
+        help="How an RL policy holds up when the world shifts.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+    )
+    for found in pkgutil.iter_modules(__path__):
+        module = importlib.import_module(f"{__name__}.{found.name}")
+        if hasattr(module, "command"):
+            app.command(found.name.replace("_", "-"))(module.command)
+    return app
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """A user's mistake ends in one message and the exit status 2."""
+    # `module:callable` may name a file in the current folder. It goes last, to shadow nothing.
+    sys.path.append(os.getcwd())
+    with warnings.catch_warnings():
+        warnings.showwarning = _show_warning
+        try:
+            application()(arguments, prog_name="mjxshift")
+        except ValueError as error:
+            # Importing `shifts` loads JAX, which only a command that raised its error has done.
+            shift_error = getattr(sys.modules.get("shifts"), "ShiftError", UsageError)
+            if not isinstance(error, UsageError | shift_error):
+                raise
+            print(f"Error: {error}", file=sys.stderr)
+            raise SystemExit(2) from None
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    print(f"Warning: {message}", file=sys.stderr)

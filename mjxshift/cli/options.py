@@ -1,0 +1,53 @@
+"""The arguments that several commands share."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from mjxshift.errors import UsageError
+
+TaskArgument = Annotated[
+    str, typer.Argument(metavar="TASK", help="A task id, module:callable, or a task card.")
+]
+TaskArgs = Annotated[
+    list[str] | None,
+    typer.Option("--task-arg", metavar="K=V", help="An argument of the task; may be repeated."),
+]
+PolicyOption = Annotated[
+    str | None,
+    typer.Option(
+        help="A policy file, a run's folder, module:callable, or a bundled variant's name.",
+        show_default="the task's bundled policy",
+    ),
+]
+GridOption = Annotated[
+    Path | None, typer.Option(help="A grid file.", show_default="a grid made for the task")
+]
+Episodes = Annotated[
+    int | None, typer.Option(help="Episodes in each condition.", show_default="the grid's, or 20")
+]
+Seed = Annotated[
+    int | None,
+    typer.Option(help="Episode i has the seed SEED + i.", show_default="the grid's, or 10000"),
+]
+Engine = Annotated[str, typer.Option(help="auto, fused, mujoco or mjx.")]
+Out = Annotated[Path | None, typer.Option(help="The folder to write the results to.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is already there.")]
+
+
+def key_values(pairs: Iterable[str] | None, option: str) -> dict[str, Any]:
+    """Reads `K=V` pairs; each value is YAML, as in `healthy_z_range=[0.7,.inf]`."""
+    from ruamel.yaml import YAML, YAMLError
+
+    values = {}
+    for pair in pairs or ():
+        key, equals, text = pair.partition("=")
+        if not equals or key in values:
+            raise UsageError(f"{option} takes K=V, with each K once; {pair!r} does not fit.")
+        try:
+            values[key] = YAML(typ="safe", pure=True).load(text)
+        except YAMLError:
+            raise UsageError(f"{option} {pair}: cannot read the value {text!r}.") from None
+    return values

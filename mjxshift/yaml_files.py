@@ -1,0 +1,98 @@
+"""Reads the YAML and JSON files that users write."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.error import MarkedYAMLError
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+
+from mjxshift.errors import UsageError
+from mjxshift.files import PathLike
+
+MAX_BYTES = 16 * 2**20
+MAX_VALUES = 2_000_000
+"""Counted with aliases expanded, which is how a small file can stand for a huge one."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Document:
+    """A file's content, which can say where each part of it stands. `node` is None for no file."""
+
+    value: Any
+    source: str
+    node: Node | None = None
+
+    def __getitem__(self, key: Any) -> "Document":
+        found = None
+        if isinstance(self.node, SequenceNode):
+            found = self.node.value[key]
+        elif isinstance(self.node, MappingNode):
+            found = next((v for k, v in reversed(self.node.value) if k.value == key), None)
+        return Document(self.value[key], self.source, found)
+
+    @property
+    def place(self) -> str:
+        line = "" if self.node is None else f", line {self.node.start_mark.line + 1}"
+        return f"{self.source}{line}"
+
+    @property
+    def text(self) -> str:
+        """A single value as it was typed, so that the name `0.10` does not become `0.1`."""
+        return self.node.value if isinstance(self.node, ScalarNode) else str(self.value)
+
+    @property
+    def has_anchor(self) -> bool:
+        return self.node is not None and any(part.anchor for part in _parts(self.node, True))
+
+    def error(self, message: str) -> UsageError:
+        return UsageError(f"{self.place}: {message}")
+
+
+def read_yaml(path: PathLike) -> Document:
+    """Loads YAML 1.2, of which JSON is a part, without running anything that it names."""
+    try:
+        with Path(path).open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.") from error
+    if len(content) > MAX_BYTES:
+        raise UsageError(f"{path} is larger than the limit of {MAX_BYTES // 2**20} MiB.")
+    yaml = YAML(typ="safe", pure=True)
+    try:
+        node = yaml.compose(content)
+        if node is None:
+            raise UsageError(f"{path} is empty.")
+        if _size(node, {}) > MAX_VALUES:
+            raise UsageError(f"With its aliases expanded, {path} has over {MAX_VALUES:,} values.")
+        return Document(yaml.constructor.construct_document(node), str(path), node)
+    except MarkedYAMLError as error:
+        mark = error.problem_mark or error.context_mark
+        problem = " ".join(str(error.problem or error.context).split(" with value ")[0].split())
+        hint = " Indent with spaces, not tabs." if "'\\t'" in problem else ""
+        raise UsageError(
+            f"{path}, line {mark.line + 1}, column {mark.column + 1}: {problem}.{hint}"
+        ) from error
+    except YAMLError as error:
+        reason = str(error).splitlines()[0]
+        raise UsageError(f"{path} is not UTF-8 text ({reason}). Save it as UTF-8.") from error
+    except RecursionError as error:
+        raise UsageError(f"{path} is nested too deeply, or an alias contains itself.") from error
+    except UsageError:
+        raise
+    except (ValueError, TypeError) as error:
+        raise UsageError(f"{path} has a value that cannot be read: {error}.") from error
+
+
+def _parts(node: Node, with_itself: bool = False) -> list[Node]:
+    parts = [node] if with_itself else []
+    if isinstance(node, MappingNode):
+        return parts + [part for pair in node.value for part in pair]
+    return parts + (node.value if isinstance(node, SequenceNode) else [])
+
+
+def _size(node: Node, known: dict[int, int]) -> int:
+    if id(node) not in known:
+        known[id(node)] = 1 + sum(_size(part, known) for part in _parts(node))
+    return known[id(node)]
