@@ -1,6 +1,17 @@
 """Shifts as pure functions on MJX pytrees. This package knows no task and no engine."""
 
-from shifts import dynamics  # noqa: F401  (a module registers its modes when it is imported)
+# A module registers its modes when it is imported.
+from shifts import (
+    action,
+    appearance,
+    draws,
+    dynamics,
+    latency,
+    observation,
+    push,
+    reward,
+    transition,
+)
 from shifts.base import Frame, Shift, SignalShift
 from shifts.building import build_stack
 from shifts.context import Context
@@ -27,6 +38,7 @@ __all__ = [
     "Writes",
     "build",
     "build_stack",
+    "draws",
     "is_attack",
     "register_mode",
     "register_parameter",

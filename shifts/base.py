@@ -71,6 +71,13 @@ class Shift(PyTreeNode):
         """Runs in list order after all edits; returns the frame and the episode's memory."""
         return frame, ()
 
+    def release(self, frame: Frame) -> Frame:
+        """Runs before any shift's `before_step`, to take back what acts for one step only.
+
+        Shifts that clear a field here and add to it there add up, as pushes do.
+        """
+        return frame
+
     def before_step(self, frame: Frame, memory: Any, key: jax.Array) -> tuple[Frame, Any]:
         """Runs from the last shift of the list to the first."""
         return frame, memory

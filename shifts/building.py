@@ -10,8 +10,9 @@ import numpy as np
 
 from shifts.arguments import read_arguments
 from shifts.context import Context
-from shifts.edits import Edit, Translate
+from shifts.edits import Edit
 from shifts.errors import NeedsActor, ShiftError, ShiftWarning
+from shifts.latency import ObservationDelay, Substep
 from shifts.registry import find_mode
 from shifts.schedules import read_schedule
 from shifts.spec import ShiftSpec, SpecLike, as_spec
@@ -45,6 +46,8 @@ def build_stack(
             place += f" ({spec.target}/{spec.mode})"
             label = _label(spec, {layer.label for _, layer in built})
             layer = _build_layer(spec, label, dataclasses.replace(context, warn=doubts.append))
+            if isinstance(layer.shift, Substep):
+                built = [(s, _for_periods(old, layer.shift, context)) for s, old in built]
         except ShiftError as error:
             kind = NeedsActor if isinstance(error, NeedsActor) else ShiftError
             faults.append(kind(f"{place}: {error}"))
@@ -53,6 +56,8 @@ def build_stack(
             doubts += _clashes(earlier_spec, earlier, spec, layer)
         notes += [f"{place}: {doubt}" for doubt in dict.fromkeys(doubts)]
         built.append((spec, layer))
+        if isinstance(layer.shift, Edit):
+            context = dataclasses.replace(context, edited=context.edited | layer.shift.writes())
     if faults:
         only_actor = all(isinstance(fault, NeedsActor) for fault in faults)
         raise (NeedsActor if only_actor else ShiftError)("\n".join(map(str, faults)))
@@ -69,6 +74,15 @@ def _build_layer(spec: ShiftSpec, label: str, context: Context) -> Layer:
     arguments = read_arguments(builder, spec.params, "params key", skip=1)
     shift = builder(dataclasses.replace(context, schedule=schedule), **arguments)
     return jax.tree.map(_as_array, Layer(shift, schedule, spec.salt, label))
+
+
+def _for_periods(layer: Layer, substep: Substep, context: Context) -> Layer:
+    """Lengthens a delay's history if `substep` makes steps shorter than the task's own."""
+    if not isinstance(layer.shift, ObservationDelay):
+        return layer
+    context = dataclasses.replace(context, schedule=layer.schedule)
+    longer = layer.shift.for_periods(context, substep.shortest_period)
+    return layer.replace(shift=longer) if longer.capacity > layer.shift.capacity else layer
 
 
 def _as_array(leaf: Any) -> np.ndarray:
@@ -91,6 +105,13 @@ def _clashes(earlier_spec: ShiftSpec, earlier: Layer, spec: ShiftSpec, layer: La
     doubts = []
     if layer.salt == earlier.salt and layer.shift.random:
         doubts.append(f"It has the same salt as {earlier.label}, so both make the same draws.")
+    if isinstance(earlier.shift, Substep) and isinstance(layer.shift, ObservationDelay):
+        doubts.append(
+            f"Its clock does not see the periods that {earlier.label} stretches. "
+            "List substep after interp."
+        )
+    if isinstance(earlier.shift, Substep) and isinstance(layer.shift, Substep):
+        doubts.append(f"It has no effect: {earlier.label}, nearer the task, sets the period last.")
     if not isinstance(layer.shift, Edit):
         return doubts
     if layer.shift.rereads and earlier_spec.target == "observation":
@@ -98,8 +119,8 @@ def _clashes(earlier_spec: ShiftSpec, earlier: Layer, spec: ShiftSpec, layer: La
             f"It reads the first observation afresh, without {earlier.label}. "
             "List dynamics shifts before observation shifts."
         )
-    adds_up = isinstance(layer.shift, Translate) and not layer.shift.from_nominal
-    if isinstance(earlier.shift, Edit) and not adds_up and _overlap(earlier.shift, layer.shift):
+    replaces = isinstance(earlier.shift, Edit) and _overlap(earlier.shift, layer.shift)
+    if replaces and layer.shift.overwrites:
         doubts.append(
             f"It edits what {earlier.label} edits. They do not multiply: the last one wins."
         )

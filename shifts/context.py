@@ -7,7 +7,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from shifts.fields import get_field
+from shifts.fields import Writes, get_field
 from shifts.parameters import PARAMETERS, Parameter
 from shifts.schedules import Schedule
 
@@ -28,6 +28,7 @@ class Context:
         schedule: the schedule of the shift being built.
         warn: reports that the shift being built may not do what its author expects.
         has_goal: whether the task is a maze, whose frames carry a `goal`.
+        edited: what the edits earlier in the list write.
     """
 
     mj_model: mujoco.MjModel | None = None
@@ -42,6 +43,15 @@ class Context:
     schedule: Schedule | None = None
     warn: Callable[[str], None] = lambda message: None
     has_goal: bool = False
+    edited: Writes = dataclasses.field(default_factory=Writes)
+
+    @property
+    def strengths(self) -> tuple[float, float]:
+        """The two values between which the strength of the shift being built stays."""
+        if self.schedule is None:
+            return 1.0, 1.0
+        start = float(self.schedule.start)
+        return start, start if self.schedule.type == "constant" else float(self.schedule.end)
 
     def nominal(self, field: str) -> np.ndarray:
         """Returns the unshifted value of a model field or of a constant."""

@@ -1,5 +1,6 @@
 """The edit modes of the `dynamics` target: what each takes, and what it refuses."""
 
+from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
@@ -96,7 +97,17 @@ def translate(context: Context, param: str, offset: np.ndarray, index: Any = Non
     selection = _absolute(context, param, index)
     offsets = selection.spread("offset", offset)
     check_value(context, selection, selection.slots[0].nominal.array + offsets)
-    return Translate(selection, rereads=True, offset=offsets, from_nominal=False)
+    return Translate(selection, rereads=True, offset=offsets)
+
+
+EDITS: dict[str, Callable[..., Edit]] = {
+    "scale": scale,
+    "gauss": gauss,
+    "uniform": uniform,
+    "loguniform": loguniform,
+    "set": set_value,
+    "translate": translate,
+}
 
 
 def _between(kind: Literal["uniform", "loguniform"], low: float, high: float) -> Factor:

@@ -53,7 +53,7 @@ def check_value(context: Context, selection: Selection, lowest: np.ndarray) -> N
     was_positive = slot.mask.array & (slot.nominal.array > 0)
     if selection.parameter.positive and (lowest[was_positive] <= 0).any():
         context.warn(
-            f"{selection.name} can become zero or negative; such episodes are flagged as unphysical."
+            f"{selection.name} can become zero or negative; such episodes are flagged unphysical."
         )
     if slot.field == "geom_friction":
         edited = np.where(slot.mask.array, lowest, slot.nominal.array)

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
+from shifts import draws
 from shifts.base import Frame, Shift
 from shifts.fields import Writes, get_field, set_fields
 from shifts.pytree import PyTreeNode, static
@@ -16,11 +17,17 @@ from shifts.selection import Selection, Slot
 class Edit(Shift):
     """Writes the selected elements. Subclasses say what with.
 
-    `rereads` is whether the first observation is then read afresh from the bare task.
+    `rereads` is whether the first observation is then read afresh from the bare task. It marks a
+    `dynamics` edit, which scales the nominal value; an `appearance` edit scales the live one.
     """
 
     selection: Selection = static()
     rereads: bool = static()
+
+    @property
+    def overwrites(self) -> bool:
+        """Whether what earlier shifts wrote to the same elements is lost."""
+        return True
 
     def target(self, slot: Slot, live: Any, strength: ArrayLike, key: jax.Array) -> ArrayLike:
         """Returns the new value of the whole field; only the slot's elements are taken."""
@@ -68,13 +75,16 @@ class Set(Edit):
 
 
 class Translate(Edit):
-    """Adds `offset` to the live value or, with `from_nominal`, to the nominal one."""
+    """Adds `offset` to the live value."""
 
     offset: Any
-    from_nominal: bool = static()
+
+    @property
+    def overwrites(self) -> bool:
+        return False
 
     def target(self, slot: Slot, live: Any, strength: ArrayLike, key: jax.Array) -> ArrayLike:
-        return (slot.nominal.array if self.from_nominal else live) + self.offset * strength
+        return live + self.offset * strength
 
 
 class Factor(PyTreeNode):
@@ -88,8 +98,8 @@ class Factor(PyTreeNode):
         if self.kind == "fixed":
             return jnp.full(shape, self.a)
         if self.kind == "gauss":
-            return self.a + self.b * jax.random.normal(key, shape)
-        share = jax.random.uniform(key, shape)
+            return self.a + self.b * draws.normal(key, shape)
+        share = draws.uniform(key, shape)
         if self.kind == "uniform":
             return self.a + (self.b - self.a) * share
         return self.a * (self.b / self.a) ** share
@@ -110,6 +120,10 @@ class Scale(Edit):
     def random(self) -> bool:  # type: ignore[override]
         return self.factor.kind != "fixed"
 
+    @property
+    def overwrites(self) -> bool:
+        return self.rereads or self.origin is not None
+
     def target(self, slot: Slot, live: Any, strength: ArrayLike, key: jax.Array) -> ArrayLike:
         factor = self._draw(key)
         if self.independent:
@@ -120,7 +134,7 @@ class Scale(Edit):
             factor = factor[entity].reshape((-1,) + (1,) * (slot.mask.array.ndim - 1))
         if self.origin is not None:
             return self.origin + (factor - self.origin) * strength
-        return slot.nominal.array * (factor * strength)
+        return (slot.nominal.array if self.rereads else live) * (factor * strength)
 
     def varying(self, slot: Slot) -> np.ndarray:
         # Zeros that stay zero are what lets the fused engine see that a robot is planar.

@@ -5,6 +5,7 @@ import numbers
 from typing import Any
 
 import mujoco
+import numpy as np
 
 from shifts.errors import ShiftError, unknown_name
 
@@ -36,19 +37,24 @@ def entity_names(mj_model: mujoco.MjModel, entity: str) -> list[str]:
     return [view(row).name for row in range(getattr(mj_model, _COUNTS[entity]))]
 
 
-def select_rows(mj_model: mujoco.MjModel, entity: str, index: Any) -> list[int]:
+def select_rows(mj_model: mujoco.MjModel, entity: str, index: Any, key: str = "index") -> list[int]:
     """Returns the rows meant by a name, an integer, `all`, a pattern or a list of those."""
-    names = entity_names(mj_model, entity)
     kind = "joint" if entity == "dof" else entity
+    return select_named(entity_names(mj_model, entity), kind, index, key)
+
+
+def select_named(names: list[str], kind: str, index: Any, key: str = "index") -> list[int]:
+    """Returns the positions in `names` that `index`, the value of the param `key`, means."""
     if not names:
         raise ShiftError(f"This model has no {kind}.")
+    index = index.tolist() if isinstance(index, np.ndarray) else index
     items = index if isinstance(index, list | tuple) else [index]
     if not items:
-        raise ShiftError(f"'index' is an empty list; name at least one {kind}.")
-    return list(dict.fromkeys(row for item in items for row in _rows(names, kind, item)))
+        raise ShiftError(f"{key!r} is an empty list; name at least one {kind}.")
+    return list(dict.fromkeys(row for item in items for row in _rows(names, kind, item, key)))
 
 
-def _rows(names: list[str], kind: str, item: Any) -> list[int]:
+def _rows(names: list[str], kind: str, item: Any, key: str) -> list[int]:
     if isinstance(item, str):
         if item == "all":
             return list(range(len(names)))
@@ -63,7 +69,7 @@ def _rows(names: list[str], kind: str, item: Any) -> list[int]:
             named = [name or str(row) for row, name in enumerate(names)]
             raise ShiftError(unknown_name(kind, item, [*named, "all"]))
     elif isinstance(item, bool) or not isinstance(item, numbers.Integral):
-        raise ShiftError(f"'index' takes a {kind}'s name or number, or 'all', not {item!r}.")
+        raise ShiftError(f"{key!r} takes a {kind}'s name or number, or 'all', not {item!r}.")
     if not -len(names) <= int(item) < len(names):
         raise ShiftError(f"There is no {kind} number {item}: choose from 0 to {len(names) - 1}.")
     return [int(item) % len(names)]

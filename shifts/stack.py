@@ -8,6 +8,7 @@ import jax.numpy as jnp
 
 from shifts.base import Frame, Shift
 from shifts.constants import SET_CONST_INPUTS
+from shifts.draws import fold_in, nth_key
 from shifts.fields import (
     Writes,
     changed_fields,
@@ -15,6 +16,7 @@ from shifts.fields import (
     set_fields,
     whole_fields,
 )
+from shifts.keys import key_data
 from shifts.pytree import PyTreeNode, static
 from shifts.schedules import Schedule
 
@@ -49,12 +51,12 @@ class Layer(PyTreeNode):
         return 1.0 if self.schedule is None else self.schedule(t)
 
     def edit_model(self, model: Any, t: Any, call: Any) -> Any:
-        key = jax.random.fold_in(self.key, 0 if self.schedule is None else call)
+        key = nth_key(self.key, 0 if self.schedule is None else call)
         return self._gate(model, self.shift.edit_model(model, self.strength(t), key))
 
     def reset(self, frame: Frame) -> tuple["Layer", Frame]:
         frame = frame.replace(strength=self.strength(frame.t))
-        shifted, memory = self.shift.reset(frame, jax.random.fold_in(self.key, 0))
+        shifted, memory = self.shift.reset(frame, nth_key(self.key, 0))
         return self.replace(memory=_strongly_typed(memory)), self._gate(frame, shifted)
 
     def step(self, hook: str, frame: Frame, call: Any) -> tuple["Layer", Frame]:
@@ -63,7 +65,7 @@ class Layer(PyTreeNode):
         frame, memory = getattr(self.shift, hook)(
             frame.replace(strength=self.strength(frame.t)),
             self.memory,
-            jax.random.fold_in(self.key, call),
+            nth_key(self.key, call),
         )
         return self.replace(memory=_strongly_typed(memory)), frame
 
@@ -92,7 +94,7 @@ class Stack(PyTreeNode):
         """Starts an episode from the task's own reset; `key` is the episode's, as raw data."""
         layers = [
             layer.replace(
-                key=jax.random.fold_in(key if layer.key is None else layer.key, layer.salt)
+                key=fold_in(key_data(key if layer.key is None else layer.key), layer.salt)
             )
             for layer in self.layers
         ]
@@ -111,6 +113,8 @@ class Stack(PyTreeNode):
         call = 2 * frame.t + 1
         order = reversed(range(len(self.layers)))
         drifted = frame.replace(model=self.drift(frame.model, frame.t))
+        for layer in self.layers:
+            drifted = layer.shift.release(drifted)
         stack, shifted = self._run("before_step", order, drifted, call)
         return stack, _refreshed(frame, shifted, refresh)
 

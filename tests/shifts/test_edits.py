@@ -43,7 +43,7 @@ XML = """
 MJ_MODEL = mujoco.MjModel.from_xml_string(XML)
 DERIVED = derived_fields(MJ_MODEL, SET_CONST_INPUTS)
 
-# The parameter, its index, and the elements that it means, spelt out apart from the library's table.
+# Each parameter's index and the elements that it means, spelt out apart from the library's table.
 CASES = {
     "gravity": (None, {"opt.gravity": np.s_[2]}),
     "wind": (None, {"opt.wind": np.s_[0]}),

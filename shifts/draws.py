@@ -1,0 +1,77 @@
+"""Random numbers that are cheap enough to draw on every step of every episode.
+
+On a CPU `jax.random` runs its hash as a loop and its normal draws one at a time, so that noise on
+11 numbers takes as long as a step of Hopper. Here the same hash, Threefry-2x32, is written out, and
+everything after it vectorises. Keys are raw: two uint32. Each function uses up its key, and gives
+the same 23-bit draws whether or not 64-bit floats are enabled.
+"""
+
+import functools
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+Shape = tuple[int, ...]
+
+_ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
+_PARITY = np.uint32(0x1BD11BDA)
+_ONE = np.float32(1).view(np.uint32)
+# Up to the 11th power, the series of the sine is exact to float32 within a quarter turn.
+_SINE_SERIES = [(-1) ** n / math.factorial(2 * n + 1) for n in range(6)]
+
+
+@jax.jit
+def fold_in(key: jax.Array, number: Any) -> jax.Array:
+    """Returns what `jax.random.fold_in` does."""
+    return jnp.stack(_threefry(key, jnp.asarray(number).astype(jnp.uint32)))
+
+
+def nth_key(key: jax.Array, number: Any) -> jax.Array:
+    """Returns one of a sequence of keys, without hashing; `key` must itself come from a hash.
+
+    Threefry gives independent streams for keys that differ in any bit, as for seeds 0, 1 and 2.
+    """
+    return key ^ (np.array([0, 1], np.uint32) * jnp.asarray(number).astype(jnp.uint32))
+
+
+@functools.partial(jax.jit, static_argnames="shape")
+def uniform(key: jax.Array, shape: Shape = ()) -> jax.Array:
+    """Draws from [0, 1)."""
+    return _unit(_blocks(key, shape)[0]).astype(float)
+
+
+@functools.partial(jax.jit, static_argnames="shape")
+def normal(key: jax.Array, shape: Shape = ()) -> jax.Array:
+    """Draws from N(0, 1), by Box and Muller's method."""
+    first, second = map(_unit, _blocks(key, shape))
+    angle = np.float32(np.pi) * (second - 0.5)
+    series = functools.reduce(lambda total, term: total * angle**2 + term, _SINE_SERIES[::-1])
+    return (jnp.sqrt(-2 * jnp.log(1 - first)) * angle * series).astype(float)
+
+
+def integer(share: jax.Array, low: Any, high: Any) -> jax.Array:
+    """Turns a uniform draw into a whole number from `low` to `high`, both included."""
+    return jnp.minimum(low + (share * (high - low + 1)).astype(jnp.int32), high).astype(jnp.int32)
+
+
+def _blocks(key: jax.Array, shape: Shape) -> tuple[jax.Array, jax.Array]:
+    return _threefry(key, np.arange(math.prod(shape), dtype=np.uint32).reshape(shape))
+
+
+def _threefry(key: jax.Array, counter: Any) -> tuple[jax.Array, jax.Array]:
+    words = key[0], key[1], key[0] ^ key[1] ^ _PARITY
+    x, y = words[0], words[1] + counter
+    for group in range(5):
+        for bits in _ROTATIONS[group % 2]:
+            x = x + y
+            y = x ^ ((y << bits) | (y >> (32 - bits)))
+        x, y = x + words[(group + 1) % 3], y + words[(group + 2) % 3] + np.uint32(group + 1)
+    return x, y
+
+
+def _unit(bits: jax.Array) -> jax.Array:
+    return lax.bitcast_convert_type((bits >> 9) | _ONE, jnp.float32) - 1
