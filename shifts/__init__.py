@@ -1,7 +1,7 @@
 """Shifts as pure functions on MJX pytrees. This package knows no task and no engine."""
 
 # A module registers its modes when it is imported.
-from shifts import (
+from shifts import (  # noqa: F401
     action,
     appearance,
     draws,

@@ -156,7 +156,7 @@ def stuck(
     after: int = 0,
     prob: float = 1.0,
 ) -> Perturbation:
-    """From step `after` on, pins the actuators of `index` at `value`, in a share `prob` of episodes.
+    """Pins the actuators of `index` at `value` from step `after`, in a share `prob` of episodes.
 
     Without `index`, one is drawn per episode. `value: hold` keeps the command of step `after`.
     A strength below 1 blends the command with the pinned value.

@@ -113,7 +113,7 @@ def twist(
     torque: float = 10.0,
     axis: np.ndarray | str = "random_xyz",
 ) -> Shift:
-    """Like `push`, with `torque` * s newton metres about `axis`, which is given like a direction."""
+    """Like `push`, with `torque` * s newton metres about `axis`, given like a direction."""
     return _strike(context, body, interval, duration, torque, "axis", axis)
 
 
