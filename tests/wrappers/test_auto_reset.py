@@ -1,0 +1,100 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy import stats
+
+import mjxshift
+from mjxshift.wrappers.auto_reset import AutoReset, update_lanes
+
+GRAVITY = {"target": "dynamics", "mode": "uniform", "params": {"param": "gravity"}}
+FACTOR = "dynamics/uniform/gravity/factor"
+
+
+def hopper(limit, shift=GRAVITY):
+    return mjxshift.load("Hopper-v5", [shift], max_episode_steps=limit)
+
+
+def run(env, state, action, steps):
+    def step(state, _):
+        state = env.step(state, action)
+        return state, state
+
+    return jax.lax.scan(step, state, length=steps)[1]
+
+
+def test_every_episode_has_its_own_start_and_draws_with_one_compilation():
+    env, traces = AutoReset(hopper(1)), []
+
+    @jax.jit
+    def step(state):
+        traces.append(1)
+        return env.step(state, jnp.zeros(3))
+
+    state, states = jax.jit(env.reset)(jax.random.key(0)), []
+    for _ in range(200):
+        state = step(state)
+        states.append(state)
+    factors = [float(state.info[FACTOR]) for state in states]
+    heights = [float(state.obs[0]) for state in states]
+    assert len(traces) == 1
+    assert len(set(factors[:20])) == len(set(heights[:20])) == 20
+    assert stats.kstest(factors, stats.uniform(0.8, 0.4).cdf).pvalue > 0.01
+    assert stats.kstest(heights, stats.uniform(1.245, 0.01).cdf).pvalue > 0.01
+    assert all(state.t == 0 for state in states)
+
+
+@pytest.mark.parametrize(("limit", "falls"), [(1000, True), (5, False)])
+def test_the_last_step_is_that_of_a_run_without_resets(limit, falls):
+    plain, key, action = hopper(limit), jax.random.key(1), -jnp.ones(3)
+    env = AutoReset(plain)
+    expected, found = (
+        jax.jit(lambda key, env=env: run(env, env.reset(key), action, 60))(key)
+        for env in (plain, env)
+    )
+    end = int(np.argmax(expected.done))
+    assert (found.terminated[end], found.truncated[end]) == (falls, not falls)
+    np.testing.assert_array_equal(found.info["final_obs"][: end + 1], expected.obs[: end + 1])
+    np.testing.assert_array_equal(found.reward[: end + 1], expected.reward[: end + 1])
+    assert found.info[FACTOR][end] == expected.info[FACTOR][end] != found.info[FACTOR][end + 1]
+    assert abs(found.obs[end, 0] - 1.25) <= 0.005
+    assert not found.done[end + 1]
+
+
+def test_divergence_ends_one_episode_only():
+    env = AutoReset(hopper(1000))
+    step = jax.jit(env.step)
+    broken = step(jax.jit(env.reset)(jax.random.key(0)), jnp.full(3, jnp.nan))
+    assert broken.diverged and broken.terminated and broken.reward == 0
+    after = step(broken, jnp.zeros(3))
+    assert not after.diverged and not after.done and after.reward > 0.9
+
+
+def test_later_episodes_keep_the_numbers_given_at_reset():
+    env = AutoReset(hopper(1))
+    heavy = hopper(1, GRAVITY | {"params": {"param": "gravity", "low": 2, "high": 3}}).shifts
+    own_key = heavy.replace(layers=(heavy.layers[0].replace(key=jnp.uint32([0, 7])),))
+    states = jax.jit(lambda key: run(env, env.reset(key, shifts=own_key), jnp.zeros(3), 10))(
+        jax.random.key(0)
+    )
+    factors = np.asarray(states.info[FACTOR])
+    assert (factors >= 2).all() and len(set(factors)) == 10
+
+
+def test_the_batched_step_equals_the_vmapped_one():
+    env = AutoReset(hopper(12))
+    vmapped, batched = jax.jit(jax.vmap(env.step)), jax.jit(env.step_batch)
+    states = jax.jit(jax.vmap(env.reset))(jax.random.split(jax.random.key(0), 40))
+    counts = set()
+    for actions in np.random.default_rng(0).uniform(-1, 1, (1, 40, 3)).repeat(14, 0):
+        expected, states = vmapped(states, actions), batched(states, actions)
+        jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-6), states, expected)
+        counts.add(int(states.done.sum()))
+    assert 0 in counts and len(counts) > 2
+
+
+@pytest.mark.parametrize("count", [0, 1, 16, 17, 50])
+def test_each_chosen_lane_is_updated_once(count):
+    chosen = np.random.default_rng(count).permutation(50) < count
+    found = update_lanes(lambda x: x + 100, jnp.arange(50), jnp.asarray(chosen))
+    np.testing.assert_array_equal(found, np.arange(50) + 100 * chosen)
