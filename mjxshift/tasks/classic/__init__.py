@@ -1,0 +1,1 @@
+"""Gymnasium's classic control tasks, which need no physics engine."""
