@@ -1,0 +1,242 @@
+"""What must hold for each registered mode, on a puck that slides towards a goal."""
+
+import dataclasses
+import inspect
+import random
+import warnings
+
+import chex
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+import pytest
+
+import mjxshift
+from shifts import ShiftError, ShiftSpec, ShiftWarning, build_stack
+from shifts.registry import MODES
+
+pytestmark = pytest.mark.filterwarnings("ignore::shifts.ShiftWarning")
+
+XML = """
+<mujoco>
+  <option timestep="0.005"/>
+  <worldbody>
+    <geom name="floor" type="plane" size="9 9 1" friction="0.4" rgba="0.1 0.2 0.3 1"/>
+    <light name="sun" pos="0 0 3" ambient="0.1 0.1 0.1"/><camera name="eye" pos="0 1 1"/>
+    <body name="torso" pos="0 0 0.1">
+      <joint type="slide" axis="1 0 0" name="x"/><joint type="slide" axis="0 1 0" name="y"/>
+      <joint type="slide" axis="0 0 1" name="z"/>
+      <joint axis="0 0 1" name="spin" damping="0.1" armature="0.1"/>
+      <geom name="puck" size="0.1" friction="0.3" rgba="0.8 0.6 0.4 1"/>
+    </body>
+  </worldbody>
+  <actuator>
+    <motor joint="x" gear="60" ctrlrange="-1 1"/><motor joint="y" gear="60" ctrlrange="-1 1"/>
+  </actuator>
+</mujoco>
+"""
+KEY = jax.random.key(0)
+ACTIONS = np.random.default_rng(0).uniform(0.2, 0.7, (12, 2))
+VISIBLE = ("geom_rgba", "light_pos", "light_diffuse", "light_ambient", "cam_pos", "cam_fovy")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Puck(mjxshift.Task):
+    def make_model(self):
+        return mujoco.MjModel.from_xml_string(XML)
+
+    def judge(self, before, action, after, dt):
+        return mjxshift.Outcome(after.data.qvel[0], info={"cost": after.data.qvel[1]})
+
+    def goal(self, scene):
+        return jnp.array([1.0, 2.0])
+
+
+def actor(obs):
+    return jnp.tanh(obs[:2] + obs[4:6])
+
+
+def run(env, actions, start=None, shifts=None):
+    def step(state, action):
+        state = env.step(state, action)
+        return state, state
+
+    return jax.lax.scan(step, env.reset(KEY, start, shifts), actions)[1]
+
+
+def stacked(env, lists):
+    stacks = [build_stack(specs, env.survey.context(actor)) for specs in lists]
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *stacks)
+
+
+def edits(*places):
+    """For each edit mode: the params that both settings share, the neutral and the strong ones."""
+    a, b, c, d, e, f = ({"param": param, "index": index} for param, index, _ in places)
+    unit, high = {"low": 1, "high": 1}, {"low": 2, "high": 3}
+    return {
+        "scale": (a, {"factor": 1}, {"factor": 2}),
+        "gauss": (b, {"sigma": 0}, {"sigma": 0.2}),
+        "uniform": (c, unit, high),
+        "loguniform": (d, unit, high),
+        "set": (e, {"value": places[4][2]}, {"value": 2}),
+        "translate": (f, {"offset": 0}, {"offset": 2}),
+    }
+
+
+def amount(name, strong, **shared):
+    return shared, {name: 0}, {name: strong}
+
+
+ADDITIVE = {"gauss": amount("sigma", 1), "uniform": amount("range", 1), "shift": amount("shift", 1)}
+FAULTS = {
+    "correlated": amount("sigma", 1),
+    "dropout": amount("prob", 0.5),
+    "quantize": amount("step", 0.3),
+}
+DELAY = {}, {"steps": 1}, {"steps": 3}
+SETTINGS = {
+    "dynamics": edits(
+        ("gravity", None, None),
+        ("body_mass", "torso", None),
+        ("actuator_gear", 0, None),
+        ("actuator_gear", 1, None),
+        ("dof_damping", "x", 0),
+        ("dof_armature", "y", None),
+    )
+    | {
+        "push": amount("force", 50, interval=4),
+        "torque": amount("torque", 5, interval=4, axis="random_z"),
+    },
+    "appearance": edits(
+        ("light_pos", 0, None),
+        ("light_diffuse", 0, None),
+        ("light_ambient", 0, None),
+        ("cam_pos", 0, None),
+        ("cam_fovy", 0, 45),
+        ("cam_pos", 0, None),
+    )
+    | {
+        "hue": amount("degrees", 90, geom="puck"),
+        "tint": ({"geom": "floor"}, {"strength": 0}, {"strength": 1}),
+        "swap": ({"geom_a": 0, "geom_b": 1}, {"strength": 0}, {"strength": 1}),
+    },
+    "transition": {"gauss": amount("sigma", 0.01)},
+    "observation": ADDITIVE
+    | FAULTS
+    | {
+        "relative": amount("frac", 1),
+        "bias": ({}, {"low": 0, "high": 0}, {"sigma": 1}),
+        "adversarial": amount("eps", 0.1),
+    },
+    "action": ADDITIVE
+    | FAULTS
+    | {name: amount("eps", 0.5) for name in ("adversarial", "oppose", "oppose_goal")}
+    | {"rotate": amount("degrees", 60), "stuck": amount("prob", 1)},
+    "reward": ADDITIVE | {"delay": DELAY},
+    "cost": ADDITIVE,
+    "latency": {
+        "fixed": amount("steps", 2),
+        "buffer": ({}, {"high": 0}, {"low": 1, "high": 5}),
+        "interp": ({}, {"high": 0}, {"low": 0.005, "high": 0.02}),
+        "substep": ({}, {"lambda_low": 1e9, "lambda_high": 1e9}, {}),
+        "delay": DELAY,
+    },
+}
+NAMES = [(target, mode) for target, modes in SETTINGS.items() for mode in modes]
+
+
+def setting(name, is_strong):
+    shared, neutral, strong = SETTINGS[name[0]][name[1]]
+    params = shared | (strong if is_strong else neutral)
+    schedule = {"start": params.pop("strength")} if "strength" in params else None
+    return ShiftSpec(*name, params, schedule)
+
+
+def test_every_mode_acts_and_its_neutral_setting_does_not_in_one_program():
+    assert set(NAMES) == {(target, mode) for target, modes in MODES.items() for mode in modes}
+    lists = [[setting(name, name == strong) for name in NAMES] for strong in [None, *NAMES]]
+
+    def outputs(env, shifts=None):
+        states = run(env, ACTIONS, shifts=shifts)
+        model = env.model(jax.tree.map(lambda leaf: leaf[-1], states))
+        parts = [states.obs, states.reward, states.info["cost"]]
+        return jnp.concatenate([jnp.ravel(p) for p in parts + [getattr(model, f) for f in VISIBLE]])
+
+    env, plain = mjxshift.load(Puck(), lists[0], actor=actor, engine="fused"), mjxshift.load(Puck())
+    shifted = jax.jit(jax.vmap(lambda shifts: outputs(env, shifts)))(stacked(env, lists))
+    neutral, *strong = np.abs(shifted - jax.jit(lambda: outputs(plain))()).max(1)
+    assert neutral < 1e-6
+    assert [name for name, change in zip(NAMES, strong, strict=True) if not change > 1e-3] == []
+
+
+def friction(index, factor):
+    params = {"param": "geom_friction", "index": index, "factor": factor}
+    return [ShiftSpec("dynamics", "scale", params)]
+
+
+def test_sliding_distance_follows_friction():
+    env = mjxshift.load(Puck(frame_skip=20), friction("all", 1))
+    factors, start = np.array([0.5, 1, 2]), {"qvel": np.array([2.0, 0, 0, 0])}
+    slide = jax.jit(jax.vmap(lambda shifts: run(env, np.zeros((15, 2)), start, shifts)))
+    distance = slide(stacked(env, [friction("all", factor) for factor in factors])).obs[:, -1, 0]
+    np.testing.assert_allclose(distance, 2**2 / (2 * 9.81 * 0.4 * factors), rtol=0.05)
+    with pytest.warns(ShiftWarning, match="'floor' rules"):
+        stacked(env, [friction("puck", 0.5)])
+
+
+def test_an_impulse_is_exactly_as_late_as_each_slot_asks_and_all_compiles_once():
+    lists = [[ShiftSpec("latency", "fixed", {"steps": steps})] for steps in range(9)]
+    env = mjxshift.load(Puck(), lists[0])
+    chex.clear_trace_counter()
+    reset = jax.jit(jax.vmap(chex.assert_max_traces(lambda k, s: env.reset(k, None, s), 1)))
+    step = jax.jit(jax.vmap(chex.assert_max_traces(lambda s, a: env.step(s, a), 1), (0, None)))
+    state, executed = reset(jax.random.split(KEY, 9), stacked(env, lists)), []
+    fresh = reset(jax.random.split(jax.random.key(1), 9), stacked(env, lists[::-1]))
+    for k in range(12):
+        if k == 4:
+            state = jax.tree.map(lambda old, new: old.at[5].set(new[5]), state, fresh)
+        state = step(state, np.full(2, k == 2, np.float32))
+        executed.append(state.episode.data["ctrl"][:, 0])
+    expected = np.eye(9, 12, 2)
+    expected[5] = 0
+    np.testing.assert_array_equal(np.transpose(executed), expected)
+
+
+ODD_VALUES = [0, 1, -1, 3, 0.5, -0.3, 1e-30, 1e30, 2**31, "0.2", "all", "step", "hold", "torso", ""]
+ODD_VALUES += [None, True, np.nan, np.inf, [], [1, 2], [0.1, 0, 2], [[1], [2, 3]], {"a": 1}, b"x"]
+
+
+def odd_spec(rng):
+    name = rng.choice(NAMES)
+    spec = setting(name, True)
+    known = list(inspect.signature(MODES[name[0]][name[1]]).parameters)[1:]
+    for key in rng.sample(known, min(len(known), rng.randint(1, 2))):
+        spec.params[key] = rng.choice(ODD_VALUES)
+    if rng.random() < 0.3:
+        spec.schedule = {"type": rng.choice(["constant", "linear", "step", "sine"])}
+        for key in rng.sample(["start", "end", "t0", "t1", "period"], 2):
+            spec.schedule[key] = rng.choice(ODD_VALUES[:12])
+    return spec
+
+
+def check_odd_shifts(seed, tries):
+    rng, context, accepted = random.Random(seed), mjxshift.load(Puck()).survey.context(actor), []
+    for spec in (odd_spec(rng) for _ in range(tries)):
+        try:
+            with warnings.catch_warnings(action="error", category=RuntimeWarning):
+                build_stack([spec], context, lambda message: None)
+            accepted.append(spec)
+        except ShiftError as error:
+            assert str(error).startswith(f"Shift 1 ({spec.target}/{spec.mode}): "), spec
+    specs = rng.sample(accepted, 8)
+    env = mjxshift.load(Puck(), specs, actor=actor)
+    states = jax.jit(lambda: run(env, ACTIONS))()
+    assert np.isfinite(states.obs).all() and np.isfinite(states.reward).all(), specs
+    sound = np.isfinite(states.episode.data["qvel"]).all(1)
+    assert (sound | (states.diverged & states.terminated)).all(), specs
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_any_list_is_refused_clearly_or_runs_to_finite_flagged_results(seed):
+    check_odd_shifts(seed, tries=1000)
