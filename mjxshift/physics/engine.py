@@ -63,7 +63,7 @@ class Engine(abc.ABC):
 
         Derived fields are as `mj_step` leaves them, one physics step stale. A simulation that
         blows up returns a non-finite or huge state. The second result counts the steps whose
-        constraint solver gave up; only the fused engine can tell.
+        constraint solver gave up (fused) or had no memory for all constraints (mujoco).
         """
 
     @abc.abstractmethod

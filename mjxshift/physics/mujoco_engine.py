@@ -12,21 +12,20 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 from jax.experimental.buffer_callback import buffer_callback
-from mujoco.batch import MODEL_FIELDS, Batch, SimulationError
+from mujoco.batch import MODEL_FIELDS
 
-from mjxshift.machine import available_cores
+from mjxshift.errors import UsageError
 from mjxshift.physics.engine import Engine
 from mjxshift.physics.pytrees import INPUT_FIELDS, STATE_FIELDS, Pytrees
+from mjxshift.physics.quiet import quiet_mujoco
+from mjxshift.physics.simulations import Simulations
 from shifts.fields import Writes, get_field, get_fields, set_fields
 from shifts.quiet_mjx import mjx
 
-EPISODES_PER_THREAD = 64
+_OVERFLOWS = "overflows"
+_SHARED_SHAPES = ("hfield_", "mesh_")
 
-_BLOW_UPS = [
-    int(mujoco.mjtWarning.mjWARN_BADQPOS),
-    int(mujoco.mjtWarning.mjWARN_BADQVEL),
-    int(mujoco.mjtWarning.mjWARN_BADQACC),
-]
+_Action = Callable[[Simulations, np.ndarray], Mapping[str, np.ndarray]]
 
 
 def write_model_field(mj_model: mujoco.MjModel, path: str, value: Any) -> None:
@@ -41,126 +40,117 @@ class MujocoEngine(Engine):
 
     def __init__(self, pytrees: Pytrees, varying: Writes, outputs: Collection[str] = ()) -> None:
         super().__init__(pytrees, varying, outputs)
+        _check_batchable(self.mj_model, varying)
         self._batch_model = copy.copy(self.mj_model)
         self._parameters = [field for field in varying.model if field in MODEL_FIELDS]
         self._state = [field for field in STATE_FIELDS if field in self.carried.data]
         self._inputs = self._state + [field for field in INPUT_FIELDS if field in self.carried.data]
-        self._idle_batches: dict[int, list[Batch]] = collections.defaultdict(list)
+        self._idle: dict[int, list[Simulations]] = collections.defaultdict(list)
 
     def step(self, model: mjx.Model, data: mjx.Data, steps: Any) -> tuple[mjx.Data, jax.Array]:
-        results = self._call(self._step, steps, model, data, [*self._state, *self.outputs])
+        like = get_fields(self.data, [*self._state, *self.outputs]) | {_OVERFLOWS: np.int32(0)}
+        results = self._call(self._step, like, model, get_fields(data, self._inputs), steps)
+        overflows = results.pop(_OVERFLOWS)
         kept = {
             name: jnp.where(steps > 0, results[name], get_field(data, name)) for name in results
         }
-        return set_fields(data, kept), jnp.zeros((), jnp.int32)
+        return set_fields(data, kept), overflows
 
     def forward(self, model: mjx.Model, data: mjx.Data) -> mjx.Data:
         if not self.outputs:
             return data
-        return set_fields(data, self._call(self._forward, 1, model, data, self.outputs))
+        like, inputs = get_fields(self.data, self.outputs), get_fields(data, self._inputs)
+        return set_fields(data, self._call(self._forward, like, model, inputs))
 
     def refresh(self, model: mjx.Model) -> mjx.Model:
         if not self.constants:
             return model
-        return set_fields(model, self._call(self._refresh, 1, model, None, self.constants))
+        like = get_fields(self.model, self.constants)
+        return set_fields(model, self._call(self._refresh, like, model, {}))
+
+    def _step(self, simulations: Simulations, steps: np.ndarray) -> dict[str, np.ndarray]:
+        simulations.step(steps)
+        fields = _read(simulations.data, [*self._state, *self.outputs])
+        return fields | {_OVERFLOWS: simulations.overflows()}
+
+    def _forward(self, simulations: Simulations, steps: np.ndarray) -> dict[str, np.ndarray]:
+        simulations.forward()
+        return _read(simulations.data, self.outputs)
+
+    def _refresh(self, simulations: Simulations, steps: np.ndarray) -> dict[str, np.ndarray]:
+        return _read(simulations.constant, self.constants)
 
     def _call(
         self,
-        action: Callable[[Batch, np.ndarray], None],
-        steps: Any,
+        action: _Action,
+        like: Mapping[str, Any],
         model: mjx.Model,
-        data: mjx.Data | None,
-        results: Sequence[str],
+        inputs: Mapping[str, Any],
+        steps: Any = 1,
     ) -> dict[str, jax.Array]:
-        source = self.model if data is None else self.data
-        nominal = get_fields(source, results)
-        shapes = {name: jax.ShapeDtypeStruct(v.shape, v.dtype) for name, v in nominal.items()}
-        call = buffer_callback(
-            functools.partial(self._on_host, action), shapes, vmap_method="broadcast_all"
-        )
-        parameters = {name: get_field(model, name) for name in self._parameters}
-        inputs = {} if data is None else {name: get_field(data, name) for name in self._inputs}
-        return call(jnp.asarray(steps, jnp.int32), parameters, inputs)
+        shapes = {name: jax.ShapeDtypeStruct(v.shape, v.dtype) for name, v in like.items()}
+        arguments = jnp.asarray(steps, jnp.int32), get_fields(model, self._parameters), inputs
+        if jax.default_backend() == "cpu":
+            in_place = functools.partial(self._fill, action)
+            return buffer_callback(in_place, shapes, vmap_method="broadcast_all")(*arguments)
 
-    def _on_host(
+        # An accelerator's buffers are out of MuJoCo's reach, so JAX must copy them over.
+        def copying(steps: Any, *rest: Any) -> dict[str, np.ndarray]:
+            results = {n: np.empty(steps.shape + s.shape, s.dtype) for n, s in shapes.items()}
+            self._fill(action, None, results, steps, *rest)
+            return results
+
+        return jax.pure_callback(copying, shapes, *arguments, vmap_method="broadcast_all")
+
+    def _fill(
         self,
-        action: Callable[[Batch, np.ndarray], None],
+        action: _Action,
         context: Any,
         results: Mapping[str, Any],
         steps: Any,
         parameters: Mapping[str, Any],
         inputs: Mapping[str, Any],
     ) -> None:
-        steps = np.asarray(steps).flatten()
+        steps = np.asarray(steps).ravel()
         if not steps.size:
             return
-        with self._batch(steps.size) as batch:
-            failed = self._set_parameters(batch, parameters)
-            for name, values in inputs.items():
-                field = batch.bind(name)
-                field[...] = np.asarray(values).reshape(field.shape)
-                failed |= ~(np.abs(field) < mujoco.mjMAXVAL).reshape(steps.size, -1).all(1)
-            steps[failed] = 0
-            counters = batch.warning.reshape(steps.size, -1, 2)[..., 1]
-            counters[:] = 0
-            with contextlib.suppress(SimulationError):
-                action(batch, steps)
-            # MuJoCo quietly restarts a simulation that blows up; only its counters tell.
-            failed |= (steps > 0) & ((batch.status != 0) | counters[:, _BLOW_UPS].any(1))
-            for name, buffer in results.items():
-                rows = np.asarray(buffer).reshape(steps.size, -1)
-                rows[...] = self._read(batch, name, bool(inputs)).reshape(-1, rows.shape[1])
-                rows[failed] = np.nan
-
-    def _read(self, batch: Batch, name: str, from_data: bool) -> np.ndarray:
-        if from_data:
-            return batch.bind(name)
-        values = batch.expanded(name)
-        return getattr(self.mj_model, name) if values is None else values
-
-    def _set_parameters(self, batch: Batch, parameters: Mapping[str, Any]) -> np.ndarray:
-        """Gives each simulation its model, and returns which of them MuJoCo rejects."""
-        stale, failed = np.zeros((2, batch.nsim), bool)
-        for name, values in parameters.items():
-            field = batch.expand(name)
-            nominal = np.asarray(get_field(self.mj_model, name))
-            values = np.asarray(values).reshape(field.shape)
-            # An element that is still nominal keeps the digits that float32 dropped.
-            values = np.where(values == nominal.astype(values.dtype), nominal, values)
-            stale |= (field != values).reshape(batch.nsim, -1).any(1)
-            field[...] = values
-        if self.constants and stale.any():
-            try:
-                batch.set_const(np.flatnonzero(stale))
-            except SimulationError as error:
-                failed[error.ids] = True
-        return failed
-
-    @staticmethod
-    def _step(batch: Batch, steps: np.ndarray) -> None:
-        for count in np.unique(steps[steps > 0]).tolist():
-            with contextlib.suppress(SimulationError):
-                batch.step(np.flatnonzero(steps == count), count)
-
-    @staticmethod
-    def _forward(batch: Batch, steps: np.ndarray) -> None:
-        batch.forward(np.flatnonzero(steps))
-
-    @staticmethod
-    def _refresh(batch: Batch, steps: np.ndarray) -> None:
-        """Nothing is left to do: setting the parameters has refreshed the constants."""
+        with self._simulations(steps.size) as simulations, quiet_mujoco():
+            simulations.load(parameters, inputs)
+            for name, values in action(simulations, steps).items():
+                rows = np.asarray(results[name]).reshape(steps.size, -1)
+                # What a blow-up leaves behind may be too large for float32.
+                with np.errstate(over="ignore", invalid="ignore"):
+                    rows[...] = values.reshape(-1, rows.shape[1])
+                if name != _OVERFLOWS:
+                    rows[simulations.failed] = np.nan
 
     @contextlib.contextmanager
-    def _batch(self, size: int) -> Iterator[Batch]:
+    def _simulations(self, size: int) -> Iterator[Simulations]:
         """Lends a batch that no other thread or device is using; sharing one corrupts it."""
         try:
-            batch = self._idle_batches[size].pop()
+            simulations = self._idle[size].pop()
         except IndexError:
-            threads = min(available_cores(), max(1, size // EPISODES_PER_THREAD))
-            batch = Batch(self._batch_model, size, threads)
-            for name in self.outputs:
-                batch.bind(name)
+            simulations = Simulations(self._batch_model, size, self.outputs)
         try:
-            yield batch
+            yield simulations
         finally:
-            self._idle_batches[size].append(batch)
+            self._idle[size].append(simulations)
+
+
+def _read(source: Callable[[str], np.ndarray], names: Sequence[str]) -> dict[str, np.ndarray]:
+    return {name: source(name) for name in names}
+
+
+def _check_batchable(mj_model: mujoco.MjModel, varying: Writes) -> None:
+    for flag in ("SLEEP", "IPC"):
+        if mj_model.opt.enableflags & int(getattr(mujoco.mjtEnableBit, f"mjENBL_{flag}")):
+            raise UsageError(
+                f"The model's {flag.lower()} flag makes MuJoCo keep state that an episode cannot "
+                "carry. Disable the flag, or run the model as a hosted task."
+            )
+    for field in varying.model:
+        if field not in MODEL_FIELDS and field.startswith(_SHARED_SHAPES):
+            raise UsageError(
+                f"{field} cannot differ between episodes: C MuJoCo shares it across a batch. "
+                "Set it in `make_model`, or run the model as a hosted task."
+            )

@@ -68,7 +68,8 @@ def put(mj_model: mujoco.MjModel) -> Pytrees:
     refusal = None
     with jax.ensure_compile_time_eval():
         try:
-            model, data = mjx.put_model(mj_model, impl="jax"), mjx.make_data(mj_model, impl="jax")
+            accepted = _equivalent_for_mjx(mj_model)
+            model, data = mjx.put_model(accepted, impl="jax"), mjx.make_data(accepted, impl="jax")
         except NotImplementedError as error:
             refusal = str(error).removesuffix(".")
             model, data = _plain_pytrees(mj_model)
@@ -79,6 +80,19 @@ def put(mj_model: mujoco.MjModel) -> Pytrees:
         unknown = {name: np.full_like(get_field(data, name), np.nan) for name in DERIVED_FIELDS}
         model, data = jax.device_put((model, set_fields(data, unknown)))
     return Pytrees(mj_model, model, data, refusal)
+
+
+def _equivalent_for_mjx(mj_model: mujoco.MjModel) -> mujoco.MjModel:
+    """Drops what MJX refuses although the motion does not depend on it."""
+    model = copy.copy(mj_model)
+    model.opt.enableflags &= ~int(mujoco.mjtEnableBit.mjENBL_ENERGY)
+    # Both solvers minimise the same cost.
+    if model.opt.solver == int(mujoco.mjtSolver.mjSOL_PGS):
+        model.opt.solver = mujoco.mjtSolver.mjSOL_NEWTON
+    bits = mujoco.mjtDisableBit
+    if model.opt.disableflags & (int(bits.mjDSBL_CONTACT) | int(bits.mjDSBL_CONSTRAINT)):
+        model.geom_contype[:] = model.geom_conaffinity[:] = 0
+    return model
 
 
 def _plain_pytrees(mj_model: mujoco.MjModel) -> tuple[mjx.Model, mjx.Data]:

@@ -1,6 +1,5 @@
 """Chooses and creates an engine."""
 
-import logging
 import warnings
 from collections.abc import Collection
 
@@ -19,7 +18,9 @@ ENGINES: dict[str, type[Engine]] = {
     engine.name: engine for engine in (FusedEngine, MujocoEngine, MjxEngine)
 }
 
-_log = logging.getLogger(__name__)
+
+class EngineFallback(UserWarning):
+    """`auto` could not take the fastest engine. The message names the features in the way."""
 
 
 def check_engine_name(name: str) -> None:
@@ -30,18 +31,26 @@ def check_engine_name(name: str) -> None:
 def create_engine(
     name: str, pytrees: Pytrees, varying: Writes, outputs: Collection[str] = ()
 ) -> Engine:
-    """`auto` takes `fused` where it can, else `mujoco` on a CPU and `mjx` on an accelerator."""
+    """`auto` takes `fused` where it can, else `mjx` on an accelerator if it can, else `mujoco`."""
     check_engine_name(name)
     if name != "auto":
         return ENGINES[name](pytrees, varying, outputs)
-    general = MujocoEngine if jax.default_backend() == "cpu" else MjxEngine
-    try:
-        return FusedEngine(pytrees, varying, outputs)
-    except UnsupportedModel as refusal:
-        _log.info("Using %s: fused does not cover %s.", general.name, ", ".join(refusal.features))
-    except EngineCheckError as failure:
-        warnings.warn(f"{failure} Using the {general.name} engine instead.", stacklevel=2)
-    return general(pytrees, varying, outputs)
+    preferred = [FusedEngine] if jax.default_backend() == "cpu" else [FusedEngine, MjxEngine]
+    reasons = []
+    for kind in preferred:
+        try:
+            engine: Engine = kind(pytrees, varying, outputs)
+            break
+        except UnsupportedModel as refusal:
+            reasons.append(f"The {kind.name} engine does not cover {', '.join(refusal.features)}.")
+        except EngineCheckError as failure:
+            reasons.append(str(failure))
+    else:
+        engine = MujocoEngine(pytrees, varying, outputs)
+    if reasons:
+        remedy = f"Using the {engine.name} engine; ask for it by name to silence this."
+        warnings.warn(" ".join([*reasons, remedy]), EngineFallback, stacklevel=2)
+    return engine
 
 
 def full_forward(engine: Engine) -> Engine:
