@@ -1,15 +1,17 @@
-"""Vectors, rotations and symmetric systems over traced scalars, held in NumPy object arrays."""
+"""Vectors and linear systems over traced scalars, held in NumPy object arrays."""
 
 import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from mjxshift.physics.fused.tracer import (
+from mjxshift.physics.fused.codegen.tracer import (
     Scalar,
     Value,
     is_zero,
-    nearest_integer,
+    maximum,
+    select,
+    sqrt,
     tree_map,
 )
 
@@ -17,9 +19,8 @@ Array = np.ndarray
 
 # Below this a constant is taken for rounding error in MuJoCo's compiler, such as cos(pi/2).
 _ROUNDING = 1e-13
-# Pi in parts, the first so short that its whole multiples are exact in float32.
-_PI_PARTS = (3.140625, math.pi - 3.140625)
-_TAYLOR_TERMS = {32: 7, 64: 12}
+# A squared length below this is zero.
+TINY = 1e-24
 
 
 def array(*entries: Scalar | Sequence[Scalar] | Array) -> Array:
@@ -49,39 +50,49 @@ def cross(a: Array, b: Array) -> Array:
     return array(a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0])
 
 
-def sine_cosine(angle: Scalar) -> tuple[Scalar, Scalar]:
-    """Polynomials on a half turn: they vectorise everywhere and need no maths library."""
-    if not isinstance(angle, Value):
-        return math.sin(angle), math.cos(angle)
-    half_turns = nearest_integer(angle * (1 / math.pi))
-    rest = angle - half_turns * _PI_PARTS[0] - half_turns * _PI_PARTS[1]
-    odd = half_turns - nearest_integer(half_turns * 0.5) * 2.0
-    sign = 1.0 - odd * odd * 2.0
-    square = rest * rest
-    sine: Scalar = 0.0
-    cosine: Scalar = 0.0
-    for term in reversed(range(_TAYLOR_TERMS[angle.node.graph.bits])):
-        sine = sine * square + (-1) ** term / math.factorial(2 * term + 1)
-        cosine = cosine * square + (-1) ** term / math.factorial(2 * term)
-    return sine * (rest * sign), cosine * sign
+def norm(vector: Array) -> Scalar:
+    return sqrt(vector @ vector)
 
 
-def axis_rotation(axis: Array, angle: Scalar) -> Array:
-    sine, cosine = sine_cosine(angle)
-    along = np.outer(axis, axis)
-    x, y, z = axis
-    across = array([0.0, -z, y], [z, 0.0, -x], [-y, x, 0.0])
-    return along + (identity() - along) * cosine + across * sine
+def unit_vector(size: int, index: int) -> Array:
+    vector = zeros(size)
+    vector[index] = 1.0
+    return vector
 
 
-def quaternion_rotation(quaternion: Array) -> Array:
-    w, x, y, z = quaternion
-    half = array(
-        [0.5 - y * y - z * z, x * y - w * z, x * z + w * y],
-        [x * y + w * z, 0.5 - x * x - z * z, y * z - w * x],
-        [x * z - w * y, y * z + w * x, 0.5 - x * x - y * y],
-    )
-    return snapped(half * 2.0)
+def direction(vector: Array, fallback: Array) -> Array:
+    """Returns `vector` normalised; `fallback` where it is zero."""
+    square = vector @ vector
+    return select(square > TINY, vector * (1.0 / sqrt(maximum(TINY, square))), fallback)
+
+
+def support(vector: Array) -> list[int]:
+    """Returns the positions of the entries that are not known to be zero."""
+    return [index for index, entry in enumerate(vector) if not is_zero(entry)]
+
+
+def symmetric(lower: Array) -> Array:
+    """Mirrors the lower triangle, so that the upper one is never computed."""
+    return np.where(np.tri(len(lower), dtype=bool), lower, lower.T)
+
+
+def add_outer(lower: Array, first: Array, second: Array) -> None:
+    """Adds the lower triangle of an outer product in place, one fused multiply-add per term."""
+    columns = support(first)
+    for i in support(second):
+        for j in columns:
+            if j <= i:
+                lower[i, j] += first[j] * second[i]
+
+
+def solve_unsymmetric(matrix: Array, b: Array) -> Array:
+    """Gauss-Jordan without pivoting, for a matrix that is close to a positive definite one."""
+    rows = np.column_stack([matrix, b])
+    for k in range(len(b)):
+        pivot = rows[k] * (1.0 / rows[k, k])
+        rows = rows - np.outer(rows[:, k], pivot)
+        rows[k] = pivot
+    return rows[:, -1]
 
 
 class Factorisation:

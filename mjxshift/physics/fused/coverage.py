@@ -5,18 +5,20 @@ from collections.abc import Callable, Collection, Iterator
 import mujoco
 import numpy as np
 
-from mjxshift.physics.fused.collision import COLLIDERS
-from mjxshift.physics.fused.contact_rows import Surface, mixed_surface
-from mjxshift.physics.fused.derived import DERIVED
+from mjxshift.physics.fused.codegen.tracer import Graph
+from mjxshift.physics.fused.constraints.collision import COLLIDERS
+from mjxshift.physics.fused.constraints.surfaces import Surface, mixed_surface, touching_pairs
 from mjxshift.physics.fused.integrators import INTEGRATORS
 from mjxshift.physics.fused.model import Model
-from mjxshift.physics.fused.tracer import Graph
+from mjxshift.physics.fused.readout.derived import DERIVED
+from mjxshift.physics.fused.readout.sensors import FRAME_OBJECTS, SENSORS, sensor_name
+from mjxshift.physics.fused.readout.touch import ZONES
+from mjxshift.physics.fused.smooth.kinematics import BALL, FREE
 from shifts.fields import Writes
-from shifts.geom_pairs import colliding_pairs
 
 # The program's length grows with these, and LLVM's time faster than that.
 MAX_DOFS = 40
-MAX_PAIRS = 200
+MAX_PAIRS = 1000
 
 # How much stiffer than the mass it holds a constraint may be before float32 loses the mass.
 _FLOAT32_STIFFNESS = 1000
@@ -24,18 +26,27 @@ _FLOAT32_STIFFNESS = 1000
 _FEATURES: dict[str, Callable[[mujoco.MjModel], object]] = {
     "a model without joints": lambda m: m.nv == 0,
     f"more than {MAX_DOFS} degrees of freedom": lambda m: m.nv > MAX_DOFS,
-    "tendons": lambda m: m.ntendon,
     "equality constraints": lambda m: m.neq,
     "explicit contact pairs": lambda m: m.npair,
-    "mocap bodies": lambda m: m.nmocap,
     "flexes": lambda m: m.nflex,
     "plugins": lambda m: m.nplugin,
     "plastic springs": lambda m: m.nplastic,
     "delays in actuators or sensors": lambda m: m.nhistory,
-    "fluid forces": lambda m: m.opt.density or m.opt.viscosity,
-    "gravity compensation": lambda m: m.body_gravcomp,
-    "polynomial stiffness": lambda m: m.jnt_stiffnesspoly,
-    "polynomial damping": lambda m: m.dof_dampingpoly.any() or m.actuator_dampingpoly.any(),
+    "the ellipsoid fluid model": lambda m: m.geom_fluid,
+    "gravity compensation through actuators": lambda m: m.jnt_actgravcomp,
+    "polynomial stiffness": lambda m: m.jnt_stiffnesspoly.any() or m.tendon_stiffnesspoly.any(),
+    "polynomial damping": lambda m: [
+        poly.any() for poly in (m.dof_dampingpoly, m.tendon_dampingpoly, m.actuator_dampingpoly)
+    ],
+    "tendon armature": lambda m: m.tendon_armature,
+    "capstan friction": lambda m: m.wrap_capstan,
+    "limits on a tendon's actuator force": lambda m: m.tendon_actfrclimited,
+    "cables (spatial tendons whose spring only pulls)": lambda m: (
+        _is_spatial(m) & (m.tendon_lengthspring[:, 0] == 0) & (m.tendon_lengthspring[:, 1] > 0)
+    ),
+    "servos and jointinparent on ball or free joints": lambda m: (
+        _drives_rotation(m) & ((m.actuator_biastype > 0) | (m.actuator_trntype > 0))
+    ),
     "actuator damping": lambda m: m.actuator_damping,
     "actuator armature": lambda m: m.actuator_armature,
     "actuators with several controls": lambda m: m.nu != m.nactuator,
@@ -46,15 +57,21 @@ _FEATURES: dict[str, Callable[[mujoco.MjModel], object]] = {
 }
 
 _CHOICES: list[tuple[Callable[[mujoco.MjModel], object], type, str, Collection[str]]] = [
-    (lambda m: m.jnt_type, mujoco.mjtJoint, "{} joints", ("HINGE", "SLIDE")),
+    (lambda m: m.wrap_type, mujoco.mjtWrap, "tendons that wrap a {}", ("JOINT", "SITE", "PULLEY")),
     (lambda m: m.opt.cone, mujoco.mjtCone, "the {} friction cone", ("PYRAMIDAL",)),
     (lambda m: m.opt.fricmix, mujoco.mjtFricMix, "{} friction mixing", ("MAX",)),
     (lambda m: m.opt.solmix, mujoco.mjtSolMix, "{} contact mixing", ("AVERAGE",)),
-    (lambda m: m.actuator_trntype, mujoco.mjtTrn, "{} transmissions", ("JOINT", "JOINTINPARENT")),
+    (
+        lambda m: m.actuator_trntype,
+        mujoco.mjtTrn,
+        "{} transmissions",
+        ("JOINT", "JOINTINPARENT", "TENDON"),
+    ),
     (lambda m: m.actuator_dyntype, mujoco.mjtDyn, "{} actuator dynamics", ("NONE",)),
-    (lambda m: m.actuator_gaintype, mujoco.mjtGain, "{} actuator gain", ("FIXED",)),
+    (lambda m: m.actuator_gaintype, mujoco.mjtGain, "{} actuator gain", ("FIXED", "AFFINE")),
     (lambda m: m.actuator_biastype, mujoco.mjtBias, "{} actuator bias", ("NONE", "AFFINE")),
 ]
+_ON_JOINTS = (int(mujoco.mjtTrn.mjTRN_JOINT), int(mujoco.mjtTrn.mjTRN_JOINTINPARENT))
 _HARMLESS_FLAGS = ("ENERGY", "FWDINV", "INVDISCRETE")
 
 # A field may vary if the kernel reads it, or if it cannot affect what the kernel covers.
@@ -65,7 +82,9 @@ _MAY_VARY = frozenset(
     dof_frictionloss dof_armature dof_damping dof_invweight0 dof_M0 dof_solref
     geom_size geom_pos geom_quat geom_friction geom_margin geom_gap geom_rbound geom_aabb
     geom_rgba geom_matid actuator_gear actuator_gainprm actuator_biasprm actuator_ctrlrange
-    actuator_forcerange actuator_acc0""".split()  # noqa: SIM905
+    actuator_forcerange actuator_acc0 opt.density opt.viscosity body_gravcomp geom_solref wrap_prm
+    tendon_stiffness tendon_damping tendon_frictionloss tendon_range tendon_margin
+    tendon_invweight0 tendon_length0 tendon_rgba""".split()  # noqa: SIM905
 )
 _MAY_VARY_PREFIXES = ("site_", "cam_", "light_", "mat_", "stat.")
 
@@ -80,7 +99,7 @@ def unsupported(mj_model: mujoco.MjModel, varying: Writes, outputs: Collection[s
         for field in varying.model
         if field not in _MAY_VARY and not field.startswith(_MAY_VARY_PREFIXES)
     ]
-    found += [f"the output {field}" for field in outputs if field not in DERIVED]
+    found += _unsupported_outputs(mj_model, outputs)
     return list(dict.fromkeys(found))
 
 
@@ -89,11 +108,11 @@ def needs_float64(mj_model: mujoco.MjModel, varying: Writes) -> bool:
 
     MuJoCo's friction pyramid stiffens as 1/friction^2, so any varying friction counts.
     """
-    stiffnesses = [_stiffness(solimp) for solimp in (*mj_model.jnt_solimp, *mj_model.dof_solimp)]
+    stiffnesses = [_stiffness(solimp) for solimp in _joint_solimps(mj_model)]
     for surface in _surfaces(mj_model):
         if surface.condim > 1 and "geom_friction" in varying.model:
             return True
-        square = surface.friction**2
+        square = surface.friction[0] ** 2
         pyramid = 2 * mj_model.opt.impratio / (square * (1 + square)) if surface.condim > 1 else 1
         stiffnesses.append(_stiffness(surface.solimp) * pyramid)
     return max(stiffnesses) > _FLOAT32_STIFFNESS
@@ -110,9 +129,20 @@ def _surfaces(mj_model: mujoco.MjModel) -> list[Surface]:
 
 
 def _active_pairs(mj_model: mujoco.MjModel) -> list[tuple[int, int]]:
-    nominal = Model(mj_model, {}, Graph(64))
-    touching = nominal.enabled("CONTACT") and nominal.enabled("CONSTRAINT")
-    return colliding_pairs(mj_model) if touching else []
+    return touching_pairs(Model(mj_model, {}, Graph(64)))
+
+
+def _joint_solimps(m: mujoco.MjModel) -> list[np.ndarray]:
+    return [*m.jnt_solimp, *m.dof_solimp, *m.tendon_solimp_lim, *m.tendon_solimp_fri]
+
+
+def _is_spatial(m: mujoco.MjModel) -> np.ndarray:
+    return m.wrap_type[m.tendon_adr] != int(mujoco.mjtWrap.mjWRAP_JOINT)
+
+
+def _drives_rotation(m: mujoco.MjModel) -> np.ndarray:
+    joints = np.flatnonzero(np.isin(m.jnt_type, (BALL, FREE)))
+    return np.isin(m.actuator_trntype, _ON_JOINTS) & np.isin(m.actuator_trnid[:, 0], joints)
 
 
 def _word(enum: type, value: int) -> str:
@@ -142,8 +172,21 @@ def _unsupported_contacts(mj_model: mujoco.MjModel) -> Iterator[str]:
         if types not in COLLIDERS:
             yield "-".join(_word(mujoco.mjtGeom, shape).lower() for shape in types) + " contacts"
     surfaces = _surfaces(mj_model)
-    if any(surface.condim > 3 for surface in surfaces):
-        yield "torsional or rolling friction (condim above 3)"
-    solimps = [*mj_model.jnt_solimp, *mj_model.dof_solimp, *(s.solimp for s in surfaces)]
+    solimps = [*_joint_solimps(mj_model), *(s.solimp for s in surfaces)]
     if any(solimp[4] % 1 for solimp in solimps):
         yield "a fractional solimp power"
+
+
+def _unsupported_outputs(m: mujoco.MjModel, outputs: Collection[str]) -> Iterator[str]:
+    yield from (f"the output {field}" for field in outputs if field not in DERIVED)
+    sensors = [sensor_name(kind) for kind in m.sensor_type] if "sensordata" in outputs else []
+    for number, name in enumerate(sensors):
+        frames = {m.sensor_objtype[number], m.sensor_reftype[number]} - {0}
+        if name not in SENSORS:
+            yield f"{name.lower()} sensors"
+        elif name.startswith("FRAME") and not frames <= FRAME_OBJECTS.keys():
+            yield "frame sensors on cameras"
+        elif name == "TOUCH" and m.site_type[m.sensor_objid[number]] not in ZONES:
+            yield "touch sensors on mesh sites"
+    if _is_spatial(m).any() and ("cfrc_ext" in outputs or {"FORCE", "TORQUE"} & {*sensors}):
+        yield "the pull of spatial tendons in cfrc_ext and in force or torque sensors"

@@ -11,8 +11,8 @@ import numpy as np
 
 from mjxshift.physics.engine import Engine, EngineCheckError, UnsupportedModel, model_digest
 from mjxshift.physics.fused.check import disagreement
+from mjxshift.physics.fused.codegen.kernel import Kernel
 from mjxshift.physics.fused.coverage import needs_float64, unsupported
-from mjxshift.physics.fused.kernel import Kernel
 from mjxshift.physics.fused.programs import UNCONVERGED, Programs
 from mjxshift.physics.pytrees import Pytrees
 from shifts.constants import BOUND_FIELDS, geom_bounds

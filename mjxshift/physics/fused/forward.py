@@ -2,17 +2,20 @@
 
 from typing import NamedTuple
 
-from mjxshift.physics.fused.algebra import Array
-from mjxshift.physics.fused.bias import bias_force
-from mjxshift.physics.fused.contact_rows import contact_rows
-from mjxshift.physics.fused.forces import actuation, passive_force, wrench_force
-from mjxshift.physics.fused.inertia import link_inertias, mass_matrix
-from mjxshift.physics.fused.joint_rows import friction_rows, limit_rows
-from mjxshift.physics.fused.kinematics import Pose
+from mjxshift.physics.fused.algebra import Array, zeros
+from mjxshift.physics.fused.codegen.stack import Stack
+from mjxshift.physics.fused.codegen.tracer import Mask
+from mjxshift.physics.fused.constraints.contacts import ContactGroup, contact_groups
+from mjxshift.physics.fused.constraints.joint_rows import friction_rows, limit_rows
+from mjxshift.physics.fused.constraints.rows import Row, System
+from mjxshift.physics.fused.constraints.solver import solve
 from mjxshift.physics.fused.model import Model
-from mjxshift.physics.fused.rows import Row, System
-from mjxshift.physics.fused.solver import solve
-from mjxshift.physics.fused.tracer import Mask
+from mjxshift.physics.fused.smooth.actuation import Actuation, actuation, transmissions
+from mjxshift.physics.fused.smooth.inertia import Inertia, link_inertias, mass_matrix
+from mjxshift.physics.fused.smooth.kinematics import Pose
+from mjxshift.physics.fused.smooth.lines import Line, tendon_lines
+from mjxshift.physics.fused.smooth.motion import Motions, bias_force, link_motions, wrench_force
+from mjxshift.physics.fused.smooth.passive import Passive, passive_forces
 
 
 class Inputs(NamedTuple):
@@ -21,35 +24,60 @@ class Inputs(NamedTuple):
     ctrl: Array
     qfrc_applied: Array
     xfrc_applied: Array
+    mocap_pos: Array
+    mocap_quat: Array
 
 
 class Forward(NamedTuple):
+    """All that a pass found. `coasting` holds the links' motions if no joint accelerated."""
+
+    inputs: Inputs
     pose: Pose
-    smooth: System
+    qvel: Array
+    inertias: list[Inertia]
+    coasting: Motions
+    tendons: list[Line]
     qfrc_bias: Array
-    qfrc_passive: Array
-    qfrc_actuator: Array
-    actuator_force: Array
+    passive: Passive
+    actuation: Actuation
+    smooth: System
+    contacts: list[ContactGroup]
+    rows: list[Stack[Row]]
     qacc: Array
     unconverged: Mask
 
 
 def forward(model: Model, inputs: Inputs, qpos: Array, qvel: Array, guess: Array) -> Forward:
     """`guess` is a recent acceleration. It affects how long the solver takes, not its answer."""
-    pose = Pose(model, qpos)
-    inertias = link_inertias(pose)
-    bias = bias_force(pose, inertias, qvel)
-    passive = passive_force(model, qpos, qvel)
-    actuator_force, actuated = actuation(model, qpos, qvel, inputs.ctrl)
+    pose = Pose(model, qpos, (inputs.mocap_pos, inputs.mocap_quat))
+    inertias, tendons = link_inertias(pose), tendon_lines(pose)
+    coasting = link_motions(pose, qvel, zeros(model.mj.nv))
+    bias = bias_force(pose, inertias, coasting)
+    passive = passive_forces(pose, tendons, qvel, coasting)
+    actuated = actuation(model, transmissions(pose, tendons), qvel, inputs.ctrl)
     applied = inputs.qfrc_applied + wrench_force(pose, inputs.xfrc_applied)
-    smooth = System(mass_matrix(pose, inertias), actuated + applied + passive - bias)
-    rows: list[Row] = []
-    if model.enabled("CONSTRAINT"):
-        if model.enabled("FRICTIONLOSS"):
-            rows += friction_rows(model, qvel, guess)
-        if model.enabled("LIMIT"):
-            rows += limit_rows(model, qpos, qvel, guess)
-        if model.enabled("CONTACT"):
-            rows += contact_rows(pose, qvel, guess)
+    smooth = System(mass_matrix(pose, inertias), actuated.force + applied + passive.total - bias)
+    rows: list[Stack[Row]] = []
+    if model.enabled("CONSTRAINT") and model.enabled("FRICTIONLOSS"):
+        rows += friction_rows(model, tendons, qvel, guess)
+    if model.enabled("CONSTRAINT") and model.enabled("LIMIT"):
+        rows += limit_rows(pose, tendons, qvel, guess)
+    contacts = contact_groups(pose, qvel, guess)
+    rows += [group.rows for group in contacts]
     qacc, unconverged = solve(model.graph, smooth, rows)
-    return Forward(pose, smooth, bias, passive, actuated, actuator_force, qacc, unconverged)
+    return Forward(
+        inputs,
+        pose,
+        qvel,
+        inertias,
+        coasting,
+        tendons,
+        bias,
+        passive,
+        actuated,
+        smooth,
+        contacts,
+        rows,
+        qacc,
+        unconverged,
+    )

@@ -6,60 +6,161 @@ from typing import Any, NamedTuple
 import mujoco
 import numpy as np
 
-from mjxshift.physics.fused.algebra import Array, Factorisation, zeros
+from mjxshift.physics.fused.algebra import (
+    Array,
+    Factorisation,
+    add_outer,
+    cross,
+    solve_unsymmetric,
+    support,
+    symmetric,
+    zeros,
+)
+from mjxshift.physics.fused.codegen.tracer import Mask, is_zero, loop, select
 from mjxshift.physics.fused.forward import Forward
 from mjxshift.physics.fused.model import Model
-from mjxshift.physics.fused.tracer import Mask, is_zero, loop, select
+from mjxshift.physics.fused.rotations import rotation_vector_rate, turned
+from mjxshift.physics.fused.smooth.kinematics import BALL, FREE
 
 
-class Motion(NamedTuple):
-    """`travel` is the change of `qpos` since the call began, so `qpos` is rounded only once."""
+class State(NamedTuple):
+    """`travel` is the change of `qpos` since the call began, so `qpos` is rounded only once.
+
+    Quaternions are held whole. `guess` is `qacc_warmstart`.
+    """
 
     travel: Array
     qvel: Array
+    guess: Array
+
+
+class Step(NamedTuple):
+    """A step's end, its last forward pass, and the `qacc` and sensors that `mj_step` leaves."""
+
+    end: State
+    last_pass: Forward
     qacc: Array
+    readings: Array
 
 
-Dynamics = Callable[[Motion], Forward]
+class Dynamics(NamedTuple):
+    """`sense(pass, lanes, readings)` returns `readings`, taken anew in those lanes."""
+
+    model: Model
+    forward: Callable[[State], Forward]
+    sense: Callable[[Forward, Mask, Array], Array]
 
 
-def euler(model: Model, dynamics: Dynamics, start: Motion) -> tuple[Motion, Forward]:
+def quaternion_slots(mj: mujoco.MjModel) -> list[tuple[slice, slice]]:
+    """Returns where each quaternion is in `qpos`, and its angular velocity in `qvel`."""
+    slots = []
+    for kind, address, dof in zip(mj.jnt_type, mj.jnt_qposadr, mj.jnt_dofadr, strict=True):
+        if kind in (FREE, BALL):
+            skip = 3 * (kind == FREE)
+            slots.append(
+                (slice(address + skip, address + skip + 4), slice(dof + skip, dof + skip + 3))
+            )
+    return slots
+
+
+def euler(dynamics: Dynamics, start: State, readings: Array) -> Step:
     """Semi-implicit Euler, with joint damping integrated implicitly."""
-    dt, result = model["opt.timestep"], dynamics(start)
-    qacc, drag = result.qacc, model["dof_damping"] * model["opt.timestep"]
-    if model.enabled("EULERDAMP") and model.enabled("DAMPER") and not all(map(is_zero, drag)):
-        # The same as solving (M + dt B) a = M qacc, without the product by M.
-        qacc = qacc - Factorisation(result.smooth.matrix + np.diag(drag)).solve(drag * qacc)
-    qvel = start.qvel + qacc * dt
-    return Motion(start.travel + qvel * dt, qvel, result.qacc), result
+    model, result = dynamics.model, dynamics.forward(start)
+    implicit = model.enabled("EULERDAMP") and model.enabled("DAMPER")
+    damping = np.diag(model["dof_damping"] * float(implicit))
+    end = _advanced(model, start, result, _damped(result, damping))
+    return Step(end, result, result.qacc, dynamics.sense(result, True, readings))
 
 
-def runge_kutta(model: Model, dynamics: Dynamics, start: Motion) -> tuple[Motion, Forward]:
+def implicit_fast(dynamics: Dynamics, start: State, readings: Array) -> Step:
+    """Euler with all that damps integrated implicitly, but for what spans two branches."""
+    model, result = dynamics.model, dynamics.forward(start)
+    damping = zeros(model.mj.nv, model.mj.nv)
+    for jacobian, coefficient in result.passive.drags + result.actuation.drags:
+        dofs = support(jacobian)
+        if dofs and set(dofs) <= set(result.pose.chain(dofs[-1])):
+            add_outer(damping, jacobian, jacobian * coefficient)
+    qacc = _damped(result, damping)
+    for joint in np.flatnonzero(model.mj.jnt_type == FREE):
+        dofs = model.mj.jnt_dofadr[joint]
+        if dofs + 5 not in model.mj.dof_parentid:
+            block = slice(dofs, dofs + 6)
+            qacc[block] = _tumbling(result, symmetric(damping[block, block]), block)
+    end = _advanced(model, start, result, qacc)
+    return Step(end, result, result.qacc, dynamics.sense(result, True, readings))
+
+
+def runge_kutta(dynamics: Dynamics, start: State, readings: Array) -> Step:
     """Classical RK4. Its stages are a loop, so the forward pass is compiled only once."""
-    dt, results = model["opt.timestep"], []
+    model, results = dynamics.model, []
+    dt, nothing = model["opt.timestep"], zeros(model.mj.nv)
 
     def stage(carry: Any) -> tuple[Any, Mask]:
-        number, probe, velocity, acceleration, unconverged = carry
-        result = dynamics(probe)
+        number, probe, moved, velocity, acceleration, readings, unconverged = carry
+        result = dynamics.forward(probe)
+        readings = dynamics.sense(result, number < 1.5, readings)
         unconverged |= result.unconverged
         results.append(result._replace(unconverged=unconverged))
+        rate = probe.qvel.copy()
+        for _, dofs in quaternion_slots(model.mj):
+            rate[dofs] = rotation_vector_rate(moved[dofs], rate[dofs])
         weight = select(abs(number - 2.5) < 1.0, 1 / 3, 1 / 6)
         reach = select(number < 2.5, 0.5, 1.0) * dt
-        following = Motion(
-            start.travel + probe.qvel * reach, start.qvel + result.qacc * reach, result.qacc
+        moved = rate * reach
+        probe = State(
+            _moved(model, start.travel, moved), start.qvel + result.qacc * reach, result.qacc
         )
-        velocity, acceleration = velocity + probe.qvel * weight, acceleration + result.qacc * weight
-        return (number + 1.0, following, velocity, acceleration, unconverged), number < 3.5
+        velocity, acceleration = velocity + rate * weight, acceleration + result.qacc * weight
+        carry = (number + 1.0, probe, moved, velocity, acceleration, readings, unconverged)
+        return carry, number < 3.5
 
-    nothing = zeros(model.mj.nv)
-    _, last, velocity, acceleration, _ = loop(
-        model.graph, stage, (1.0, start, nothing, nothing, False)
-    )
-    end = Motion(start.travel + velocity * dt, start.qvel + acceleration * dt, last.qacc)
-    return end, results[0]
+    first = (1.0, start, nothing, nothing, nothing, readings, False)
+    _, last, _, velocity, acceleration, readings, _ = loop(model.graph, stage, first)
+    travel = _moved(model, start.travel, velocity * dt)
+    end = State(travel, start.qvel + acceleration * dt, last.guess)
+    return Step(end, results[0], acceleration, readings)
+
+
+def _moved(model: Model, travel: Array, displacement: Array) -> Array:
+    """Returns `travel`, shaped (nq,), after a displacement shaped (nv,)."""
+    result = travel.copy()
+    straight, sliding = np.ones(len(travel), bool), np.ones(len(displacement), bool)
+    for quaternion, dofs in quaternion_slots(model.mj):
+        result[quaternion] = turned(travel[quaternion], displacement[dofs])
+        straight[quaternion] = sliding[dofs] = False
+    result[straight] += displacement[sliding]
+    return result
+
+
+def _advanced(model: Model, start: State, result: Forward, qacc: Array) -> State:
+    qvel = start.qvel + qacc * model["opt.timestep"]
+    return State(_moved(model, start.travel, qvel * model["opt.timestep"]), qvel, result.qacc)
+
+
+def _damped(result: Forward, damping: Array) -> Array:
+    """Solves `(M + dt * damping) a = M qacc`, without the product by M. `damping` is a triangle."""
+    drag = damping * result.pose.model["opt.timestep"]
+    if all(map(is_zero, drag.flat)):
+        return result.qacc.copy()
+    slowing = Factorisation(result.smooth.matrix + drag).solve(symmetric(drag) @ result.qacc)
+    return result.qacc - slowing
+
+
+def _tumbling(result: Forward, damping: Array, dofs: slice) -> Array:
+    """Returns a lone free body's acceleration, with its gyroscopic forces implicit as well."""
+    links, (_, moment, tensor) = result.pose.links[dofs], result.inertias[dofs.stop - 1]
+    spin, slope = result.coasting[dofs.stop - 1].spin, damping.copy()
+    for column in range(3, 6):
+        axis = links[column].axis
+        force = cross(axis, cross(spin, moment)) + cross(spin, cross(axis, moment))
+        torque = cross(axis, tensor @ spin) + cross(spin, tensor @ axis)
+        slope[:, column] += [link.axis @ (torque if link.turns else force) for link in links]
+    drag, qacc = slope * result.pose.model["opt.timestep"], result.qacc[dofs]
+    return qacc - solve_unsymmetric(symmetric(result.smooth.matrix[dofs, dofs]) + drag, drag @ qacc)
 
 
 INTEGRATORS = {
     int(mujoco.mjtIntegrator.mjINT_EULER): euler,
     int(mujoco.mjtIntegrator.mjINT_RK4): runge_kutta,
+    int(mujoco.mjtIntegrator.mjINT_IMPLICITFAST): implicit_fast,
 }

@@ -4,7 +4,7 @@ import mujoco
 import numpy as np
 
 from mjxshift.physics.fused.algebra import Array, snapped
-from mjxshift.physics.fused.tracer import Graph
+from mjxshift.physics.fused.codegen.tracer import Graph
 from shifts.fields import Masks, get_field
 
 
@@ -40,3 +40,14 @@ class Model:
         return not self.mj.opt.disableflags & int(
             getattr(mujoco.mjtDisableBit, f"mjDSBL_{feature}")
         )
+
+    def joints_of(self, body: int) -> range:
+        first = self.mj.body_jntadr[body]
+        return range(first, first + self.mj.body_jntnum[body])
+
+    def subtree(self, body: int) -> range:
+        """Returns `body` and its descendants, which MuJoCo numbers one after another."""
+        end = body + 1
+        while end < self.mj.nbody and self.mj.body_parentid[end] >= body:
+            end += 1
+        return range(body, end)

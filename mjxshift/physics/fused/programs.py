@@ -7,15 +7,17 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from mjxshift.physics.fused.algebra import Array, array, zeros
-from mjxshift.physics.fused.constants import derived_constants
-from mjxshift.physics.fused.derived import DERIVED
+from mjxshift.physics.fused.algebra import Array, array, snapped, zeros
+from mjxshift.physics.fused.codegen.handler import STEPS
+from mjxshift.physics.fused.codegen.kernel import Kernel
+from mjxshift.physics.fused.codegen.tracer import Graph, Mask, loop, select, when
 from mjxshift.physics.fused.forward import Forward, Inputs, forward
-from mjxshift.physics.fused.handler import STEPS
-from mjxshift.physics.fused.integrators import INTEGRATORS, Motion
-from mjxshift.physics.fused.kernel import Kernel
+from mjxshift.physics.fused.integrators import INTEGRATORS, Dynamics, State, quaternion_slots
 from mjxshift.physics.fused.model import Model
-from mjxshift.physics.fused.tracer import Graph, Mask, loop, select
+from mjxshift.physics.fused.readout.bodies import Bodies
+from mjxshift.physics.fused.readout.constants import derived_constants
+from mjxshift.physics.fused.readout.derived import DERIVED
+from mjxshift.physics.fused.readout.sensors import sensor_data
 from shifts.fields import Writes
 
 UNCONVERGED = "unconverged"
@@ -44,35 +46,49 @@ class Programs:
     ) -> None:
         self.mj_model, self.varying, self.outputs = mj_model, varying, outputs
         self.constants, self.dtype, self.bits, self.width = constants, dtype, bits, width
+        self._nominal_data = mujoco.MjData(mj_model)
 
     @functools.cached_property
     def step(self) -> Kernel:
         model, inputs, (qpos, qvel, guess) = self._begin()
         integrate = INTEGRATORS[model.mj.opt.integrator]
         steps = model.graph.input(STEPS, 0, invariant=False)
+        base, travel = qpos.copy(), zeros(model.mj.nq)
+        for quaternion, _ in quaternion_slots(model.mj):
+            base[quaternion], travel[quaternion] = 0.0, qpos[quaternion]
+        of_last_pass = [name for name in self.outputs if name not in ("qacc", "sensordata")]
 
-        def dynamics(motion: Motion) -> Forward:
-            return forward(model, inputs, qpos + motion.travel, motion.qvel, motion.qacc)
+        def at_state(state: State) -> Forward:
+            return forward(model, inputs, base + state.travel, state.qvel, state.guess)
 
         def one_step(carry: Any) -> tuple[Any, Mask]:
-            left, motion, _, failures = carry
-            end, result = integrate(model, dynamics, motion)
-            failures += select(result.unconverged, 1.0, 0.0)
-            stepped = select(left > 0.5, (end, self._derived(result), failures), carry[1:])
-            return (left - 1.0, *stepped), left > 1.5
+            left, state, qacc, failures, readings, derived = carry
+            is_last = abs(left - 1.0) < 0.5
 
-        blank = {name: zeros(*self.varying.data[name].shape) for name in self.outputs}
-        start = (steps, Motion(zeros(model.mj.nv), qvel, guess), blank, 0.0)
-        _, end, derived, failures = loop(model.graph, one_step, start)
-        state = {"qpos": qpos + end.travel, "qvel": end.qvel, "qacc_warmstart": end.qacc}
+            def sense(result: Forward, lanes: Mask, before: Array) -> Array:
+                if "sensordata" not in self.outputs:
+                    return before
+                return when(is_last & lanes, lambda: sensor_data(Bodies(result)), before)
+
+            step = integrate(Dynamics(model, at_state, sense), state, readings)
+            derived = when(is_last, lambda: self._derived(step.last_pass, of_last_pass), derived)
+            counted = failures + select(step.last_pass.unconverged, 1.0, 0.0)
+            stepped = select(left > 0.5, (step.end, step.qacc, counted), (state, qacc, failures))
+            return (left - 1.0, *stepped, step.readings, derived), left > 1.5
+
+        blank = {name: zeros(*self.varying.data[name].shape) for name in of_last_pass}
+        start = (steps, State(travel, qvel, guess), guess, 0.0, zeros(model.mj.nsensordata), blank)
+        _, end, qacc, failures, readings, derived = loop(model.graph, one_step, start)
+        derived |= {"qacc": qacc, "sensordata": readings}
+        results = {"qpos": base + end.travel, "qvel": end.qvel, "qacc_warmstart": end.guess}
         time = self._data(model, "time") + steps * model["opt.timestep"]
-        scalars = {"time": array(time).reshape(()), UNCONVERGED: array(failures).reshape(())}
-        return self._kernel(model, state | derived | scalars)
+        results |= {"time": array(time).reshape(()), UNCONVERGED: array(failures).reshape(())}
+        return self._kernel(model, results | {name: derived[name] for name in self.outputs})
 
     @functools.cached_property
     def forward(self) -> Kernel:
         model, inputs, state = self._begin()
-        return self._kernel(model, self._derived(forward(model, inputs, *state)))
+        return self._kernel(model, self._derived(forward(model, inputs, *state), self.outputs))
 
     @functools.cached_property
     def refresh(self) -> Kernel:
@@ -87,14 +103,12 @@ class Programs:
         return model, inputs, state
 
     def _data(self, model: Model, name: str, invariant: bool = False) -> Array:
-        mj = self.mj_model
-        shapes = {"time": (), "qpos": (mj.nq,), "ctrl": (mj.nu,), "xfrc_applied": (mj.nbody, 6)}
-        blank = zeros(*shapes.get(name, (mj.nv,)))
-        return model.inputs(name, blank, self.varying.data.get(name), invariant)
+        nominal = snapped(np.asarray(getattr(self._nominal_data, name), float))
+        return model.inputs(name, nominal, self.varying.data.get(name), invariant)
 
-    def _derived(self, result: Forward) -> dict[str, Array]:
-        masks = self.varying.data
-        return {name: DERIVED[name](result).reshape(masks[name].shape) for name in self.outputs}
+    def _derived(self, result: Forward, names: Sequence[str]) -> dict[str, Array]:
+        bodies, masks = Bodies(result), self.varying.data
+        return {name: DERIVED[name](bodies).reshape(masks[name].shape) for name in names}
 
     def _kernel(self, model: Model, outputs: dict[str, Array]) -> Kernel:
         masks = {**self.varying.model, **self.varying.data}

@@ -65,6 +65,8 @@ def in_mujoco(models, states, fields, steps=0):
         for name, values in states.items():
             setattr(data, name, values[number])
         mujoco.mj_step(model, data, steps) if steps else mujoco.mj_forward(model, data)
+        if "subtree_linvel" in fields or "subtree_angmom" in fields:
+            mujoco.mj_subtreeVel(model, data)
         if "cfrc_ext" in fields:
             mujoco.mj_rnePostConstraint(model, data)
         for field in fields:

@@ -12,9 +12,9 @@ import jax.numpy as jnp
 import llvmlite.binding as llvm
 import numpy as np
 
-from mjxshift.physics.fused.handler import STEPS, ffi_function, run_function
-from mjxshift.physics.fused.lowering import lower
-from mjxshift.physics.fused.tracer import Graph
+from mjxshift.physics.fused.codegen.handler import STEPS, ffi_function, run_function
+from mjxshift.physics.fused.codegen.lowering import lower
+from mjxshift.physics.fused.codegen.tracer import Graph
 
 _RUN = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)
 
@@ -59,7 +59,7 @@ class Kernel:
         run = run_function(
             sizes,
             {name: output.size for name, output in outputs.items()},
-            lowered.inputs,
+            lowered,
             width,
             graph.bits,
             dtype.itemsize * 8,

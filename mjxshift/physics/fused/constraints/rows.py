@@ -1,15 +1,14 @@
 """Constraint rows as the solver sees them: each kind is a small piecewise quadratic cost.
 
 A row's `state` says which piece is assumed. `add_to` puts that piece into the linear system, and
-`revised` moves to another piece where the solution contradicts the assumption.
+`revised` moves to another piece where the solution contradicts the assumption. In lanes that do
+not have the row its weight is zero, so it adds nothing there and is never contradicted.
 """
 
 from typing import NamedTuple
 
-import numpy as np
-
-from mjxshift.physics.fused.algebra import Array, array
-from mjxshift.physics.fused.tracer import Mask, Scalar, is_zero, maximum, negate, select
+from mjxshift.physics.fused.algebra import Array, add_outer, array
+from mjxshift.physics.fused.codegen.tracer import Mask, Scalar, clip, maximum, negate, select, sign
 
 
 class System(NamedTuple):
@@ -46,7 +45,6 @@ class Barrier(NamedTuple):
     The state of a row is its weight while it pushes, and minus its weight while it does not.
     """
 
-    present: Mask
     basis: Array
     edges: Array
     targets: Array
@@ -58,36 +56,44 @@ class Barrier(NamedTuple):
     ) -> "Barrier":
         residuals = edges @ (basis @ qacc) - targets
         state = array(*(select(r < 0.0, w, -w) for r, w in zip(residuals, weights, strict=True)))
-        return cls(True, basis, edges, targets, state)
+        return cls(basis, edges, targets, state)
 
-    def add_to(self, system: System, state: Array) -> System:
-        weighted = self.edges.T * array(*(maximum(0.0, signed) for signed in state))
+    def add_to(self, system: System) -> System:
+        weighted = self.edges.T * self._pushing()
         pulled = (weighted @ self.edges) @ self.basis
         matrix, force = system.matrix.copy(), system.force.copy()
-        dofs = [dof for dof, column in enumerate(self.basis.T) if not all(map(is_zero, column))]
-        # Adding term by term makes each one a single fused multiply-add.
         for row, pull, push in zip(self.basis, pulled, weighted @ self.targets, strict=True):
-            for position, i in enumerate(dofs):
-                force[i] += row[i] * push
-                for j in dofs[: position + 1]:
-                    matrix[i, j] += row[j] * pull[i]
+            add_outer(matrix, row, pull)
+            force += row * push
         return System(matrix, force)
 
-    def revised(self, state: Array, qacc: Array, revision: Revision) -> tuple[Array, Revision]:
-        state = state.copy()
-        for row, residual in enumerate(self.edges @ (self.basis @ qacc) - self.targets):
+    def revised(self, qacc: Array, revision: Revision) -> tuple[Array, Revision]:
+        state = self.state.copy()
+        for row, residual in enumerate(self._residuals(qacc)):
             revision, flips = revision.judge(state[row] * residual)
             state[row] = select(flips, -state[row], state[row])
         return state, revision
 
+    def forces(self, qacc: Array) -> Array:
+        """Returns the force along each row of `basis`."""
+        return -(self._pushing() * self._residuals(qacc)) @ self.edges
+
+    def joint_force(self, qacc: Array) -> Array:
+        return self.forces(qacc) @ self.basis
+
+    def _pushing(self) -> Array:
+        return array(*(maximum(0.0, signed) for signed in self.state))
+
+    def _residuals(self, qacc: Array) -> Array:
+        return self.edges @ (self.basis @ qacc) - self.targets
+
 
 class DryFriction(NamedTuple):
-    """Holds a joint's acceleration at `target` with a force of at most `limit`.
+    """Holds a joint's or a tendon's acceleration at `target` with a force of at most `limit`.
 
     `jacobian` is (nv,). The state is 0 while it holds, else the direction in which it slips.
     """
 
-    present: Mask
     jacobian: Array
     weight: Scalar
     target: Scalar
@@ -96,28 +102,26 @@ class DryFriction(NamedTuple):
 
     def guessed(self, qacc: Array) -> "DryFriction":
         demand = self._demand(qacc)
-        return self._replace(state=select(abs(demand) > self.limit, _sign(demand), 0.0))
+        return self._replace(state=select(abs(demand) > self.limit, sign(demand), 0.0))
 
-    def add_to(self, system: System, state: Scalar) -> System:
-        weight = (1.0 - abs(state)) * self.weight
-        return System(
-            system.matrix + np.tril(np.outer(self.jacobian, self.jacobian)) * weight,
-            system.force + self.jacobian * (weight * self.target - state * self.limit),
-        )
+    def add_to(self, system: System) -> System:
+        weight, matrix = (1.0 - abs(self.state)) * self.weight, system.matrix.copy()
+        add_outer(matrix, self.jacobian, self.jacobian * weight)
+        pull = weight * self.target - self.state * self.limit
+        return System(matrix, system.force + self.jacobian * pull)
 
-    def revised(self, state: Scalar, qacc: Array, revision: Revision) -> tuple[Scalar, Revision]:
-        demand, slips = self._demand(qacc), abs(state) > 0.5
+    def revised(self, qacc: Array, revision: Revision) -> tuple[Scalar, Revision]:
+        demand, state, slips = self._demand(qacc), self.state, abs(self.state) > 0.5
         excess = select(slips, self.limit - state * demand, abs(demand) - self.limit)
         revision, changes = revision.judge(excess)
         # Reversing takes two passes, through holding: jumping across can cycle for ever.
-        return select(changes, select(slips, 0.0, _sign(demand)), state), revision
+        return select(changes, select(slips, 0.0, sign(demand)), state), revision
+
+    def joint_force(self, qacc: Array) -> Array:
+        return self.jacobian * -clip(self._demand(qacc), -self.limit, self.limit)
 
     def _demand(self, qacc: Array) -> Scalar:
         return self.weight * (self.jacobian @ qacc - self.target)
 
 
 Row = Barrier | DryFriction
-
-
-def _sign(value: Scalar) -> Scalar:
-    return select(value < 0.0, -1.0, 1.0)

@@ -5,9 +5,9 @@ per episode. An episode whose `steps` is 0 takes no lane: its results are its ar
 same name, or zeros.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
-from mjxshift.physics.fused.lowering import float_type
+from mjxshift.physics.fused.codegen.lowering import Lowered, float_type
 
 STEPS = "steps"
 
@@ -31,14 +31,14 @@ FFI_API_VERSION = (0, 3)
 def run_function(
     arguments: Mapping[str, int],
     results: Mapping[str, int],
-    inputs: Sequence[tuple[str, int]],
+    lanes: Lowered,
     width: int,
     bits: int,
     buffer_bits: int,
 ) -> str:
     """Returns `void @run(ptr arguments, ptr results, i64 episodes)`, over arrays of buffers.
 
-    `arguments` and `results` give each buffer's elements per episode; `inputs` is the kernel's.
+    `arguments` and `results` give each buffer's elements per episode.
     """
     lane_type, buffer_type = float_type(bits), float_type(buffer_bits)
     widen, narrow = ("bitcast", "bitcast") if bits == buffer_bits else ("fpext", "fptrunc")
@@ -59,7 +59,7 @@ def run_function(
                 f"%{table}{position}.at = getelementptr ptr, ptr %{table}, i64 {position}",
                 f"%{table}{position} = load ptr, ptr %{table}{position}.at",
             ]
-    for slot, (name, column) in enumerate(inputs):
+    for slot, (name, column) in enumerate(lanes.inputs):
         kind, cast = ("i32", "sitofp") if name == STEPS else (buffer_type, widen)
         source = f"%arguments{number[name]}"
         gather += [
@@ -92,8 +92,10 @@ def run_function(
     return _RUN.format(
         width=width,
         vector=f"<{width} x {lane_type}>",
-        inputs=max(len(inputs), 1),
-        outputs=len(outputs),
+        outputs_start=len(lanes.inputs),
+        scratch_start=len(lanes.inputs) + len(outputs),
+        bytes=(len(lanes.inputs) + len(outputs) + lanes.scratch + 1) * width * bits // 8,
+        alignment=width * bits // 8,
         bases="\n".join(bases),
         gather="\n".join(gather),
         scatter="\n".join(scatter),
@@ -102,14 +104,22 @@ def run_function(
 
 
 # Lanes beyond the last episode repeat it, so they never take a branch that it does not.
+# The scratch array can be larger than the stack of one of XLA's threads, hence `malloc`.
 _RUN = """
 declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)
 declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)
+declare ptr @malloc(i64)
+declare void @free(ptr)
 define void @run(ptr %arguments, ptr %results, i64 %episodes) #0 {{
 start:
-  %inputs = alloca [{inputs} x {vector}]
-  %outputs = alloca [{outputs} x {vector}]
   %rows = alloca [{width} x i64]
+  %memory = call ptr @malloc(i64 {bytes})
+  %address = ptrtoint ptr %memory to i64
+  %excess = urem i64 %address, {alignment}
+  %padding = sub i64 {alignment}, %excess
+  %inputs = getelementptr i8, ptr %memory, i64 %padding
+  %outputs = getelementptr {vector}, ptr %inputs, i64 {outputs_start}
+  %scratch = getelementptr {vector}, ptr %inputs, i64 {scratch_start}
 {bases}
   br label %collect
 collect:
@@ -148,7 +158,7 @@ gather:
   %gathered = icmp eq i64 %next_lane, {width}
   br i1 %gathered, label %compute, label %gather
 compute:
-  call void @lanes(ptr %inputs, ptr %outputs)
+  call void @lanes(ptr %inputs, ptr %outputs, ptr %scratch)
   br label %scatter
 scatter:
   %done = phi i64 [0, %compute], [%next_done, %scatter]
@@ -159,6 +169,7 @@ scatter:
   %scattered = icmp eq i64 %next_done, %taken
   br i1 %scattered, label %collect, label %scatter
 finish:
+  call void @free(ptr %memory)
   ret void
 }}
 """

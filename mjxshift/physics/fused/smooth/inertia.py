@@ -4,16 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mjxshift.physics.fused.algebra import (
-    Array,
-    cross,
-    identity,
-    quaternion_rotation,
-    snapped,
-    zeros,
-)
-from mjxshift.physics.fused.kinematics import WORLD, Pose
-from mjxshift.physics.fused.tracer import Scalar
+from mjxshift.physics.fused.algebra import Array, cross, identity, snapped, symmetric, zeros
+from mjxshift.physics.fused.codegen.tracer import Scalar
+from mjxshift.physics.fused.model import Model
+from mjxshift.physics.fused.smooth.kinematics import WORLD, Pose
 
 
 class Inertia(NamedTuple):
@@ -33,23 +27,31 @@ class Inertia(NamedTuple):
         shift = -outer
         for axis in range(3):
             shift[axis, axis] = outer[axis - 1, axis - 1] + outer[axis - 2, axis - 2]
-        return Inertia(self.mass, moment, _symmetric(self.tensor + shift))
+        return Inertia(self.mass, moment, symmetric(self.tensor + shift))
+
+    def turned(self, rotation: Array) -> "Inertia":
+        # What the tensor has of a multiple of the identity needs no turning.
+        even = identity() * self.tensor[2, 2]
+        tensor = symmetric(rotation @ snapped(self.tensor - even) @ rotation.T) + even
+        return Inertia(self.mass, rotation @ snapped(self.moment), tensor)
+
+
+def body_inertia(model: Model, body: int) -> Inertia:
+    """Returns a body's inertia about its centre of mass, in its principal axes."""
+    return Inertia(model["body_mass"][body], zeros(3), identity() * model["body_inertia"][body])
 
 
 def link_inertias(pose: Pose) -> list[Inertia]:
-    model = pose.model
     inertias = [Inertia(0.0, zeros(3), zeros(3, 3)) for _ in pose.links]
-    for body, frame in enumerate(pose.bodies):
-        if frame.link == WORLD:
-            continue
-        # In the body's own axes all of this is constant, so it costs nothing at run time.
-        principal = quaternion_rotation(model["body_iquat"][body])
-        tensor = principal @ (identity() * model["body_inertia"][body]) @ principal.T
-        centre = snapped(frame.offset + model["body_ipos"][body])
-        local = Inertia(model["body_mass"][body], zeros(3), tensor).seen_from(centre)
-        tensor = _symmetric(frame.rotation @ snapped(local.tensor) @ frame.rotation.T)
-        in_world = Inertia(local.mass, frame.rotation @ local.moment, tensor)
-        inertias[frame.link] = inertias[frame.link].plus(in_world)
+    link_axes = {}
+    # In the link's own axes all of this is constant, so it costs nothing at run time.
+    for body, frame in enumerate(map(pose.inertial, range(len(pose.bodies)))):
+        if frame.link != WORLD:
+            local = body_inertia(pose.model, body).turned(frame.turn).seen_from(frame.offset)
+            inertias[frame.link] = inertias[frame.link].plus(local)
+            link_axes[frame.link] = frame.link_axes
+    for link, axes in link_axes.items():
+        inertias[link] = inertias[link].turned(axes)
     return inertias
 
 
@@ -72,8 +74,3 @@ def mass_matrix(pose: Pose, inertias: list[Inertia]) -> Array:
             moved = composites[dof].seen_from(link.arm)
             composites[link.parent] = composites[link.parent].plus(moved)
     return matrix
-
-
-def _symmetric(tensor: Array) -> Array:
-    """Mirrors the lower triangle, so that the upper one is never computed."""
-    return np.where(np.tri(3, dtype=bool), tensor, tensor.T)

@@ -33,10 +33,11 @@ class Node:
 
 @dataclasses.dataclass(eq=False)
 class Block:
-    """The whole program, a part that is skipped (`when`), or one that repeats (`loop`).
+    """The whole program, or a part that is skipped (`when`), repeats (`loop`) or is run for
+    `each` entry of a stack, whose `Storage` is then its `condition`.
 
-    Each of `joins` takes one of its two arguments: the first coming from before the block, the
-    second from its end. They stand after a `when` and at the head of a `loop`.
+    Each of `joins`, at the block's head, and of `results`, after it, takes one of its two
+    arguments: the first coming from before the block, the second from its end.
     """
 
     kind: str
@@ -44,14 +45,33 @@ class Block:
     condition: Any = None
     statements: list["Node | Block"] = dataclasses.field(default_factory=list)
     joins: list[Node] = dataclasses.field(default_factory=list)
+    results: list[Node] = dataclasses.field(default_factory=list)
     closed: bool = False
 
     @property
     def visible(self) -> bool:
         """Whether code recorded from now on may use this block's nodes."""
-        if self.kind == "when" and self.closed:
+        if self.kind != "loop" and self.closed:
             return False
         return self.parent is None or self.parent.visible
+
+
+@dataclasses.dataclass(eq=False)
+class Storage:
+    """The memory of a stack. `writes` are the nodes that change its length."""
+
+    capacity: int = 0
+    columns: list["Column"] = dataclasses.field(default_factory=list)
+    writes: list[Node] = dataclasses.field(default_factory=list)
+
+
+@dataclasses.dataclass(eq=False)
+class Column:
+    """One scalar of each entry of a stack. Its `writes` are dropped if nothing loads it."""
+
+    storage: Storage
+    is_mask: bool
+    writes: list[Node] = dataclasses.field(default_factory=list)
 
 
 class Graph:
@@ -82,8 +102,8 @@ class Graph:
         if node is None or not node.block.visible:
             invariant = all(a.invariant for a in arguments if isinstance(a, Node))
             block = self.root if invariant else self.current
-            is_mask = operation in MASK_OPERATIONS
-            node = self.node(operation, arguments, block, is_mask=is_mask, invariant=invariant)
+            masks = operation in MASK_OPERATIONS
+            node = self.node(operation, arguments, block, is_mask=masks, invariant=invariant)
             block.statements.append(node)
             self._known[key] = node
         return Value(node)
@@ -220,6 +240,11 @@ def clip(value: Scalar, low: Scalar, high: Scalar) -> Scalar:
     return minimum(high, maximum(low, value))
 
 
+def sign(value: Scalar) -> Scalar:
+    """Returns 1 for a positive value, else -1."""
+    return select(value > 0.0, 1.0, -1.0)
+
+
 def negate(mask: Mask) -> Mask:
     return mask.node.graph.record("not", mask.node) if isinstance(mask, Value) else not mask
 
@@ -230,9 +255,9 @@ def select(mask: Mask, chosen: Any, otherwise: Any) -> Any:
         return chosen if mask else otherwise
 
     def one(a: Scalar, b: Scalar) -> Scalar:
-        if _same(a, b):
+        if same(a, b):
             return a
-        if _is_mask(a):
+        if is_mask(a):
             return (mask & a) | (negate(mask) & b)
         return mask.node.graph.record("select", mask.node, operand(a), operand(b))
 
@@ -260,8 +285,8 @@ def when(mask: Mask, body: Callable[[], Any], otherwise: Any = None) -> Any:
             return value
         assert block.parent is not None
         if (value.node, fallback) not in joins:
-            join = graph.node("join", (fallback, value.node), block.parent, is_mask=_is_mask(value))
-            block.joins.append(join)
+            join = graph.node("join", (fallback, value.node), block.parent, is_mask=is_mask(value))
+            block.results.append(join)
             joins[value.node, fallback] = join
         return Value(joins[value.node, fallback], value.negated)
 
@@ -277,8 +302,8 @@ def loop(graph: Graph, body: Callable[[Any], tuple[Any, Mask]], start: Any) -> A
     block = graph.open("loop")
 
     def enter(entry: Any) -> Value:
-        is_mask = entry.is_mask if isinstance(entry, Node) else isinstance(entry, bool)
-        block.joins.append(graph.node("join", (entry,), block, is_mask=is_mask))
+        masks = entry.is_mask if isinstance(entry, Node) else isinstance(entry, bool)
+        block.joins.append(graph.node("join", (entry,), block, is_mask=masks))
         return Value(block.joins[-1])
 
     carry, again = body(tree_map(enter, entries))
@@ -292,10 +317,9 @@ def loop(graph: Graph, body: Callable[[Any], tuple[Any, Mask]], start: Any) -> A
 def tree_map(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
     """Maps over the scalars in nested tuples, named tuples, lists, dicts and arrays."""
     if isinstance(tree, np.ndarray):
-        mapped = np.empty(tree.shape, object)
-        for position in np.ndindex(tree.shape):
-            mapped[position] = function(tree[position], *(other[position] for other in others))
-        return mapped
+        assert all(other.shape == tree.shape for other in others)
+        flat = map(function, tree.flat, *(other.flat for other in others))
+        return np.fromiter(flat, object, tree.size).reshape(tree.shape)
     if isinstance(tree, dict):
         return {key: tree_map(function, tree[key], *(o[key] for o in others)) for key in tree}
     if isinstance(tree, tuple | list):
@@ -310,11 +334,11 @@ def leaves(tree: Any) -> Iterator[Scalar]:
     return iter(found)
 
 
-def _is_mask(value: Scalar) -> bool:
+def is_mask(value: Scalar) -> bool:
     return value.node.is_mask if isinstance(value, Value) else isinstance(value, bool | np.bool_)
 
 
-def _same(a: Scalar, b: Scalar) -> bool:
+def same(a: Scalar, b: Scalar) -> bool:
     if isinstance(a, Value) and isinstance(b, Value):
         return a.node is b.node and a.negated == b.negated
     return not isinstance(a, Value) and not isinstance(b, Value) and a == b

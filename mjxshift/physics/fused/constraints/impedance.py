@@ -6,8 +6,8 @@ from typing import NamedTuple
 import mujoco
 
 from mjxshift.physics.fused.algebra import Array
+from mjxshift.physics.fused.codegen.tracer import Scalar, clip, maximum, minimum, select
 from mjxshift.physics.fused.model import Model
-from mjxshift.physics.fused.tracer import Scalar, clip, maximum, minimum, select
 
 
 class Softness(NamedTuple):
@@ -19,7 +19,7 @@ class Softness(NamedTuple):
 
 
 def softness(
-    model: Model, solref: Array, solimp: Array, violation: Scalar, inverse_weight: Scalar
+    model: Model, solref: Array, solimp: Array, inverse_weight: Scalar, violation: Scalar
 ) -> Softness:
     """`violation` is the distance less the margin: negative, or zero for friction."""
     deepest = clip(solimp[1], mujoco.mjMINIMP, mujoco.mjMAXIMP)

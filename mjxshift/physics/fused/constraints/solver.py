@@ -11,36 +11,38 @@ from functools import partial
 from typing import Any
 
 from mjxshift.physics.fused.algebra import Array, Factorisation
-from mjxshift.physics.fused.rows import Revision, Row, System
-from mjxshift.physics.fused.tracer import Graph, Mask, loop, when
+from mjxshift.physics.fused.codegen.stack import Stack
+from mjxshift.physics.fused.codegen.tracer import Graph, Mask, loop
+from mjxshift.physics.fused.constraints.rows import Revision, Row, System
 
 BOLD_PASSES = 6
 MAX_PASSES = 200
 _TOLERANCE_IN_ROUNDINGS = 8
 
 
-def solve(graph: Graph, smooth: System, rows: Sequence[Row]) -> tuple[Array, Mask]:
+def solve(graph: Graph, smooth: System, rows: Sequence[Stack[Row]]) -> tuple[Array, Mask]:
     """Returns `qacc`, and the lanes in which `MAX_PASSES` were not enough."""
+    rows = [stack for stack in rows if stack.capacity]
     if not rows:
         return Factorisation(smooth.matrix).solve(smooth.force), False
 
     def one_pass(carry: Any) -> tuple[Any, Mask]:
-        states, passes, _, _ = carry
-        system = smooth
-        for row, state in zip(rows, states, strict=True):
-            system = when(row.present, partial(row.add_to, system, state), system)
+        passes, system = carry[0], smooth
+        for stack in rows:
+            system = stack.fold(lambda row, so_far: row.add_to(so_far), system)
         qacc = Factorisation(system.matrix).solve(system.force)
         tolerance = abs(system.force).sum() * (_TOLERANCE_IN_ROUNDINGS * graph.epsilon)
         revision = Revision(tolerance, passes > BOLD_PASSES, False)
-        revised = []
-        for row, state in zip(rows, states, strict=True):
-            revise = partial(row.revised, state, qacc, revision)
-            state, revision = when(row.present, revise, (state, revision))
-            revised.append(state)
+        for stack in rows:
+            revision = stack.fold(partial(_revise, stack, qacc), revision)
         # A settled lane repeats the same solve, and one that holds NaN contradicts nothing.
-        again = revision.changed & (passes < MAX_PASSES)
-        return (revised, passes + 1.0, qacc, revision.changed), again
+        return (passes + 1.0, qacc, revision.changed), revision.changed & (passes < MAX_PASSES)
 
-    start = ([row.state for row in rows], 1.0, smooth.force, False)
-    _, _, qacc, unconverged = loop(graph, one_pass, start)
+    _, qacc, unconverged = loop(graph, one_pass, (1.0, smooth.force, False))
     return qacc, unconverged
+
+
+def _revise(stack: Stack[Row], qacc: Array, row: Row, revision: Revision) -> Revision:
+    state, revision = row.revised(qacc, revision)
+    stack.overwrite(row.state, state)
+    return revision

@@ -1,0 +1,282 @@
+"""Writes a recorded graph as an LLVM function over vectors of lanes."""
+
+import dataclasses
+import struct
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from mjxshift.physics.fused.codegen.tracer import (
+    Block,
+    Column,
+    Graph,
+    Node,
+    Scalar,
+    Storage,
+    operand,
+)
+
+# `contract` allows fused multiply-adds and nothing else, so NaN still travels as it should.
+_INSTRUCTIONS = {
+    "add": "fadd contract {T} {0}, {1}",
+    "sub": "fsub contract {T} {0}, {1}",
+    "mul": "fmul contract {T} {0}, {1}",
+    "div": "fdiv {T} {0}, {1}",
+    "neg": "fneg {T} {0}",
+    "abs": "call {T} @llvm.fabs.{S}({T} {0})",
+    "sqrt": "call {T} @llvm.sqrt.{S}({T} {0})",
+    "round": "call {T} @llvm.rint.{S}({T} {0})",
+    "less": "fcmp olt {T} {0}, {1}",
+    "and": "and {M} {0}, {1}",
+    "or": "or {M} {0}, {1}",
+    "not": "xor {M} {0}, splat (i1 true)",
+    "select": "select {M} {0}, {T} {1}, {T} {2}",
+}
+_COMPARISONS = {"min": "olt", "max": "ogt"}
+
+
+@dataclasses.dataclass(frozen=True)
+class Lowered:
+    """The text of `void @lanes(ptr inputs, ptr outputs, ptr scratch)`, over arrays of vectors.
+
+    `inputs` gives the buffer and the element that each input vector must be filled from, and
+    `scratch` the number of vectors that the stacks need.
+    """
+
+    text: str
+    inputs: tuple[tuple[str, int], ...]
+    scratch: int
+    operations: int
+
+
+def float_type(bits: int) -> str:
+    return {32: "float", 64: "double"}[bits]
+
+
+def lower(graph: Graph, outputs: Sequence[Scalar], width: int) -> Lowered:
+    """Returns the function that computes `outputs` for `width` lanes, less all unused code."""
+    results = [operand(output) for output in outputs]
+    writer = _Writer(graph.bits, width, _needed(graph, results))
+    writer.block(graph.root)
+    for slot, result in enumerate(results):
+        writer.lines += [
+            f"%out{slot} = getelementptr {writer.vector}, ptr %outputs, i64 {slot}",
+            f"store {writer.vector} {writer.name(result)}, ptr %out{slot}",
+        ]
+    declarations = [
+        f"declare {writer.vector} @llvm.{name}.{writer.suffix}({writer.vector})"
+        for name in ("fabs", "sqrt", "rint")
+    ]
+    text = [
+        *declarations,
+        f"declare i1 @llvm.vector.reduce.or.v{width}i1({writer.mask})",
+        "define internal void @lanes(ptr noalias %inputs, ptr noalias %outputs, "
+        "ptr noalias %scratch) #0 {",
+        "start:",
+        *(f"{memory.length} = alloca i64" for memory in writer.memories.values()),
+        *writer.lines,
+        "ret void",
+        "}",
+    ]
+    return Lowered("\n".join(text), tuple(writer.inputs), writer.scratch, len(writer.needed))
+
+
+def _needed(graph: Graph, results: Sequence[Any]) -> set[Any]:
+    owners: dict[Node, Block] = {}
+    blocks = [graph.root]
+    for block in blocks:
+        owners.update(dict.fromkeys(block.results, block))
+        blocks += [inner for inner in block.statements if isinstance(inner, Block)]
+    needed: set[Any] = set()
+    pending = list(results)
+    while pending:
+        item = pending.pop()
+        if not isinstance(item, Node | Block | Storage | Column) or item in needed:
+            continue
+        needed.add(item)
+        if isinstance(item, Node):
+            # Storing to a column is no reason to keep it.
+            arguments = item.arguments[1:] if item.operation == "store" else item.arguments
+            pending += [*arguments, owners.get(item, item.block)]
+        elif isinstance(item, Block):
+            pending += [item.condition, item.parent]
+        else:
+            pending += item.writes
+    return needed
+
+
+@dataclasses.dataclass(frozen=True)
+class _Memory:
+    """Where a stack lies in the scratch array. `length` points at the vectors that it holds."""
+
+    length: str
+    start: int
+    columns: dict[Column, int]
+
+
+class _Writer:
+    def __init__(self, bits: int, width: int, needed: set[Any]) -> None:
+        self.bits, self.width, self.needed = bits, width, needed
+        self.vector = f"<{width} x {float_type(bits)}>"
+        self.mask = f"<{width} x i1>"
+        self.suffix = f"v{width}f{bits}"
+        self.lines: list[str] = []
+        self.inputs: list[tuple[str, int]] = []
+        self.label = "start"
+        self.blocks = self.scratch = 0
+        self.memories: dict[Storage, _Memory] = {}
+
+    def name(self, argument: Any) -> str:
+        if isinstance(argument, Node):
+            return f"%v{argument.serial}"
+        if argument is None:
+            return "undef"
+        if isinstance(argument, bool):
+            return f"splat (i1 {str(argument).lower()})"
+        # LLVM spells every float as the bits of the double that equals it.
+        with np.errstate(over="ignore"):
+            rounded = float(np.array(argument, f"float{self.bits}"))
+        return f"splat ({float_type(self.bits)} 0x{struct.pack('>d', rounded).hex()})"
+
+    def block(self, block: Block) -> None:
+        for statement in block.statements:
+            if statement not in self.needed:
+                continue
+            if isinstance(statement, Block):
+                getattr(self, statement.kind)(statement)
+            elif statement.operation in ("input", "clear", "grow", "place", "load", "store"):
+                getattr(self, statement.operation)(self.name(statement), *statement.arguments)
+            else:
+                self.arithmetic(statement)
+
+    def input(self, name: str, buffer: str, element: int) -> None:
+        self.lines += [
+            f"{name}.at = getelementptr {self.vector}, ptr %inputs, i64 {len(self.inputs)}",
+            f"{name} = load {self.vector}, ptr {name}.at",
+        ]
+        self.inputs.append((buffer, element))
+
+    def clear(self, name: str, storage: Storage) -> None:
+        columns = [column for column in storage.columns if column in self.needed]
+        numbers = {column: number for number, column in enumerate(columns)}
+        self.memories[storage] = _Memory(f"{name}.length", self.scratch, numbers)
+        self.scratch += storage.capacity * self.stride(storage)
+        self.lines.append(f"store i64 0, ptr {name}.length")
+
+    def stride(self, storage: Storage) -> int:
+        return max(1, len(self.memories[storage].columns))
+
+    def grow(self, name: str, storage: Storage) -> None:
+        length = self.memories[storage].length
+        self.lines += [
+            f"{name}.top = "
+            + (f"load i64, ptr {length}" if storage.capacity > 1 else "add i64 0, 0"),
+            f"{name}.end = add i64 {name}.top, {self.stride(storage)}",
+            f"store i64 {name}.end, ptr {length}",
+            f"{name} = getelementptr {self.vector}, ptr %scratch, i64 {name}.top",
+        ]
+
+    def place(self, name: str, storage: Storage) -> None:
+        index = f"%{self.label}.index" if storage.capacity > 1 else 0
+        self.lines.append(f"{name} = getelementptr {self.vector}, ptr %scratch, i64 {index}")
+
+    def address(self, name: str, column: Column, place: Node) -> str:
+        memory = self.memories[column.storage]
+        offset = memory.start + memory.columns[column]
+        self.lines.append(
+            f"{name}.at = getelementptr {self.vector}, ptr {self.name(place)}, i64 {offset}"
+        )
+        return f"ptr {name}.at"
+
+    def load(self, name: str, column: Column, place: Node) -> None:
+        kind = self.mask if column.is_mask else self.vector
+        self.lines.append(f"{name} = load {kind}, {self.address(name, column, place)}")
+
+    def store(self, name: str, column: Column, place: Node, value: Any) -> None:
+        kind = self.mask if column.is_mask else self.vector
+        self.lines.append(f"store {kind} {self.name(value)}, {self.address(name, column, place)}")
+
+    def arithmetic(self, node: Node) -> None:
+        name, vector = self.name(node), self.vector
+        arguments = [self.name(argument) for argument in node.arguments]
+        if node.operation in _COMPARISONS:
+            # This form is one instruction on x86, and passes on a NaN in its second argument.
+            first, second = arguments
+            self.lines += [
+                f"{name}.is = fcmp {_COMPARISONS[node.operation]} {vector} {first}, {second}",
+                f"{name} = select {self.mask} {name}.is, {vector} {first}, {vector} {second}",
+            ]
+            return
+        template = _INSTRUCTIONS[node.operation]
+        self.lines.append(
+            f"{name} = {template.format(*arguments, T=vector, M=self.mask, S=self.suffix)}"
+        )
+
+    def when(self, block: Block) -> None:
+        before, (inside, after) = self.label, self.new_labels()
+        self.branch(block.condition, inside, after)
+        self.start(inside)
+        self.block(block)
+        end = self.label
+        self.lines.append(f"br label %{after}")
+        self.start(after)
+        self.lines += self.joins(block.results, before, end)
+
+    def loop(self, block: Block) -> None:
+        before, (inside, after) = self.label, self.new_labels()
+        self.lines.append(f"br label %{inside}")
+        self.start(inside)
+        head = len(self.lines)
+        self.block(block)
+        self.lines[head:head] = self.joins(block.joins, before, self.label)
+        self.branch(block.condition, inside, after)
+        self.start(after)
+
+    def each(self, block: Block) -> None:
+        before, (inside, after) = self.label, self.new_labels()
+        storage = block.condition
+        self.lines += [
+            f"%{inside}.end = load i64, ptr {self.memories[storage].length}",
+            f"%{inside}.empty = icmp eq i64 %{inside}.end, 0",
+            f"br i1 %{inside}.empty, label %{after}, label %{inside}",
+        ]
+        self.start(inside)
+        head = len(self.lines)
+        self.block(block)
+        end = self.label
+        self.lines[head:head] = [
+            f"%{inside}.index = phi i64 [0, %{before}], [%{inside}.next, %{end}]",
+            *self.joins(block.joins, before, end),
+        ]
+        more = f"%{inside}.more" if storage.capacity > 1 else "false"
+        self.lines += [
+            f"%{inside}.next = add i64 %{inside}.index, {self.stride(storage)}",
+            f"%{inside}.more = icmp ult i64 %{inside}.next, %{inside}.end",
+            f"br i1 {more}, label %{inside}, label %{after}",
+        ]
+        self.start(after)
+        self.lines += self.joins(block.results, before, end)
+
+    def joins(self, joins: list[Node], before: str, end: str) -> list[str]:
+        return [
+            f"{self.name(join)} = phi {self.mask if join.is_mask else self.vector} "
+            f"[{self.name(join.arguments[0])}, %{before}], [{self.name(join.arguments[1])}, %{end}]"
+            for join in joins
+            if join in self.needed
+        ]
+
+    def branch(self, condition: Any, if_any: str, if_none: str) -> None:
+        reduce = f"@llvm.vector.reduce.or.v{self.width}i1"
+        self.lines += [
+            f"%{if_any}.any = call i1 {reduce}({self.mask} {self.name(condition)})",
+            f"br i1 %{if_any}.any, label %{if_any}, label %{if_none}",
+        ]
+
+    def new_labels(self) -> tuple[str, str]:
+        self.blocks += 1
+        return f"inside{self.blocks}", f"after{self.blocks}"
+
+    def start(self, label: str) -> None:
+        self.label = label
+        self.lines.append(f"{label}:")

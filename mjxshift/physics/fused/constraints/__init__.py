@@ -1,0 +1,1 @@
+"""Contacts, limits and friction loss, and the solver that enforces them."""

@@ -1,0 +1,50 @@
+"""Which shapes can touch. A new pair of shapes is one entry of `COLLIDERS`."""
+
+from collections.abc import Callable
+
+import mujoco
+
+from mjxshift.physics.fused.algebra import Array, norm
+from mjxshift.physics.fused.codegen.tracer import Mask, Scalar, maximum
+from mjxshift.physics.fused.constraints import box_colliders, plane_colliders, round_colliders
+from mjxshift.physics.fused.constraints.shapes import Contact, Geom
+
+PLANE = int(mujoco.mjtGeom.mjGEOM_PLANE)
+SPHERE = int(mujoco.mjtGeom.mjGEOM_SPHERE)
+CAPSULE = int(mujoco.mjtGeom.mjGEOM_CAPSULE)
+ELLIPSOID = int(mujoco.mjtGeom.mjGEOM_ELLIPSOID)
+CYLINDER = int(mujoco.mjtGeom.mjGEOM_CYLINDER)
+BOX = int(mujoco.mjtGeom.mjGEOM_BOX)
+
+COLLIDERS: dict[tuple[int, int], Callable[[Geom, Geom], list[Contact]]] = {
+    (PLANE, SPHERE): plane_colliders.plane_sphere,
+    (PLANE, CAPSULE): plane_colliders.plane_capsule,
+    (PLANE, ELLIPSOID): plane_colliders.plane_ellipsoid,
+    (PLANE, CYLINDER): plane_colliders.plane_cylinder,
+    (PLANE, BOX): plane_colliders.plane_box,
+    (SPHERE, SPHERE): round_colliders.sphere_sphere,
+    (SPHERE, CAPSULE): round_colliders.sphere_capsule,
+    (CAPSULE, CAPSULE): round_colliders.capsule_capsule,
+    (SPHERE, BOX): box_colliders.sphere_box,
+    (CAPSULE, BOX): box_colliders.capsule_box,
+}
+
+_BOUNDING_RADII: dict[int, Callable[[Array], Scalar]] = {
+    SPHERE: lambda size: size[0],
+    CAPSULE: lambda size: size[0] + size[1],
+    ELLIPSOID: lambda size: maximum(size[0], maximum(size[1], size[2])),
+    CYLINDER: lambda size: norm(size[:2]),
+    BOX: norm,
+}
+# A lane that is not near must find no contact even when a neighbour makes the collider run.
+_ROOM_FOR_ROUNDING = 1.001
+
+
+def near(types: tuple[int, int], first: Geom, second: Geom, margin: Scalar) -> Mask:
+    """Returns the lanes in which the geoms' bounding spheres are within `margin`."""
+    between = second.position - first.position
+    reach = _BOUNDING_RADII[types[1]](second.size) + margin
+    if types[0] == PLANE:
+        return first.axis @ between < reach * _ROOM_FOR_ROUNDING
+    reach = (reach + _BOUNDING_RADII[types[0]](first.size)) * _ROOM_FOR_ROUNDING
+    return between @ between < reach * reach

@@ -1,0 +1,50 @@
+"""Contacts among spheres and capsules."""
+
+from mjxshift.physics.fused.algebra import TINY, Array, cross, zeros
+from mjxshift.physics.fused.codegen.tracer import Scalar, clip, maximum, select, sqrt, when
+from mjxshift.physics.fused.constraints.shapes import Contact, Geom, line_along
+
+# MuJoCo's threshold on the squared sine of the angle between two capsules.
+_PARALLEL = 1e-8
+
+
+def _ball_ball(first: Geom, first_centre: Array, second: Geom, second_centre: Array) -> Contact:
+    between = second_centre - first_centre
+    square = between @ between
+    length = sqrt(square)
+    apart = between * (1.0 / maximum(TINY, length))
+    # Centres coincide where two capsules' axes cross; the normal is then across both.
+    reach = first.size[0] + second.size[0]
+    across = line_along(cross(first.axis, second.axis))
+    normal = select(length > reach * 1e-5, apart, across)
+    return Contact(length - reach, normal, second_centre - normal * second.size[0], zeros(3))
+
+
+def sphere_sphere(first: Geom, second: Geom) -> list[Contact]:
+    return [_ball_ball(first, first.position, second, second.position)]
+
+
+def sphere_capsule(sphere: Geom, capsule: Geom) -> list[Contact]:
+    return [_ball_ball(sphere, sphere.position, capsule, _nearest(capsule, sphere.position))]
+
+
+def capsule_capsule(first: Geom, second: Geom) -> list[Contact]:
+    """One contact at the nearest points or, if the axes are parallel, one at each end of the overlap."""
+    across = cross(first.axis, second.axis)
+    square = across @ across
+    parallel = square < _PARALLEL
+    half = first.size[1]
+    crossing = across @ cross(second.position - first.position, second.axis)
+    along = select(parallel, -half, clip(crossing / maximum(_PARALLEL, square), -half, half))
+
+    def nearest_to(distance_along: Scalar) -> Contact:
+        on_second = _nearest(second, first.position + first.axis * distance_along)
+        return _ball_ball(first, _nearest(first, on_second), second, on_second)
+
+    other_end = when(parallel, lambda: nearest_to(half))
+    return [nearest_to(along), other_end._replace(exists=parallel)]
+
+
+def _nearest(capsule: Geom, point: Array) -> Array:
+    along = clip(capsule.axis @ (point - capsule.position), -capsule.size[1], capsule.size[1])
+    return capsule.position + capsule.axis * along

@@ -1,0 +1,1 @@
+"""What a kernel can return besides the state: derived fields, sensors and constants."""

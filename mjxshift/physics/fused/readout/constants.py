@@ -1,0 +1,42 @@
+"""What `mj_setConst` derives from masses and poses."""
+
+from mjxshift.physics.fused.algebra import Array, Factorisation, array, norm, unit_vector, zeros
+from mjxshift.physics.fused.model import Model
+from mjxshift.physics.fused.readout.bodies import subtree_sums
+from mjxshift.physics.fused.smooth.actuation import transmissions
+from mjxshift.physics.fused.smooth.inertia import link_inertias, mass_matrix
+from mjxshift.physics.fused.smooth.kinematics import BALL, FREE, Pose
+from mjxshift.physics.fused.smooth.lines import tendon_lines
+
+# MuJoCo's mark on a lone body that slides along its own axes. It gets no averaging over the axes.
+_ONLY_SLIDES = 2
+
+
+def derived_constants(model: Model) -> dict[str, Array]:
+    mj = model.mj
+    pose = Pose(model, model["qpos0"])
+    matrix, tendons = mass_matrix(pose, link_inertias(pose)), tendon_lines(pose)
+    inverse = Factorisation(matrix)
+
+    body_weights = zeros(mj.nbody, 2)
+    for body in range(mj.nbody):
+        jacobians = pose.jacobian(pose.inertial(body))
+        body_weights[body] = [sum(map(inverse.inverse_form, part)) / 3.0 for part in jacobians]
+        if mj.body_simple[body] == _ONLY_SLIDES:
+            body_weights[body] = [1.0 / model["body_mass"][body], 0.0]
+
+    dof_weights = array(*(inverse.inverse_form(unit_vector(mj.nv, dof)) for dof in range(mj.nv)))
+    for kind, first in zip(mj.jnt_type, mj.jnt_dofadr, strict=True):
+        for triple in {FREE: (first, first + 3), BALL: (first,)}.get(kind, ()):
+            dof_weights[triple : triple + 3] = dof_weights[triple : triple + 3].sum() / 3.0
+
+    actuators = transmissions(pose, tendons)
+    return {
+        "body_invweight0": body_weights,
+        "dof_invweight0": dof_weights,
+        "dof_M0": matrix.diagonal(),
+        "body_subtreemass": subtree_sums(pose, model["body_mass"]),
+        "actuator_acc0": array(*(norm(inverse.solve(line.jacobian)) for line in actuators)),
+        "tendon_invweight0": array(*(inverse.inverse_form(line.jacobian) for line in tendons)),
+        "tendon_length0": array(*(line.length for line in tendons)),
+    }

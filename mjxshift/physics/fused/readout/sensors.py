@@ -1,0 +1,135 @@
+"""`sensordata`. A new kind of sensor is one entry of `SENSORS`."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import mujoco
+import numpy as np
+
+from mjxshift.physics.fused.algebra import Array, array, cross, zeros
+from mjxshift.physics.fused.codegen.tracer import Scalar, clip
+from mjxshift.physics.fused.readout.bodies import Bodies, subtree_centres
+from mjxshift.physics.fused.readout.touch import touch
+from mjxshift.physics.fused.rotations import conjugate, product, unit_quaternion
+from mjxshift.physics.fused.smooth.kinematics import Frame
+from mjxshift.physics.fused.smooth.motion import Motion
+
+_OBJECT = mujoco.mjtObj
+FRAME_OBJECTS = {
+    int(_OBJECT.mjOBJ_XBODY): "xbody",
+    int(_OBJECT.mjOBJ_BODY): "body",
+    int(_OBJECT.mjOBJ_GEOM): "geom",
+    int(_OBJECT.mjOBJ_SITE): "site",
+}
+_CLIPPED = (int(mujoco.mjtDataType.mjDATATYPE_REAL), int(mujoco.mjtDataType.mjDATATYPE_POSITIVE))
+
+
+class _Place(NamedTuple):
+    """A frame that a sensor is on, or measures from."""
+
+    body: int
+    frame: Frame
+    quaternion: Array
+    motion: Motion
+
+
+class _Sensor:
+    def __init__(self, bodies: Bodies, number: int) -> None:
+        self.bodies, self.result, self.mj = bodies, bodies.result, bodies.model.mj
+        self.number, self.target = number, self.mj.sensor_objid[number]
+
+    @property
+    def place(self) -> _Place:
+        return self._place(FRAME_OBJECTS[self.mj.sensor_objtype[self.number]], self.target)
+
+    @property
+    def reference(self) -> _Place:
+        kind, index = self.mj.sensor_reftype[self.number], self.mj.sensor_refid[self.number]
+        return self._place("xbody", 0) if index < 0 else self._place(FRAME_OBJECTS[kind], index)
+
+    def local(self, vector: Array) -> Array:
+        return vector @ self.place.frame.rotation
+
+    def referred(self, vector: Array) -> Array:
+        return vector @ self.reference.frame.rotation
+
+    def offset(self) -> Array:
+        """Returns the vector from the reference to the sensor."""
+        pose, start = self.result.pose, self.reference.frame
+        origin = pose.link(start.link).origin
+        return pose.position(self.place.frame, origin) - pose.position(start, origin)
+
+    def relative_velocity(self) -> Array:
+        return self.place.motion.velocity - self.reference.motion.at(self.offset()).velocity
+
+    def load(self) -> tuple[Array, Array]:
+        """Returns the force and the torque that the site's body gets from its parent, at the site."""
+        torque, force = self.bodies.cfrc_int[self.place.body].reshape(2, 3)
+        return force, torque - cross(self.bodies.from_hub(self.place.body, self.place.frame), force)
+
+    def qpos(self, size: int) -> Array:
+        return self.result.pose.qpos[self.mj.jnt_qposadr[self.target] :][:size]
+
+    def dofs(self, values: Array, size: int) -> Array:
+        return values[self.mj.jnt_dofadr[self.target] :][:size]
+
+    def _place(self, kind: str, index: int) -> _Place:
+        pose, model = self.result.pose, self.bodies.model
+        if kind == "xbody":
+            body, frame, turn = index, pose.bodies[index], array(1.0, 0.0, 0.0, 0.0)
+        elif kind == "body":
+            body, frame, turn = index, pose.inertial(index), model["body_iquat"][index]
+        else:
+            body = getattr(self.mj, f"{kind}_bodyid")[index]
+            frame, turn = pose.fixture(kind, index), model[f"{kind}_quat"][index]
+        quaternion = product(self.bodies.quaternions[body], turn)
+        return _Place(body, frame, quaternion, self.bodies.motion(frame))
+
+
+SENSORS: dict[str, Callable[[_Sensor], Array | Scalar]] = {
+    "TOUCH": lambda s: touch(s.result, s.target),
+    "ACCELEROMETER": lambda s: s.local(s.place.motion.acceleration),
+    "VELOCIMETER": lambda s: s.local(s.place.motion.velocity),
+    "GYRO": lambda s: s.local(s.place.motion.spin),
+    "MAGNETOMETER": lambda s: s.local(s.bodies.model["opt.magnetic"]),
+    "FORCE": lambda s: s.local(s.load()[0]),
+    "TORQUE": lambda s: s.local(s.load()[1]),
+    "JOINTPOS": lambda s: s.qpos(1),
+    "JOINTVEL": lambda s: s.dofs(s.result.qvel, 1),
+    "JOINTACTFRC": lambda s: s.dofs(s.result.actuation.force, 1),
+    "BALLQUAT": lambda s: unit_quaternion(s.qpos(4)),
+    "BALLANGVEL": lambda s: s.dofs(s.result.qvel, 3),
+    "TENDONPOS": lambda s: s.result.tendons[s.target].length,
+    "TENDONVEL": lambda s: s.result.tendons[s.target].jacobian @ s.result.qvel,
+    "ACTUATORPOS": lambda s: s.result.actuation.lines[s.target].length,
+    "ACTUATORVEL": lambda s: s.result.actuation.lines[s.target].jacobian @ s.result.qvel,
+    "ACTUATORFRC": lambda s: s.result.actuation.efforts[s.target],
+    "FRAMEPOS": lambda s: s.referred(s.offset()),
+    "FRAMEQUAT": lambda s: product(conjugate(s.reference.quaternion), s.place.quaternion),
+    "FRAMEXAXIS": lambda s: s.referred(s.place.frame.rotation[:, 0]),
+    "FRAMEYAXIS": lambda s: s.referred(s.place.frame.rotation[:, 1]),
+    "FRAMEZAXIS": lambda s: s.referred(s.place.frame.rotation[:, 2]),
+    "FRAMELINVEL": lambda s: s.referred(s.relative_velocity()),
+    "FRAMEANGVEL": lambda s: s.referred(s.place.motion.spin - s.reference.motion.spin),
+    "FRAMELINACC": lambda s: s.place.motion.acceleration,
+    "FRAMEANGACC": lambda s: s.place.motion.spin_rate,
+    "SUBTREECOM": lambda s: subtree_centres(s.result.pose)[s.target],
+    "SUBTREELINVEL": lambda s: s.bodies.subtree_linvel[s.target],
+    "SUBTREEANGMOM": lambda s: s.bodies.subtree_angmom[s.target],
+}
+
+
+def sensor_name(kind: int) -> str:
+    return mujoco.mjtSensor(kind).name.removeprefix("mjSENS_")
+
+
+def sensor_data(bodies: Bodies) -> Array:
+    mj = bodies.model.mj
+    if not bodies.model.enabled("SENSOR"):
+        return zeros(mj.nsensordata)
+    readings: list[Scalar] = []
+    for number, (kind, cutoff) in enumerate(zip(mj.sensor_type, mj.sensor_cutoff, strict=True)):
+        values = np.ravel(array(SENSORS[sensor_name(kind)](_Sensor(bodies, number))))
+        clipped = cutoff > 0 and mj.sensor_datatype[number] in _CLIPPED
+        readings += [clip(value, -cutoff, cutoff) if clipped else value for value in values]
+    return array(*readings)

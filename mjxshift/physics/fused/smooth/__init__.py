@@ -1,0 +1,1 @@
+"""Poses, inertia and every force that needs no solver."""
