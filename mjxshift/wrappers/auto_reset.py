@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from mjxshift.core.env import Env, Start, Wrapper
 from mjxshift.core.state import State
 from mjxshift.core.streams import Stream, stream_key
+from mjxshift.wrappers.transform import strongly_typed
 from shifts import Stack
 
 _Tree = TypeVar("_Tree")
@@ -41,8 +42,7 @@ class AutoReset(Wrapper):
 
     def with_shifts(self, state: State, shifts: Stack | None) -> State:
         """Returns a state whose later episodes run under `shifts`; this one goes on as it is."""
-        typed = jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf)), shifts)
-        return self.remember(state, typed)
+        return self.remember(state, strongly_typed(shifts))
 
     def step(self, state: State, action: Any) -> State:
         stepped = self._advance(state, action)

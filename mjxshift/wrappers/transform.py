@@ -1,0 +1,154 @@
+"""The base of transforms: pure hooks on the observation and on the action."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium
+import jax
+import jax.numpy as jnp
+
+from mjxshift.core.env import Env, Start, Wrapper
+from mjxshift.core.spaces import shapes_in, zeros_in
+from mjxshift.core.state import State
+from mjxshift.core.streams import Stream, stream_key
+from mjxshift.core.task import Task
+from mjxshift.errors import UsageError
+from shifts import Stack
+
+
+class Filter:
+    """Override the hooks that a filter needs. Each is pure JAX and handles one episode.
+
+    One filter serves any number of environments, pure or hosted, so it keeps nothing about them:
+    `space` is always that of the environment inside.
+    """
+
+    def observation(self, obs: Any) -> Any:
+        """Returns what the policy sees in place of `obs`."""
+        return obs
+
+    def first_observation(self, obs: Any) -> tuple[Any, Any]:
+        """For a filter with memory: returns the first observation and the memory, any pytree."""
+        return self.observation(obs), ()
+
+    def next_observation(self, obs: Any, memory: Any) -> tuple[Any, Any]:
+        return self.observation(obs), memory
+
+    def action(self, action: Any, space: Any, key: jax.Array) -> Any:
+        """Returns the member of `space` that the policy's `action` stands for."""
+        return action
+
+    def record(self, action: Any, inner_action: Any) -> Mapping[str, Any]:
+        """Returns entries for the step's `info`."""
+        return {}
+
+    def check_action(self, action: Any, space: Any) -> None:
+        """Raises `UsageError` for a bad action. It is not called under `jit` or `vmap`."""
+
+    def transform_observation_space(self, space: Any) -> gymnasium.Space:
+        """By default unbounded, with the shapes and dtypes that the hooks return."""
+        if not self.filters_observations:
+            return space
+        sample, _ = jax.eval_shape(self.first_observation, shapes_in(space))
+        return Task().observation_space(sample)
+
+    def transform_input_spec(self, space: Any) -> gymnasium.Space:
+        """Returns the space that the policy acts in; by default the same."""
+        return space
+
+    def wrap(self, env: Env) -> Env:
+        return FilteredEnv(env, self)
+
+    def wrap_hosted(self, env: gymnasium.Env) -> gymnasium.Env:
+        from mjxshift.wrappers.transform_hosted import HostedFilter
+
+        return HostedFilter(env, self)
+
+    @property
+    def filters_observations(self) -> bool:
+        return self._overrides("observation", "first_observation", "next_observation")
+
+    @property
+    def filters_actions(self) -> bool:
+        return self._overrides("action", "record")
+
+    def _overrides(self, *hooks: str) -> bool:
+        return any(getattr(type(self), hook) is not getattr(Filter, hook) for hook in hooks)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}()"
+
+
+class FilteredEnv(Wrapper):
+    def __init__(self, env: Env, hooks: Filter) -> None:
+        super().__init__(env)
+        self.hooks = hooks
+        self.observation_space = hooks.transform_observation_space(env.observation_space)
+        self.action_space = hooks.transform_input_spec(env.action_space)
+        if hasattr(env, "inner_states"):
+            self.inner_states = lambda state, action: env.inner_states(
+                state, self._inward(state, action)[0]
+            )
+
+    def reset(self, key: jax.Array, start: Start = None, shifts: Stack | None = None) -> State:
+        state = self.env.reset(key, start, shifts)
+        obs, memory = strongly_typed(self.hooks.first_observation(state.obs))
+        info = dict(state.info)
+        if self.hooks.filters_actions:
+            recorded = jax.eval_shape(self._inward, state, zeros_in(self.action_space))[1]
+            info |= jax.tree.map(jnp.zeros_like, recorded)
+        if "final_obs" in info:
+            info["final_obs"] = obs
+        return self.remember(state.replace(obs=obs, info=info), memory)
+
+    def step(self, state: State, action: Any) -> State:
+        inner_action, recorded = self._inward(state, action)
+        after = self.env.step(state, inner_action)
+        info = {**after.info, **recorded}
+        seen = self.hooks.next_observation(info.get("final_obs", after.obs), self.recall(state))
+        seen = strongly_typed(seen)
+        if "final_obs" in info:
+            # The environment inside resets itself, and the memory must not outlive the episode.
+            info["final_obs"], fresh = seen[0], self.hooks.first_observation(after.obs)
+            seen = jax.tree.map(lambda new, old: jnp.where(after.done, new, old), fresh, seen)
+        return self.remember(after.replace(obs=seen[0], info=info), seen[1])
+
+    def _inward(self, state: State, action: Any) -> tuple[Any, dict[str, Any]]:
+        if not is_traced(action):
+            self.hooks.check_action(action, self.env.action_space)
+        key = filter_key(state.key, self.depth, state.t)
+        return inward(self.hooks, action, self.env.action_space, self.action_space, key)
+
+    def __repr__(self) -> str:
+        return f"<{type(self.hooks).__name__}{self.env!r}>"
+
+
+def inward(
+    hooks: Filter, action: Any, inner: gymnasium.Space, outer: gymnasium.Space, key: jax.Array
+) -> tuple[Any, dict[str, Any]]:
+    """Returns the action for the environment inside, and the entries for `info`."""
+    if not hooks.filters_actions:
+        return action, {}
+    expected = shapes_in(outer)
+    action = jnp.asarray(action, expected.dtype)
+    if action.shape != expected.shape and not (action.shape == () and expected.size == 1):
+        raise UsageError(
+            f"The action must have the shape {expected.shape}, not {action.shape}. "
+            "For a batch, use jax.vmap."
+        )
+    action = action.reshape(expected.shape)
+    inner_action = hooks.action(action, inner, key)
+    return inner_action, strongly_typed(dict(hooks.record(action, inner_action)))
+
+
+def filter_key(episode_key: Any, depth: int, t: Any) -> jax.Array:
+    return stream_key(episode_key, Stream.TRANSFORM, depth, t)
+
+
+def is_traced(tree: Any) -> bool:
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
+
+
+def strongly_typed(tree: Any) -> Any:
+    """A weak type that turns strong at the first step would make `step` compile twice."""
+    return jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf)), tree)
