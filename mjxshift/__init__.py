@@ -18,6 +18,10 @@ _EXPORTS = {
     "mjxshift.wrappers.loading": "load",
     "mjxshift.learning.policy": "Policy host_policy with_key with_memory",
     "mjxshift.learning.policy_files": "load_policy save_policy",
+    "mjxshift.evaluation.evaluating": "evaluate",
+    "mjxshift.evaluation.comparing": "compare",
+    "mjxshift.evaluation.results": "Result",
+    "mjxshift.evaluation.result_files": "load_result",
     "mjxshift.evaluation.rollout": "rollout",
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}

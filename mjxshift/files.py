@@ -2,6 +2,7 @@
 
 import os
 import uuid
+from collections.abc import Iterable
 from pathlib import Path
 
 from mjxshift.errors import UsageError
@@ -9,14 +10,16 @@ from mjxshift.errors import UsageError
 PathLike = str | os.PathLike[str]
 
 
-def write_atomically(path: PathLike, content: str | bytes) -> None:
+def write_atomically(path: PathLike, content: str | bytes | Iterable[str]) -> None:
+    """Text is written as UTF-8."""
     path = Path(path)
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with partial.open("wb") as file:
-                file.write(content.encode() if isinstance(content, str) else content)
+                for part in [content] if isinstance(content, str | bytes) else content:
+                    file.write(part.encode() if isinstance(part, str) else part)
                 file.flush()
                 os.fsync(file.fileno())
             partial.replace(path)

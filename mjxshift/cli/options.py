@@ -1,5 +1,7 @@
 """The arguments that several commands share."""
 
+import shlex
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
@@ -51,3 +53,7 @@ def key_values(pairs: Iterable[str] | None, option: str) -> dict[str, Any]:
         except YAMLError:
             raise UsageError(f"{option} {pair}: cannot read the value {text!r}.") from None
     return values
+
+
+def command_line() -> str:
+    return shlex.join(["mjxshift", *sys.argv[1:]])

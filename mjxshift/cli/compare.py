@@ -1,0 +1,59 @@
+"""`mjxshift compare`."""
+
+import os
+from typing import Annotated
+
+import typer
+
+from mjxshift.cli import options
+from mjxshift.cli.tables import print_table
+
+
+def command(
+    runs: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="[METHOD=]RUNS...",
+            help="Result folders, policies, or quoted patterns such as ppo='runs/ppo/*'.",
+        ),
+    ],
+    task: Annotated[
+        str | None, typer.Option(help="The task for policies.", show_default="their file's")
+    ] = None,
+    grid: options.GridOption = None,
+    episodes: options.Episodes = None,
+    seed: options.Seed = None,
+    engine: options.Engine = "auto",
+    out: options.Out = None,
+    overwrite: options.Overwrite = False,
+    task_arg: options.TaskArgs = None,
+) -> None:
+    """Compare policies or result folders on paired episodes."""
+    from mjxshift.evaluation.comparing import compare
+    from mjxshift.evaluation.comparison_files import FILES, INTERVALS, axis_table, improvement_table
+
+    methods: dict[str, list[str]] = {}
+    for given in runs:
+        method, equals, source = given.partition("=")
+        if not equals or os.path.exists(given):
+            method = source = given
+        methods.setdefault(method, []).append(source)
+    comparison = compare(
+        methods,
+        task,
+        grid,
+        episodes,
+        seed,
+        engine,
+        out=out,
+        overwrite=overwrite,
+        progress=True,
+        command=options.command_line(),
+        **options.key_values(task_arg, "--task-arg"),
+    )
+    print_table(INTERVALS, *axis_table(comparison), left=2)
+    if comparison.improvements:
+        title = "Over all conditions, with 95% intervals:"
+        print_table(title, *improvement_table(comparison), left=4)
+    if out is not None:
+        print(f"Wrote {', '.join(FILES)} to {out}")

@@ -1,0 +1,37 @@
+"""`mjxshift evaluate`."""
+
+from typing import Annotated
+
+import typer
+
+from mjxshift.cli import options
+
+
+def command(
+    task: options.TaskArgument,
+    policy: options.PolicyOption = None,
+    grid: options.GridOption = None,
+    episodes: options.Episodes = None,
+    seed: options.Seed = None,
+    engine: options.Engine = "auto",
+    out: options.Out = None,
+    overwrite: options.Overwrite = False,
+    task_arg: options.TaskArgs = None,
+    batch_size: Annotated[
+        int | None, typer.Option(min=1, help="Episodes side by side on a core or device.")
+    ] = None,
+) -> None:
+    """Run a policy over a grid of shifted tasks.
+
+    With --out, a run that was cut short goes on when the same command is given again.
+    """
+    from mjxshift.cli.tables import print_result
+    from mjxshift.evaluation.evaluating import Evaluation, grid_for
+    from mjxshift.evaluation.runs import Bench
+
+    bench = Bench(task, options.key_values(task_arg, "--task-arg"), engine)
+    planned = grid_for(bench, grid, episodes, seed)
+    evaluation = Evaluation(bench, policy, planned, options.command_line())
+    print_result(evaluation.finish(out, overwrite, True, batch_size))
+    if out is not None:
+        print(f"Wrote results.json, episodes.csv and report.html to {out}")

@@ -1,0 +1,46 @@
+"""Results as tables on a terminal."""
+
+import shutil
+import sys
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from mjxshift.evaluation.results import Result
+
+_MAX_ROWS = 100
+_WEAKEST_ROWS = 20
+
+
+def print_table(
+    title: str, columns: Sequence[str], rows: Iterable[Sequence[str]], left: int = 1
+) -> None:
+    """The first `left` columns hold text, and the others numbers."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for position, column in enumerate(columns):
+        is_text = position < left
+        table.add_column(column, justify="left" if is_text else "right", overflow="fold")
+    for row in rows:
+        table.add_row(*row)
+    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else 250
+    console = Console(markup=False, emoji=False, highlight=False, width=width)
+    print(title, end="\n\n")
+    console.print(table)
+    print()
+
+
+def print_result(result: "Result") -> None:
+    from mjxshift.evaluation.wording import condition_table, summary_sentences
+
+    run, names = result.run, list(result)
+    title = f"{run.task}, policy {run.policy}, {run.episodes:,} episodes each, engine {run.engine}"
+    if len(names) > _MAX_ROWS:
+        weakest = sorted(result.ran, key=lambda one: one.returns.mean())[:_WEAKEST_ROWS]
+        names = [one.condition.name for one in weakest]
+        title += f"\nThe {len(names)} weakest of {len(result):,} conditions:"
+    print_table(title, *condition_table(result, names))
+    print("\n".join(summary_sentences(result)))

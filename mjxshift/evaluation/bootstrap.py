@@ -1,0 +1,75 @@
+"""95% intervals from resampled episodes."""
+
+import functools
+import math
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from scipy import special
+
+LEVEL = 0.95
+RESAMPLES = 1000
+
+_MAX_CELLS = 4_000_000
+# Past this many episodes a statistic is as good as normal, and its spread needs few resamples.
+_MANY_EPISODES = 20_000
+_FEW_RESAMPLES = 100
+
+
+def resampled(statistic: Callable[[np.ndarray], np.ndarray], n: int) -> np.ndarray:
+    """Returns `statistic(counts)` over all resamples, which lie along the last axis.
+
+    `counts` is (n, resamples): how often each episode was drawn. It is the same for every caller,
+    so episodes that share a seed are drawn together, and pairing survives.
+    """
+    return np.concatenate([statistic(counts) for counts in _counts(n)], -1)
+
+
+def resampled_means(values: np.ndarray) -> np.ndarray:
+    """From (..., n) to (..., resamples)."""
+    n = values.shape[-1]
+    return resampled(lambda counts: values @ counts / n, n)
+
+
+def rank_weights(counts: np.ndarray, first: float, last: float) -> np.ndarray:
+    """Returns the weights of sorted values that average ranks `first` to `last` of each resample."""
+    above = np.clip(np.cumsum(counts, 0), first, last)
+    return np.diff(above, axis=0, prepend=first) / (last - first)
+
+
+def interval(samples: np.ndarray, n: int) -> np.ndarray:
+    """Returns (..., 2) bounds from a statistic's resamples; NaN for fewer than two episodes.
+
+    Plain percentiles are too narrow for a small n, so they are widened to where Student's t would
+    put them (Hesterberg 2015, "What teachers should know about the bootstrap").
+    """
+    if n < 2:
+        return np.full((*samples.shape[:-1], 2), np.nan)
+    deviations = special.stdtrit(n - 1, (1 + LEVEL) / 2) * math.sqrt(n / (n - 1))
+    if n > _MANY_EPISODES:
+        spread = deviations * samples.std(-1, ddof=1, keepdims=True)
+        return samples.mean(-1, keepdims=True) + spread * [-1, 1]
+    tail = special.ndtr(-deviations)
+    return np.moveaxis(np.quantile(samples, [tail, 1 - tail], axis=-1, method="weibull"), 0, -1)
+
+
+def share_interval(share: np.ndarray, n: int) -> np.ndarray:
+    """Wilson's interval: resampling n successes out of n would leave no doubt at all."""
+    z = special.ndtri((1 + LEVEL) / 2)
+    centre = share + z**2 / (2 * n)
+    spread = z * np.sqrt(share * (1 - share) / n + z**2 / (4 * n**2))
+    return np.clip(np.stack([centre - spread, centre + spread], -1) / (1 + z**2 / n), 0, 1)
+
+
+def _counts(n: int) -> Iterator[np.ndarray]:
+    total = _FEW_RESAMPLES if n > _MANY_EPISODES else RESAMPLES
+    width = max(1, _MAX_CELLS // n)
+    for first in range(0, total, width):
+        yield _drawn_counts(n, first, min(width, total - first))
+
+
+@functools.lru_cache(maxsize=5)
+def _drawn_counts(n: int, first: int, width: int) -> np.ndarray:
+    draws = np.random.default_rng([n, first]).integers(n, size=(n, width))
+    cells = draws * width + np.arange(width)
+    return np.bincount(cells.ravel(), minlength=n * width).reshape(n, width).astype(float)

@@ -1,0 +1,83 @@
+"""Runs the episodes of a hosted task, one at a time, by its own code."""
+
+import contextlib
+import functools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import gymnasium
+import jax
+import numpy as np
+
+from mjxshift.core.spaces import shapes_in
+from mjxshift.core.streams import Stream, seed_key, stream_key
+from mjxshift.core.task import Recipe
+from mjxshift.errors import UsageError
+from mjxshift.evaluation.conditions import Condition
+from mjxshift.evaluation.lanes import success_flag
+from mjxshift.evaluation.planning import Notes
+from mjxshift.hosted.building import host
+from mjxshift.learning.policy import Policy, fitted_policy
+
+MAX_STEPS = 1_000_000
+"""An environment without a time limit may never end an episode."""
+
+
+class HostedRunner:
+    """Checks every condition when it is made, and then runs any of them."""
+
+    def __init__(
+        self, recipe: Recipe, conditions: Sequence[Condition], policy: Policy, notes: Notes
+    ) -> None:
+        self._host = functools.partial(host, recipe, actor=policy.actor)
+        self.policy = policy
+        self._act = jax.jit(
+            lambda obs, memory, key, t: self.policy.act(
+                obs, memory, stream_key(key, Stream.POLICY, t + 1)
+            )
+        )
+        self.conditions: list[Condition] = []
+        for condition in conditions:
+            env = notes.build(condition, lambda warn: self._host(condition.shifts, warn=warn))  # noqa: B023
+            if env is not None:
+                with contextlib.closing(env):
+                    if not self.conditions:
+                        self.observation_space = env.observation_space
+                        self.policy = fitted_policy(policy, env.observation_space, env.action_space)
+                self.conditions.append(condition)
+
+    def run(self, condition: Condition, seeds: Sequence[int]) -> Iterator[dict[str, np.ndarray]]:
+        """Yields each episode's row as columns of one entry."""
+        with contextlib.closing(self._host(condition.shifts, warn=lambda text: None)) as env:
+            for seed in seeds:
+                row = self._episode(env, int(seed))
+                yield {name: np.asarray(value)[None] for name, value in row.items()}
+
+    def _episode(self, env: gymnasium.Env, seed: int) -> dict[str, Any]:
+        obs, info = env.reset(seed=seed)
+        key, shapes = seed_key(seed), shapes_in(env.observation_space)
+        memory = self.policy.start(stream_key(key, Stream.POLICY, 0))
+        row: dict[str, Any] = {"return": 0.0, "length": 0, "diverged": False}
+        row |= {f"drawn/{name}": value for name, value in info.items() if name.count("/") > 1}
+        for t in range(MAX_STEPS):
+            obs = jax.tree.map(lambda one, part: np.asarray(part, one.dtype), shapes, _plain(obs))
+            action, memory = self._act(obs, memory, key, t)
+            action = np.asarray(action, env.action_space.dtype)[()]
+            obs, reward, terminated, truncated, info = env.step(action)
+            row["return"] += float(reward)
+            row["length"] += int(info.get("trajectory_length", 1))
+            row["diverged"] = bool(np.any(info.get("diverged", False)))
+            if (flag := success_flag(info)) is not None:
+                row["success"] = row.get("success", False) or bool(np.any(flag))
+            if "cost" in info:
+                row["cost"] = row.get("cost", 0.0) + float(np.sum(info["cost"]))
+            if terminated or truncated or row["diverged"]:
+                return row | {"unphysical": bool(np.any(info.get("unphysical"))), "unconverged": 0}
+        raise UsageError(
+            f"An episode has not ended after {MAX_STEPS:,} steps. Give the task a time limit, "
+            "such as max_episode_steps."
+        )
+
+
+def _plain(obs: Any) -> Any:
+    return dict(obs) if isinstance(obs, dict) else obs

@@ -1,0 +1,177 @@
+"""Checks every condition against its task, and groups those that can share a program."""
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from mjxshift.core.env import Env
+from mjxshift.core.task import Recipe
+from mjxshift.errors import UsageError
+from mjxshift.evaluation.conditions import Condition
+from mjxshift.learning.policy import Policy, fitted_policy
+from mjxshift.wrappers.loading import native_task, transformed
+from mjxshift.wrappers.shifted import ShiftedEnv
+from mjxshift.wrappers.survey import Survey
+from shifts import NeedsActor, ShiftError, Stack, Writes, build_stack
+from shifts.stack import Layer
+
+# Past this, running every condition's edits for each of them costs more than a compilation.
+_MAX_MERGED_LAYERS = 32
+
+
+@dataclasses.dataclass
+class Notes:
+    """What planning found, by condition name: why it cannot run, and what to warn of."""
+
+    skipped: dict[str, str] = dataclasses.field(default_factory=dict)
+    warnings: dict[str, list[str]] = dataclasses.field(default_factory=dict)
+
+    def build(self, condition: Condition, build: Callable[[Callable[[str], None]], Any]) -> Any:
+        """Returns `build(warn)`, or None for a condition that has to be skipped."""
+        try:
+            return build(lambda text: self.warnings.setdefault(condition.name, []).append(text))
+        except NeedsActor:
+            self.skipped[condition.name] = "the policy has no gradients for the attack to follow"
+            return None
+        except ShiftError as error:
+            raise UsageError(f"{condition.place or condition.name}: {error}") from None
+
+
+@dataclasses.dataclass(frozen=True)
+class Group:
+    """Conditions that differ only in numbers.
+
+    Attributes:
+        numbers: `env.shifts`, with one row in each leaf for each of `conditions`.
+        labels: the labels of each condition's own shifts.
+    """
+
+    env: Env
+    policy: Policy
+    conditions: tuple[Condition, ...]
+    numbers: Stack
+    labels: tuple[frozenset[str], ...]
+
+
+class Planner:
+    """Plans for one native task."""
+
+    def __init__(self, recipe: Recipe, engine: str) -> None:
+        self.recipe, self.engine = recipe, engine
+        self.survey = Survey(native_task(recipe))
+
+    def plan(self, conditions: Sequence[Condition], policy: Policy, notes: Notes) -> list[Group]:
+        context = self.survey.context(self._actor(policy))
+        stacks = {}
+        for condition in conditions:
+            stack = notes.build(
+                condition, lambda warn: build_stack(condition.shifts, context, warn)
+            )  # noqa: B023
+            if stack is not None:
+                stacks[condition.name] = stack
+        by_name = {condition.name: condition for condition in conditions}
+        families = _families(stacks)
+        # One kernel then serves the whole grid.
+        varying = Writes()
+        for family in families:
+            varying |= self.survey.writes_of(family.template)
+        groups, fitted = [], None
+        for family in families:
+            env = ShiftedEnv(self.survey, family.template, self.engine, varying)
+            env = transformed(env, self.recipe.transforms)
+            fitted = fitted or fitted_policy(policy, env.observation_space, env.action_space)
+            members = tuple(by_name[name] for name in family.names)
+            labels = tuple(
+                frozenset(layer.label for layer in stacks[name].layers) for name in family.names
+            )
+            groups.append(Group(env, fitted, members, family.numbers(stacks), labels))
+        return groups
+
+    def _actor(self, policy: Policy) -> Callable[[Any], Any] | None:
+        """An attack acts on the task's own observation, so the transforms are part of its aim."""
+        actor = policy.actor
+        for transform in reversed(self.recipe.transforms):
+            adapt = getattr(transform, "adapt_actor", None)
+            actor = None if actor is None or adapt is None else adapt(actor)
+        return actor
+
+
+@dataclasses.dataclass
+class _Family:
+    """Stacks that fit one row of layers. With `gated`, each enables only its own among them.
+
+    `places` gives, for each stack by name, where in the row each of its layers goes.
+    """
+
+    gated: bool
+    layers: list[Layer] = dataclasses.field(default_factory=list)
+    places: dict[str, list[int]] = dataclasses.field(default_factory=dict)
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.places)
+
+    @property
+    def template(self) -> Stack:
+        return Stack(
+            tuple(
+                layer.replace(enabled=np.True_) if self._is_optional(place) else layer
+                for place, layer in enumerate(self.layers)
+            )
+        )
+
+    def embed(self, stack: Stack) -> list[int] | None:
+        """Finds the stack's layers in the row, in order, and appends those that are missing."""
+        row, places = [_structure(layer) for layer in self.layers], list[int]()
+        added = []
+        for layer in stack.layers:
+            start, structure = places[-1] + 1 if places else 0, _structure(layer)
+            if structure not in row[start:]:
+                row.append(structure)
+                added.append(layer)
+            places.append(row.index(structure, start))
+        if self.places and len(row) > _MAX_MERGED_LAYERS:
+            return None
+        self.layers += added
+        return places
+
+    def numbers(self, stacks: Mapping[str, Stack]) -> Stack:
+        columns = []
+        for place, filler in enumerate(self.layers):
+            enabled = np.array([place in places for places in self.places.values()])
+            rows = [
+                jax.tree.leaves(stacks[name].layers[places.index(place)] if on else filler)
+                for (name, places), on in zip(self.places.items(), enabled, strict=True)
+            ]
+            column = jax.tree.structure(filler).unflatten(map(np.stack, zip(*rows, strict=True)))
+            columns.append(column if enabled.all() else column.replace(enabled=enabled))
+        return Stack(tuple(columns))
+
+    def _is_optional(self, place: int) -> bool:
+        return any(place not in places for places in self.places.values())
+
+
+def _structure(tree: Any) -> Any:
+    leaves, shape = jax.tree.flatten(tree)
+    return shape, tuple((leaf.shape, leaf.dtype) for leaf in leaves)
+
+
+def _families(stacks: Mapping[str, Stack]) -> list[_Family]:
+    """Stacks that act at reset only are merged; any other shares with its own structure alone."""
+    families: list[_Family] = []
+    known: dict[Any, tuple[_Family, list[int]]] = {}
+    for name, stack in stacks.items():
+        structure = _structure(stack)
+        if structure not in known:
+            gated = all(layer.acts_at_reset_only for layer in stack.layers)
+            for family in [*(f for f in families if gated and f.gated), _Family(gated)]:
+                if (places := family.embed(stack)) is not None:
+                    known[structure] = family, places
+                    families += [] if family.places else [family]
+                    break
+        family, places = known[structure]
+        family.places[name] = places
+    return families

@@ -1,0 +1,211 @@
+"""What the report of one evaluation shows."""
+
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from mjxshift.evaluation.aggregates import by_axis
+from mjxshift.evaluation.conditions import canonical
+from mjxshift.evaluation.episodes import ConditionResult
+from mjxshift.evaluation.report import figures
+from mjxshift.evaluation.report.figures import Curve, Picture
+from mjxshift.evaluation.report.page import Section, write_page
+from mjxshift.evaluation.results import Result, RunInfo, some_names
+from mjxshift.evaluation.wording import condition_table, summary_sentences, with_interval
+
+WEAKEST = 8
+MAX_PICTURES = 12
+MAX_ROWS = 500
+_MAX_DISTRIBUTIONS = 30
+
+Measure = Callable[[str], tuple[float, Sequence[float] | None]]
+"""Gives a condition's mean and its bounds, by name."""
+
+
+def write_report(result: Result, folder: Path) -> None:
+    run = result.run
+    unit, field = ("score", "score") if result.is_scored else ("return", "return_mean")
+    ranked = sorted(result.ran, key=lambda one: one.performance.mean())
+    names = [one.condition.name for one in ranked]
+
+    def measure(name: str) -> tuple[float, Sequence[float] | None]:
+        return result.metrics[name][field], result.metrics[name].get("intervals", {}).get(field)
+
+    flagged = [
+        n
+        for n in names
+        if any(result.metrics[n][k] for k in ("diverged", "unphysical", "unconverged"))
+    ]
+    listed = list(result) if len(result) <= MAX_ROWS else names[:MAX_ROWS]
+    cut = f"The {MAX_ROWS} weakest of {len(result):,}; results.json has all."
+    sections = [
+        Section(
+            "Weakest conditions",
+            "Intervals are 95%, from resampled episodes. Retained is the share of the nominal "
+            f"{unit} that is left.",
+            *condition_table(result, names[:WEAKEST]),
+        ),
+        _axes(result, unit, field),
+        curve_section(result, {"": measure}, unit),
+        heat_map_section(result, {"": measure}, unit),
+        Section(
+            "Return distributions",
+            "A dot is an episode; the black marks are the median and the middle half.",
+            pictures=_distributions(result, ranked),
+        ),
+        Section(
+            "Return against the values drawn",
+            "A dot is an episode, placed at what its shift drew at the reset.",
+            pictures=list(itertools.islice(_scatters(ranked), MAX_PICTURES)),
+        ),
+        _compounds(result, unit, field),
+        Section(
+            "Diverged episodes",
+            "A diverged episode blew up, and counts with its return until then. In an unphysical "
+            "one a mass or a size was not positive. In an unconverged one a solve gave up.",
+            *condition_table(result, flagged[:MAX_ROWS]),
+            items=[] if flagged else ["No episode diverged or was flagged."],
+        ),
+        warning_section(result.warnings),
+        Section("All conditions", cut * (len(result) > MAX_ROWS), *condition_table(result, listed)),
+        Section(
+            "Reproducing this run",
+            "results.json lists every condition, with its shifts, under definitions.",
+            rows=run_facts(run),
+            text_columns=2,
+            code=run.command,
+        ),
+    ]
+    write_page(
+        folder, f"{run.task}: how {run.policy} holds up", summary_sentences(result), sections
+    )
+
+
+def run_facts(run: RunInfo) -> list[list[str]]:
+    return [
+        ["Task", f"{run.task} {canonical(run.task_args) if run.task_args else ''}"],
+        ["Policy", f"{run.policy}, with the digest {run.policy_digest}"],
+        ["Grid", run.grid or "unnamed"],
+        ["Episodes", f"{run.episodes:,} in each condition, with the seeds from {run.seed} on"],
+        ["Engine", f"{run.engine}, on {run.device}"],
+        ["Versions", ", ".join(f"{name} {version}" for name, version in run.versions.items())],
+    ]
+
+
+def warning_section(warnings: Mapping[str, list[str]]) -> Section:
+    return Section("Warnings", items=[f"{some_names(n)}: {text}" for text, n in warnings.items()])
+
+
+def curve_section(result: Result, measures: Mapping[str, Measure], unit: str) -> Section:
+    """Draws a curve for each of `measures` along each axis of `result` that has severities."""
+    pictures: list[Picture] = []
+    for axis, members in by_axis(result.ran).items():
+        graded = sorted((m.severity, m.condition.name) for m in members if m.severity is not None)
+        if len({severity for severity, _ in graded}) < 2 or len(pictures) == MAX_PICTURES:
+            continue
+        if result.nominal and graded[0][0] < 1 < graded[-1][0] and _is_factor(members):
+            graded = sorted({1: result.nominal.condition.name, **dict(graded)}.items())
+        curves = {}
+        for label, measure in measures.items():
+            means, bounds = zip(*(measure(name) for _, name in graded), strict=True)
+            curves[label] = Curve(
+                np.array([severity for severity, _ in graded]),
+                np.array(means),
+                np.array([pair or (np.nan, np.nan) for pair in bounds]),
+                measure(result.nominal.condition.name)[0] if result.nominal else None,
+            )
+        variable = next(iter(members[0].condition.point), "severity")
+        pictures.append(figures.severity_curves(axis, curves, unit, variable))
+    note = "Bands are 95% intervals; a dotted line is the nominal level."
+    return Section("Severity curves", note, pictures=pictures)
+
+
+def _is_factor(members: Sequence[ConditionResult]) -> bool:
+    """Whether the severity is a plain factor, so that a severity of 1 is the nominal task."""
+    return all(
+        len(m.condition.shifts) == 1
+        and set(m.condition.shifts[0]) == {"target", "mode", "params"}
+        and "operation" not in m.condition.shifts[0]["params"]
+        and m.condition.shifts[0]["params"].get("factor") == m.severity
+        for m in members
+    )
+
+
+def heat_map_section(result: Result, measures: Mapping[str, Measure], unit: str) -> Section:
+    sweeps: dict[str, list[ConditionResult]] = {}
+    for one in result.ran:
+        point = one.condition.point
+        if len(point) == 2 and all(isinstance(value, int | float) for value in point.values()):
+            sweeps.setdefault(one.condition.sweep or "", []).append(one)
+    pictures = []
+    pairs = itertools.product(sweeps.items(), measures.items())
+    for (sweep, members), (label, measure) in itertools.islice(pairs, MAX_PICTURES):
+        points = np.array([list(m.condition.point.values()) for m in members], float)
+        means = np.array([measure(m.condition.name)[0] for m in members])
+        title, names = f"{sweep}, {label}" if label else sweep, list(members[0].condition.point)
+        pictures.append(figures.heat_map(title, names, points, means, unit))
+    return Section("Two-parameter sweeps", pictures=pictures)
+
+
+def _axes(result: Result, unit: str, field: str) -> Section:
+    rows = [
+        [
+            axis,
+            f"{m['n_conditions']:,}",
+            with_interval(m, field),
+            with_interval(m, "worst_case_return"),
+        ]
+        for axis, m in sorted(result.axes.items(), key=lambda item: item[1][field])
+    ]
+    return Section(
+        "Axes", "", ["axis", "conditions", f"mean {unit}", "worst return"], rows[:MAX_ROWS]
+    )
+
+
+def _distributions(result: Result, ranked: Sequence[ConditionResult]) -> list[Picture]:
+    shown = [one for one in ranked if one is not result.nominal][:_MAX_DISTRIBUTIONS]
+    shown += [result.nominal] if result.nominal else []
+    pictures = []
+    for first in range(0, len(shown), 13):
+        returns = {one.condition.name: one.returns for one in shown[first : first + 13]}
+        pictures.append(figures.distributions("next weakest" if first else "weakest", returns))
+    return pictures
+
+
+def _scatters(ranked: Sequence[ConditionResult]) -> Iterator[Picture]:
+    for one in ranked:
+        for name, values in one.drawn.items():
+            if values.size == len(values) and values.min() < values.max():
+                yield figures.scatter(one.condition.name, name, values.ravel(), one.returns)
+    sampled: dict[tuple[str, str], list[tuple[float, float]]] = {}
+    for one in ranked:
+        for name, value in one.condition.point.items() if len(one.condition.point) > 2 else ():
+            if isinstance(value, int | float):
+                sampled.setdefault((one.condition.sweep or "", name), []).append(
+                    (value, one.returns.mean())
+                )
+    for (sweep, name), pairs in sampled.items():
+        values, means = np.random.default_rng(0).permutation(pairs).T
+        yield figures.scatter(f"{sweep}, a dot for each condition", name, values, means)
+
+
+def _compounds(result: Result, unit: str, field: str) -> Section:
+    rows = [
+        [
+            name,
+            " + ".join(m["parts"]),
+            *(with_interval(m, key) for key in (field, "predicted", "gap")),
+        ]
+        for name, m in result.metrics.items()
+        if "gap" in m
+    ]
+    return Section(
+        "Compound conditions",
+        f"Predicted is the nominal {unit} times the product of what each part retains. A negative "
+        "gap means that the shifts do more harm together than that.",
+        ["condition", "parts", unit, "predicted", "gap"],
+        rows[:MAX_ROWS],
+        text_columns=2,
+    )

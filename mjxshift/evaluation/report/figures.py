@@ -1,0 +1,131 @@
+"""The figures. Matplotlib's global state is left alone, and names are never read as formulas."""
+
+import contextlib
+import io
+import textwrap
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+
+_STYLE: dict[Any, Any] = {
+    "text.parse_math": False,
+    "text.usetex": False,
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlelocation": "left",
+    "axes.titlesize": 10,
+    "axes.formatter.useoffset": False,
+    "axes.prop_cycle": matplotlib.rcsetup.cycler(color=COLOURS),
+    "legend.frameon": False,
+    "pdf.fonttype": 42,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "mjxshift",
+}
+_MAX_POINTS = 2000
+
+
+class Picture(NamedTuple):
+    title: str
+    svg: bytes
+    pdf: bytes
+
+
+class Curve(NamedTuple):
+    """`bounds` is (n, 2), NaN where there are none; `nominal` is the level without a shift."""
+
+    severities: np.ndarray
+    means: np.ndarray
+    bounds: np.ndarray
+    nominal: float | None
+
+
+@contextlib.contextmanager
+def _drawing(title: str, pictures: list[Picture], height: float = 2.9) -> Iterator[Any]:
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        # A browser has the glyphs that Matplotlib's own font lacks.
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure = Figure((4.4, height), layout="constrained")
+        axes = figure.subplots()
+        axes.set_title(_short(title, 50))
+        yield axes
+        svg, pdf = io.BytesIO(), io.BytesIO()
+        figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
+        figure.set_layout_engine(None)
+        figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+    pictures.append(Picture(title, svg.getvalue(), pdf.getvalue()))
+
+
+def _short(text: str, width: int = 28) -> str:
+    text = "".join(character if character.isprintable() else " " for character in text)
+    return text if len(text) <= width else f"{text[: width // 2]}…{text[1 - width // 2 :]}"
+
+
+def severity_curves(title: str, curves: Mapping[str, Curve], unit: str, variable: str) -> Picture:
+    pictures: list[Picture] = []
+    with _drawing(title, pictures) as axes:
+        lines = []
+        for curve in curves.values():
+            marker = "o" if len(curve.means) <= 30 else None
+            (line,) = axes.plot(curve.severities, curve.means, marker=marker, markersize=3.5)
+            lines.append(line)
+            colour = line.get_color()
+            axes.fill_between(curve.severities, *curve.bounds.T, color=colour, alpha=0.2, lw=0)
+            if curve.nominal is not None:
+                axes.axhline(curve.nominal, color=colour, linestyle=":", linewidth=1)
+        if len(curves) > 1:
+            axes.legend(lines, map(_short, curves))
+        if axes.get_ylim()[0] > 0:
+            axes.set_ylim(bottom=0)
+        axes.set(xlabel=_short(variable, 50), ylabel=unit)
+    return pictures[0]
+
+
+def heat_map(
+    title: str, names: Sequence[str], points: np.ndarray, means: np.ndarray, unit: str
+) -> Picture:
+    """`points` is (n, 2). Points that do not fill a lattice are drawn as dots."""
+    pictures: list[Picture] = []
+    (xs, columns), (ys, rows) = (np.unique(values, return_inverse=True) for values in points.T)
+    with _drawing(title, pictures, 3.5) as axes:
+        if len(xs) * len(ys) == len(means) and min(len(xs), len(ys)) > 1:
+            cells = np.full((len(ys), len(xs)), np.nan)
+            cells[rows, columns] = means
+            shown = axes.pcolormesh(xs, ys, cells, shading="nearest", rasterized=True)
+        else:
+            shown = axes.scatter(*points.T, c=means, s=18, rasterized=len(means) > _MAX_POINTS)
+        axes.figure.set_dpi(200)
+        axes.figure.colorbar(shown, label=unit)
+        axes.set(xlabel=_short(names[0], 50), ylabel=_short(names[1], 40))
+    return pictures[0]
+
+
+def distributions(title: str, returns: Mapping[str, np.ndarray]) -> Picture:
+    pictures: list[Picture] = []
+    with _drawing(title, pictures, 0.9 + 0.2 * max(len(returns), 4)) as axes:
+        jitter = np.random.default_rng(0)
+        shown = [values[: _MAX_POINTS // len(returns)] for values in returns.values()]
+        rows = np.repeat(np.arange(len(shown)), [len(values) for values in shown])
+        heights = rows + jitter.uniform(-0.25, 0.25, len(rows))
+        axes.plot(np.concatenate(shown), heights, ".", markersize=2.5, alpha=0.45)
+        low, median, high = np.transpose([np.percentile(v, [25, 50, 75]) for v in returns.values()])
+        axes.hlines(range(len(returns)), low, high, color="black", linewidth=1)
+        axes.plot(median, range(len(returns)), "|", color="black", markersize=8)
+        axes.set_yticks(range(len(returns)), [_short(name, 24) for name in returns])
+        axes.set(xlabel="return", ylim=(len(returns) - 0.4, -0.6))
+    return pictures[0]
+
+
+def scatter(title: str, variable: str, values: np.ndarray, returns: np.ndarray) -> Picture:
+    pictures: list[Picture] = []
+    with _drawing(title, pictures) as axes:
+        axes.plot(values[:_MAX_POINTS], returns[:_MAX_POINTS], ".", markersize=4, alpha=0.5)
+        axes.set(xlabel=textwrap.fill(_short(variable, 100), 55), ylabel="return")
+    return pictures[0]

@@ -1,0 +1,205 @@
+"""Runs conditions, native or hosted, and gathers their episodes."""
+
+import dataclasses
+import functools
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import gymnasium
+import jax
+import numpy as np
+
+from mjxshift.core.task import Recipe
+from mjxshift.errors import UsageError
+from mjxshift.evaluation.batches import run_group
+from mjxshift.evaluation.conditions import Condition, Grid, canonical
+from mjxshift.evaluation.grids import card_part
+from mjxshift.evaluation.ledger import Ledger
+from mjxshift.evaluation.planning import Group, Notes, Planner
+from mjxshift.evaluation.episodes import ConditionResult
+from mjxshift.learning.policy import Policy
+from mjxshift.physics.engine import model_digest
+from mjxshift.physics.selection import check_engine_name
+from mjxshift.tasks.resolving import TaskLike, resolve
+from mjxshift.yaml_files import Document, read_yaml
+from shifts import Context
+
+Recorder = Callable[[np.ndarray, dict[str, np.ndarray]], None]
+
+CARD_SUFFIXES = (".yaml", ".yml", ".json")
+
+
+class Bench:
+    """A task and an engine, on which any number of runs can be prepared."""
+
+    def __init__(self, task: TaskLike, task_kwargs: Mapping[str, Any], engine: str) -> None:
+        check_engine_name(engine)
+        self.task_kwargs, self.engine = dict(task_kwargs), engine
+        self.card = _read_card(task)
+        self._task = task
+        self._recipes: dict[str, Recipe] = {}
+        self._planners: dict[str, Planner] = {}
+        self.recipe = self._recipe(Condition(""))
+
+    def prepare(self, grid: Grid, policy: Policy) -> "Run":
+        """Checks everything, and simulates nothing."""
+        by_task: dict[str, list[Condition]] = {}
+        for condition in grid.conditions:
+            by_task.setdefault(_task_of(condition), []).append(condition)
+        run = Run(grid, Notes(), Ledger(len(grid.conditions), grid.episodes))
+        for conditions in by_task.values():
+            recipe = self._recipe(conditions[0])
+            run.anchors |= dict.fromkeys((c.name for c in conditions), recipe.score_anchors)
+            if recipe.hosted:
+                run.hosted.append(self._hosted(recipe, conditions, policy, run.notes))
+            else:
+                run.groups += self.planner(conditions[0]).plan(conditions, policy, run.notes)
+        return run
+
+    def context(self) -> Context:
+        """What shifts are resolved against, on the task without a condition's arguments."""
+        if not self.recipe.hosted:
+            return self.planner(Condition("")).survey.context()
+        from mjxshift.hosted.building import hosted_context
+
+        return hosted_context(self.recipe)
+
+    def digest(self) -> list[str]:
+        """Changes when a model file does."""
+        models = [planner.survey.mj_model for planner in self._planners.values()]
+        return [model_digest(model) for model in models if model is not None]
+
+    def planner(self, condition: Condition) -> Planner:
+        key = _task_of(condition)
+        if key not in self._planners:
+            self._planners[key] = Planner(self._recipe(condition), self.engine)
+        return self._planners[key]
+
+    def _hosted(self, recipe: Recipe, *arguments: Any) -> Any:
+        from mjxshift.evaluation.hosted_episodes import HostedRunner
+
+        if self.engine != "auto":
+            raise UsageError(f"{recipe.name} is hosted: its own code runs it, not an engine.")
+        return HostedRunner(recipe, *arguments)
+
+    def _recipe(self, condition: Condition) -> Recipe:
+        key, kwargs = _task_of(condition), {**self.task_kwargs, **condition.env_kwargs}
+        if key not in self._recipes:
+            try:
+                self._recipes[key] = self._resolved(condition.env_id, kwargs)
+            except UsageError as error:
+                raise UsageError(f"{condition.place}: {error}".removeprefix(": ")) from error
+        return self._recipes[key]
+
+    def _resolved(self, env_id: str | None, kwargs: Mapping[str, Any]) -> Recipe:
+        if self.card is None:
+            return resolve(env_id or self._task, kwargs)
+        from mjxshift.wrappers.cards import recipe_from_card
+
+        card = card_part(self.card, "task") if "task" in self.card.value else self.card
+        if env_id:
+            card = dataclasses.replace(card, value={**card.value, "env_id": env_id})
+        return recipe_from_card(card, kwargs)
+
+
+def _read_card(task: Any) -> Document | None:
+    if not (isinstance(task, str | os.PathLike) and os.fspath(task).endswith(CARD_SUFFIXES)):
+        return None
+    card = read_yaml(task)
+    if not isinstance(card.value, Mapping) or not {"env_id", "task"} & set(card.value):
+        raise card.error("a task card has an 'env_id', and an experiment card has a 'task'.")
+    return card
+
+
+def _task_of(condition: Condition) -> str:
+    if not (condition.env_id or condition.env_kwargs):
+        return ""
+    return canonical([condition.env_id, condition.env_kwargs])
+
+
+@dataclasses.dataclass
+class Run:
+    """A grid that is ready to run."""
+
+    grid: Grid
+    notes: Notes
+    ledger: Ledger
+    groups: list[Group] = dataclasses.field(default_factory=list)
+    hosted: list[Any] = dataclasses.field(default_factory=list)
+    anchors: dict[str, tuple[float, float] | None] = dataclasses.field(default_factory=dict)
+
+    @property
+    def engine(self) -> str:
+        names = [group.env.engine for group in self.groups] + ["hosted"] * bool(self.hosted)
+        return "+".join(dict.fromkeys(names))
+
+    @property
+    def player(self) -> tuple[Policy, gymnasium.Space]:
+        """The policy as it is fitted to a task, and that task's observation space."""
+        if self.groups:
+            return self.groups[0].policy, self.groups[0].env.observation_space
+        runner = next(runner for runner in self.hosted if runner.conditions)
+        return runner.policy, runner.observation_space
+
+    @property
+    def size(self) -> int:
+        return (len(self.grid.conditions) - len(self.notes.skipped)) * self.grid.episodes
+
+    def execute(self, recorders: Sequence[Recorder] = (), lanes: int | None = None) -> None:
+        """Runs this process's share of the episodes that the ledger does not hold yet."""
+        episodes, seed = self.grid.episodes, self.grid.seed
+
+        def record(rows: np.ndarray, numbers: Any, columns: dict[str, np.ndarray]) -> None:
+            for recorder in (self.ledger.add, *recorders):
+                recorder(rows[numbers], columns)
+
+        for group in self.groups:
+            rows, waiting = self._waiting(group.conditions)
+            run_group(group, episodes, seed, waiting, functools.partial(record, rows), lanes)
+        for runner in self.hosted:
+            for condition in runner.conditions:
+                rows, waiting = self._waiting([condition])
+                played = runner.run(condition, seed + waiting) if len(waiting) else ()
+                for number, columns in zip(waiting, played, strict=True):
+                    record(rows, [number], columns)
+
+    def results(self) -> dict[str, ConditionResult]:
+        own = {
+            condition.name: labels
+            for group in self.groups
+            for condition, labels in zip(group.conditions, group.labels, strict=True)
+        }
+        results = {}
+        for position, condition in enumerate(self.grid.conditions):
+            name = condition.name
+            columns = {
+                column: values
+                for column, values in sorted(self.ledger.columns(position).items())
+                if name not in own or _belongs(column, own[name])
+            }
+            results[name] = ConditionResult(
+                condition,
+                columns,
+                self.anchors[name],
+                self.notes.skipped.get(name),
+                tuple(self.notes.warnings.get(name, ())),
+            )
+        return results
+
+    @functools.cached_property
+    def _positions(self) -> dict[str, int]:
+        return {condition.name: position for position, condition in enumerate(self.grid.conditions)}
+
+    def _waiting(self, conditions: Sequence[Condition]) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the ledger's rows for the conditions, and which of those are still to run."""
+        positions = np.array([self._positions[condition.name] for condition in conditions])
+        rows = (positions[:, None] * self.grid.episodes + np.arange(self.grid.episodes)).ravel()
+        mine = rows % jax.process_count() == jax.process_index()
+        return rows, np.flatnonzero(mine & ~self.ledger.done[rows])
+
+
+def _belongs(column: str, labels: frozenset[str]) -> bool:
+    """A merged program also makes the draws of the shifts that a condition leaves out."""
+    kind, _, name = column.partition("/")
+    return kind != "drawn" or name.rpartition("/")[0] in labels

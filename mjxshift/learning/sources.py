@@ -1,0 +1,70 @@
+"""Finds the policy that a user names, and tells one policy from another."""
+
+import hashlib
+import inspect
+import os
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+import jax
+import numpy as np
+
+from mjxshift.core.spaces import shapes_in
+from mjxshift.errors import UsageError
+from mjxshift.learning.bundled import bundled_policies
+from mjxshift.learning.policy import Policy, as_policy
+from mjxshift.learning.policy_files import load_policy
+from mjxshift.references import import_reference, is_reference
+
+RUN_POLICY = "policy.safetensors"
+
+
+def find_policy(source: Any, task_id: str) -> tuple[Policy, str]:
+    """Returns a policy and words that say where it is from.
+
+    `source` is a policy, a file, a run's folder, `module:callable`, the name of a bundled variant,
+    or None for the task's bundled policy.
+    """
+    if not isinstance(source, str | os.PathLike | None):
+        return as_policy(source), getattr(source, "__qualname__", type(source).__name__)
+    name, bundled = os.fspath(source or "default"), bundled_policies(task_id)
+    if source is None and name not in bundled:
+        raise UsageError(
+            f"{task_id} has no bundled policy. Give one as a file or as module:callable; "
+            "`mjxshift train` makes one."
+        )
+    if name in bundled and not (source and os.path.exists(name)):
+        return load_policy(bundled[name]), f"bundled ({name})"
+    if is_reference(name) and not os.path.exists(name):
+        found = import_reference(name)
+        return as_policy(found() if _takes_nothing(found) else found), name
+    path = Path(name) / RUN_POLICY if Path(name).is_dir() else Path(name)
+    if not path.exists() and bundled:
+        raise UsageError(f"There is no policy file {path}. Bundled ones: {', '.join(bundled)}.")
+    return load_policy(path), name
+
+
+def _takes_nothing(found: Any) -> bool:
+    """Such a callable is a factory, which loads the weights when it is asked to."""
+    is_plain = inspect.isfunction(found) or inspect.isclass(found)
+    return is_plain and not inspect.signature(found).parameters
+
+
+def policy_digest(policy: Policy, observations: gymnasium.Space) -> str:
+    """Hashes the weights or, for a policy that holds code, its actions on fixed observations."""
+    leaves, structure = jax.tree.flatten(policy)
+    identity = str(structure)
+    if hasattr(policy, "function") or not type(policy).__module__.startswith("mjxshift."):
+        random = np.random.default_rng(0)
+        probes = jax.tree.map(
+            lambda part: random.uniform(-0.5, 1.5, (16, *part.shape)).astype(part.dtype),
+            shapes_in(observations),
+        )
+        key = np.zeros(2, np.uint32)
+        act = jax.jit(jax.vmap(lambda obs: policy.act(obs, policy.start(key), key)))
+        identity, leaves = "", leaves + jax.tree.leaves(act(probes))
+    digest = hashlib.sha256(identity.encode())
+    for leaf in leaves:
+        digest.update(np.asarray(leaf).tobytes())
+    return digest.hexdigest()[:16]
