@@ -23,6 +23,7 @@ _INSTRUCTIONS = {
     "sub": "fsub contract {T} {0}, {1}",
     "mul": "fmul contract {T} {0}, {1}",
     "div": "fdiv {T} {0}, {1}",
+    "variable": "bitcast {T} {0} to {T}",
     "neg": "fneg {T} {0}",
     "abs": "call {T} @llvm.fabs.{S}({T} {0})",
     "sqrt": "call {T} @llvm.sqrt.{S}({T} {0})",

@@ -30,6 +30,17 @@ Carry = TypeVar("Carry")
 Other = TypeVar("Other")
 
 
+def variable(value: Scalar) -> Scalar:
+    """Marks a part of an entry that will be overwritten, and so must be in memory."""
+    if not isinstance(value, Value):
+        return value
+    graph = value.node.graph
+    graph.current.statements.append(
+        node := graph.node("variable", (operand(value),), graph.current)
+    )
+    return Value(node)
+
+
 class Stack(Generic[Entry]):
     """Entries are trees of one shape. All are pushed before any is read."""
 
@@ -116,16 +127,18 @@ class Stack(Generic[Entry]):
         return mapped
 
     def overwrite(self, old: Any, new: Any) -> None:
-        """Within `fold`, replaces a part of the entry at hand. What is not stored stays as it is."""
+        """Within `fold`, replaces a part of the entry at hand, which was pushed as `variable`."""
         for before, after in zip(leaves(old), leaves(new), strict=True):
-            if isinstance(before, Value) and not before.node.invariant:
+            if isinstance(before, Value):
                 assert before.node.operation == "load"
                 self._store(*before.node.arguments, after)
 
     def _settled_layout(self) -> Any:
         def settle(column: Column, first: Scalar, *others: Scalar) -> Scalar | Column:
-            outlives = not isinstance(first, Value) or first.node.block.visible
-            return first if outlives and all(same(first, other) for other in others) else column
+            node = first.node if isinstance(first, Value) else None
+            if node and (node.operation == "variable" or not node.block.visible):
+                return column
+            return first if all(same(first, other) for other in others) else column
 
         if self._layout is None:
             self._layout = tree_map(settle, self._columns, *self._pushed)

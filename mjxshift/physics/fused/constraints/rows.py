@@ -8,6 +8,7 @@ not have the row its weight is zero, so it adds nothing there and is never contr
 from typing import NamedTuple
 
 from mjxshift.physics.fused.algebra import Array, add_outer, array
+from mjxshift.physics.fused.codegen.stack import variable
 from mjxshift.physics.fused.codegen.tracer import Mask, Scalar, clip, maximum, negate, select, sign
 
 
@@ -56,7 +57,7 @@ class Barrier(NamedTuple):
     ) -> "Barrier":
         residuals = edges @ (basis @ qacc) - targets
         state = array(*(select(r < 0.0, w, -w) for r, w in zip(residuals, weights, strict=True)))
-        return cls(basis, edges, targets, state)
+        return cls(basis, edges, targets, array(*map(variable, state)))
 
     def add_to(self, system: System) -> System:
         weighted = self.edges.T * self._pushing()
@@ -102,7 +103,7 @@ class DryFriction(NamedTuple):
 
     def guessed(self, qacc: Array) -> "DryFriction":
         demand = self._demand(qacc)
-        return self._replace(state=select(abs(demand) > self.limit, sign(demand), 0.0))
+        return self._replace(state=variable(select(abs(demand) > self.limit, sign(demand), 0.0)))
 
     def add_to(self, system: System) -> System:
         weight, matrix = (1.0 - abs(self.state)) * self.weight, system.matrix.copy()

@@ -18,7 +18,10 @@ def positions(pose: Pose, kind: str) -> Array:
     for index, mode in enumerate(getattr(mj, f"{kind}_mode")):
         if mode in (_TRACK, _TRACK_CENTRE):
             body = getattr(mj, f"{kind}_bodyid")[index]
-            moved = _followed(pose, body, mode) - _followed(home, body, mode)
+            target = getattr(mj, f"{kind}_targetbodyid")[index]
+            # MuJoCo measures the offset from the target's centre of mass, if one is named.
+            start = target if mode == _TRACK_CENTRE and target >= 0 else body
+            moved = _followed(pose, body, mode) - _followed(home, start, mode)
             result.append(home.position(_mount(home, kind, index)) + moved)
         else:
             result.append(pose.position(_mount(pose, kind, index)))
