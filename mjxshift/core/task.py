@@ -1,7 +1,8 @@
 """What defines a task."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
+import functools
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import gymnasium
@@ -11,6 +12,8 @@ import mujoco
 import numpy as np
 
 from mjxshift.core.scene import Physics, Scene
+from mjxshift.core.sensors import SensorLike, read_sensors
+from mjxshift.errors import UsageError
 from shifts import Parameter, Writes
 from shifts.parameters import PARAMETERS
 
@@ -40,6 +43,7 @@ class Task:
         frame_skip: the physics steps in a control step.
         start_keys: what `start` may hold at a reset.
         score_anchors: the returns that count as a score of 0 and of 100, if there are such.
+        action_names: makes the action a number, which stands for the name in that place.
     """
 
     max_episode_steps: int = 1000
@@ -47,6 +51,7 @@ class Task:
 
     start_keys: ClassVar[tuple[str, ...]] = ("qpos", "qvel")
     score_anchors: ClassVar[tuple[float, float] | None] = None
+    action_names: ClassVar[tuple[str, ...]] = ()
 
     def make_model(self) -> mujoco.MjModel | None:
         return None
@@ -68,7 +73,9 @@ class Task:
         return None if mj_model is None else mj_model.opt.timestep * self.frame_skip
 
     def action_space(self, mj_model: mujoco.MjModel) -> gymnasium.Space:
-        """By default the actuators' control ranges."""
+        """By default the actuators' control ranges, or a choice among `action_names`."""
+        if self.action_names:
+            return gymnasium.spaces.Discrete(len(self.action_names))
         bounds = np.where(
             mj_model.actuator_ctrllimited[:, None], mj_model.actuator_ctrlrange, [-np.inf, np.inf]
         )
@@ -79,6 +86,8 @@ class Task:
         """By default unbounded; `sample` has the shapes and dtypes that `observe` returns."""
         if isinstance(sample, Mapping):
             parts = {name: Task.observation_space(self, part) for name, part in sample.items()}
+            for sensor in self._sensors:
+                parts |= {name: space for name, space in sensor.spaces().items() if name in parts}
             return gymnasium.spaces.Dict(parts)
         if np.issubdtype(sample.dtype, np.integer):
             limits = np.iinfo(sample.dtype)
@@ -107,8 +116,19 @@ class Task:
         raise NotImplementedError(f"{type(self).__name__} must define `judge` or `step`.")
 
     def observe(self, scene: Scene) -> Any:
-        """Returns an array or a dict of arrays; by default `qpos` and `qvel`."""
+        """Returns an array or a dict of arrays; by default the sensors', or `qpos` and `qvel`."""
+        if self._sensors:
+            return read_sensors(self._sensors, scene)
         return jnp.concatenate([scene.data.qpos, scene.data.qvel])
+
+    def sensors(self) -> Sequence[SensorLike]:
+        """Returns the sensors whose readings make up a dict observation. It is called once."""
+        return ()
+
+    @functools.cached_property
+    def _sensors(self) -> tuple[SensorLike, ...]:
+        with jax.ensure_compile_time_eval():
+            return tuple(self.sensors())
 
     def reset_info(self, scene: Scene) -> Mapping[str, Any]:
         return {}
@@ -116,6 +136,24 @@ class Task:
     def metrics(self, scene: Scene) -> Mapping[str, Any]:
         """Returns numbers that describe a finished episode; `evaluate` averages them."""
         return {}
+
+    def query_expert(self, scene: Scene) -> tuple[Any, Any]:
+        """Returns what an expert would do now, and whether it knows; see `mjxshift.imitate`."""
+        raise UsageError(f"{type(self).__name__} has no expert: it defines no `query_expert`.")
+
+    def camera(self) -> Any:
+        """Returns the camera that shows the task best; with None, `track` or else the first."""
+        return None
+
+    def render(self, scene: Scene, width: int, height: int) -> Any:
+        """A task that defines this draws its own (height, width, 3) uint8 picture, in JAX.
+
+        Otherwise a viewer draws the MuJoCo model.
+        """
+        raise UsageError(f"{type(self).__name__} does not draw itself. Use mjxshift.Viewer.")
+
+    def close(self) -> None:
+        """Frees what the task holds outside JAX, such as a file. Most tasks hold nothing."""
 
     def goal(self, scene: Scene) -> Any:
         """Returns the (2,) point that a maze's agent heads for; None for any other task."""

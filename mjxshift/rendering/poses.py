@@ -127,7 +127,7 @@ class Bodies:
         return jnp.where(mass.sum() > mujoco.mjMINVAL, mean, centres[body])
 
     def mount(self, mode: Any, body: int, target: int, local: jax.Array) -> tuple[jax.Array, Any]:
-        """Places a camera or a light as `mj_camlight` does; also returns what it aims at, if any."""
+        """Places a camera or a light as `mj_camlight` does; also returns its target, if any."""
         mode = _MODE(int(mode))
         if mode in (_MODE.mjCAMLIGHT_TRACK, _MODE.mjCAMLIGHT_TRACKCOM):
             follow = Bodies.position if mode == _MODE.mjCAMLIGHT_TRACK else Bodies.centre_of_mass

@@ -50,7 +50,7 @@ class Atlas:
 
 
 def cube_place(direction: Vec) -> Vec:
-    """Returns the face of a cube map that `direction` points at, and s and t on it, as in OpenGL."""
+    """Returns the cube face that `direction` points at, with its s and t, as OpenGL."""
     x, y, z = direction
     longest = jnp.maximum(jnp.maximum(abs(x), abs(y)), abs(z))
     on_x = where(x > 0, Vec(0.0, -z, -y), Vec(1.0, z, -y))
@@ -71,5 +71,7 @@ def _faces(mj_model: mujoco.MjModel, texture: int) -> np.ndarray:
     faces = image.reshape(-1, height if flat else width, width, channels)
     places = (np.arange(SIDE * _SAMPLES) + 0.5) / (SIDE * _SAMPLES)
     rows, columns = ((places * length).astype(int) for length in faces.shape[1:3])
-    samples = faces[:, rows][:, :, columns, :3].reshape(len(faces), SIDE, _SAMPLES, SIDE, _SAMPLES, -1)
+    samples = faces[:, rows][:, :, columns, :3].reshape(
+        len(faces), SIDE, _SAMPLES, SIDE, _SAMPLES, -1
+    )
     return np.broadcast_to(samples.mean((2, 4)), (1 if flat else 6, SIDE, SIDE, 3))
