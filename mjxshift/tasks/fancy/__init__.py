@@ -1,0 +1,1 @@
+"""Fancy Gym's own tasks."""

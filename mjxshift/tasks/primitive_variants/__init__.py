@@ -1,0 +1,1 @@
+"""The movement-primitive variants of tasks: their ids, and what a task tells a black box."""

@@ -1,0 +1,138 @@
+"""The five dictionaries that configure a black box, their defaults, and how layers merge."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, Literal
+
+from mjxshift.errors import UsageError
+from shifts import ShiftError
+from shifts.arguments import read_arguments
+from shifts.errors import unknown_name
+
+Config = dict[str, dict[str, Any]]
+
+SECTIONS = (
+    "black_box_kwargs",
+    "traj_gen_kwargs",
+    "controller_kwargs",
+    "phase_kwargs",
+    "basis_kwargs",
+)
+# Fancy Gym's registered ids spell three of them in full.
+SPELLINGS = {section: section for section in SECTIONS} | {
+    "trajectory_generator_kwargs": "traj_gen_kwargs",
+    "phase_generator_kwargs": "phase_kwargs",
+    "basis_generator_kwargs": "basis_kwargs",
+}
+
+_MOTOR = {"controller_type": "motor", "p_gains": 1.0, "d_gains": 0.1}
+TYPE_DEFAULTS: dict[str, Config] = {
+    "ProMP": {
+        "traj_gen_kwargs": {"trajectory_generator_type": "promp"},
+        "controller_kwargs": _MOTOR,
+        "phase_kwargs": {"phase_generator_type": "linear"},
+        "basis_kwargs": {
+            "basis_generator_type": "zero_rbf",
+            "num_basis": 5,
+            "num_basis_zero_start": 1,
+        },
+    },
+    "DMP": {
+        "traj_gen_kwargs": {"trajectory_generator_type": "dmp"},
+        "controller_kwargs": _MOTOR,
+        "phase_kwargs": {"phase_generator_type": "exp"},
+        "basis_kwargs": {"basis_generator_type": "rbf", "num_basis": 5},
+    },
+    "ProDMP": {
+        "traj_gen_kwargs": {"trajectory_generator_type": "prodmp"},
+        "controller_kwargs": _MOTOR,
+        "phase_kwargs": {"phase_generator_type": "exp", "tau": 1.5},
+        "basis_kwargs": {"basis_generator_type": "prodmp", "num_basis": 5, "alpha": 10},
+    },
+}
+
+
+def read_mp_type(name: Any) -> str:
+    for mp_type in TYPE_DEFAULTS:
+        if str(name).lower() == mp_type.lower():
+            return mp_type
+    raise UsageError(unknown_name("primitive type", name, TYPE_DEFAULTS))
+
+
+def merged_config(mp_type: str, *layers: Mapping[str, Any]) -> Config:
+    """Lays `layers` over the type's defaults, and changes none of them.
+
+    As in Fancy Gym, a dictionary with a `..._type` key replaces the one under it.
+    """
+    inherit, sections = True, []
+    for layer in layers:
+        if not isinstance(layer, Mapping):
+            raise UsageError(f"A primitive's configuration is a dictionary, not {layer!r}.")
+        inherit = layer.get("inherit_defaults", inherit)
+        sections += [item for item in layer.items() if item[0] != "inherit_defaults"]
+    defaults = TYPE_DEFAULTS[mp_type] if inherit else {}
+    config = {section: dict(defaults.get(section, {})) for section in SECTIONS}
+    for name, values in sections:
+        if name not in SPELLINGS:
+            known = [*SPELLINGS, "inherit_defaults"]
+            raise UsageError(unknown_name("configuration key", name, known))
+        if not isinstance(values, Mapping):
+            raise UsageError(f"{name} must be a dictionary, not {values!r}.")
+        replaces = any(str(key).endswith("_type") for key in values)
+        config[SPELLINGS[name]] = {**({} if replaces else config[SPELLINGS[name]]), **values}
+    return config
+
+
+@dataclasses.dataclass(frozen=True)
+class BlackBoxOptions:
+    """`black_box_kwargs`; docs/black-box.md describes each."""
+
+    duration: float | None = None
+    verbose: int = 1
+    reward_aggregation: Any = "sum"
+    learn_sub_trajectories: bool | None = False
+    replanning_schedule: Callable[..., Any] | None = None
+    replan_every: int | None = None
+    max_planning_times: int | None = None
+    condition_on_desired: bool = False
+    measure: Literal["state", "observation"] = "state"
+
+    def __post_init__(self) -> None:
+        for name in ("replan_every", "max_planning_times"):
+            value = getattr(self, name)
+            if value is not None and not 1 <= value < 2**31:
+                raise UsageError(f"black_box_kwargs[{name!r}] must be 1 or more, not {value}.")
+        schedule = self.replanning_schedule
+        if schedule is not None and not callable(schedule):
+            raise UsageError(
+                f"replanning_schedule must be a function of (pos, vel, obs, action, t), not "
+                f"{schedule!r}. To replan every n steps, set replan_every to n."
+            )
+        if schedule is not None and self.replan_every is not None:
+            raise UsageError("Set either replanning_schedule or replan_every, not both.")
+        if self.learn_sub_trajectories and (self.replans or self.condition_on_desired):
+            raise UsageError(
+                "A sub-trajectory runs to its end and starts from the measured state, so "
+                "learn_sub_trajectories cannot be combined with replanning or with "
+                "condition_on_desired. Choose one."
+            )
+
+    @property
+    def replans(self) -> bool:
+        return self.replanning_schedule is not None or self.replan_every is not None
+
+    @property
+    def contextual(self) -> bool:
+        """Whether the policy sees the context alone, not the whole observation and the time."""
+        return not (self.replans or self.learn_sub_trajectories)
+
+
+def read_black_box_options(given: Mapping[str, Any]) -> BlackBoxOptions:
+    given = dict(given)
+    if given.get("max_planning_times") == math.inf:
+        del given["max_planning_times"]
+    try:
+        return BlackBoxOptions(**read_arguments(BlackBoxOptions, given, "key"))
+    except ShiftError as error:
+        raise UsageError(f"black_box_kwargs: {error}") from None

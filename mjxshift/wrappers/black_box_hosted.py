@@ -1,0 +1,144 @@
+"""The black box around a Gymnasium environment: the same parts, run by a Python loop."""
+
+from typing import Any
+
+import gymnasium
+import jax
+import numpy as np
+
+from mjxshift.errors import UsageError
+from mjxshift.tasks.primitive_variants.interface import RawInterfaceWrapper
+from mjxshift.wrappers.black_box_config import Config
+from mjxshift.wrappers.black_box_planner import Planner, Progress
+
+
+class HostedBlackBox(gymnasium.Wrapper):
+    """The action is a primitive's parameter vector. One of `env`'s layers is its interface.
+
+    Attributes:
+        generator, controller: the primitive and what tracks it.
+    """
+
+    def __init__(self, env: gymnasium.Env, config: Config) -> None:
+        super().__init__(env)
+        self.interface = interface = _interface_of(env)
+        if env.observation_space != interface.observation_space:
+            # The context mask describes what the outermost layer returns.
+            interface.observation_space = env.observation_space
+        self.planner = planner = Planner(
+            config, interface, env.action_space, float(interface.dt), _horizon_of(env)
+        )
+        self.generator, self.controller = planner.generator, planner.controller
+        self.observation_space, self.action_space = planner.observation_space, planner.action_space
+        self._plan, self._act = jax.jit(self._whole_plan), jax.jit(planner.act)
+        self._obs: Any = None
+        self._draws = False
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        obs, info = self.env.reset(seed=seed, options=options)
+        self._obs, self._t, self._progress = self._flat(obs), 0, self.planner.no_progress()
+        return self._shown(), info
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        if self._obs is None:
+            raise gymnasium.error.ResetNeeded("Call reset before step.")
+        params = np.asarray(action, np.float32)
+        self.planner.check_params(params)
+        planned = self._plan(self._progress, params, self._measure(), self._t)
+        self._progress, rows, length = jax.tree.map(np.array, planned)
+        valid, *plan = self.planner.inspected(params, *(part[:length] for part in rows))
+        if not valid:
+            obs, reward, terminated, truncated, info = self.planner.refusal(params, *plan)
+            obs = np.asarray(obs, self.observation_space.dtype)
+            return obs, reward, terminated, truncated, {"trajectory_length": 0, **info}
+
+        steps = []
+        for desired in zip(*plan, strict=True):
+            step_action = np.array(self._act(desired, self._measure()), self.env.action_space.dtype)
+            obs, reward, terminated, truncated, info = self.env.step(step_action)
+            self._obs, self._t = self._flat(obs), self._t + 1
+            self._progress = self._progress._replace(desired=desired)
+            timed = self.planner.timed(np, self._obs, self._t)
+            # An environment may return views of memory that its next step overwrites.
+            steps.append((step_action, timed, reward, {k: _own(v) for k, v in info.items()}))
+            if self._draws:
+                self.env.render()
+            if terminated or truncated or self._wants_new_plan(timed, step_action):
+                break
+        actions, observations, rewards, infos = zip(*steps, strict=True)
+        info = self._task_info(infos) | {"trajectory_length": len(steps)}
+        if self.planner.options.verbose >= 2:
+            info["positions"], info["velocities"] = plan
+            info["step_actions"], info["step_rewards"] = np.array(actions), np.array(rewards)
+            info["step_observations"] = np.array(observations)
+        total = self.planner.aggregate.on_host(np.array(rewards, float))
+        return self._shown(), total, bool(terminated), bool(truncated), info
+
+    def render(self) -> Any:
+        """In a window, every later control step is drawn too."""
+        self._draws = self.render_mode == "human"
+        return self.env.render()
+
+    def _whole_plan(self, progress: Progress, params: Any, measured: Any, t: Any) -> Any:
+        progress, cursor = self.planner.begin(progress, params, measured, t)
+        return progress, self.planner.rows(cursor), cursor.num_steps
+
+    def _measure(self) -> tuple[np.ndarray, np.ndarray]:
+        if self.planner.options.measure == "observation":
+            return self.planner.checked(np, *self.interface.observed(self._obs))
+        return self.planner.checked(np, self.interface.current_pos, self.interface.current_vel)
+
+    def _wants_new_plan(self, obs: np.ndarray, action: np.ndarray) -> bool:
+        if not self.planner.options.replans:
+            return False
+        plans = self._progress.plans
+        return bool(self.planner.wants_new_plan(plans, self._measure(), obs, action, self._t))
+
+    def _task_info(self, infos: tuple[dict[str, Any], ...]) -> dict[str, Any]:
+        if self.planner.options.verbose < 1:
+            return dict(infos[-1])
+        names = dict.fromkeys(name for info in infos for name in info)
+        return {name: [info.get(name) for info in infos] for name in names}
+
+    def _flat(self, obs: Any) -> np.ndarray:
+        flat = gymnasium.spaces.flatten(self.env.observation_space, obs)
+        return np.array(flat, self.observation_space.dtype)
+
+    def _shown(self) -> np.ndarray:
+        return self.planner.shown(np, self._obs, self._t)
+
+
+def _own(value: Any) -> Any:
+    return value.copy() if isinstance(value, np.ndarray) else value
+
+
+def layers_of(env: gymnasium.Env) -> list[gymnasium.Env]:
+    """Returns `env` and all that it wraps, outermost first."""
+    return [env, *layers_of(env.env)] if isinstance(env, gymnasium.Wrapper) else [env]
+
+
+def _interface_of(env: gymnasium.Env) -> RawInterfaceWrapper:
+    for layer in layers_of(env):
+        if isinstance(layer, RawInterfaceWrapper):
+            return layer
+    raise UsageError(
+        "A black box needs a subclass of mjxshift.RawInterfaceWrapper among its wrappers, to give "
+        "it `current_pos` and `current_vel`."
+    )
+
+
+def time_limit_of(env: gymnasium.Env) -> int | None:
+    """Returns the most steps in an episode; None if no layer states a limit."""
+    limits = [getattr(layer, "_max_episode_steps", None) for layer in layers_of(env)]
+    limits.append(getattr(env.spec, "max_episode_steps", None))
+    return min(filter(None, limits), default=None)
+
+
+def _horizon_of(env: gymnasium.Env) -> int:
+    horizon = time_limit_of(env)
+    if horizon is None:
+        raise UsageError(
+            f"{type(env.unwrapped).__name__} has no time limit, so a plan has no length. Wrap it "
+            "in gymnasium.wrappers.TimeLimit, or give make_bb `fallback_max_steps`."
+        )
+    return horizon

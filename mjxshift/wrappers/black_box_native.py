@@ -1,0 +1,258 @@
+"""The black box around a pure environment: one step is one scan of plan, controller and task."""
+
+import functools
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import gymnasium
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from mjxshift.core.env import Env, Start, Wrapper
+from mjxshift.core.spaces import zeros_in
+from mjxshift.core.state import State
+from mjxshift.errors import UsageError
+from mjxshift.tasks.primitive_variants.interface import RawInterface
+from mjxshift.wrappers.black_box_config import Config
+from mjxshift.wrappers.black_box_planner import Planner, Progress
+from primitives import Cursor
+from shifts import Stack
+
+# `evaluate` and the learners read one value of these for each black-box step.
+SUMMARIES: dict[str, Callable[[jax.Array], jax.Array]] = {
+    "success": lambda steps: steps.max(0),
+    "is_success": lambda steps: steps.max(0),
+    "cost": lambda steps: steps.sum(0),
+}
+
+
+class _Memory(NamedTuple):
+    """`obs` and `info` are the inner environment's, in whose place the state holds the box's."""
+
+    progress: Progress
+    obs: Any
+    info: dict[str, Any]
+
+
+class _Run(NamedTuple):
+    """A plan under way. `plan` holds its rows if the task's hooks have seen them, else None."""
+
+    inner: State
+    progress: Progress
+    cursor: Cursor
+    plan: Any
+    running: jax.Array
+    length: jax.Array
+
+
+class BlackBoxEnv(Wrapper):
+    """The action is a primitive's parameter vector, and a step runs the plan that it gives.
+
+    Attributes:
+        generator, controller: the primitive and what tracks it.
+        max_episode_steps: the most black-box steps that an episode can take.
+    """
+
+    def __init__(self, env: Env, interface: RawInterface, config: Config) -> None:
+        super().__init__(env)
+        self.interface, self._base = interface, env.unwrapped
+        dt, horizon = self._base.survey.dt, env.task.max_episode_steps  # type: ignore[attr-defined]
+        self.planner = planner = Planner(config, interface, env.action_space, dt, horizon)
+        self.generator, self.controller = planner.generator, planner.controller
+        self.observation_space, self.action_space = planner.observation_space, planner.action_space
+        self.max_episode_steps = planner.max_plans
+        self._length = min(self.generator.num_steps, horizon)
+
+    def reset(self, key: jax.Array, start: Start = None, shifts: Stack | None = None) -> State:
+        inner = self.env.reset(key, start, shifts)
+        record = self._record(inner, zeros_in(self.env.action_space))
+        records = jax.tree.map(lambda x: jnp.zeros((self._length, *x.shape), x.dtype), record)
+        rows = jnp.zeros((self.generator.num_steps, self.generator.action_dim))
+        info = self._info(inner, records, jnp.int32(0), (rows, rows))
+        return self._outer(inner, self.planner.no_progress()).replace(info=info)
+
+    def step(self, state: State, action: Any) -> State:
+        run, params = self._begin(state, action)
+        accepted, plan = run.running, run.plan
+        if plan is None and self.planner.options.verbose >= 2:
+            plan = self.planner.rows(run.cursor)
+        run, records = jax.lax.scan(self._advance_unless_all_ended, run, length=self._length)
+        stepped = self._outer(run.inner, run.progress).replace(
+            reward=self.planner.aggregate(records["step_rewards"], run.length),
+            info=self._info(run.inner, records, run.length, plan),
+            idle=state.idle,
+        )
+        if run.plan is None:
+            return stepped
+        return _where(accepted, stepped, self._refused(stepped, params, plan))
+
+    def inner_states(self, state: State, action: Any) -> Iterator[State]:
+        """Yields the inner environment's state after each control step of `step(state, action)`."""
+        begin, advance = self._compiled
+        run, _ = begin(state, action)
+        for _ in range(self._length):
+            if not run.running:
+                return
+            run, _ = advance(run)
+            yield run.inner
+
+    def to_gymnasium_info(self, info: Mapping[str, Any]) -> dict[str, Any]:
+        """Returns the info of one step as Fancy Gym does, with the executed steps alone."""
+        info = jax.tree.map(np.asarray, dict(info))
+        length = int(info["trajectory_length"])
+        converted = info | {"trajectory_length": length}
+        for name in ("step_actions", "step_observations", "step_rewards"):
+            if name in info:
+                converted[name] = info[name][:length]
+        for name in self._step_keys if self.planner.options.verbose >= 1 else ():
+            steps = converted.pop(f"step_{name}") if name in SUMMARIES else info[name]
+            converted[name] = steps[:length].tolist() if steps.ndim == 1 else list(steps[:length])
+        if self.planner.options.learn_sub_trajectories and "positions" in info:
+            converted |= {name: info[name][:length] for name in ("positions", "velocities")}
+        return converted
+
+    @functools.cached_property
+    def _compiled(self) -> tuple[Any, Any]:
+        return jax.jit(self._begin), jax.jit(self._advance)
+
+    @functools.cached_property
+    def _step_keys(self) -> list[str]:
+        state = jax.eval_shape(self.env.reset, jax.ShapeDtypeStruct((2,), jnp.uint32))
+        return list(_step_info(state))
+
+    def _begin(self, state: State, action: Any) -> tuple[_Run, jax.Array]:
+        params = jnp.asarray(action, float)
+        self.planner.check_params(params)
+        memory: _Memory = self.recall(state)
+        inner = self.remember(state, ()).replace(obs=memory.obs, info=memory.info)
+        progress, cursor = self.planner.begin(
+            memory.progress, params, self._measure(inner), inner.t
+        )
+        valid, plan = True, None
+        if self.interface.inspects_plans:
+            valid, *rows = self.planner.inspected(params, *self.planner.rows(cursor))
+            plan = tuple(jnp.asarray(part, float) for part in rows)
+        running = ~state.idle & jnp.asarray(valid, bool)
+        return _Run(inner, progress, cursor, plan, running, jnp.int32(0)), params
+
+    def _advance(self, run: _Run) -> tuple[_Run, dict[str, Any]]:
+        """Runs one control step. Once the plan has ended, nothing but its cursor moves."""
+        cursor, position, velocity = self.generator.next(run.cursor)
+        desired = (position, velocity)
+        if run.plan is not None:
+            desired = (run.plan[0][run.cursor.row], run.plan[1][run.cursor.row])
+        action = self.planner.act(desired, self._measure(run.inner))
+        after = self.env.step(run.inner.replace(idle=~run.running), action)
+        ends = after.done | cursor.done | self._wants_new_plan(run.progress, after, action)
+        inner, progress = _where(
+            run.running,
+            (after, run.progress._replace(desired=desired)),
+            (run.inner, run.progress),
+        )
+        record = self._record(after, action)
+        record = _where(run.running, record, jax.tree.map(jnp.zeros_like, record))
+        running, length = run.running & ~ends, run.length + run.running
+        return _Run(inner, progress, cursor, run.plan, running, length), record
+
+    def _advance_unless_all_ended(self, run: _Run, _: None) -> tuple[_Run, dict[str, Any]]:
+        if self.planner.options.contextual:
+            return self._advance(run)
+        # With several plans to an episode, most rows of each never run.
+        record = self._record(run.inner, zeros_in(self.env.action_space))
+        blank = jax.tree.map(jnp.zeros_like, record)
+        return jax.lax.cond(_any_in_batch(run.running), self._advance, lambda r: (r, blank), run)
+
+    def _wants_new_plan(self, progress: Progress, state: State, action: jax.Array) -> Any:
+        if not self.planner.options.replans:
+            return False
+        measured, obs = self._measure(state), self.planner.timed(jnp, self._flat(state), state.t)
+        try:
+            return self.planner.wants_new_plan(progress.plans, measured, obs, action, state.t)
+        except jax.errors.JAXTypeError as error:
+            raise UsageError(
+                "replanning_schedule runs inside a compiled loop. Write it with jax.numpy, and "
+                f"with & and | for `and` and `or`. JAX says: {str(error).splitlines()[0]}"
+            ) from error
+
+    def _measure(self, state: State) -> tuple[jax.Array, jax.Array]:
+        scene, interface = self._base.scene(state), self.interface  # type: ignore[attr-defined]
+        if self.planner.options.measure == "observation":
+            return self.planner.checked(jnp, *interface.observed(scene, self._flat(state)))
+        return self.planner.checked(jnp, interface.current_pos(scene), interface.current_vel(scene))
+
+    def _flat(self, state: State) -> jax.Array:
+        return _flattened(self.env.observation_space, state.obs)
+
+    def _record(self, state: State, action: jax.Array) -> dict[str, Any]:
+        """Returns what is kept of one control step."""
+        verbose, record = self.planner.options.verbose, {"step_rewards": state.reward}
+        for name, value in _step_info(state).items():
+            if name in SUMMARIES:
+                record[f"step_{name}"] = value
+            elif verbose >= 1:
+                record[name] = value
+        if verbose >= 2:
+            record["step_actions"] = action
+            record["step_observations"] = self.planner.timed(jnp, self._flat(state), state.t)
+        return record
+
+    def _info(
+        self, inner: State, records: dict[str, Any], length: jax.Array, plan: Any
+    ) -> dict[str, Any]:
+        verbose = self.planner.options.verbose
+        info = {**inner.info, **records, "trajectory_length": length}
+        for name in SUMMARIES.keys() & inner.info.keys():
+            info[name] = SUMMARIES[name](records[f"step_{name}"])
+            if verbose < 1:
+                del info[f"step_{name}"]
+        if verbose >= 2:
+            info["positions"], info["velocities"] = plan
+        else:
+            del info["step_rewards"]
+        return info
+
+    def _outer(self, inner: State, progress: Progress) -> State:
+        state = self.remember(inner, _Memory(progress, inner.obs, inner.info))
+        return state.replace(obs=self.planner.shown(jnp, self._flat(inner), inner.t))
+
+    def _refused(self, state: State, params: jax.Array, plan: Any) -> State:
+        obs, reward, terminated, truncated, info = self.planner.refusal(params, *plan)
+        if unknown := info.keys() - state.info.keys():
+            raise UsageError(
+                f"invalid_traj_callback returns the info {', '.join(sorted(unknown))}, which a "
+                f"valid plan does not give. It may set: {', '.join(state.info)}."
+            )
+        refused = state.replace(obs=obs, reward=reward, terminated=terminated, truncated=truncated)
+        return jax.tree.map(
+            lambda old, new: jnp.broadcast_to(jnp.asarray(new, old.dtype), old.shape),
+            state,
+            refused.replace(info={**state.info, **info}),
+        )
+
+
+def _step_info(state: State) -> dict[str, Any]:
+    """Returns the entries of `info` but for the shifts' draws, which stay one value an episode."""
+    drawn = jax.eval_shape(Stack.report, state.episode.shifts)
+    return {name: value for name, value in state.info.items() if name not in drawn}
+
+
+def _flattened(space: gymnasium.Space, obs: Any) -> jax.Array:
+    if isinstance(space, gymnasium.spaces.Dict):
+        return jnp.concatenate([_flattened(part, obs[name]) for name, part in space.items()])
+    return jnp.ravel(obs).astype(float)
+
+
+def _where(condition: jax.Array, new: Any, old: Any) -> Any:
+    return jax.tree.map(lambda a, b: a if a is b else jnp.where(condition, a, b), new, old)
+
+
+@jax.custom_batching.custom_vmap
+def _any_in_batch(flag: jax.Array) -> jax.Array:
+    """Under `vmap` the result is one flag for all, so a `cond` on it still skips its branch."""
+    return flag
+
+
+@_any_in_batch.def_vmap
+def _any_along_axis(size: int, batched: Any, flags: jax.Array) -> tuple[jax.Array, bool]:
+    return _any_in_batch(flags.any()), False

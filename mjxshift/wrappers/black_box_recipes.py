@@ -1,0 +1,21 @@
+"""Builds what a movement-primitive id stands for."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from mjxshift.core.task import Recipe
+from mjxshift.tasks.resolving import resolve
+from mjxshift.wrappers.black_box import BlackBox
+from mjxshift.wrappers.black_box_config import SPELLINGS
+
+
+def primitive_task(
+    variant: Mapping[str, Any], mp_config_override: Mapping[str, Any] | None = None, **kwargs: Any
+) -> Recipe:
+    """`kwargs` holds configuration dictionaries, and the arguments of the step-based task."""
+    sections = {name: kwargs.pop(name) for name in SPELLINGS if name in kwargs}
+    layers = (*variant["layers"], mp_config_override or {}, sections)
+    black_box = BlackBox(variant["mp_wrapper"], variant["mp_type"], *layers)
+    base = resolve(variant["base_id"], kwargs)
+    return dataclasses.replace(base, transforms=(*base.transforms, black_box))
