@@ -20,6 +20,8 @@ _EXPORTS = {
     "mjxshift.learning.policy_files": "load_policy save_policy",
     "mjxshift.evaluation.evaluating": "evaluate",
     "mjxshift.evaluation.comparing": "compare",
+    "mjxshift.evaluation.searching": "search",
+    "mjxshift.adapters.sb3": "import_sb3",
     "mjxshift.evaluation.results": "Result",
     "mjxshift.evaluation.result_files": "load_result",
     "mjxshift.evaluation.rollout": "rollout",

@@ -63,10 +63,16 @@ def evaluate(
 
 
 def grid_for(bench: Bench, grid: GridLike | None, episodes: int | None, seed: int | None) -> Grid:
-    if grid is None:
-        has_grid = bench.card is not None and "eval" in bench.card.value
-        grid = bench.card.source if bench.card and has_grid else default_grid(bench.context())
-    return read_grid(grid, episodes, seed)
+    return read_grid(given_grid(bench, grid), episodes, seed)
+
+
+def given_grid(bench: Bench, grid: Any) -> Any:
+    """Without a grid, takes that of an experiment card, or else one made for the task."""
+    if grid is not None:
+        return grid
+    if bench.card is not None and "eval" in bench.card.value:
+        return bench.card.source
+    return default_grid(bench.context())
 
 
 class Evaluation:
