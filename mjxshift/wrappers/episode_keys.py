@@ -12,6 +12,7 @@ import numpy as np
 from mjxshift.core.streams import Stream, seed_key, stream_key
 from mjxshift.errors import UsageError
 from shifts import Stack
+from shifts.spec import SpecLike, as_spec
 
 
 class EpisodeKeys:
@@ -28,15 +29,20 @@ class EpisodeKeys:
         """Returns a key of each stream for a new episode, shaped (streams, 2)."""
         if seed is not None:
             self._keys = first_keys([seed] * len(self._keys))
-        elif self._used:
+        elif self._used and len(self._keys):
             self._keys = np.asarray(_following(self._keys))
         self._used = True
         return self._keys
 
 
 def first_keys(seeds: Sequence[int | None]) -> np.ndarray:
-    numbers = [secrets.randbits(64) if seed is None else checked_seed(seed) for seed in seeds]
-    return seed_key(numbers)
+    return seed_key([secrets.randbits(64) if s is None else checked_seed(s) for s in seeds])
+
+
+def shift_seeds(specs: Sequence[SpecLike], seed: int | None) -> list[int | None]:
+    """Returns each shift's own seed or, where it has none, the pipeline's."""
+    own = [as_spec(spec).seed for spec in specs]
+    return [seed if its is None else its for its in own]
 
 
 def checked_seed(seed: Any) -> int:

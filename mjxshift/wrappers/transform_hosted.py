@@ -60,12 +60,14 @@ def plain(obs: Any) -> Any:
     """Returns an observation as arrays in plain dicts; to JAX an `OrderedDict` is another tree."""
     if isinstance(obs, dict):
         return {name: plain(part) for name, part in obs.items()}
-    return np.asarray(obs)
+    return tuple(map(plain, obs)) if isinstance(obs, tuple) else np.asarray(obs)
 
 
 def as_member(space: gymnasium.Space, value: Any) -> Any:
     """Returns a writable NumPy copy of `value`, with the dtypes and the key order of `space`."""
     if isinstance(space, gymnasium.spaces.Dict):
         return {name: as_member(part, value[name]) for name, part in space.items()}
+    if isinstance(space, gymnasium.spaces.Tuple):
+        return tuple(map(as_member, space.spaces, value))
     array = np.array(value, space.dtype)
     return array[()] if isinstance(space, gymnasium.spaces.Discrete) else array

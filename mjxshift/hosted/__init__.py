@@ -1,0 +1,1 @@
+"""The Python loop that runs the shifts' hooks around a foreign environment."""

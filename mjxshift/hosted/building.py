@@ -1,0 +1,45 @@
+"""Builds a hosted task under shifts and transforms."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import gymnasium
+
+from mjxshift.core.task import Recipe, Task
+from mjxshift.errors import UsageError
+from mjxshift.hosted.shifted import HostedShifts
+from shifts.building import Warn, warn_user
+from shifts.spec import SpecLike
+
+
+def host(
+    recipe: Recipe,
+    shifts: Sequence[SpecLike] | None = (),
+    transforms: Iterable[Any] = (),
+    *,
+    seed: int | None = None,
+    actor: Callable[[Any], Any] | None = None,
+    warn: Warn = warn_user,
+    wait_for_actor: bool = False,
+) -> gymnasium.Env:
+    """Returns the task under `shifts`, then under the recipe's transforms and `transforms`.
+
+    `seed` begins the shifts' random streams, for as long as `reset` is given none. An attack
+    without an `actor` raises `NeedsActor`: at once or, with `wait_for_actor`, at the first reset.
+    """
+    if isinstance(recipe.task, Task):
+        raise UsageError(f"{recipe.name} is a native task; use mjxshift.load or mjxshift.make.")
+    env = HostedShifts(recipe.task(), shifts, seed, actor, warn, wait_for_actor)
+    return hosted_transforms(env, (*recipe.transforms, *transforms))
+
+
+def hosted_transforms(env: gymnasium.Env, transforms: Iterable[Any]) -> gymnasium.Env:
+    for transform in transforms:
+        if not hasattr(transform, "wrap_hosted"):
+            name = getattr(transform, "__name__", type(transform).__name__)
+            raise UsageError(
+                f"{name} works on pure environments only, and this task is hosted. A transform "
+                "for both derives from mjxshift.Filter, or defines wrap_hosted."
+            )
+        env = transform.wrap_hosted(env)
+    return env

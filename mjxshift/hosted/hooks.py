@@ -1,0 +1,122 @@
+"""A stack's hooks as three compiled functions, which the host calls between its own steps."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.extend.core import Var
+
+from mjxshift.core.spaces import zeros_like
+from mjxshift.wrappers.episode_keys import with_keys
+from shifts import Context, Frame, ShiftError, Stack
+from shifts.fields import changed_fields, get_field, get_fields, set_fields
+from shifts.spaces import layout
+
+_SIGNALS = ("obs", "action", "reward", "substeps", "dt", "unphysical")
+
+Values = dict[str, Any]
+
+
+class Hooks:
+    """Each function takes the stack and the live values of a frame, by the frame's field names.
+
+    Of `model` and `data` these hold the fields in `model_paths` and `data_paths`. Each returns the
+    stack, and only those values that some hook has replaced: the others keep their 64 bits.
+    """
+
+    def __init__(self, stack: Stack, context: Context, model: Any, data: Any) -> None:
+        self.stack, self._context = stack, context
+        with jax.ensure_compile_time_eval():
+            self._model, self._data = jax.tree.map(jnp.asarray, (model, data))
+        self.obs_layout = _layout_or_none(context.observation_space)
+        self.action_layout = _layout_or_none(context.action_space)
+        sample = {
+            "t": 0,
+            "obs": zeros_like(self.obs_layout),
+            "action": zeros_like(self.action_layout),
+            "goal": jnp.zeros(2) if context.has_goal else None,
+        }
+        writes = stack.writes(self._frame(sample))
+        self.model_paths = list(writes.model)
+        self.data_paths = list(dict.fromkeys([*writes.data, *self._data_read(sample)]))
+        self.acts_before = any(
+            layer.schedule is not None
+            or layer.shift.overrides("before_step")
+            or layer.shift.overrides("release")
+            for layer in stack.layers
+        )
+        self.acts_after = any(layer.shift.overrides("after_step") for layer in stack.layers)
+        self.reset = jax.jit(self._reset)
+        self.before_step = jax.jit(lambda stack, live: self._run(stack.before_step, live))
+        self.after_step = jax.jit(lambda stack, live: self._run(stack.after_step, live))
+
+    def _reset(self, keys: jax.Array, live: Values, bare_obs: Any) -> tuple[Stack, Values]:
+        """`bare_obs` is what a hook gets that asks for the task's observation after the edits."""
+        stack = with_keys(self.stack, keys)
+
+        def reset(frame: Frame, refresh: Any) -> tuple[Stack, Frame]:
+            return stack.reset(frame.replace(observe=lambda _: bare_obs), keys[0], refresh)
+
+        return self._run(reset, live)
+
+    def _run(self, hook: Callable[..., tuple[Stack, Frame]], live: Values) -> tuple[Stack, Values]:
+        frame = self._frame(live)
+        # The simulator derives its own constants when the edits are written.
+        stack, shifted = hook(frame, lambda model: model)
+        changed = {
+            name: getattr(shifted, name)
+            for name in _SIGNALS
+            if getattr(shifted, name) is not getattr(frame, name)
+        }
+        for name in ("model", "data"):
+            before, after = getattr(frame, name), getattr(shifted, name)
+            paths = set(changed_fields(before, after)).intersection(live[name])
+            changed[name] = get_fields(after, paths)
+        info = {k: value for k, value in shifted.info.items() if value is not frame.info.get(k)}
+        return stack, changed | {"info": info, "drawn": stack.report()}
+
+    def _frame(self, live: Values) -> Frame:
+        context, trees = self._context, {}
+        for name, nominal in (("model", self._model), ("data", self._data)):
+            shaped = {
+                path: jnp.reshape(value, jnp.shape(get_field(nominal, path)))
+                for path, value in live.get(name, {}).items()
+            }
+            trees[name] = set_fields(nominal, shaped)
+        return Frame(**({"substeps": context.frame_skip, "dt": context.dt or 1.0} | live | trees))
+
+    def _data_read(self, sample: Values) -> list[str]:
+        """Returns the fields of a MuJoCo task's data that some hook looks at."""
+        if isinstance(self._data, Mapping):
+            return []
+        names = [
+            field.name
+            for field in dataclasses.fields(self._data)
+            if isinstance(getattr(self._data, field.name), jax.Array)
+        ]
+
+        def run(values: list[jax.Array], key: jax.Array) -> Any:
+            frame = self._frame(sample)
+            frame = start = frame.replace(data=set_fields(frame.data, dict(zip(names, values))))  # noqa: B905
+            stack, frame = self.stack.reset(frame, key, lambda model: model)
+            stack, frame = stack.before_step(frame, lambda model: model)
+            stack, frame = stack.after_step(frame, lambda model: model)
+            written = get_fields(frame.data, changed_fields(start.data, frame.data))
+            return stack, written, frame.obs, frame.action, frame.reward, dict(frame.info)
+
+        values = list(get_fields(self._data, names).values())
+        jaxpr = jax.make_jaxpr(run)(values, np.zeros(2, np.uint32)).jaxpr
+        operands = [*jaxpr.outvars, *(v for equation in jaxpr.eqns for v in equation.invars)]
+        used = {operand for operand in operands if isinstance(operand, Var)}
+        return [name for name, var in zip(names, jaxpr.invars, strict=False) if var in used]
+
+
+def _layout_or_none(space: Any) -> Any:
+    """Shifts that need a space of arrays refuse any other themselves; the rest never see it."""
+    try:
+        return layout(space)
+    except (ShiftError, TypeError):
+        return None

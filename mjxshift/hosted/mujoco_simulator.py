@@ -1,0 +1,113 @@
+"""Physical shifts for an environment that keeps an `MjModel` and an `MjData`."""
+
+import contextlib
+import copy
+import dataclasses
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+import gymnasium
+import jax
+import mujoco
+import numpy as np
+
+from mjxshift.hosted.simulator import Fields, Simulator
+from mjxshift.physics.mujoco_engine import write_model_field
+from mjxshift.physics.pytrees import put
+from shifts import Context
+from shifts.constants import SET_CONST_INPUTS
+from shifts.fields import get_field
+from shifts.parameters import PARAMETERS
+
+_BLOW_UPS = [
+    int(getattr(mujoco.mjtWarning, f"mjWARN_BAD{name}"))
+    for name in ("QPOS", "QVEL", "QACC", "CTRL")
+]
+
+
+class MujocoSimulator(Simulator):
+    """Reaches the simulation through `env.model` and `env.data`."""
+
+    def __init__(self, env: Any) -> None:
+        super().__init__(env)
+        self.parameters = PARAMETERS | self.parameters
+        # A maze of Gymnasium-Robotics leaves the stepping to an environment inside it.
+        owners = (getattr(env, "point_env", None), getattr(env, "ant_env", None), env)
+        counters = [(o, n) for o in owners for n in ("frame_skip", "n_substeps") if hasattr(o, n)]
+        self._counter = counters[0] if counters else None
+        self.can_stretch = self._counter is not None
+
+    @functools.cached_property
+    def nominal(self) -> mujoco.MjModel:
+        return copy.copy(self.env.model)
+
+    def context(self, outer: gymnasium.Env) -> Context:
+        return dataclasses.replace(
+            super().context(outer),
+            mj_model=self.nominal,
+            frame_skip=1 if self._counter is None else int(getattr(*self._counter)),
+            has_goal=hasattr(self.env, "maze"),
+        )
+
+    def period(self) -> float | None:
+        if self._counter is None:
+            return super().period()
+        return super().period() or self.env.model.opt.timestep * getattr(*self._counter)
+
+    def pytrees(self) -> tuple[Any, Any]:
+        pytrees = put(self.nominal)
+        model = pytrees.model
+        if self.constants:
+            fields = {"__annotations__": dict.fromkeys(self.constants, jax.Array)}
+            model = type("Model", (type(model),), fields)(**(vars(model) | self.constants))
+        return model, pytrees.data
+
+    def read(self, path: str) -> np.ndarray:
+        if path in self.constants:
+            return super().read(path)
+        return np.array(get_field(self.env.model, path), float)
+
+    def read_data(self, path: str) -> np.ndarray:
+        return np.array(getattr(self.env.data, path))
+
+    def write(self, model: Fields, data: Fields) -> None:
+        super().write({path: model[path] for path in model if path in self.constants}, {})
+        for path in model.keys() - self.constants.keys():
+            write_model_field(self.env.model, path, model[path])
+        for path, value in data.items():
+            write_model_field(self.env.data, path, value)
+        if derives := SET_CONST_INPUTS.intersection(model):
+            # It overwrites the data that it is given with the reference pose.
+            mujoco.mj_setConst(self.env.model, self._scratch)
+        if derives or {"qpos", "qvel"}.intersection(data):
+            self.settle()
+
+    @functools.cached_property
+    def _scratch(self) -> mujoco.MjData:
+        return mujoco.MjData(self.env.model)
+
+    def begin(self) -> None:
+        self.env.data.warning.number[_BLOW_UPS] = 0
+
+    def settle(self) -> None:
+        mujoco.mj_forward(self.env.model, self.env.data)
+
+    def goal(self) -> np.ndarray | None:
+        return np.array(self.env.goal[:2], float) if hasattr(self.env, "maze") else None
+
+    def has_blown_up(self) -> bool:
+        """MuJoCo quietly restarts a simulation that blows up; only its counters tell."""
+        return bool(self.env.data.warning.number[_BLOW_UPS].any())
+
+    @contextlib.contextmanager
+    def stepping(self, substeps: int | None) -> Iterator[None]:
+        if substeps is None or self._counter is None:
+            yield
+            return
+        usual = getattr(*self._counter)
+        setattr(*self._counter, substeps)
+        try:
+            yield
+        finally:
+            setattr(*self._counter, usual)
