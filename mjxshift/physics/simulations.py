@@ -13,7 +13,8 @@ from mujoco.batch import Batch, SimulationError
 from mjxshift.machine import available_cores
 from shifts.fields import get_field
 
-EPISODES_PER_THREAD = 64
+# A thread pays for itself once it has this many bodies to step, over all its simulations.
+BODIES_PER_THREAD = 256
 
 _WARNING, _STAGE = mujoco.mjtWarning, mujoco.mjtStage
 _BLOW_UPS = [
@@ -54,7 +55,7 @@ class Simulations:
             if name in _ON_REQUEST
         }
         self._stage = _last_stage(mj_model, outputs)
-        threads = min(available_cores(), max(1, size // EPISODES_PER_THREAD))
+        threads = min(available_cores(), size, max(1, size * mj_model.nbody // BODIES_PER_THREAD))
         self._batch = Batch(mj_model, size, threads, persistent=bool(self._requested))
         for name in set(outputs) - set(self._requested):
             self._batch.bind(name)

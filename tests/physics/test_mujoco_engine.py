@@ -165,7 +165,7 @@ def test_zero_steps_leave_a_lane_alone(lanes):
 )
 def test_a_diverging_lane_is_nan_alone_and_silent(field, value, tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("mjxshift.physics.simulations.EPISODES_PER_THREAD", 1)
+    monkeypatch.setattr("mjxshift.physics.simulations.BODIES_PER_THREAD", 1)
     mj_model, handler = workshop(), mujoco.get_mju_user_warning()
     step = batched_step(engine_for(mj_model, ["body_mass"], outputs=["cfrc_ext"]))
     sound = {"qvel": np.zeros(mj_model.nv), "ctrl": np.ones(1), "body_mass": mj_model.body_mass}

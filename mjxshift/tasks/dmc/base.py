@@ -1,0 +1,92 @@
+"""What the native DeepMind Control tasks share."""
+
+import dataclasses
+import importlib.util
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+
+from mjxshift.core.scene import Physics, Scene
+from mjxshift.core.task import Outcome, Task
+from mjxshift.physics.quiet import quiet_mujoco
+from mjxshift.tasks.lookup import index_of
+from mjxshift.tasks.registry import require_extra
+from shifts import Writes
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ControlTask(Task):
+    """Episodes last 1000 steps, each of which earns between 0 and 1, and never end early.
+
+    Attributes:
+        flat_observation: whether the named readings are joined, in the suite's order.
+        domain: the name of the suite's MJCF file.
+    """
+
+    flat_observation: bool = True
+
+    domain: ClassVar[str]
+
+    def readings(self, scene: Scene) -> Mapping[str, jax.Array]:
+        return {"position": scene.data.qpos, "velocity": scene.data.qvel}
+
+    def reward(self, scene: Scene) -> jax.Array:
+        raise NotImplementedError
+
+    def edit(self, spec: mujoco.MjSpec) -> None:
+        """Makes this task's model out of the domain's."""
+
+    def make_model(self) -> mujoco.MjModel:
+        require_extra("dmc", type(self).__name__)
+        # Importing dm_control would look for OpenGL and take over MuJoCo's warnings.
+        package = importlib.util.find_spec("dm_control")
+        assert package is not None and package.origin is not None
+        path = Path(package.origin).parent / "suite" / f"{self.domain}.xml"
+        with quiet_mujoco():
+            spec = mujoco.MjSpec.from_file(str(path))
+            self.edit(spec)
+            return spec.compile()
+
+    def step(self, scene: Scene, action: Any, physics: Physics) -> tuple[Scene, Outcome]:
+        """The suite reads fresh positions and velocities, but the last physics step's forces."""
+        stepped = physics.step(scene.with_data(ctrl=action))
+        after = physics.forward(stepped)
+        is_force = scene.model.sensor_needstage == int(mujoco.mjtStage.mjSTAGE_ACC)
+        if is_force.any():
+            stale = np.repeat(is_force, scene.model.sensor_dim)
+            readings = jnp.where(stale, stepped.data.sensordata, after.data.sensordata)
+            after = after.with_data(sensordata=readings)
+        return after, Outcome(self.reward(after))
+
+    def observe(self, scene: Scene) -> Any:
+        readings = self.readings(scene)
+        if self.flat_observation:
+            return jnp.concatenate([jnp.ravel(part) for part in readings.values()])
+        return dict(readings)
+
+
+def radius(scene: Scene, geom: str) -> jax.Array:
+    return scene.model.geom_size[index_of(scene, "geom", geom), 0]
+
+
+def in_frame(rotation: jax.Array, vector: jax.Array) -> jax.Array:
+    """Returns a world vector along the axes of `rotation`. A matrix product would run in TF32."""
+    return jnp.sum(rotation * vector[:, None], 0)
+
+
+def target_writes(mj_model: mujoco.MjModel, axes: int) -> Writes:
+    """Declares that the first `axes` coordinates of the geom `target` vary."""
+    mask = np.zeros(mj_model.geom_pos.shape, bool)
+    mask[mj_model.geom("target").id, :axes] = True
+    return Writes({"geom_pos": mask})
+
+
+def with_target(scene: Scene, place: jax.Array) -> Scene:
+    """Sets the leading coordinates of the geom `target`."""
+    row = index_of(scene, "geom", "target")
+    return scene.with_model(geom_pos=scene.model.geom_pos.at[row, : len(place)].set(place))

@@ -1,0 +1,236 @@
+"""The suites' own tasks behind one interface, and how far a native task is from them.
+
+Both `test_parity.py` and `benchmarks/tasks.py` use this.
+"""
+
+import contextlib
+import io
+import tempfile
+import warnings
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import gymnasium
+import jax
+import mujoco
+import numpy as np
+
+from mjxshift.physics.quiet import quiet_mujoco
+from mjxshift.tasks.registry import entries
+
+SUITES = tuple(f"mjxshift.tasks.{name}." for name in ("classic", "gym", "maze", "dmc"))
+
+# Stale derived fields matter from the second step on.
+STEPS = 2
+
+# These programs run once, so optimising them would take longer than it saves.
+QUICK_COMPILE = {"xla_backend_optimization_level": 0, "xla_cpu_use_fusion_emitters": False}
+
+
+def native_ids():
+    return [
+        task_id
+        for task_id, entry in entries().items()
+        if str(entry.factory).startswith(SUITES) and not (entry.hosted or entry.alias)
+    ]
+
+
+class Step(NamedTuple):
+    obs: Any
+    reward: Any
+    terminated: Any
+    info: Any
+
+
+def rounded(value):
+    return np.asarray(value, np.float32).astype(float)
+
+
+class Gymnasium:
+    """`start` reads the state as `reset` takes it, and `restart` begins an episode there."""
+
+    def __init__(self, task_id, **kwargs):
+        with warnings.catch_warnings(), quiet_mujoco():
+            warnings.simplefilter("ignore")
+            self.wrapped = gymnasium.make(task_id, **kwargs)
+        self.env, self.horizon = self.wrapped.unwrapped, self.wrapped.spec.max_episode_steps
+        self.action_space, self.observation_space = (
+            self.env.action_space,
+            self.env.observation_space,
+        )
+        self.model, self.dt = getattr(self.env, "model", None), getattr(self.env, "dt", None)
+        self.env.reset(seed=0)
+
+    def reset(self):
+        obs, info = self.env.reset()
+        return Step(obs, 0.0, False, info)
+
+    def step(self, action):
+        obs, reward, terminated, _, info = self.env.step(action)
+        return Step(obs, reward, terminated, info)
+
+    def start(self):
+        return {"qpos": rounded(self.env.data.qpos), "qvel": rounded(self.env.data.qvel)}
+
+    def restart(self, start):
+        mujoco.mj_resetData(self.env.model, self.env.data)
+        self.env.set_state(start["qpos"], start["qvel"])
+
+
+class Classic(Gymnasium):
+    def start(self):
+        return {"state": rounded(self.env.state)}
+
+    def restart(self, start):
+        self.env.reset()
+        self.env.state = start["state"].copy()
+
+    def step(self, action):
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*already returned terminated")
+            return super().step(action)
+
+
+class HeavyPusher(Gymnasium):
+    def __init__(self, task_id, **kwargs):
+        source = Path(gymnasium.__file__).parent / "envs/mujoco/assets/pusher_v5.xml"
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "heavy.xml")
+            path.write_text(source.read_text().replace('density="0.01"', 'density="300"'))
+            super().__init__("Pusher-v5", xml_file=str(path), **kwargs)
+
+
+class Maze(Gymnasium):
+    def __init__(self, task_id, **kwargs):
+        with contextlib.redirect_stderr(io.StringIO()):
+            import gymnasium_robotics  # noqa: F401
+
+        super().__init__(task_id, **kwargs)
+        Path(self.env.tmp_xml_file_path).unlink()
+        self.dt = self.env.point_env.dt
+
+    def start(self):
+        return super().start() | {"goal": rounded(self.env.goal)}
+
+    def restart(self, start):
+        mujoco.mj_resetData(self.env.model, self.env.data)
+        self.env.point_env.set_state(start["qpos"], start["qvel"])
+        self.env.goal = start["goal"].copy()
+
+
+class Control:
+    # Where each task keeps what its reset draws, besides the state.
+    DRAWN = (
+        ("reacher", "goal", lambda model: model.geom("target").pos[:2]),
+        ("swimmer", "goal", lambda model: model.geom("target").pos[:2]),
+        ("fish-swim", "goal", lambda model: model.geom("target").pos),
+        ("finger-turn", "goal", lambda model: model.site("target").pos[::2]),
+        ("point_mass-hard", "directions", lambda model: model.wrap_prm.reshape(2, 2)),
+    )
+
+    def __init__(self, task_id, flat_observation=True):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            from dm_control import suite
+
+        name = task_id.removeprefix("dmc:")
+        with quiet_mujoco():
+            self.env = suite.load(*name.split("-"), {"random": 0})
+        self.physics, self.model = self.env.physics, self.env.physics.model.ptr
+        self.horizon, self.dt = round(self.env._step_limit), self.env.control_timestep()
+        self.drawn = {key: of(self.model) for task, key, of in self.DRAWN if name.startswith(task)}
+        self.flat, actions = flat_observation, self.env.action_spec()
+        self.action_space = gymnasium.spaces.Box(*np.float32([actions.minimum, actions.maximum]))
+        self.observation_space = None
+        self.env.reset()
+
+    def reset(self):
+        return self._step(self.env.reset())
+
+    def step(self, action):
+        self.env._step_count = 0
+        return self._step(self.env.step(action))
+
+    def start(self):
+        state = {"qpos": self.physics.data.qpos, "qvel": self.physics.data.qvel}
+        return {name: rounded(value) for name, value in (state | self.drawn).items()}
+
+    def restart(self, start):
+        with self.physics.reset_context():
+            self.physics.data.qpos, self.physics.data.qvel = start["qpos"], start["qvel"]
+            for name, view in self.drawn.items():
+                view[...] = start[name]
+
+    def _step(self, step):
+        obs = dict(step.observation)
+        obs = np.hstack([np.ravel(part) for part in obs.values()]) if self.flat else obs
+        return Step(obs, step.reward or 0.0, step.discount == 0, {})
+
+
+def original(task_id, **kwargs):
+    suite = str(entries()[task_id].factory).split(".")[2]
+    kinds = {"classic": Classic, "gym": Gymnasium, "maze": Maze, "dmc": Control}
+    return (HeavyPusher if task_id == "Pusher-v5s" else kinds[suite])(task_id, **kwargs)
+
+
+def stacked(rows):
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *rows)
+
+
+def visit(source, count=32, gap=8):
+    """Returns starts met under random actions, then the actions and results of `STEPS` more.
+
+    Actions are held for `gap` steps, so that the robot gets somewhere, and episodes run on past
+    their end, so that falls are among the states. Continuous ones reach past their bounds.
+    """
+    source.action_space.seed(0)
+    starts, actions, results = [], [], []
+
+    def act():
+        action = source.action_space.sample()
+        return 1.2 * action if np.ndim(action) else action
+
+    for index in range(count):
+        if index % 8 == 0:
+            source.reset()
+        else:
+            held = act()
+            for _ in range(gap):
+                source.step(held)
+        starts.append(source.start())
+        source.restart(starts[-1])
+        actions.append(np.stack([act() for _ in range(STEPS)]))
+        results.append(stacked([source.step(action) for action in actions[-1]]))
+    return stacked(starts), np.stack(actions), stacked(results)
+
+
+def replay(env, starts, actions, draws=0):
+    """Returns the native task's results from those starts, and its own `draws` resets."""
+
+    def outcome(state):
+        return Step(state.obs, state.reward, state.terminated, state.info)
+
+    def run(start, actions):
+        def step(state, action):
+            state = env.step(state, action)
+            return state, outcome(state)
+
+        return jax.lax.scan(step, env.reset(np.zeros(2, np.uint32), start), actions)[1]
+
+    def both(starts, actions, keys):
+        resets = jax.vmap(lambda key: outcome(env.reset(key)))(keys) if draws else None
+        return jax.vmap(run)(starts, actions), resets
+
+    keys = np.arange(2 * draws, dtype=np.uint32).reshape(-1, 2)
+    return jax.device_get(jax.jit(both, compiler_options=QUICK_COMPILE)(starts, actions, keys))
+
+
+def errors(ours, theirs):
+    """Returns the error of each start, relative to 1 plus the largest entry of its array."""
+
+    def error(a, b):
+        assert np.shape(a) == np.shape(b)
+        a, b = (np.reshape(x, (len(x), STEPS, -1)).astype(float) for x in (a, b))
+        return (np.abs(a - b).max(2) / (1 + np.abs(b).max(2))).max(1)
+
+    return np.max(jax.tree.leaves(jax.tree.map(error, ours, theirs)), 0)
