@@ -16,6 +16,7 @@ _EXPORTS = {
     "mjxshift.tasks.mjcf": "load_mjcf",
     "mjxshift.tasks.registry": "register_task",
     "mjxshift.wrappers.loading": "load",
+    "mjxshift.wrappers.observe_draws": "ObserveDraws",
     "mjxshift.learning.policy": "Policy host_policy with_key with_memory",
     "mjxshift.learning.policy_files": "load_policy save_policy",
     "mjxshift.evaluation.evaluating": "evaluate",

@@ -1,7 +1,7 @@
 """The random streams of an episode, besides those of its shifts.
 
 Each is the episode's key folded with a number. A shift's salt is below 2^31, and a task's reset
-splits the key itself, which takes the smallest numbers, so none of them meet.
+draws from the key itself, which takes the smallest numbers, so none of them meet.
 """
 
 import enum
@@ -9,6 +9,8 @@ import enum
 import jax
 import numpy as np
 from jax.typing import ArrayLike
+
+from shifts import draws
 
 
 class Stream(enum.IntEnum):
@@ -21,7 +23,7 @@ class Stream(enum.IntEnum):
 
 def stream_key(key: jax.Array, stream: Stream, *counters: ArrayLike) -> jax.Array:
     for number in (np.uint32(stream), *counters):
-        key = jax.random.fold_in(key, number)
+        key = draws.fold_in(key, number)
     return key
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from mjxshift.evaluation.aggregates import by_axis
-from mjxshift.evaluation.conditions import canonical
+from mjxshift.evaluation.conditions import Condition, canonical
 from mjxshift.evaluation.episodes import ConditionResult
 from mjxshift.evaluation.report import figures
 from mjxshift.evaluation.report.figures import Curve, Picture
@@ -78,9 +78,8 @@ def write_report(result: Result, folder: Path) -> None:
             code=run.command,
         ),
     ]
-    write_page(
-        folder, f"{run.task}: how {run.policy} holds up", summary_sentences(result), sections
-    )
+    lead = [f"Policy: {run.policy}. Episodes in each condition: {run.episodes:,}."]
+    write_page(folder, f"{run.task} under shifts", lead + summary_sentences(result), sections)
 
 
 def run_facts(run: RunInfo) -> list[list[str]]:
@@ -169,9 +168,17 @@ def _distributions(result: Result, ranked: Sequence[ConditionResult]) -> list[Pi
     shown += [result.nominal] if result.nominal else []
     pictures = []
     for first in range(0, len(shown), 13):
-        returns = {one.condition.name: one.returns for one in shown[first : first + 13]}
+        returns = {_brief(one.condition): one.returns for one in shown[first : first + 13]}
         pictures.append(figures.distributions("next weakest" if first else "weakest", returns))
     return pictures
+
+
+def _brief(condition: Condition) -> str:
+    """A sweep's point by its values alone, which fit beside a figure."""
+    if condition.sweep is None or len(condition.point) > 3:
+        return condition.name
+    values = (f"{v:.4g}" if isinstance(v, float) else str(v) for v in condition.point.values())
+    return f"{condition.sweep} {', '.join(values)}"
 
 
 def _scatters(ranked: Sequence[ConditionResult]) -> Iterator[Picture]:

@@ -14,6 +14,7 @@ import jax.numpy as jnp
 from mjxshift.core.scene import Scene
 from mjxshift.core.task import Outcome
 from mjxshift.tasks.gym.base import GymnasiumTask
+from shifts import draws
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -32,7 +33,7 @@ class Runner(GymnasiumTask):
         return qpos + noise[: len(qpos)], qvel + noise[len(qpos) :]
 
     def unit_noise(self, key: jax.Array, nq: int, nv: int) -> jax.Array:
-        return jax.random.uniform(key, (nq + nv,), minval=-1, maxval=1)
+        return 2 * draws.uniform(key, (nq + nv,)) - 1
 
     def observe(self, scene: Scene) -> jax.Array:
         positions = scene.data.qpos[int(self.exclude_current_positions_from_observation) :]
@@ -61,9 +62,8 @@ class HalfCheetah(Runner):
     score_anchors: ClassVar = (-280.18, 12135.0)
 
     def unit_noise(self, key: jax.Array, nq: int, nv: int) -> jax.Array:
-        position_key, velocity_key = jax.random.split(key)
-        positions = jax.random.uniform(position_key, (nq,), minval=-1, maxval=1)
-        return jnp.concatenate([positions, jax.random.normal(velocity_key, (nv,))])
+        velocities = draws.normal(key, (nq + nv,))[nq:]
+        return jnp.concatenate([2 * draws.uniform(key, (nq,)) - 1, velocities])
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
