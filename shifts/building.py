@@ -73,6 +73,8 @@ def _build_layer(spec: ShiftSpec, label: str, context: Context) -> Layer:
     builder = find_mode(spec.target, spec.mode)
     arguments = read_arguments(builder, spec.params, "params key", skip=1)
     shift = builder(dataclasses.replace(context, schedule=schedule), **arguments)
+    if not isinstance(shift, Shift):
+        raise ShiftError(f"The mode's function must return a shifts.Shift, not {shift!r}.")
     return jax.tree.map(_as_array, Layer(shift, schedule, spec.salt, label))
 
 
@@ -87,6 +89,8 @@ def _for_periods(layer: Layer, substep: Substep, context: Context) -> Layer:
 
 def _as_array(leaf: Any) -> np.ndarray:
     array = np.asarray(leaf)
+    if array.dtype.kind not in "biuf":
+        raise ShiftError(f"The shift holds {leaf!r}, no number: mark that field shifts.static().")
     return array.astype(jax.dtypes.canonicalize_dtype(array.dtype))
 
 

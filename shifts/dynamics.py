@@ -7,7 +7,7 @@ import numpy as np
 
 from shifts.context import Context
 from shifts.edit_checks import check_factor, check_selection, check_value
-from shifts.edits import Edit, Factor, Scale, ScheduledScale, Set, Translate
+from shifts.edits import Edit, Factor, Scale, ScheduledScale, ScheduledTranslate, Set, Translate
 from shifts.errors import ShiftError
 from shifts.registry import register_mode
 from shifts.selection import Selection, select
@@ -24,7 +24,11 @@ def scale(
     operation: Operation = "scale",
     nominal: float | None = None,
 ) -> Edit:
-    """Multiplies the parameter by `factor`."""
+    """Multiplies the parameter by `factor` * s.
+
+    With `operation: set`, this mode and the three random ones take their number f for the value
+    itself, and write `nominal` + (f - `nominal`) * s.
+    """
     return _scaled(context, param, index, Factor("fixed", factor), operation, nominal, False)
 
 
@@ -39,7 +43,10 @@ def gauss(
     nominal: float | None = None,
     independent: bool = False,
 ) -> Edit:
-    """Multiplies the parameter by a normal draw."""
+    """Multiplies the parameter by s and a draw from N(`mu`, `sigma`).
+
+    One draw serves all of `index`; with `independent`, each entity has its own.
+    """
     if sigma < 0:
         raise ShiftError(f"'sigma' cannot be negative; it is {sigma}.")
     factor = Factor("gauss", mu, sigma)
@@ -57,7 +64,7 @@ def uniform(
     nominal: float | None = None,
     independent: bool = False,
 ) -> Edit:
-    """Multiplies the parameter by a uniform draw."""
+    """Like `gauss`, with a draw from U(`low`, `high`)."""
     factor = _between("uniform", low, high)
     return _scaled(context, param, index, factor, operation, nominal, independent)
 
@@ -73,7 +80,7 @@ def loguniform(
     nominal: float | None = None,
     independent: bool = False,
 ) -> Edit:
-    """Multiplies the parameter by a draw whose logarithm is uniform."""
+    """Like `gauss`, with a draw from `low` to `high` whose logarithm is uniform."""
     if low <= 0:
         raise ShiftError(f"'low' must be positive for loguniform; it is {low}.")
     factor = _between("loguniform", low, high)
@@ -93,11 +100,13 @@ def set_value(context: Context, param: str, value: np.ndarray, index: Any = None
 
 @register_mode("dynamics", "translate")
 def translate(context: Context, param: str, offset: np.ndarray, index: Any = None) -> Edit:
-    """Adds `offset` to the parameter, on top of the task's own placement and of earlier shifts."""
+    """Adds `offset` * s, on top of the task's own placement and of earlier shifts."""
     selection = _absolute(context, param, index)
     offsets = selection.spread("offset", offset)
-    check_value(context, selection, selection.slots[0].nominal.array + offsets)
-    return Translate(selection, rereads=True, offset=offsets)
+    lowest = np.minimum(*(offsets * strength for strength in context.strengths))
+    check_value(context, selection, selection.slots[0].nominal.array + lowest)
+    kind = Translate if context.schedule is None else ScheduledTranslate
+    return kind(selection, rereads=True, offset=offsets)
 
 
 EDITS: dict[str, Callable[..., Edit]] = {
@@ -145,7 +154,7 @@ def _scaled(
             nominal = None
         selection = select(context, param, index)
         check_selection(context, selection)
-    check_factor(context, selection, factor, is_value=nominal is not None)
+    check_factor(context, selection, factor, nominal)
     repeats = context.schedule is not None and not selection.in_data
     return (ScheduledScale if repeats else Scale)(
         selection, True, factor, nominal, independent and bool(selection.rows)

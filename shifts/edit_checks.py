@@ -25,6 +25,11 @@ def check_selection(context: Context, selection: Selection) -> None:
         context.warn("wind has no effect: this model has no fluid (density and viscosity are 0).")
     if parameter.field == "jnt_range" and not model.jnt_limited[list(selection.rows)].any():
         context.warn("jnt_range has no effect: none of these joints is limited.")
+    if selection.name == "actuator_gain" and model.actuator_biasprm[list(selection.rows)].any():
+        context.warn(
+            "On a servo, actuator_gain scales the target and not the stiffness; "
+            "servo_gain scales the whole force."
+        )
     if parameter.entity == "body" and selection.rows == (0,):
         context.warn("This edit has no effect: body 0 is the world.")
     is_visual = parameter.entity in _VISUAL_ENTITIES or parameter.field == "geom_rgba"
@@ -34,17 +39,23 @@ def check_selection(context: Context, selection: Selection) -> None:
         _check_moved_roots(context, selection)
 
 
-def check_factor(context: Context, selection: Selection, factor: Factor, is_value: bool) -> None:
-    """Warns about a factor or, with `is_value`, about a drawn value."""
+def check_factor(
+    context: Context, selection: Selection, factor: Factor, origin: float | None
+) -> None:
+    """Warns about a factor or, with an `origin`, about a drawn value."""
     nominal = selection.slots[0].nominal.array
-    if not is_value and not selection.nominal.any():
+    if origin is None and not selection.nominal.any():
         context.warn(
             f"Scaling {selection.name} has no effect, because it is zero; use 'set' to raise it."
         )
     if context.schedule is not None and factor.kind != "fixed":
         context.warn("With a schedule, a random edit is drawn again before every step.")
     lowest = factor.a - _PLAUSIBLE_DEVIATIONS * factor.b if factor.kind == "gauss" else factor.a
-    check_value(context, selection, np.full_like(nominal, lowest) if is_value else nominal * lowest)
+    if origin is None:
+        written = [nominal * lowest * strength for strength in context.strengths]
+    else:
+        written = [origin + (lowest - origin) * strength for strength in context.strengths]
+    check_value(context, selection, np.broadcast_to(np.minimum(*written), nominal.shape))
 
 
 def check_value(context: Context, selection: Selection, lowest: np.ndarray) -> None:

@@ -87,6 +87,11 @@ class Translate(Edit):
         return live + self.offset * strength
 
 
+class ScheduledTranslate(Translate):
+    def before_step(self, frame: Frame, memory: Any, key: jax.Array) -> tuple[Frame, Any]:
+        return self._flag_unphysical(frame), memory
+
+
 class Factor(PyTreeNode):
     """A number that is fixed at `a`, or drawn from N(a, b), U(a, b) or its logarithmic form."""
 

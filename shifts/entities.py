@@ -20,6 +20,7 @@ _COUNTS = {
     "site": "nsite",
     "tendon": "ntendon",
 }
+ENTITIES = (*_COUNTS, "dof", "component")
 
 
 def entity_names(mj_model: mujoco.MjModel, entity: str) -> list[str]:

@@ -2,6 +2,11 @@
 
 import dataclasses
 
+import mujoco
+
+from shifts.entities import ENTITIES
+from shifts.errors import ShiftError, unknown_name
+
 
 @dataclasses.dataclass(frozen=True)
 class Parameter:
@@ -48,6 +53,9 @@ PARAMETERS: dict[str, Parameter] = {
     "geom_size_xyz": Parameter("geom_size", "geom", positive=True),
     "actuator_gear": Parameter("actuator_gear", "actuator", column=0),
     "actuator_gain": Parameter("actuator_gainprm", "actuator", column=0),
+    "servo_gain": Parameter(
+        "actuator_gainprm", "actuator", column=0, also_scales=("actuator_biasprm",)
+    ),
     "freejoint_pos": FREE_JOINT_POSITION,
     "geom_rgba": Parameter("geom_rgba", "geom"),
     "mat_rgba": Parameter("mat_rgba", "material"),
@@ -62,4 +70,12 @@ PARAMETERS: dict[str, Parameter] = {
 
 def register_parameter(name: str, parameter: Parameter) -> None:
     """Opens one more field of MuJoCo models to the `dynamics` edits."""
+    for field in (parameter.field, *parameter.also_scales):
+        is_option = field.startswith("opt.")
+        owner, prefix = (mujoco.MjOption, "opt.") if is_option else (mujoco.MjModel, "")
+        fields = [prefix + attribute for attribute in dir(owner) if not attribute.startswith("_")]
+        if field not in fields:
+            raise ShiftError(unknown_name("model field", field, fields))
+    if parameter.entity not in (None, *ENTITIES):
+        raise ShiftError(unknown_name("entity", parameter.entity, ENTITIES))
     PARAMETERS[name] = parameter

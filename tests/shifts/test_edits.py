@@ -37,7 +37,9 @@ XML = """
   </worldbody>
   <tendon><fixed name="cord"><joint joint="elbow" coef="0.5"/></fixed></tendon>
   <equality><connect body1="hand" body2="ball" anchor="0.1 0 0"/></equality>
-  <actuator><motor name="drive" joint="elbow" gear="20"/></actuator>
+  <actuator>
+    <motor name="drive" joint="elbow" gear="20"/><position name="hold" joint="elbow" kp="5" kv="1"/>
+  </actuator>
 </mujoco>
 """
 MJ_MODEL = mujoco.MjModel.from_xml_string(XML)
@@ -63,6 +65,7 @@ CASES = {
     "geom_size_xyz": ("palm", {"geom_size": np.s_[2]}),
     "actuator_gear": ("all", {"actuator_gear": np.s_[:, 0]}),
     "actuator_gain": ("drive", {"actuator_gainprm": np.s_[0, 0]}),
+    "servo_gain": ("hold", {"actuator_gainprm": np.s_[1, 0], "actuator_biasprm": np.s_[1]}),
     "freejoint_pos": ("ball", {"qpos": np.s_[5:8]}),
     "geom_rgba": ("skin", {"geom_rgba": np.s_[3]}),
     "mat_rgba": ("paint", {"mat_rgba": np.s_[0]}),
@@ -81,6 +84,7 @@ MODES = {
     "set": ({"value": 0.25}, lambda old, drawn: 0.25),
     "translate": ({"offset": 0.03}, lambda old, drawn: old + 0.03),
 }
+ABSOLUTE = ("set", "translate")
 
 
 @functools.cache
@@ -111,7 +115,7 @@ def test_every_parameter_has_a_case():
 
 @pytest.mark.parametrize(
     ("param", "mode"),
-    [(p, m) for p in CASES for m in MODES if p != "body_density" or m not in ("set", "translate")],
+    [(p, m) for p in CASES for m in MODES if len(CASES[p][1]) == 1 or m not in ABSOLUTE],
 )
 def test_edit_matches_mujoco(param, mode):
     (index, places), (params, rule) = CASES[param], MODES[mode]
@@ -127,7 +131,7 @@ def test_edit_matches_mujoco(param, mode):
         mujoco.mj_setConst(model, mujoco.MjData(model))
 
     np.testing.assert_allclose(frame.data.qpos, data.qpos, rtol=1e-6)
-    for field in {parameter.field for parameter in PARAMETERS.values()} | set(DERIVED):
+    for field in {*(p.field for p in PARAMETERS.values()), "actuator_biasprm", *DERIVED}:
         got, expected = np.ravel(get_field(frame.model, field)), np.ravel(get_field(model, field))
         np.testing.assert_allclose(got, expected, rtol=1e-4, atol=1e-6, err_msg=field)
     assert not frame.unphysical

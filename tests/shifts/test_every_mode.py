@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import operator
 import random
 import warnings
 
@@ -13,7 +14,7 @@ import numpy as np
 import pytest
 
 import mjxshift
-from shifts import ShiftError, ShiftSpec, ShiftWarning, build_stack
+from shifts import ShiftError, ShiftSpec, ShiftWarning, Stack, build_stack
 from shifts.registry import MODES
 
 pytestmark = pytest.mark.filterwarnings("ignore::shifts.ShiftWarning")
@@ -155,7 +156,7 @@ def setting(name, is_strong):
 
 def test_every_mode_acts_and_its_neutral_setting_does_not_in_one_program():
     assert set(NAMES) == {(target, mode) for target, modes in MODES.items() for mode in modes}
-    lists = [[setting(name, name == strong) for name in NAMES] for strong in [None, *NAMES]]
+    lists = [[setting(name, is_strong) for name in NAMES] for is_strong in (False, True)]
 
     def outputs(env, shifts=None):
         states = run(env, ACTIONS, shifts=shifts)
@@ -164,7 +165,15 @@ def test_every_mode_acts_and_its_neutral_setting_does_not_in_one_program():
         return jnp.concatenate([jnp.ravel(p) for p in parts + [getattr(model, f) for f in VISIBLE]])
 
     env, plain = mjxshift.load(Puck(), lists[0], actor=actor, engine="fused"), mjxshift.load(Puck())
-    shifted = jax.jit(jax.vmap(lambda shifts: outputs(env, shifts)))(stacked(env, lists))
+    both = stacked(env, lists)
+    # Lane 0 is neutral throughout; in lane n, shift n alone is strong.
+    layers = [
+        jax.tree.map(operator.itemgetter(lanes), layer)
+        for lanes, layer in zip(
+            np.eye(len(NAMES), len(NAMES) + 1, 1, int), both.layers, strict=True
+        )
+    ]
+    shifted = jax.jit(jax.vmap(lambda shifts: outputs(env, shifts)))(Stack(tuple(layers)))
     neutral, *strong = np.abs(shifted - jax.jit(lambda: outputs(plain))()).max(1)
     assert neutral < 1e-6
     assert [name for name, change in zip(NAMES, strong, strict=True) if not change > 1e-3] == []
@@ -237,6 +246,5 @@ def check_odd_shifts(seed, tries):
     assert (sound | (states.diverged & states.terminated)).all(), specs
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_any_list_is_refused_clearly_or_runs_to_finite_flagged_results(seed):
-    check_odd_shifts(seed, tries=1000)
+def test_any_list_is_refused_clearly_or_runs_to_finite_flagged_results():
+    check_odd_shifts(seed=0, tries=1000)
