@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from shifts.arguments import read_arguments
+from shifts.base import Shift
 from shifts.context import Context
 from shifts.edits import Edit
 from shifts.errors import NeedsActor, ShiftError, ShiftWarning
