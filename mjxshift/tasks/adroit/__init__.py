@@ -1,0 +1,1 @@
+"""The Adroit hand of Gymnasium-Robotics, hosted."""

@@ -1,0 +1,58 @@
+"""The terms that Meta-World's rewards are made of. Each lies between 0 and 1."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+_XZ = np.array([0, 2])
+_CAGED = 0.97
+
+
+def distance(a: Any, b: Any) -> jax.Array:
+    return jnp.linalg.norm(a - b)
+
+
+def _excess(x: Any, low: float, high: float, margin: Any) -> jax.Array:
+    """How many margins `x` lies outside its bounds; infinitely many if there is no margin."""
+    outside = jnp.maximum(low - x, x - high)
+    return jnp.where(outside > 0, outside / jnp.maximum(margin, 0.0), 0.0)
+
+
+def long_tail(x: Any, high: float, margin: Any, low: float = 0.0) -> jax.Array:
+    """1 between `low` and `high`, 0.1 a `margin` outside them, then falling as 1 / x²."""
+    return 1 / (1 + 9 * _excess(x, low, high, margin) ** 2)
+
+
+def gaussian(x: Any, high: float, margin: Any) -> jax.Array:
+    """1 between 0 and `high`, 0.1 a `margin` outside them, on a bell curve."""
+    return 0.1 ** (_excess(x, 0.0, high, margin) ** 2)
+
+
+def both(a: Any, b: Any) -> jax.Array:
+    """Hamacher's product, a soft `and`."""
+    either = a + b - a * b
+    return a * b / jnp.where(either > 0, either, 1.0)
+
+
+def outside_box(point: jax.Array, zero: jax.Array, one: jax.Array) -> jax.Array:
+    """1 outside the box with these corners; inside, it falls to 0 towards the corner `zero`."""
+    share = (point - zero) / (one - zero)
+    return jnp.where(jnp.all((share >= 0) & (share <= 1)), jnp.prod(share), 1.0)
+
+
+def aligned(tcp: Any, obj: Any, tcp_start: Any, obj_start: Any) -> jax.Array:
+    """How near the fingertips are to the object, seen along the axis on which they close."""
+    margin = distance(obj_start[_XZ], tcp_start[_XZ]) - 0.005
+    return long_tail(distance(tcp[_XZ], obj[_XZ]), 0.005, margin)
+
+
+def grasp(beside: jax.Array, alignment: jax.Array, effort: jax.Array) -> jax.Array:
+    """Half for having the object between the pads, half for then closing them.
+
+    `beside` (2,) is how well each pad is placed, and `effort` the action's last entry.
+    """
+    caged = both(both(beside[0], beside[1]), alignment)
+    closing = jnp.where(caged > _CAGED, jnp.clip(effort, 0.0, 1.0), 0.0)
+    return (both(caged, closing) + caged) / 2

@@ -1,0 +1,76 @@
+"""A Meta-World model, with the state in which its arm arrives at the start of an episode."""
+
+import dataclasses
+import functools
+import importlib.util
+from pathlib import Path
+
+import mujoco
+import numpy as np
+
+from mjxshift.tasks.mjcf import quiet_mujoco
+from mjxshift.tasks.workarounds import SAWYER_WELD, set_welds
+
+DOWNWARDS = np.array([[1.0, 0.0, 1.0, 0.0]])
+PADS = ("leftpad", "rightpad")
+
+_OPEN = (-1.0, 1.0)
+_SETTLING_STEPS = 250
+
+Point = tuple[float, float, float]
+
+
+@dataclasses.dataclass(frozen=True)
+class Rig:
+    """What a task's episodes share.
+
+    Attributes:
+        hand_start: where the hand is sent before an episode begins.
+        fixture: the body that the task moves about the table, and the place at which it stands
+            while the hand gets there. The arm touches it at none of the task's places.
+        touched: a geom whose contact force with each pad goes into `sensordata`.
+    """
+
+    xml_file: str
+    hand_start: Point = (0.0, 0.6, 0.2)
+    fixture: tuple[str, Point] | None = None
+    touched: str | None = None
+
+    @functools.cached_property
+    def model(self) -> mujoco.MjModel:
+        """Shared by all environments of the task: do not edit it."""
+        # Importing the package would take a second and register its ids with Gymnasium.
+        package = importlib.util.find_spec("metaworld")
+        assert package is not None and package.origin is not None
+        path = Path(package.origin).parent / "assets" / "sawyer_xyz" / self.xml_file
+        with quiet_mujoco():
+            spec = mujoco.MjSpec.from_file(str(path))
+            for pad in PADS if self.touched else ():
+                _add_force_sensor(spec, f"{pad}_geom", self.touched)
+            mj_model = spec.compile()
+        set_welds(mj_model, SAWYER_WELD)
+        if self.fixture is not None:
+            mj_model.body(self.fixture[0]).pos = self.fixture[1]
+        return mj_model
+
+    @functools.cached_property
+    def rest(self) -> mujoco.MjData:
+        """The data once the hand has arrived, with derived fields one physics step stale."""
+        data = mujoco.MjData(self.model)
+        data.mocap_pos, data.mocap_quat, data.ctrl = [self.hand_start], DOWNWARDS, _OPEN
+        mujoco.mj_step(self.model, data, _SETTLING_STEPS)
+        return data
+
+
+def _add_force_sensor(spec: mujoco.MjSpec, first: str, second: str | None) -> None:
+    """Adds a sensor of the strongest contact's force, whose normal part comes first."""
+    force, strongest, slots = 1 << int(mujoco.mjtConDataField.mjCONDATA_FORCE), 2, 1
+    spec.add_sensor(
+        name=f"{first}_force",
+        type=mujoco.mjtSensor.mjSENS_CONTACT,
+        objtype=mujoco.mjtObj.mjOBJ_GEOM,
+        objname=first,
+        reftype=mujoco.mjtObj.mjOBJ_GEOM,
+        refname=second,
+        intprm=[force, strongest, slots],
+    )
