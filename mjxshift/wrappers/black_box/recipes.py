@@ -6,8 +6,8 @@ from typing import Any
 
 from mjxshift.core.task import Recipe
 from mjxshift.tasks.resolving import resolve
-from mjxshift.wrappers.black_box import BlackBox
-from mjxshift.wrappers.black_box_config import SPELLINGS
+from mjxshift.wrappers.black_box.config import SPELLINGS
+from mjxshift.wrappers.black_box.transform import BlackBox
 
 
 def primitive_task(

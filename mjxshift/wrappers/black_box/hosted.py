@@ -8,8 +8,8 @@ import numpy as np
 
 from mjxshift.errors import UsageError
 from mjxshift.tasks.primitive_variants.interface import RawInterfaceWrapper
-from mjxshift.wrappers.black_box_config import Config
-from mjxshift.wrappers.black_box_planner import Planner, Progress
+from mjxshift.wrappers.black_box.config import Config
+from mjxshift.wrappers.black_box.planner import Planner, Progress
 
 
 class HostedBlackBox(gymnasium.Wrapper):

@@ -14,8 +14,8 @@ from mjxshift.core.spaces import zeros_in
 from mjxshift.core.state import State
 from mjxshift.errors import UsageError
 from mjxshift.tasks.primitive_variants.interface import RawInterface
-from mjxshift.wrappers.black_box_config import Config
-from mjxshift.wrappers.black_box_planner import Planner, Progress
+from mjxshift.wrappers.black_box.config import Config
+from mjxshift.wrappers.black_box.planner import Planner, Progress
 from primitives import Cursor
 from shifts import Stack
 

@@ -9,9 +9,9 @@ from mjxshift.core.env import Env
 from mjxshift.errors import UsageError
 from mjxshift.references import import_reference
 from mjxshift.tasks.primitive_variants.interface import RawInterface, RawInterfaceWrapper
-from mjxshift.wrappers.black_box_config import merged_config, read_mp_type
-from mjxshift.wrappers.black_box_hosted import HostedBlackBox
-from mjxshift.wrappers.black_box_native import BlackBoxEnv
+from mjxshift.wrappers.black_box.config import merged_config, read_mp_type
+from mjxshift.wrappers.black_box.hosted import HostedBlackBox
+from mjxshift.wrappers.black_box.native import BlackBoxEnv
 
 
 class BlackBox:

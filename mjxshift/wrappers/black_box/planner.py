@@ -11,8 +11,8 @@ import numpy as np
 import primitives
 from mjxshift.errors import UsageError
 from mjxshift.tasks.primitive_variants.interface import PlanHooks
-from mjxshift.wrappers.black_box_config import Config, read_black_box_options
-from mjxshift.wrappers.black_box_rewards import Aggregation
+from mjxshift.wrappers.black_box.config import Config, read_black_box_options
+from mjxshift.wrappers.black_box.rewards import Aggregation
 from primitives import Cursor
 
 MAX_PLAN_ROWS = 1_000_000
