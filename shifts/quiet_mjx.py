@@ -1,9 +1,49 @@
-"""MJX, imported without the two lines it prints when Warp is not installed."""
+"""MJX, imported in silence and without loading Warp.
+
+Without Warp, MJX prints two lines. With it, MJX loads Warp and parses all its kernels, which
+takes longer than a whole evaluation. Here that waits until something uses Warp.
+"""
 
 import contextlib
+import importlib.util
 import io
+import pkgutil
+import sys
+import types
+from collections.abc import Iterator
+from typing import Any
 
-with contextlib.redirect_stdout(io.StringIO()):
+_MUJOCO_WARP = "mujoco.mjx.third_party.mujoco_warp"
+
+
+class _Deferred(types.ModuleType):
+    """Stands for the object of this dotted name, and imports it when an attribute is read."""
+
+    waiting = False
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        if _Deferred.waiting:
+            return _Deferred(f"{self.__name__}.{name}")
+        return getattr(pkgutil.resolve_name(self.__name__), name)
+
+
+@contextlib.contextmanager
+def _warp_deferred() -> Iterator[None]:
+    unloaded = "warp" not in sys.modules and importlib.util.find_spec("warp") is not None
+    names = ("warp", _MUJOCO_WARP, f"{_MUJOCO_WARP}._src") if unloaded else ()
+    sys.modules.update({name: _Deferred(name) for name in names})
+    _Deferred.waiting = True
+    try:
+        yield
+    finally:
+        _Deferred.waiting = False
+        for name in names:
+            del sys.modules[name]
+
+
+with contextlib.redirect_stdout(io.StringIO()), _warp_deferred():
     from mujoco import mjx
 
 __all__ = ["mjx"]
