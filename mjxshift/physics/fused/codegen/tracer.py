@@ -220,6 +220,12 @@ def is_zero(value: Scalar) -> bool:
     return not isinstance(value, Value) and value == 0
 
 
+def rounding(*values: Scalar) -> float:
+    """Returns the relative precision in which `values` are computed."""
+    graphs = (value.node.graph for value in values if isinstance(value, Value))
+    return next((graph.epsilon for graph in graphs), math.ulp(1.0))
+
+
 def _lifted(operation: str, on_constants: Callable[..., float]) -> Callable[..., Scalar]:
     def apply(*values: Scalar) -> Scalar:
         for value in values:

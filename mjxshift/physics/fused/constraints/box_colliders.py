@@ -12,6 +12,7 @@ from mjxshift.physics.fused.codegen.tracer import (
     maximum,
     minimum,
     negate,
+    rounding,
     select,
     sign,
     when,
@@ -20,8 +21,6 @@ from mjxshift.physics.fused.constraints.shapes import Contact, Geom
 
 _FAR = 1e30
 _SHORTEST = 1e-15
-# Of two features that are as near as rounding can tell, the earlier one is kept.
-_CLEARLY_NEARER = 1 - 1e-5
 
 
 class _Witness(NamedTuple):
@@ -104,11 +103,15 @@ def _penetration(centre: Array, axis: Array, half: Array, size: Array) -> tuple[
 
 def _nearest_feature(centre: Array, half: Array, size: Array) -> _Witness:
     witnesses = [_over_face(centre + half * end, end, size) for end in (-1.0, 1.0)]
-    for edge, sides in itertools.product(range(3), itertools.product((-1.0, 1.0), repeat=2)):
-        corner = array(*sides[:edge], 0.0, *sides[edge:])
-        witnesses.append(_beside_edge(centre, half, size, edge, corner))
+    for z, y, x, edge in itertools.product(*[(-1.0, 1.0)] * 3, range(3)):
+        corner = array(x, y, z)
+        if corner[edge] < 0:
+            corner[edge] = 0.0
+            witnesses.append(_beside_edge(centre, half, size, edge, corner))
+    # Of two features that are as near as rounding can tell, the earlier one is kept.
+    clearly = 1.0 - max(1e-12, 8 * rounding(*centre, *half))
     return functools.reduce(
-        lambda best, new: select(new.square < best.square * _CLEARLY_NEARER, new, best), witnesses
+        lambda best, new: select(new.square < best.square * clearly, new, best), witnesses
     )
 
 
@@ -123,14 +126,18 @@ def _beside_edge(centre: Array, half: Array, size: Array, edge: int, corner: Arr
     flat = half * abs(corner)
     # The nearest points of the two lines, then each clamped in turn to its segment.
     along = (flat @ to_edge) * (1.0 / maximum(TINY, flat @ flat))
-    height = clip(centre[edge] + half[edge] * along, -reach, reach)
+    crossing = centre[edge] + half[edge] * along
+    height = clip(crossing, -reach, reach)
     along = clip((half @ to_edge + half[edge] * height) * (1.0 / (half @ half)), -1.0, 1.0)
     level = centre[edge] + half[edge] * along
     height = clip(level, -reach, reach)
     between, corner = to_edge - half * along, corner.copy()
     between[edge] += height
-    corner[edge] = select(abs(level) > reach, sign(level), 0.0)
-    return _Witness(between @ between, along, corner, height / reach)
+    # For MuJoCo an edge's end is a corner if either of the two clamps reached it.
+    for reached in (crossing, level):
+        corner[edge] = select(abs(reached) > reach, sign(reached), corner[edge])
+    parallel = (flat @ flat) * (reach * reach) < _SHORTEST
+    return _Witness(select(parallel, _FAR, between @ between), along, corner, height / reach)
 
 
 def _second_point(

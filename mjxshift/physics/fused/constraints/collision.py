@@ -7,6 +7,7 @@ import mujoco
 from mjxshift.physics.fused.algebra import Array, norm
 from mjxshift.physics.fused.codegen.tracer import Mask, Scalar, maximum
 from mjxshift.physics.fused.constraints import box_colliders, plane_colliders, round_colliders
+from mjxshift.physics.fused.constraints.box_box import box_box
 from mjxshift.physics.fused.constraints.shapes import Contact, Geom
 
 PLANE = int(mujoco.mjtGeom.mjGEOM_PLANE)
@@ -24,9 +25,11 @@ COLLIDERS: dict[tuple[int, int], Callable[[Geom, Geom], list[Contact]]] = {
     (PLANE, BOX): plane_colliders.plane_box,
     (SPHERE, SPHERE): round_colliders.sphere_sphere,
     (SPHERE, CAPSULE): round_colliders.sphere_capsule,
+    (SPHERE, CYLINDER): round_colliders.sphere_cylinder,
     (CAPSULE, CAPSULE): round_colliders.capsule_capsule,
     (SPHERE, BOX): box_colliders.sphere_box,
     (CAPSULE, BOX): box_colliders.capsule_box,
+    (BOX, BOX): box_box,
 }
 
 _BOUNDING_RADII: dict[int, Callable[[Array], Scalar]] = {

@@ -1,7 +1,16 @@
-"""Contacts among spheres and capsules."""
+"""Contacts of spheres with round shapes, and between capsules."""
 
-from mjxshift.physics.fused.algebra import TINY, Array, cross, zeros
-from mjxshift.physics.fused.codegen.tracer import Scalar, clip, maximum, select, sqrt, when
+from mjxshift.physics.fused.algebra import TINY, Array, cross, direction, norm, zeros
+from mjxshift.physics.fused.codegen.tracer import (
+    Scalar,
+    clip,
+    maximum,
+    minimum,
+    select,
+    sign,
+    sqrt,
+    when,
+)
 from mjxshift.physics.fused.constraints.shapes import Contact, Geom, line_along
 
 # MuJoCo's threshold on the squared sine of the angle between two capsules.
@@ -26,6 +35,20 @@ def sphere_sphere(first: Geom, second: Geom) -> list[Contact]:
 
 def sphere_capsule(sphere: Geom, capsule: Geom) -> list[Contact]:
     return [_ball_ball(sphere, sphere.position, capsule, _nearest(capsule, sphere.position))]
+
+
+def sphere_cylinder(sphere: Geom, cylinder: Geom) -> list[Contact]:
+    between = sphere.position - cylinder.position
+    height = cylinder.axis @ between
+    spoke = between - cylinder.axis * height
+    sideways = direction(spoke, line_along(cross(sphere.axis, cylinder.axis)))
+    upwards = cylinder.axis * sign(height)
+    past_side, past_cap = norm(spoke) - cylinder.size[0], abs(height) - cylinder.size[1]
+    gap, outwards = select(past_cap > past_side, (past_cap, upwards), (past_side, sideways))
+    from_rim = sideways * past_side + upwards * past_cap
+    by_rim = (norm(from_rim), direction(from_rim, upwards))
+    gap, outwards = select(minimum(past_side, past_cap) > 0.0, by_rim, (gap, outwards))
+    return [Contact(gap - sphere.size[0], -outwards, sphere.position - outwards * gap, zeros(3))]
 
 
 def capsule_capsule(first: Geom, second: Geom) -> list[Contact]:

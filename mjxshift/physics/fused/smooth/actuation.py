@@ -5,14 +5,14 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
-from mjxshift.physics.fused.algebra import Array, array, support, zeros
+from mjxshift.physics.fused.algebra import Array, array, zeros
 from mjxshift.physics.fused.codegen.tracer import Mask, Scalar, clip, select
 from mjxshift.physics.fused.model import Model
 from mjxshift.physics.fused.rotations import axis_and_angle, unit_quaternion
 from mjxshift.physics.fused.smooth.kinematics import BALL, FREE, Pose
 from mjxshift.physics.fused.smooth.lines import Drag, Line, joint_line
 
-TENDON_TRANSMISSION = int(mujoco.mjtTrn.mjTRN_TENDON)
+_TENDON = int(mujoco.mjtTrn.mjTRN_TENDON)
 
 
 class Actuation(NamedTuple):
@@ -28,7 +28,7 @@ def transmissions(pose: Pose, tendons: list[Line]) -> list[Line]:
     mj, lines = pose.model.mj, []
     for actuator, gear in enumerate(pose.model["actuator_gear"]):
         target = mj.actuator_trnid[actuator, 0]
-        if mj.actuator_trntype[actuator] == TENDON_TRANSMISSION:
+        if mj.actuator_trntype[actuator] == _TENDON:
             lines.append(tendons[target].scaled(gear[0]))
         elif mj.jnt_type[target] in (BALL, FREE):
             lines.append(_spatial_transmission(pose, target, gear))
@@ -60,9 +60,10 @@ def actuation(model: Model, lines: list[Line], qvel: Array, ctrl: Array) -> Actu
     for joint in np.flatnonzero(mj.jnt_actfrclimited):
         dof = mj.jnt_dofadr[joint]
         force[dof], free = _limited(force[dof], model["jnt_actfrcrange"][joint])
-        for actuator, (jacobian, coefficient) in enumerate(drags):
-            if dof in support(jacobian):
-                drags[actuator] = Drag(jacobian, select(free, coefficient, 0.0))
+        direct = (mj.actuator_trntype != _TENDON) & (mj.actuator_trnid[:, 0] == joint)
+        for actuator in np.flatnonzero(direct):
+            jacobian, coefficient = drags[actuator]
+            drags[actuator] = Drag(jacobian, select(free, coefficient, 0.0))
     return Actuation(lines, efforts, force, drags)
 
 
