@@ -18,6 +18,7 @@ _EXPORTS = {
     "mjxshift.wrappers.loading": "load",
     "mjxshift.wrappers.observe_draws": "ObserveDraws",
     "mjxshift.learning.policy": "Policy host_policy with_key with_memory",
+    "mjxshift.learning.scripted": "scripted_policy",
     "mjxshift.learning.policy_files": "load_policy save_policy",
     "mjxshift.evaluation.evaluating": "evaluate",
     "mjxshift.evaluation.comparing": "compare",

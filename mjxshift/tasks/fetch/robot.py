@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
-from mjxshift.tasks.mjcf import quiet_mujoco
+from mjxshift.physics.quiet import quiet_mujoco
 from mjxshift.tasks.workarounds import set_welds
 
 COMMAND_GAIN = 0.05

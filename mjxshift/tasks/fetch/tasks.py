@@ -13,6 +13,7 @@ import numpy as np
 
 from mjxshift.core.scene import Physics, Scene
 from mjxshift.core.task import Outcome, Task
+from mjxshift.tasks.draws import draw_until, given_or, symmetric
 from mjxshift.tasks.fetch.robot import (
     DOWNWARDS,
     FINGERS,
@@ -21,7 +22,6 @@ from mjxshift.tasks.fetch.robot import (
     settled,
     site_velocity,
 )
-from mjxshift.tasks.placing import point, uniform_until
 from shifts import Parameter
 from shifts.parameters import PARAMETERS
 
@@ -45,6 +45,12 @@ class Fetch(Task):
     fingers_locked: ClassVar[bool] = True
     object_range: ClassVar[float] = 0.15
     goal_range: ClassVar[float] = 0.15
+    default_camera_config: ClassVar[Mapping[str, Any]] = {
+        "distance": 2.5,
+        "azimuth": 132.0,
+        "elevation": -14.0,
+        "lookat": (1.3, 0.75, 0.55),
+    }
 
     @property
     def _model(self) -> mujoco.MjModel:
@@ -70,8 +76,7 @@ class Fetch(Task):
         return goal.at[2].set(self._rest.site("object0").xpos[2])
 
     def _near_gripper(self, key: jax.Array) -> jax.Array:
-        offset = jax.random.uniform(key, (3,), minval=-self.goal_range, maxval=self.goal_range)
-        return self._rest.site("robot0:grip").xpos + offset
+        return self._rest.site("robot0:grip").xpos + symmetric(key, self.goal_range, (3,))
 
     def reset(
         self, scene: Scene, key: jax.Array, start: Mapping[str, Any], physics: Physics
@@ -79,14 +84,15 @@ class Fetch(Task):
         object_key, goal_key = jax.random.split(key)
         qpos = jnp.asarray(self._rest.qpos)
         if self.setup.object_pos is not None:
-            reach = np.full(2, self.object_range)
-            offset = uniform_until(
-                lambda offset: jnp.linalg.norm(offset) >= _CLEARANCE, object_key, -reach, reach
+            offset = draw_until(
+                lambda offset: jnp.linalg.norm(offset) >= _CLEARANCE,
+                lambda key: symmetric(key, self.object_range, (2,)),
+                object_key,
             )
             at = self._model.joint("object0:joint").qposadr[0]
             qpos = qpos.at[at : at + 2].set(self._rest.site("robot0:grip").xpos[:2] + offset)
-            qpos = qpos.at[at : at + 3].set(point(start, "object", qpos[at : at + 3]))
-        goal = point(start, "goal", self.draw_goal(goal_key))
+            qpos = qpos.at[at : at + 3].set(given_or(start, "object", qpos[at : at + 3]))
+        goal = given_or(start, "goal", self.draw_goal(goal_key))
         marker = self._model.site("target0")
         on_floor = goal - self._model.body_pos[marker.bodyid[0]]
         scene = scene.with_model(site_pos=scene.model.site_pos.at[marker.id].set(on_floor))
@@ -111,10 +117,14 @@ class Fetch(Task):
         if self.fingers_locked:
             closed = scene.data.qpos.at[self._fingers("qposadr")].set(0.0)
             scene = physics.forward(scene.with_data(qpos=closed))
-        achieved = self._achieved(scene)
-        success = jnp.linalg.norm(achieved - scene.memory) < self.distance_threshold
-        reward = self.compute_reward(achieved, scene.memory)
-        return scene, Outcome(reward, info={"is_success": success.astype(float)})
+        reward = self.compute_reward(self._achieved(scene), scene.memory)
+        return scene, Outcome(reward, info={"is_success": self.metrics(scene)["final_success"]})
+
+    def metrics(self, scene: Scene) -> Mapping[str, Any]:
+        """Papers on these tasks count an episode only if it ends at the goal."""
+        distance = jnp.linalg.norm(self._achieved(scene) - scene.memory)
+        success = (distance < self.distance_threshold).astype(float)
+        return {"final_success": success, "final_distance": distance}
 
     def observe(self, scene: Scene) -> dict[str, jax.Array]:
         """Velocities are multiplied by the nominal control period."""

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 import gymnasium
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
 
 from mjxshift.errors import UsageError
 from mjxshift.tasks.workarounds import repair_metaworld
@@ -19,6 +20,7 @@ def make(
     camera_name: str | None = None,
 ) -> gymnasium.Env:
     """Returns the task `name`, such as `button-press`, run by Meta-World's own code."""
+    arguments = dict(locals())
     repair_metaworld()
     from metaworld.env_dict import ALL_V3_ENVIRONMENTS
 
@@ -38,6 +40,7 @@ def make(
     env._set_task_called = env.seeded_rand_vec = True
     del env.sawyer_observation_space
     env.observation_space = env.sawyer_observation_space
+    env.spec = EnvSpec(f"metaworld/{name}-v3", f"{__name__}:make", kwargs=arguments)
     return gymnasium.wrappers.TimeLimit(env, max_episode_steps)
 
 

@@ -1,7 +1,5 @@
 """The ids of Meta-World's tasks. `-v2`, and a `/` for the `:`, are other spellings of `-v3`."""
 
-import dataclasses
-
 from mjxshift.tasks.registry import Entry
 
 _HERE = "mjxshift.tasks.metaworld"
@@ -29,14 +27,21 @@ HOSTED = """
 """.split()  # noqa: SIM905
 
 
-def _entries(name: str) -> dict[str, Entry]:
+NAMES = {
+    f"metaworld{separator}{name}-{version}": name
+    for name in (*NATIVE, *HOSTED)
+    for separator in ":/"
+    for version in ("v3", "v2")
+}
+"""The task that each id stands for."""
+
+
+def _entry(name: str, alias: bool) -> Entry:
     if name in NATIVE:
-        entry = Entry(f"{_HERE}.{NATIVE[name]}", extra="metaworld")
-    else:
-        entry = Entry(f"{_HERE}.hosted:make", {"name": name}, hosted=True, extra="metaworld")
-    spellings = (f"metaworld:{name}-v2", f"metaworld/{name}-v2", f"metaworld/{name}-v3")
-    aliases = dict.fromkeys(spellings, dataclasses.replace(entry, alias=True))
-    return {f"metaworld:{name}-v3": entry, **aliases}
+        return Entry(f"{_HERE}.{NATIVE[name]}", extra="metaworld", alias=alias)
+    return Entry(
+        f"{_HERE}.hosted:make", {"name": name}, hosted=True, extra="metaworld", alias=alias
+    )
 
 
-TASKS = {key: entry for name in (*NATIVE, *HOSTED) for key, entry in _entries(name).items()}
+TASKS = {key: _entry(name, key != f"metaworld:{name}-v3") for key, name in NAMES.items()}

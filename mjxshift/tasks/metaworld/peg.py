@@ -8,10 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from mjxshift.core.scene import Scene
+from mjxshift.tasks.draws import given_or
 from mjxshift.tasks.metaworld.rewards import both, distance, long_tail, outside_box
 from mjxshift.tasks.metaworld.rig import Rig
 from mjxshift.tasks.metaworld.sawyer import Sawyer, Score, View, with_loose_object, xyzw
-from mjxshift.tasks.placing import point
 
 _PEG_BOX = ((0.0, 0.5, 0.02), (0.2, 0.7, 0.02))
 _BLOCK_TO_HOLE = np.array([0.03, 0.0, 0.13])
@@ -27,7 +27,7 @@ class PegInsertSide(Sawyer):
     def layout(self, key: jax.Array, start: Mapping[str, Any]) -> tuple[jax.Array, jax.Array]:
         low, high = np.stack([_PEG_BOX, self.goal_box], 1)
         peg, goal = jax.random.uniform(key, (2, 3), minval=low, maxval=high)
-        return point(start, "object", peg), point(start, "goal", goal)
+        return given_or(start, "object", peg), given_or(start, "goal", goal)
 
     def arrange(self, scene: Scene, placed: jax.Array, goal: jax.Array) -> Scene:
         return self.with_fixture(with_loose_object(scene, placed), goal - _BLOCK_TO_HOLE)

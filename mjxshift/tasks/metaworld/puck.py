@@ -8,10 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from mjxshift.core.scene import Scene
+from mjxshift.tasks.draws import draw_until, given_or
 from mjxshift.tasks.metaworld.rewards import aligned, both, distance, grasp, long_tail
 from mjxshift.tasks.metaworld.rig import Rig
 from mjxshift.tasks.metaworld.sawyer import Sawyer, Score, View, with_loose_object, xyzw
-from mjxshift.tasks.placing import point, uniform_until
 
 _PUCK_BOX = ((-0.1, 0.6, 0.02), (0.1, 0.7, 0.02))
 
@@ -22,11 +22,15 @@ class _PuckTask(Sawyer):
     def draw(self, key: jax.Array) -> jax.Array:
         """Returns the (2, 3) positions of the puck and of the goal."""
         low, high = np.stack([_PUCK_BOX, self.goal_box], 1)
-        return uniform_until(lambda at: distance(at[0, :2], at[1, :2]) >= 0.15, key, low, high)
+        return draw_until(
+            lambda at: distance(at[0, :2], at[1, :2]) >= 0.15,
+            lambda key: jax.random.uniform(key, (2, 3), minval=low, maxval=high),
+            key,
+        )
 
     def layout(self, key: jax.Array, start: Mapping[str, Any]) -> tuple[jax.Array, jax.Array]:
         puck, goal = self.draw(key)
-        return point(start, "object", puck), point(start, "goal", goal)
+        return given_or(start, "object", puck), given_or(start, "goal", goal)
 
     def arrange(self, scene: Scene, placed: jax.Array, goal: jax.Array) -> Scene:
         return with_loose_object(scene, placed)

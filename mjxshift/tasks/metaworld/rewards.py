@@ -6,6 +6,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from mjxshift.tasks.dmc import rewards as shapes
+
+# Margins follow the state here, so they pass through zero.
+_LEAST_MARGIN = 1e-12
 _XZ = np.array([0, 2])
 _CAGED = 0.97
 
@@ -14,20 +18,14 @@ def distance(a: Any, b: Any) -> jax.Array:
     return jnp.linalg.norm(a - b)
 
 
-def _excess(x: Any, low: float, high: float, margin: Any) -> jax.Array:
-    """How many margins `x` lies outside its bounds; infinitely many if there is no margin."""
-    outside = jnp.maximum(low - x, x - high)
-    return jnp.where(outside > 0, outside / jnp.maximum(margin, 0.0), 0.0)
-
-
 def long_tail(x: Any, high: float, margin: Any, low: float = 0.0) -> jax.Array:
     """1 between `low` and `high`, 0.1 a `margin` outside them, then falling as 1 / x²."""
-    return 1 / (1 + 9 * _excess(x, low, high, margin) ** 2)
+    return shapes.long_tail(x, low, high, margin=jnp.maximum(margin, _LEAST_MARGIN))
 
 
 def gaussian(x: Any, high: float, margin: Any) -> jax.Array:
     """1 between 0 and `high`, 0.1 a `margin` outside them, on a bell curve."""
-    return 0.1 ** (_excess(x, 0.0, high, margin) ** 2)
+    return shapes.bell(x, 0.0, high, margin=jnp.maximum(margin, _LEAST_MARGIN))
 
 
 def both(a: Any, b: Any) -> jax.Array:

@@ -8,7 +8,7 @@ from pathlib import Path
 import mujoco
 import numpy as np
 
-from mjxshift.tasks.mjcf import quiet_mujoco
+from mjxshift.physics.quiet import quiet_mujoco
 from mjxshift.tasks.workarounds import SAWYER_WELD, set_welds
 
 DOWNWARDS = np.array([[1.0, 0.0, 1.0, 0.0]])

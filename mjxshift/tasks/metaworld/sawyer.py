@@ -14,9 +14,9 @@ from jax.scipy.spatial.transform import Rotation
 
 from mjxshift.core.scene import Physics, Scene
 from mjxshift.core.task import Outcome, Task
+from mjxshift.tasks.draws import given_or
 from mjxshift.tasks.metaworld import rewards
 from mjxshift.tasks.metaworld.rig import DOWNWARDS, PADS, Point, Rig
-from mjxshift.tasks.placing import point
 
 ACTION_SCALE = 0.01
 """The metres by which an action of 1 moves the hand's target."""
@@ -235,8 +235,8 @@ class FixtureTask(Sawyer):
     def layout(self, key: jax.Array, start: Mapping[str, Any]) -> tuple[jax.Array, jax.Array]:
         (low, high), offset = np.array(self.places), np.array(self.to_goal)
         drawn = jax.random.uniform(key, (3,), minval=low, maxval=high)
-        placed = point(start, "object", point(start, "goal", drawn + offset) - offset)
-        return placed, point(start, "goal", placed + offset)
+        placed = given_or(start, "object", given_or(start, "goal", drawn + offset) - offset)
+        return placed, given_or(start, "goal", placed + offset)
 
     def arrange(self, scene: Scene, placed: jax.Array, goal: jax.Array) -> Scene:
         if self.joint_start is not None:
