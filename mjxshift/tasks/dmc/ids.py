@@ -78,3 +78,9 @@ TASKS: dict[str, Entry] = {}
 for _domain, _tasks in _NATIVE.items():
     for _task, (_name, _kwargs) in _tasks.items():
         TASKS |= _spellings(_domain, _task, f"{_HERE}.{_domain}:{_name}", _kwargs, False)
+for _domain, _names in _HOSTED.items():
+    for _task in _names:
+        _kwargs = {"name": f"{_domain}-{_task}"}
+        if _domain == "manipulation":
+            _kwargs |= {"max_episode_steps": 250, "flat_observation": "_vision" not in _task}
+        TASKS |= _spellings(_domain, _task, f"{_HERE}.hosted:make_hosted", _kwargs, True)
