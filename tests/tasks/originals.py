@@ -46,8 +46,17 @@ def rounded(value):
     return np.asarray(value, np.float32).astype(float)
 
 
+def round_state(data):
+    for field in (data.qpos, data.qvel, data.qacc_warmstart):
+        field[:] = rounded(field)
+
+
 class Gymnasium:
-    """`start` reads the state as `reset` takes it, and `restart` begins an episode there."""
+    """`start` reads the state as `reset` takes it, and `restart` begins an episode there.
+
+    `round` keeps the digits that a native task keeps between steps. Without it, the last digits
+    would now and then decide whether a contact exists.
+    """
 
     def __init__(self, task_id, **kwargs):
         with warnings.catch_warnings(), quiet_mujoco():
@@ -76,6 +85,9 @@ class Gymnasium:
         mujoco.mj_resetData(self.env.model, self.env.data)
         self.env.set_state(start["qpos"], start["qvel"])
 
+    def round(self):
+        round_state(self.env.data)
+
 
 class Classic(Gymnasium):
     def start(self):
@@ -84,6 +96,9 @@ class Classic(Gymnasium):
     def restart(self, start):
         self.env.reset()
         self.env.state = start["state"].copy()
+
+    def round(self):
+        self.env.state = rounded(self.env.state)
 
     def step(self, action):
         with warnings.catch_warnings():
@@ -161,6 +176,10 @@ class Control:
             for name, view in self.drawn.items():
                 view[...] = start[name]
 
+    def round(self):
+        round_state(self.physics.data)
+        mujoco.mj_step1(self.model, self.physics.data.ptr)
+
     def _step(self, step):
         obs = dict(step.observation)
         obs = np.hstack([np.ravel(part) for part in obs.values()]) if self.flat else obs
@@ -190,6 +209,11 @@ def visit(source, count=32, gap=8):
         action = source.action_space.sample()
         return 1.2 * action if np.ndim(action) else action
 
+    def step(action):
+        result = jax.tree.map(np.copy, source.step(action))
+        source.round()
+        return result
+
     for index in range(count):
         if index % 8 == 0:
             source.reset()
@@ -200,7 +224,7 @@ def visit(source, count=32, gap=8):
         starts.append(source.start())
         source.restart(starts[-1])
         actions.append(np.stack([act() for _ in range(STEPS)]))
-        results.append(stacked([source.step(action) for action in actions[-1]]))
+        results.append(stacked([step(action) for action in actions[-1]]))
     return stacked(starts), np.stack(actions), stacked(results)
 
 

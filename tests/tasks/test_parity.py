@@ -8,7 +8,7 @@ import mjxshift
 from mjxshift.tasks.registry import EXTRAS, entries
 from tests.tasks import originals
 
-# The state is rounded to float32 between the steps, and a reward divides positions by the period.
+# Rewards divide differences of float32 positions by the control period.
 TOLERANCE = 1e-4
 
 CHANGED_ARGUMENTS = {
