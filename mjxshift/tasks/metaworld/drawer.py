@@ -42,7 +42,7 @@ class DrawerClose(_Drawer):
         return self.body(data, "drawer_link") + np.array([0.0, -0.16, 0.05]), np.zeros(4)
 
     def score(self, view: View) -> Score:
-        handle_start = view.placed + np.array([0.0, -0.31, 0.14])
+        handle_start = view.placed + np.array([0.0, -0.32, 0.14])
         to_handle, to_goal = distance(view.tcp, view.obj), distance(view.obj, view.goal)
         in_place = long_tail(to_goal, 0.05, jnp.abs(distance(handle_start, view.goal) - 0.05))
         near = gaussian(to_handle, 0.005, jnp.abs(distance(handle_start, view.tcp_start) - 0.005))

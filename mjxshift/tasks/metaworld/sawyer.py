@@ -131,6 +131,8 @@ class Sawyer(Task):
         scene = scene.with_data(**{name: getattr(rest, name) for name in names})
         scene = self.arrange(scene, placed, goal)
         given = {name: start[name] for name in names if name in start}
+        if "qpos" in start:
+            given["qacc_warmstart"] = np.zeros_like(rest.qacc_warmstart)
         scene = physics.forward(self._mark_goal(scene, goal).with_data(**given))
         frame = self._frame(scene.data)
         error = jnp.zeros_like(frame)
