@@ -1,0 +1,104 @@
+"""What every learner is: pure `init` and `update` functions, and the policy that they lead to."""
+
+import abc
+import dataclasses
+import math
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+
+from mjxshift.errors import UsageError
+from mjxshift.learning.policy import Policy
+from shifts.pytree import PyTreeNode
+
+# Counters are 32-bit integers.
+MAX_UPDATES = 2**31 - 1
+
+
+def setting(default: Any, low: float = 0.0, high: float = math.inf) -> Any:
+    """Declares a numeric hyperparameter that lies between `low` and `high`, both included."""
+    return dataclasses.field(default=default, metadata={"range": (low, high)})
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Settings:
+    """Hyperparameters. Those here are common to all learners.
+
+    Attributes:
+        ramp: the share of the training over which the shifts grow from nothing to their full
+            severity; with 0 they are at full severity from the start.
+    """
+
+    ramp: float = setting(0.0, 0, 1)
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            value = getattr(self, field.name)
+            if "range" not in field.metadata or value is None:
+                continue
+            low, high = field.metadata["range"]
+            if not low <= value <= high:
+                allowed = f"at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
+                raise UsageError(f"The hyperparameter {field.name!r} must be {allowed}: {value}.")
+
+
+class Progress(PyTreeNode):
+    """What one update saw: totals over the episodes that ended, and the learner's own figures."""
+
+    episodes: jax.Array
+    total_return: jax.Array
+    total_length: jax.Array
+    diverged: jax.Array
+    figures: dict[str, jax.Array]
+
+    @property
+    def mean_return(self) -> jax.Array:
+        """NaN where no episode ended."""
+        return self.total_return / self.episodes
+
+
+class Learner(abc.ABC):
+    """Trains for `steps` steps of the environment, rounded up to whole updates.
+
+    Attributes:
+        pure: whether the methods can be traced. They cannot around a hosted task.
+    """
+
+    settings: Settings
+    pure: bool = True
+    Settings: ClassVar[type]
+
+    def __init__(self, steps: int, steps_per_update: int) -> None:
+        self.steps_per_update = steps_per_update
+        self.num_updates = -(-steps // steps_per_update)
+        self.steps = self.num_updates * steps_per_update
+        if self.num_updates > MAX_UPDATES:
+            raise UsageError(f"{steps} steps take more than {MAX_UPDATES} updates; ask for fewer.")
+
+    @abc.abstractmethod
+    def init(self, key: jax.Array) -> Any:
+        """Returns the state of a run that has not begun: a pytree of plain arrays."""
+
+    @abc.abstractmethod
+    def update(self, state: Any) -> tuple[Any, Progress]:
+        """Takes `steps_per_update` steps of the environment, and learns from them."""
+
+    @abc.abstractmethod
+    def policy(self, state: Any) -> Policy:
+        """Returns the policy learnt so far, without its exploration."""
+
+    def __call__(self, key: jax.Array) -> tuple[Policy, Progress]:
+        """A whole run as one pure function. The progress has one entry for each update."""
+        if not self.pure:
+            raise UsageError("A search on a hosted task is no pure function; use mjxshift.train.")
+        state, progress = jax.lax.scan(
+            lambda state, _: self.update(state), self.init(key), length=self.num_updates
+        )
+        return self.policy(state), progress
+
+    def severity(self, updates: Any) -> jax.Array | None:
+        """The severity of the shifts after so many updates; None without a ramp."""
+        if not self.settings.ramp:
+            return None
+        return jnp.minimum(updates / (self.settings.ramp * self.num_updates), 1.0)

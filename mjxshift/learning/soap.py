@@ -1,0 +1,99 @@
+"""SOAP (Vyas et al., 2024): Adam in the eigenbases of each layer's gradient covariances.
+
+For networks this small its matrix products cost little beside a minibatch's gradient, and it
+learns much more from each one than Adam does. Optax does not have it.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+
+_B1, _B2, _COVARIANCE_DECAY, _EPSILON = 0.9, 0.99, 0.99, 1e-8
+
+
+class _Layer(NamedTuple):
+    """For a gradient (m, n). The moments are in the eigenbases; `left` is (m, m), `right` (n, n)."""
+
+    first: jax.Array
+    second: jax.Array
+    left: jax.Array
+    right: jax.Array
+    left_basis: jax.Array
+    right_basis: jax.Array
+
+
+class SoapState(NamedTuple):
+    count: jax.Array
+    layers: list[_Layer]
+
+
+def scale_by_soap(refresh_every: int) -> optax.GradientTransformation:
+    """Takes a flax tree. A dense layer's bias counts as one more row of its kernel."""
+
+    def init(params: Any) -> SoapState:
+        def layer(matrix: jax.Array) -> _Layer:
+            zeros, (left, right) = jnp.zeros_like(matrix), map(jnp.eye, matrix.shape)
+            return _Layer(zeros, zeros, 0 * left, 0 * right, left, right)
+
+        return SoapState(jnp.int32(0), [layer(matrix) for matrix in _matrices(params)])
+
+    def update(gradients: Any, state: SoapState, params: Any = None) -> tuple[Any, SoapState]:
+        layers = jax.lax.cond(
+            (state.count % refresh_every == 0) & (state.count > 0),
+            lambda: [_refreshed(layer) for layer in state.layers],
+            lambda: state.layers,
+        )
+        count = state.count + 1
+        correction = jnp.sqrt(1 - _B2**count) / (1 - _B1**count)
+        stepped = [
+            _step(layer, gradient, correction)
+            for layer, gradient in zip(layers, _matrices(gradients), strict=True)
+        ]
+        directions, layers = zip(*stepped, strict=True)
+        return _shaped_like(gradients, directions), SoapState(count, list(layers))
+
+    return optax.GradientTransformation(init, update)
+
+
+def _step(layer: _Layer, gradient: jax.Array, correction: jax.Array) -> tuple[jax.Array, _Layer]:
+    rotated = layer.left_basis.T @ gradient @ layer.right_basis
+    layer = layer._replace(
+        first=_B1 * layer.first + (1 - _B1) * rotated,
+        second=_B2 * layer.second + (1 - _B2) * rotated**2,
+        left=_COVARIANCE_DECAY * layer.left + gradient @ gradient.T,
+        right=_COVARIANCE_DECAY * layer.right + gradient.T @ gradient,
+    )
+    direction = correction * layer.first / (jnp.sqrt(layer.second) + _EPSILON)
+    return layer.left_basis @ direction @ layer.right_basis.T, layer
+
+
+def _refreshed(layer: _Layer) -> _Layer:
+    left, right = (jnp.linalg.eigh(m, symmetrize_input=False)[1] for m in (layer.left, layer.right))
+    to_left, to_right = left.T @ layer.left_basis, layer.right_basis.T @ right
+    return layer._replace(
+        first=to_left @ layer.first @ to_right,
+        second=to_left**2 @ layer.second @ to_right**2,
+        left_basis=left,
+        right_basis=right,
+    )
+
+
+def _is_dense(node: Any) -> bool:
+    return isinstance(node, dict) and "kernel" in node
+
+
+def _matrices(tree: Any) -> list[jax.Array]:
+    return [
+        jnp.vstack([node["kernel"], node["bias"]]) if _is_dense(node) else node.reshape(1, -1)
+        for node in jax.tree.leaves(tree, _is_dense)
+    ]
+
+
+def _shaped_like(tree: Any, matrices: Any) -> Any:
+    nodes, structure = jax.tree.flatten(tree, _is_dense)
+    return structure.unflatten(
+        {"kernel": matrix[:-1], "bias": matrix[-1]} if _is_dense(node) else matrix.reshape(node.shape)
+        for node, matrix in zip(nodes, matrices, strict=True)
+    )
