@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mjxshift.core.env import Env
+from mjxshift.wrappers.discretizer import ActionDiscretizer, OneHot, SamplingStrategy
 
 
 @dataclasses.dataclass(frozen=True)
@@ -92,13 +92,28 @@ class Choices:
         return chosen.reshape(*chosen.shape[:-1], *self.first.shape) + self.first
 
 
-def actions_of(env: Env) -> Continuous | Choices | None:
+def actions_of(env: Any) -> Continuous | Choices | None:
     """Returns None for an action space that no learner takes."""
-    space: Any = env.action_space
+    space = env.action_space
     if isinstance(space, gymnasium.spaces.Box):
         return Continuous(space) if np.issubdtype(space.dtype, np.floating) else None
     if isinstance(space, gymnasium.spaces.Discrete):
         return Choices((int(space.n),), np.asarray(space.start, np.int32))
     if isinstance(space, gymnasium.spaces.MultiDiscrete):
-        return Choices(tuple(map(int, space.nvec.flat)), np.asarray(space.start, np.int32))
-    return None
+        choices = Choices(tuple(map(int, space.nvec.flat)), np.asarray(space.start, np.int32))
+    elif isinstance(space, OneHot) and len(space.shape) == 1:
+        choices = Choices(space.blocks, np.zeros(len(space.blocks), np.int32), one_hot=True)
+    else:
+        return None
+    return dataclasses.replace(choices, levels=_levels(env, choices))
+
+
+def _levels(env: Any, choices: Choices) -> np.ndarray | None:
+    hooks = getattr(env, "hooks", None)
+    if not isinstance(hooks, ActionDiscretizer) or hooks.sampling == SamplingStrategy.RANDOM:
+        return None
+    options = np.minimum(np.arange(max(choices.counts))[:, None], np.subtract(choices.counts, 1))
+    with jax.ensure_compile_time_eval():
+        values = jax.jit(lambda: hooks.inv(choices.to_env(options), env.env.action_space))()
+    table = np.reshape(values, options.shape)
+    return np.concatenate([table[:count, entry] for entry, count in enumerate(choices.counts)])

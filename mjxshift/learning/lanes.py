@@ -85,7 +85,7 @@ class Runner:
         blank = zeros_like(jax.eval_shape(self._beginnings, keys, zeros, severity))
         # Otherwise the lanes of a task that never terminates would all be at one stage of it.
         shares = jnp.arange(1, self.count + 1) / self.count
-        limits = jnp.ceil(shares * self.env.task.max_episode_steps).astype(jnp.int32)
+        limits = jnp.ceil(shares * horizon_of(self.env)).astype(jnp.int32)
         score = jnp.zeros(self.count)
         return Lanes(keys, blank, blank, zeros != 0, zeros, zeros == 0, score, zeros, limits)
 
@@ -131,6 +131,21 @@ class Runner:
             score=jnp.where(ended, 0, lanes.score),
             length=jnp.where(ended, 0, lanes.length),
         )
+
+
+def layers_of(env: Any) -> list[Any]:
+    """Returns a pure or a Gymnasium environment and all that it wraps, outermost first."""
+    return [env, *layers_of(env.env)] if hasattr(env, "env") else [env]
+
+
+def is_black_box(env: Any) -> bool:
+    return any("planner" in vars(layer) for layer in layers_of(env))
+
+
+def horizon_of(env: Any) -> int:
+    """The most calls of `step` in an episode of a black box, or of any pure environment."""
+    plans = [layer.planner.max_plans for layer in layers_of(env) if "planner" in vars(layer)]
+    return plans[0] if plans else env.task.max_episode_steps
 
 
 def _select(first: jax.Array, one: Any, other: Any) -> Any:

@@ -14,6 +14,7 @@ from shifts.pytree import PyTreeNode
 
 # Counters are 32-bit integers.
 MAX_UPDATES = 2**31 - 1
+MAX_STEPS_PER_UPDATE = 2**26
 
 
 def setting(default: Any, low: float = 0.0, high: float = math.inf) -> Any:
@@ -61,20 +62,43 @@ class Progress(PyTreeNode):
 class Learner(abc.ABC):
     """Trains for `steps` steps of the environment, rounded up to whole updates.
 
+    A subclass is made as `Subclass(env, steps, settings)`, once `objection(env)` has none.
+
     Attributes:
+        settings_type: the dataclass of its hyperparameters.
+        takes_hosted: whether `env` may be a Gymnasium environment.
         pure: whether the methods can be traced. They cannot around a hosted task.
+        lanes: how many rows `state.lanes` has, if `update(state, axis_name)` can run under
+            `shard_map` with them split over devices; else 0.
     """
 
     settings: Settings
+    settings_type: ClassVar[type[Settings]]
+    takes_hosted: ClassVar[bool] = False
     pure: bool = True
-    Settings: ClassVar[type]
+    lanes: int = 0
 
     def __init__(self, steps: int, steps_per_update: int) -> None:
+        if steps_per_update > MAX_STEPS_PER_UPDATE:
+            raise UsageError(
+                f"These hyperparameters make an update of {steps_per_update:,} steps; the limit "
+                f"is {MAX_STEPS_PER_UPDATE:,}. Ask for a smaller batch."
+            )
         self.steps_per_update = steps_per_update
         self.num_updates = -(-steps // steps_per_update)
         self.steps = self.num_updates * steps_per_update
         if self.num_updates > MAX_UPDATES:
             raise UsageError(f"{steps} steps take more than {MAX_UPDATES} updates; ask for fewer.")
+
+    @classmethod
+    @abc.abstractmethod
+    def objection(cls, env: Any) -> str | None:
+        """Says what the learner needs and `env` lacks, as in "needs discrete actions"."""
+
+    @classmethod
+    @abc.abstractmethod
+    def defaults(cls, env: Any) -> dict[str, Any]:
+        """Returns the default `steps`, and any hyperparameters whose default depends on `env`."""
 
     @abc.abstractmethod
     def init(self, key: jax.Array) -> Any:
@@ -96,6 +120,10 @@ class Learner(abc.ABC):
             lambda state, _: self.update(state), self.init(key), length=self.num_updates
         )
         return self.policy(state), progress
+
+    def remaining(self, updates: Any) -> jax.Array:
+        """The share of the training that is left after so many updates."""
+        return 1 - updates / self.num_updates
 
     def severity(self, updates: Any) -> jax.Array | None:
         """The severity of the shifts after so many updates; None without a ramp."""

@@ -40,6 +40,9 @@ class MlpPolicy(Policy):
             last integer of each entry, whose logits lie side by side in the network's output.
         head: `clip` clips to the bounds, `squash` maps a tanh onto them, `choice` takes the best.
         choices: for `choice`, how many logits each entry of the action has.
+        levels: for a `choice` among the intervals of a discretised action, the continuous value
+            that each logit stands for. With them the policy also runs on the continuous task.
+        answer: whether a `choice` comes as an `index`, `one_hot` or as its `level`.
         obs_keys: the entries of a dict observation, in the order in which they are joined. With
             none given, all in alphabetical order.
     """
@@ -55,6 +58,8 @@ class MlpPolicy(Policy):
     head: Head = static(default="clip")
     choices: tuple[int, ...] = static(default=())
     obs_keys: tuple[str, ...] = static(default=())
+    levels: Any = None
+    answer: Literal["index", "one_hot", "level"] = static(default="index")
 
     def __call__(self, obs: Any) -> jax.Array:
         x = (self._joined(obs) - self.obs_mean) / self.obs_std
@@ -65,9 +70,7 @@ class MlpPolicy(Policy):
             x = jnp.dot(x, weight, precision="highest") + bias
         shape = jnp.shape(self.low)
         if self.head == "choice":
-            parts = jnp.split(x, np.cumsum(self.choices)[:-1])
-            best = jnp.stack([jnp.argmax(part) for part in parts]).reshape(shape)
-            return best + jnp.asarray(self.low, best.dtype)
+            return self._chosen(x)
         if self.head == "squash":
             return self.low + (jnp.tanh(x.reshape(shape)) + 1) / 2 * (self.high - self.low)
         return jnp.clip(x.reshape(shape), self.low, self.high)
@@ -78,13 +81,36 @@ class MlpPolicy(Policy):
         if missing:
             raise UsageError(f"The policy reads {missing}, which this task does not observe.")
         inputs, expected = jax.eval_shape(self._joined, shapes).size, len(self.weights[0])
-        if (inputs, actions.shape) != (expected, np.shape(self.low)):
+        fitted = self.replace(answer=self._answer_for(actions)) if self.head == "choice" else self
+        shape = (sum(self.choices),) if fitted.answer == "one_hot" else np.shape(self.low)
+        if (inputs, actions.shape) != (expected, shape):
             raise UsageError(
                 f"The policy takes {expected} observations and gives actions of the shape "
-                f"{np.shape(self.low)}; this task has {inputs} and {actions.shape}. "
+                f"{shape}; this task has {inputs} and {actions.shape}. "
                 "Use a policy that was trained on this task, with the same arguments."
             )
-        return self
+        return fitted
+
+    def _answer_for(self, actions: gymnasium.Space) -> str:
+        if isinstance(actions, gymnasium.spaces.MultiBinary) and hasattr(actions, "blocks"):
+            return "one_hot"
+        if not np.issubdtype(actions.dtype, np.floating):
+            return "index"
+        if self.levels is None:
+            raise UsageError(
+                "The policy chooses among discrete actions, but this task's are continuous. Give "
+                "the task the transforms that the policy was trained with."
+            )
+        return "level"
+
+    def _chosen(self, logits: jax.Array) -> jax.Array:
+        starts = np.cumsum(self.choices) - self.choices
+        best = jnp.stack([jnp.argmax(part) for part in jnp.split(logits, starts[1:])])
+        if self.answer == "one_hot":
+            return jnp.zeros(len(logits), int).at[starts + best].set(1)
+        if self.answer == "level":
+            return jnp.asarray(self.levels)[starts + best].reshape(jnp.shape(self.low))
+        return best.reshape(jnp.shape(self.low)) + jnp.asarray(self.low, best.dtype)
 
     def _joined(self, obs: Any) -> jax.Array:
         parts = (

@@ -1,5 +1,6 @@
 """Running means and variances, for the scaling of observations and returns."""
 
+import math
 from typing import Any
 
 import jax
@@ -41,9 +42,10 @@ class Moments(PyTreeNode):
 
     def updated(self, batch: jax.Array, axis_name: str | None = None) -> "Moments":
         """Takes in `batch`, shaped (..., *mean.shape)."""
+        rows = batch.reshape(math.prod(batch.shape[: batch.ndim - self.mean.ndim]), *self.mean.shape)
         # The steps before a divergence hold huge finite numbers, which would never average out.
         reach = _OUTLIER * jnp.maximum(self.std, 1.0)
-        offsets = jnp.clip(batch.reshape(-1, *self.mean.shape) - self.mean, -reach, reach)
+        offsets = jnp.clip(rows - self.mean, -reach, reach)
         shift = mean_over(offsets.mean(0), axis_name)
         variance = mean_over(jnp.square(offsets - shift).mean(0), axis_name)
         share = 1 / (self.batches + 1)

@@ -1,5 +1,6 @@
 """The learners' networks, and how one becomes a policy that needs no flax."""
 
+import dataclasses
 import math
 from collections.abc import Mapping
 from typing import Any, Literal
@@ -9,13 +10,43 @@ import gymnasium
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 
 from mjxshift.core.spaces import shapes_in
 from mjxshift.learning.actions import Choices, Continuous
+from mjxshift.learning.learner import Settings, setting
 from mjxshift.learning.mlp import ACTIVATIONS, MlpPolicy
 from mjxshift.learning.moments import CLIP, Moments
+from mjxshift.learning.soap import scale_by_soap
 
 Activation = Literal["tanh", "relu", "elu", "selu", "leaky_relu", "gelu", "silu", "mish"]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class NetworkSettings(Settings):
+    """What the learners with networks share. The learning rate falls linearly to 0."""
+
+    width: int = setting(64, 1, 2**13)
+    depth: int = setting(2, 0, 32)
+    activation: Activation = "tanh"
+    learning_rate: float = setting(3e-3)
+    optimizer: Literal["soap", "adam"] = "soap"
+
+    def network(self, outputs: int, output_gain: float = 1.0) -> "Mlp":
+        return Mlp(outputs, self.width, self.depth, self.activation, output_gain)
+
+    def scaler(self) -> optax.GradientTransformation:
+        return scale_by_soap() if self.optimizer == "soap" else optax.flatten(optax.scale_by_adam())
+
+
+def descended(
+    scaler: optax.GradientTransformation, params: Any, memory: Any, gradients: Any, rate: Any
+) -> tuple[Any, Any]:
+    """Returns the parameters and the optimiser's memory after one step."""
+    # One wild sample must not turn the weights into NaN for the rest of the run.
+    gradients = jax.tree.map(lambda part: jnp.where(jnp.abs(part) < 1e15, part, 0), gradients)
+    directions, memory = scaler.update(gradients, memory)
+    return jax.tree.map(lambda p, d: p - rate * d, params, directions), memory
 
 
 class Mlp(nn.Module):
@@ -47,7 +78,7 @@ class Mlp(nn.Module):
         gains = [math.sqrt(2)] * self.depth + [self.output_gain]
         return {
             f"layer{layer}": {
-                "kernel": part.reshape(shape) * (gain * math.sqrt(3 / shape[0])),
+                "kernel": part.reshape(shape) * (gain * math.sqrt(3 / max(shape[0], 1))),
                 "bias": jnp.zeros(shape[1]),
             }
             for layer, (part, shape, gain) in enumerate(zip(parts, shapes, gains, strict=True))
@@ -79,6 +110,7 @@ def as_mlp_policy(
     if isinstance(actions, Choices):
         last = actions.first + np.reshape(actions.counts, actions.first.shape).astype(np.int32) - 1
         head = {"head": "choice", "choices": actions.counts, "low": actions.first, "high": last}
+        head |= {"levels": actions.levels, "answer": "one_hot" if actions.one_hot else "index"}
     else:
         space = actions.space
         head = {"head": "squash" if squash else "clip", "low": space.low, "high": space.high}

@@ -2,44 +2,36 @@
 
 import dataclasses
 import math
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import optax
 
 from mjxshift.core.env import Env
 from mjxshift.errors import UsageError
-from mjxshift.learning.actions import Choices, Continuous
-from mjxshift.learning.lanes import Lanes, Runner, Step
-from mjxshift.learning.learner import Learner, Progress, Settings, setting
+from mjxshift.learning.actions import Choices, Continuous, actions_of
+from mjxshift.learning.lanes import Lanes, Runner, Step, horizon_of, is_black_box
+from mjxshift.learning.learner import Learner, Progress, setting
 from mjxshift.learning.mlp import MlpPolicy
 from mjxshift.learning.moments import Moments, mean_over
-from mjxshift.learning.networks import Activation, Mlp, as_mlp_policy, count_features
-from mjxshift.learning.soap import scale_by_soap
+from mjxshift.learning.networks import NetworkSettings, as_mlp_policy, count_features, descended
 from shifts.keys import key_data
 from shifts.pytree import PyTreeNode
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class PpoSettings(Settings):
+class PpoSettings(NetworkSettings):
     """An update takes `unroll` steps in each of `num_envs` lanes; docs/training.md has the rest."""
 
     num_envs: int = setting(128, 1)
     unroll: int = setting(64, 1)
     epochs: int = setting(2, 1)
     minibatches: int = setting(8, 1)
-    learning_rate: float = setting(3e-3)
-    optimizer: Literal["soap", "adam"] = "soap"
     gamma: float = setting(0.99, 0, 1)
     gae_lambda: float = setting(0.95, 0, 1)
     clip: float = setting(0.2)
     entropy: float = setting(0.0)
     initial_std: float = setting(0.6, 1e-6)
-    width: int = setting(64, 1)
-    depth: int = setting(2, 0)
-    activation: Activation = "tanh"
-    refresh: int = 32
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -115,26 +107,33 @@ class _Categorical:
 
 class Ppo(Learner):
     settings: PpoSettings
+    settings_type = PpoSettings
 
-    def __init__(
-        self, env: Env, actions: Continuous | Choices, steps: int, settings: PpoSettings
-    ) -> None:
+    def __init__(self, env: Env, steps: int, settings: PpoSettings) -> None:
         super().__init__(steps, settings.num_envs * settings.unroll)
-        self.settings, self.actions = settings, actions
+        actions = actions_of(env)
+        assert actions is not None
+        self.settings, self.actions, self.lanes = settings, actions, settings.num_envs
         self.runner = Runner(env, settings.num_envs)
         self.inputs = count_features(env.observation_space)
-        shape = (settings.width, settings.depth, settings.activation)
-        self.actor, self.critic = Mlp(actions.outputs, *shape, 0.01), Mlp(1, *shape)
+        self.actor, self.critic = settings.network(actions.outputs, 0.01), settings.network(1)
         self.distribution = (
             _Categorical(actions)
             if isinstance(actions, Choices)
             else _Gaussian(actions, settings.initial_std)
         )
-        self.optimizer = optax.chain(
-            scale_by_soap(settings.refresh)
-            if settings.optimizer == "soap"
-            else optax.flatten(optax.scale_by_adam()),
-        )
+        self.optimizer = settings.scaler()
+
+    @classmethod
+    def objection(cls, env: Env) -> str | None:
+        return None if actions_of(env) else "needs continuous, discrete or multi-discrete actions"
+
+    @classmethod
+    def defaults(cls, env: Env) -> dict[str, Any]:
+        if is_black_box(env):
+            # Each of its steps is a whole plan.
+            return {"steps": 100_000 * min(horizon_of(env), 4), "unroll": 8}
+        return {"steps": 3_000_000}
 
     def init(self, key: jax.Array) -> PpoState:
         key, actor_key, critic_key, lanes_key = jax.random.split(key, 4)
@@ -208,18 +207,16 @@ class Ppo(Learner):
 
     def _learn(self, state: PpoState, samples: _Samples, axis_name: str | None) -> tuple[Any, ...]:
         settings = self.settings
-        rate = settings.learning_rate * (1 - state.updates / self.num_updates)
+        rate = settings.learning_rate * self.remaining(state.updates)
 
         def descend(carry: tuple[Any, Any], rows: jax.Array) -> tuple[Any, Any]:
             params, optimizer = carry
             batch = jax.tree.map(lambda part: _merged(part[rows]), samples)
             found = jax.grad(self._loss, has_aux=True)(params, batch)
             gradients, figures = mean_over(found, axis_name)
-            directions, optimizer = self.optimizer.update(gradients, optimizer)
-            params = jax.tree.map(lambda p, d: p - rate * d, params, directions)
-            return (params, optimizer), figures
+            return descended(self.optimizer, params, optimizer, gradients, rate), figures
 
-        # Lanes are independent, so whole rows of them mix as well as single samples, and copy faster.
+        # Lanes are independent, so whole rows of them mix as well as samples do, and copy faster.
         key = jax.random.fold_in(state.key, state.updates)
         order = jnp.argsort(jax.random.bits(key, (settings.epochs, settings.unroll)))
         rows = order.reshape(settings.epochs * settings.minibatches, -1)

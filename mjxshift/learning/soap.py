@@ -29,7 +29,7 @@ class SoapState(NamedTuple):
     layers: list[_Layer]
 
 
-def scale_by_soap(refresh_every: int) -> optax.GradientTransformation:
+def scale_by_soap(refresh_every: int = 32) -> optax.GradientTransformation:
     """Takes a flax tree. A dense layer's bias counts as one more row of its kernel."""
 
     def init(params: Any) -> SoapState:

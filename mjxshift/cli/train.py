@@ -1,0 +1,90 @@
+"""`mjxshift train`."""
+
+import math
+import re
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from mjxshift.cli import options
+from mjxshift.errors import UsageError
+
+
+def command(
+    task: options.TaskArgument,
+    out: Annotated[Path, typer.Option(help="The folder for the policy and the progress.")],
+    algo: Annotated[
+        str,
+        typer.Option(
+            help="ppo, sac, dqn, cmaes, episodic, bc or dagger.",
+            show_default="ppo, or episodic for a movement primitive",
+        ),
+    ] = "auto",
+    steps: Annotated[
+        str | None,
+        typer.Option(
+            metavar="N", help="Environment steps, as 500000 or 5e5.", show_default="the algorithm's"
+        ),
+    ] = None,
+    seed: Annotated[int, typer.Option(help="All the run's randomness follows from it.")] = 0,
+    shifts: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="A file with a list of shifts, or FILE:ARM."),
+    ] = None,
+    arm: Annotated[
+        str | None, typer.Option(help="Which of the named lists in --shifts to train under.")
+    ] = None,
+    set_: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="K=V", help="A hyperparameter; may be repeated."),
+    ] = None,
+    discretize: Annotated[
+        int | None, typer.Option(metavar="N", help="Cut each continuous action into N choices.")
+    ] = None,
+    start: Annotated[
+        list[str] | None,
+        typer.Option(metavar="K=V", help="Fix a part of every episode's start, such as the goal."),
+    ] = None,
+    engine: options.Engine = "auto",
+    overwrite: options.Overwrite = False,
+    task_arg: options.TaskArgs = None,
+) -> None:
+    """Train a policy, and write it to OUT/policy.safetensors.
+
+    A run that was cut short goes on when the same command is given again.
+    """
+    if arm is not None and shifts is None:
+        raise UsageError("--arm names a list in a file; give that file with --shifts.")
+    settings = options.key_values(set_, "--set")
+    from mjxshift.learning.problems import Problem
+    from mjxshift.learning.training import Training
+    from mjxshift.wrappers.discretizer import ActionDiscretizer
+
+    problem = Problem(
+        task,
+        shifts if arm is None else f"{shifts}:{arm}",
+        [] if discretize is None else [ActionDiscretizer(discretize)],
+        options.key_values(start, "--start"),
+        options.key_values(task_arg, "--task-arg"),
+        engine,
+    )
+    training = Training(problem, algo, steps and steps.replace(",", ""), seed, settings)
+    # Without the folder, the same run gives the same file wherever it is put.
+    origin = re.sub(r" --overwrite| --out[ =]('[^']*'|\S+)", "", options.command_line())
+    try:
+        run = training.finish(out, overwrite, True, origin)
+    except KeyboardInterrupt:
+        again = "without --overwrite " * overwrite
+        print(f"Interrupted. Give the same command {again}to go on.", file=sys.stderr)
+        raise typer.Exit(130) from None
+    import jax
+
+    if jax.process_index() == 0:
+        config, score = run.config, run.recent_return
+        summary = f"{config['task']}: {config['steps']:,} steps of {config['algo']}"
+        print(summary + ("" if math.isnan(score) else f", return {score:,.5g} with exploration"))
+        if diverged := run.progress["diverged"].sum():
+            print(f"{diverged:,} episodes diverged.")
+        print(f"Wrote policy.safetensors, progress.csv, learning_curve.png and config.json to {out}")

@@ -1,0 +1,72 @@
+"""A run's progress, as rows of a table and on the terminal."""
+
+import contextlib
+import math
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+
+import jax
+import numpy as np
+
+from mjxshift.learning.learner import Progress
+from mjxshift.learning.run_files import Row
+
+_LINE_SECONDS = 10.0
+_RECENT_EPISODES = 100
+
+
+def row_of(updates: Sequence[Progress], steps: int) -> Row:
+    """Sums up some updates, after the last of which the run has taken `steps` steps."""
+    total = jax.tree.map(lambda *parts: np.sum(parts, dtype=float), *jax.device_get(updates))
+    episodes = int(total.episodes)
+    return {
+        "steps": steps,
+        "episodes": episodes,
+        "mean_return": float(total.total_return) / episodes if episodes else math.nan,
+        "mean_length": float(total.total_length) / episodes if episodes else math.nan,
+        "diverged": int(total.diverged),
+        **{name: float(value) / len(updates) for name, value in total.figures.items()},
+    }
+
+
+def recent_return(rows: Sequence[Row]) -> float:
+    """The mean return of the last rows that hold 100 episodes; NaN before any has ended."""
+    episodes = total = 0.0
+    for row in reversed(rows):
+        if row["episodes"] and episodes < _RECENT_EPISODES:
+            episodes += row["episodes"]
+            total += row["episodes"] * row["mean_return"]
+    return total / episodes if episodes else math.nan
+
+
+@contextlib.contextmanager
+def display(title: str, done: int, steps: int) -> Iterator[Callable[[Sequence[Row]], None]]:
+    """Yields a function that shows the rows so far: a bar on a terminal, else a line at times."""
+    from rich import console, progress
+
+    terminal, due = console.Console(stderr=True), 0.0
+    columns = (
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TextColumn("{task.fields[standing]}"),
+        progress.TimeRemainingColumn(),
+    )
+    if done:
+        print(f"{title}: going on from step {done:,}", file=sys.stderr)
+    with progress.Progress(
+        *columns, console=terminal, transient=True, disable=not terminal.is_terminal
+    ) as bar:
+        line = bar.add_task(title, total=steps, completed=done, standing="compiling")
+
+        def show(rows: Sequence[Row]) -> None:
+            nonlocal due
+            score = recent_return(rows)
+            standing = f"{rows[-1]['steps']:,} of {steps:,} steps"
+            standing += "" if math.isnan(score) else f", return {score:,.5g}"
+            bar.update(line, completed=rows[-1]["steps"], standing=standing)
+            if not terminal.is_terminal and time.monotonic() > due:
+                print(f"{title}: {standing}", file=sys.stderr, flush=True)
+                due = time.monotonic() + _LINE_SECONDS
+
+        yield show

@@ -1,0 +1,77 @@
+"""Reads the shifts to train under: a list, or one named arm of a file that holds several."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from mjxshift.errors import UsageError
+from mjxshift.files import PathLike
+from mjxshift.yaml_files import Document, read_yaml
+from shifts import ShiftError, ShiftSpec
+from shifts.errors import unknown_name
+from shifts.spec import SpecLike, as_spec
+
+ShiftsLike = Sequence[SpecLike] | SpecLike | PathLike | None
+"""Shifts, the path of a file of them, or `path:arm`."""
+
+
+def read_shifts(given: ShiftsLike) -> list[ShiftSpec]:
+    if isinstance(given, Mapping | ShiftSpec):
+        return [as_spec(given)]
+    if not isinstance(given, str | os.PathLike):
+        return [as_spec(spec) for spec in given or ()]
+    path, arm = os.fspath(given), None
+    if not os.path.exists(path) and Path(path.rpartition(":")[0]).is_file():
+        path, _, arm = path.rpartition(":")
+    listed = _chosen(read_yaml(path), arm)
+    if _is_shift(listed.value):
+        return [_spec(listed)]
+    if not isinstance(listed.value, list | None):
+        raise listed.error("expected a list of shifts, each with 'target', 'mode' and 'params'.")
+    return [_spec(listed[position]) for position in range(len(listed.value or ()))]
+
+
+def _chosen(document: Document, arm: str | None) -> Document:
+    arms = _arms(document)
+    if arm is not None and not arms:
+        raise UsageError(f"{document.source} has no arms, so none is named {arm!r}.")
+    if arm is not None and arm not in arms:
+        raise UsageError(f"{document.source}: {unknown_name('arm', arm, arms)}")
+    if arm is None and len(arms) > 1:
+        raise UsageError(
+            f"{document.source} has several arms: {', '.join(arms)}. Choose one, as in "
+            f"{document.source}:{next(iter(arms))}."
+        )
+    return arms[arm] if arm is not None else next(iter(arms.values()), document)
+
+
+def _arms(document: Document) -> dict[str, Document]:
+    """Besides named lists, these may be a grid's conditions or an experiment card's `randomize`."""
+    content = document.value
+    if not isinstance(content, Mapping) or _is_shift(content):
+        return {}
+    if isinstance(content.get("hparams"), Mapping) and "randomize" in content["hparams"]:
+        return {"randomize": document["hparams"]["randomize"]}
+    if isinstance(grid := content.get("grid"), list) and not any(map(_is_shift, grid)):
+        conditions = [document["grid"][position] for position in range(len(grid))]
+        return {
+            one["name"].text: one["shifts"]
+            for one in conditions
+            if isinstance(one.value, Mapping) and {"name", "shifts"} <= set(one.value)
+        }
+    return {
+        str(name): document[name]
+        for name, value in content.items()
+        if isinstance(value, list | None) or _is_shift(value)
+    }
+
+
+def _is_shift(value: object) -> bool:
+    return isinstance(value, Mapping) and ("target" in value or "mode" in value)
+
+
+def _spec(document: Document) -> ShiftSpec:
+    try:
+        return as_spec(document.value)
+    except ShiftError as error:
+        raise document.error(str(error)) from None
