@@ -20,6 +20,8 @@ _EXPORTS = {
     "mjxshift.learning.policy": "Policy host_policy with_key with_memory",
     "mjxshift.learning.scripted": "scripted_policy",
     "mjxshift.learning.policy_files": "load_policy save_policy",
+    "mjxshift.learning.algorithms": "learner",
+    "mjxshift.learning.training": "TrainingRun train",
     "mjxshift.evaluation.evaluating": "evaluate",
     "mjxshift.evaluation.comparing": "compare",
     "mjxshift.evaluation.searching": "search",

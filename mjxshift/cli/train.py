@@ -87,4 +87,6 @@ def command(
         print(summary + ("" if math.isnan(score) else f", return {score:,.5g} with exploration"))
         if diverged := run.progress["diverged"].sum():
             print(f"{diverged:,} episodes diverged.")
-        print(f"Wrote policy.safetensors, progress.csv, learning_curve.png and config.json to {out}")
+        print(
+            f"Wrote policy.safetensors, progress.csv, learning_curve.png and config.json to {out}"
+        )

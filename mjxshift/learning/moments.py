@@ -42,7 +42,9 @@ class Moments(PyTreeNode):
 
     def updated(self, batch: jax.Array, axis_name: str | None = None) -> "Moments":
         """Takes in `batch`, shaped (..., *mean.shape)."""
-        rows = batch.reshape(math.prod(batch.shape[: batch.ndim - self.mean.ndim]), *self.mean.shape)
+        rows = batch.reshape(
+            math.prod(batch.shape[: batch.ndim - self.mean.ndim]), *self.mean.shape
+        )
         # The steps before a divergence hold huge finite numbers, which would never average out.
         reach = _OUTLIER * jnp.maximum(self.std, 1.0)
         offsets = jnp.clip(rows - self.mean, -reach, reach)

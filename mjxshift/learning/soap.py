@@ -94,6 +94,8 @@ def _matrices(tree: Any) -> list[jax.Array]:
 def _shaped_like(tree: Any, matrices: Any) -> Any:
     nodes, structure = jax.tree.flatten(tree, _is_dense)
     return structure.unflatten(
-        {"kernel": matrix[:-1], "bias": matrix[-1]} if _is_dense(node) else matrix.reshape(node.shape)
+        {"kernel": matrix[:-1], "bias": matrix[-1]}
+        if _is_dense(node)
+        else matrix.reshape(node.shape)
         for node, matrix in zip(nodes, matrices, strict=True)
     )

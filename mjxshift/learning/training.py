@@ -166,7 +166,9 @@ class Training:
                 saved = self._programs.to_host(leaves)
                 if folder is not None:
                     folder.save(saved, rows)
-                due = began + max(CHECKPOINT_SECONDS, (time.monotonic() - began) / _CHECKPOINT_SHARE)
+                due = began + max(
+                    CHECKPOINT_SECONDS, (time.monotonic() - began) / _CHECKPOINT_SHARE
+                )
             if show is not None:
                 show(rows)
         return leaves

@@ -162,5 +162,5 @@ class Search(Learner):
 
 def is_shifted(env: Any) -> bool:
     if isinstance(env, gymnasium.Env):
-        return any(vars(layer).get("specs") for layer in layers_of(env))
+        return any(vars(layer).get("_specs") for layer in layers_of(env))
     return bool(env.shifts.layers)
