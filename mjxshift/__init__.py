@@ -15,6 +15,13 @@ _EXPORTS = {
     "mjxshift.core.task": "Outcome Task",
     "mjxshift.tasks.mjcf": "load_mjcf",
     "mjxshift.tasks.registry": "register_task",
+    "mjxshift.tasks.primitive_variants.interface": "RawInterface RawInterfaceWrapper",
+    "mjxshift.tasks.primitive_variants.dmc": "dmc",
+    "mjxshift.tasks.primitive_variants.catalog": """MOVEMENT_PRIMITIVE_ENVIRONMENTS_FOR_NS
+        ALL_MOVEMENT_PRIMITIVE_ENVIRONMENTS ALL_FANCY_MOVEMENT_PRIMITIVE_ENVIRONMENTS
+        ALL_GYM_MOVEMENT_PRIMITIVE_ENVIRONMENTS ALL_DMC_MOVEMENT_PRIMITIVE_ENVIRONMENTS
+        ALL_METAWORLD_MOVEMENT_PRIMITIVE_ENVIRONMENTS""",
+    "mjxshift.wrappers.black_box.transform": "BlackBox",
     "mjxshift.wrappers.loading": "load",
     "mjxshift.wrappers.observe_draws": "ObserveDraws",
     "mjxshift.learning.policy": "Policy host_policy with_key with_memory",

@@ -1,4 +1,4 @@
-"""The interfaces of Fancy Gym's own tasks, each with its primitives' defaults."""
+"""The interfaces of Fancy Gym's own tasks and of Gym's Reacher, with their primitives' defaults."""
 
 from typing import Any, ClassVar
 
@@ -9,24 +9,103 @@ import numpy as np
 from mjxshift.core.scene import Scene
 from mjxshift.tasks.primitive_variants.interface import RawInterface
 
+_GENTLE = {"controller_kwargs": {"p_gains": 0.6, "d_gains": 0.075}}
+_BY_VELOCITY = {"controller_kwargs": {"controller_type": "velocity"}}
+
+
+def _dmp(weights_scale: float, alpha_phase: float) -> dict[str, Any]:
+    return {
+        "traj_gen_kwargs": {"weights_scale": weights_scale},
+        "phase_kwargs": {"alpha_phase": alpha_phase},
+    }
+
 
 class ReacherInterface(RawInterface):
-    mp_config: ClassVar = {"DMP": {"phase_kwargs": {"alpha_phase": 2}}}
+    """The observation begins with cos q, sin q, the goal and q̇."""
+
+    mp_config: ClassVar[dict[str, Any]] = {"DMP": _dmp(1, 2)}
 
     @property
     def context_mask(self) -> np.ndarray:
-        n = self.task.n_links
+        n = self.mj_model.nu
         return self.mask_of(np.s_[2 * n : 2 * n + 2])
 
+    def observed(self, scene: Scene, obs: Any) -> tuple[Any, Any]:
+        n = self.mj_model.nu
+        return _observed_angles(self.current_pos(scene), obs), obs[2 * n + 2 : 3 * n + 2]
+
+
+class GymReacherInterface(ReacherInterface):
+    mp_config: ClassVar = {"ProMP": _GENTLE | {"basis_kwargs": {"num_basis": 6}}}
+
+
+class _PlanarInterface(RawInterface):
+    """The context is what varies between episodes."""
+
+    @property
+    def context_mask(self) -> np.ndarray:
+        mask = self.mask_of(np.s_[:-1])
+        mask[: 3 * self.task.n_links] = self.task.random_start
+        mask[3 * self.task.n_links : -3] = self.draws_own_entry
+        return mask
+
+    @property
+    def draws_own_entry(self) -> bool:
+        """Whether what the task observes between the arm's state and the goal is random."""
+        return True
+
     def current_pos(self, scene: Scene) -> Any:
-        return scene.data.qpos[: self.task.n_links]
+        return scene.data["qpos"]
 
     def current_vel(self, scene: Scene) -> Any:
-        return scene.data.qvel[: self.task.n_links]
+        return scene.data["qvel"]
 
     def observed(self, scene: Scene, obs: Any) -> tuple[Any, Any]:
         n = self.task.n_links
-        return _observed_angles(self.current_pos(scene), obs), obs[2 * n + 2 : 3 * n + 2]
+        return _observed_angles(self.current_pos(scene), obs), obs[2 * n : 3 * n]
+
+
+class SimpleReacherInterface(_PlanarInterface):
+    mp_config: ClassVar = {"ProMP": _GENTLE, "DMP": _GENTLE | _dmp(50, 2)}
+
+
+class ViaPointReacherInterface(_PlanarInterface):
+    mp_config: ClassVar = {"ProMP": _BY_VELOCITY, "DMP": _BY_VELOCITY | _dmp(50, 2)}
+
+    @property
+    def draws_own_entry(self) -> bool:
+        return self.task.via_target is None
+
+
+class HoleReacherInterface(_PlanarInterface):
+    mp_config: ClassVar = {
+        "ProMP": _BY_VELOCITY | {"traj_gen_kwargs": {"weights_scale": 2}},
+        "DMP": _BY_VELOCITY | _dmp(500, 2.5),
+    }
+
+    @property
+    def draws_own_entry(self) -> bool:
+        return self.task.hole_width is None
+
+
+class JumperInterface(RawInterface):
+    """The context is the goal."""
+
+    @property
+    def context_mask(self) -> np.ndarray:
+        return self.mask_of(-1)
+
+    def observed(self, scene: Scene, obs: Any) -> tuple[Any, Any]:
+        (in_qpos, in_qvel), hidden = self.driven_entries, self.task.hidden_positions
+        return obs[in_qpos - hidden], obs[self.mj_model.nq - hidden + in_qvel]
+
+
+class HopperJumpInterface(JumperInterface):
+    """The context also holds the joint angles, which start at random."""
+
+    @property
+    def context_mask(self) -> np.ndarray:
+        return self.mask_of(self.driven_entries[0] - self.task.hidden_positions, -1)
 
 
 def _observed_angles(angles: jax.Array, obs: jax.Array) -> jax.Array:

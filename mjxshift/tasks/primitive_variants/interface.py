@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import gymnasium
+import mujoco
 import numpy as np
 
 from mjxshift.core.env import Env
@@ -11,6 +12,9 @@ from mjxshift.core.scene import Scene
 from mjxshift.errors import UsageError
 
 Bound = tuple[float, float]
+
+_ON_JOINT = int(mujoco.mjtTrn.mjTRN_JOINT)
+_SCALAR_JOINTS = int(mujoco.mjtJoint.mjJNT_HINGE), int(mujoco.mjtJoint.mjJNT_SLIDE)
 
 
 class PlanHooks:
@@ -20,7 +24,7 @@ class PlanHooks:
         mp_config: for `ProMP`, `DMP` or `ProDMP`, this task's departures from the defaults.
     """
 
-    mp_config: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    mp_config: ClassVar[Mapping[str, Any]] = {}
     observation_space: gymnasium.Space
 
     @property
@@ -70,7 +74,10 @@ class PlanHooks:
 
 
 class RawInterface(PlanHooks):
-    """The interface of a native task. Its methods are traced, so write them with `jax.numpy`."""
+    """The interface of a native task. Its methods are traced, so write them with `jax.numpy`.
+
+    As it stands it controls the joints that the actuators drive, and hides nothing.
+    """
 
     def __init__(self, env: Env) -> None:
         self.task: Any = env.task
@@ -79,11 +86,27 @@ class RawInterface(PlanHooks):
 
     def current_pos(self, scene: Scene) -> Any:
         """Returns the (D,) positions that the action controls."""
-        raise UsageError(f"{type(self).__name__} must define `current_pos(self, scene)`.")
+        entries = self.driven_entries[0]
+        return scene.data.qpos[entries]
 
     def current_vel(self, scene: Scene) -> Any:
         """Returns their (D,) velocities."""
-        raise UsageError(f"{type(self).__name__} must define `current_vel(self, scene)`.")
+        entries = self.driven_entries[1]
+        return scene.data.qvel[entries]
+
+    @property
+    def driven_entries(self) -> tuple[np.ndarray, np.ndarray]:
+        """Where each actuator's joint is in `qpos` and in `qvel`."""
+        model = self.mj_model
+        if model is not None and model.nu and np.all(model.actuator_trntype == _ON_JOINT):
+            joints = model.actuator_trnid[:, 0]
+            if np.isin(model.jnt_type[joints], _SCALAR_JOINTS).all():
+                return model.jnt_qposadr[joints], model.jnt_dofadr[joints]
+        raise UsageError(
+            f"The actions of {type(self.task).__name__} do not each drive one hinge or slide. "
+            "Define `current_pos(self, scene)` and `current_vel(self, scene)` in a subclass of "
+            "mjxshift.RawInterface."
+        )
 
     def observed(self, scene: Scene, obs: Any) -> tuple[Any, Any]:
         """Returns those positions and velocities as the flattened, shifted `obs` reports them."""
@@ -94,27 +117,45 @@ class RawInterface(PlanHooks):
 
 
 class RawInterfaceWrapper(PlanHooks, gymnasium.Wrapper):  # type: ignore[misc]
-    """The interface of a Gymnasium environment, as in Fancy Gym."""
+    """The interface of a Gymnasium environment, as in Fancy Gym.
+
+    What a subclass does not define comes from the environment, `self.data` for instance.
+    """
+
+    @property
+    def context_mask(self) -> np.ndarray:
+        if self.env.has_wrapper_attr("context_mask"):
+            return self.env.get_wrapper_attr("context_mask")
+        return super().context_mask
 
     @property
     def current_pos(self) -> Any:
         """The (D,) positions that the action controls."""
-        raise UsageError(f"{type(self).__name__} must define the property `current_pos`.")
+        return self._required("current_pos", "the positions that the action controls")
 
     @property
     def current_vel(self) -> Any:
         """Their (D,) velocities."""
-        raise UsageError(f"{type(self).__name__} must define the property `current_vel`.")
+        return self._required("current_vel", "the velocities that the action controls")
 
     @property
     def dt(self) -> float:
         """The seconds in a control step."""
-        if not self.env.has_wrapper_attr("dt"):
+        return self._required("dt", "the seconds in one step")
+
+    def __getattr__(self, name: str) -> Any:
+        # A property whose code raises AttributeError also leads here; its error must not be lost.
+        if name == "env" or name.startswith("_") or hasattr(type(self), name):
+            return object.__getattribute__(self, name)
+        return self.env.get_wrapper_attr(name)
+
+    def _required(self, name: str, meaning: str) -> Any:
+        if not self.env.has_wrapper_attr(name):
             raise UsageError(
-                f"{type(self.unwrapped).__name__} has no `dt`, the seconds in one step. Define "
-                f"it there or in {type(self).__name__}."
+                f"{type(self.unwrapped).__name__} has no `{name}`, {meaning}. Define that "
+                "property there, or in a subclass of mjxshift.RawInterfaceWrapper."
             )
-        return self.env.get_wrapper_attr("dt")
+        return self.env.get_wrapper_attr(name)
 
     def observed(self, obs: Any) -> tuple[Any, Any]:
         """Returns the positions and velocities as the flattened, shifted `obs` reports them."""
