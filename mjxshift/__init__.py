@@ -6,6 +6,8 @@ Each name is imported when it is first used, so that the command line starts wit
 import importlib
 from typing import Any
 
+from mjxshift.adapters.registration import register_with_gymnasium
+
 _EXPORTS = {
     "shifts": "ShiftError ShiftSpec ShiftWarning register_mode register_parameter",
     "mjxshift.errors": "UsageError",
@@ -32,6 +34,17 @@ _EXPORTS = {
     "mjxshift.evaluation.evaluating": "evaluate",
     "mjxshift.evaluation.comparing": "compare",
     "mjxshift.evaluation.searching": "search",
+    "mjxshift.wrappers.auto_reset": "AutoReset",
+    "mjxshift.wrappers.checks": "check_env_specs",
+    "mjxshift.wrappers.discretizer": "ActionDiscretizer",
+    "mjxshift.wrappers.transform": "Filter",
+    "mjxshift.wrappers.filters": "CastAction CastObservation ClipAction FlattenObservation "
+    "MapObservation RescaleAction SelectObservation StackFrames",
+    "mjxshift.adapters.making": "build_pipeline make make_robust make_vec to_gymnasium",
+    "mjxshift.adapters.actors": "bind_actor",
+    "mjxshift.adapters.config": "RobustConfig load_config make_env",
+    "mjxshift.adapters.parameters": "get_adapter",
+    "mjxshift.adapters.video": "RecordVideo",
     "mjxshift.adapters.sb3": "import_sb3",
     "mjxshift.evaluation.results": "Result",
     "mjxshift.evaluation.result_files": "load_result",
@@ -51,3 +64,6 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return __all__
+
+
+register_with_gymnasium()

@@ -13,7 +13,7 @@ from shifts import Context, Parameter, Stack, Writes
 
 _LANDER = "gymnasium.envs.box2d.lunar_lander"
 _WIND = ("enable_wind", "wind_power", "turbulence_power")
-_ENGINES = ("main_engine_power", "side_engine_power")
+ENGINES = ("main_engine_power", "side_engine_power")
 _WIND_PHASES = (-9999, 9999)
 
 
@@ -28,11 +28,11 @@ class Box2dSimulator(Simulator):
             self._lander = sys.modules[_LANDER]
             self.attributes |= {name: name for name in _WIND}
             own |= {name: getattr(env, name) for name in _WIND}
-            own |= {name: getattr(self._lander, name.upper()) for name in _ENGINES}
-            self.parameters["engine_power"] = Parameter(_ENGINES[0], also_scales=_ENGINES[1:])
+            own |= {name: getattr(self._lander, name.upper()) for name in ENGINES}
+            self.parameters["engine_power"] = Parameter(ENGINES[0], also_scales=ENGINES[1:])
         self.constants |= {name: np.array(value, float) for name, value in own.items()}
         self.parameters |= {name: Parameter(name) for name in (*own, "friction")}
-        self._values = {name: self.constants[name] for name in _ENGINES if self._lander}
+        self._values = {name: self.constants[name] for name in ENGINES if self._lander}
         self._fixtures: list[tuple[Any, int]] = []
 
     def context(self, outer: gymnasium.Env) -> Context:
@@ -81,7 +81,7 @@ class Box2dSimulator(Simulator):
     @contextlib.contextmanager
     def stepping(self, substeps: int | None) -> Iterator[None]:
         """The lander's thrusts are constants of its module, which all landers share."""
-        names = [n for n in _ENGINES if self._lander and self._values[n] != self.constants[n]]
+        names = [n for n in ENGINES if self._lander and self._values[n] != self.constants[n]]
         for name in names:
             setattr(self._lander, name.upper(), float(self._values[name]))
         try:

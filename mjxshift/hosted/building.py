@@ -1,5 +1,7 @@
 """Builds a hosted task under shifts and transforms."""
 
+import contextlib
+import dataclasses
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -8,6 +10,8 @@ import gymnasium
 from mjxshift.core.task import Recipe, Task
 from mjxshift.errors import UsageError
 from mjxshift.hosted.shifted import HostedShifts
+from mjxshift.wrappers.transform import actor_inside
+from shifts import Context
 from shifts.building import Warn, warn_user
 from shifts.spec import SpecLike
 
@@ -29,8 +33,16 @@ def host(
     """
     if isinstance(recipe.task, Task):
         raise UsageError(f"{recipe.name} is a native task; use mjxshift.load or mjxshift.make.")
+    transforms = (*recipe.transforms, *transforms)
+    actor = actor_inside(actor, transforms)
     env = HostedShifts(recipe.task(), shifts, seed, actor, warn, wait_for_actor)
-    return hosted_transforms(env, (*recipe.transforms, *transforms))
+    return hosted_transforms(env, transforms)
+
+
+def hosted_context(recipe: Recipe) -> Context:
+    """Returns what shifts on a hosted task are resolved against."""
+    with contextlib.closing(host(dataclasses.replace(recipe, transforms=()))) as env:
+        return env.get_wrapper_attr("simulator").context(env)
 
 
 def hosted_transforms(env: gymnasium.Env, transforms: Iterable[Any]) -> gymnasium.Env:

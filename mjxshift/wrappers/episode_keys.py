@@ -34,6 +34,11 @@ class EpisodeKeys:
         self._used = True
         return self._keys
 
+    def take_over(self, other: "EpisodeKeys") -> None:
+        """Lets the first streams go on from where those of `other` stand."""
+        ahead = _following(other._keys) if other._used else other._keys
+        self._keys = np.concatenate([ahead, self._keys[len(ahead) :]])
+
 
 def first_keys(seeds: Sequence[int | None]) -> np.ndarray:
     return seed_key([secrets.randbits(64) if s is None else checked_seed(s) for s in seeds])

@@ -1,6 +1,6 @@
 """The base of transforms: pure hooks on the observation and on the action."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import gymnasium
@@ -55,6 +55,15 @@ class Filter:
     def transform_input_spec(self, space: Any) -> gymnasium.Space:
         """Returns the space that the policy acts in; by default the same."""
         return space
+
+    def adapt_actor(self, actor: Callable[[Any], Any]) -> Callable[[Any], Any] | None:
+        """Returns a policy's `actor` as a function of the observation inside, for an attack.
+
+        With memory there is no such function.
+        """
+        if self._overrides("first_observation", "next_observation"):
+            return None
+        return (lambda obs: actor(self.observation(obs))) if self.filters_observations else actor
 
     def wrap(self, env: Env) -> Env:
         return FilteredEnv(env, self)
@@ -139,6 +148,14 @@ def inward(
     action = action.reshape(expected.shape)
     inner_action = hooks.action(action, inner, key)
     return inner_action, strongly_typed(dict(hooks.record(action, inner_action)))
+
+
+def actor_inside(actor: Any, transforms: Sequence[Any]) -> Any:
+    """Returns the actor as the shifts meet it under `transforms`; None if one of them hides it."""
+    for transform in reversed(transforms):
+        adapt = getattr(transform, "adapt_actor", None)
+        actor = None if actor is None or adapt is None else adapt(actor)
+    return actor
 
 
 def filter_key(episode_key: Any, depth: int, t: Any) -> jax.Array:

@@ -1,0 +1,92 @@
+"""What both Gymnasium adapters ask of a pure environment and its wrappers."""
+
+import copy
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import gymnasium
+import jax
+import numpy as np
+
+from mjxshift.core.env import Env, Wrapper
+from mjxshift.core.state import State
+from mjxshift.errors import UsageError
+from mjxshift.tasks.gym.base import GymnasiumTask
+from mjxshift.wrappers.auto_reset import AutoReset
+from mjxshift.wrappers.checks import check_discrete
+from mjxshift.wrappers.episode_keys import with_keys
+from mjxshift.wrappers.transform import FilteredEnv
+
+
+def layers_of(env: Env) -> list[Env]:
+    """Returns `env` and all that it wraps, outermost first."""
+    return [env, *layers_of(env.env)] if isinstance(env, Wrapper) else [env]
+
+
+def check_adaptable(env: Any) -> None:
+    if not isinstance(env, Env):
+        raise UsageError(
+            f"Expected a pure environment, such as mjxshift.load returns, not {env!r}."
+        )
+    if any(isinstance(layer, AutoReset) for layer in layers_of(env)):
+        raise UsageError(
+            "A Gymnasium environment is reset by its caller, and a vector one by itself. "
+            "Leave out AutoReset."
+        )
+
+
+def observation_space_of(env: Env) -> gymnasium.Space:
+    """Gymnasium's own tasks keep their float64: a saved agent loads only onto an equal space."""
+    space = copy.deepcopy(env.observation_space)
+    is_bare = env.observation_space is env.unwrapped.observation_space
+    is_gymnasiums = isinstance(getattr(env, "task", None), GymnasiumTask)
+    if is_bare and is_gymnasiums and isinstance(space, gymnasium.spaces.Box):
+        return gymnasium.spaces.Box(space.low.astype(float), space.high.astype(float), dtype=float)
+    return space
+
+
+def action_check(env: Env) -> Callable[[Any], None]:
+    """Returns the check that the environment itself cannot make under `jit`."""
+    for layer in layers_of(env):
+        if isinstance(layer, FilteredEnv) and layer.hooks.filters_actions:
+            return functools.partial(layer.hooks.check_action, space=layer.env.action_space)
+        if not isinstance(layer, FilteredEnv):
+            break
+    return functools.partial(check_discrete, space=env.action_space)
+
+
+def as_action(action: Any, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    try:
+        array = np.asarray(action, dtype)
+    except (TypeError, ValueError):
+        raise UsageError(f"An action is an array of numbers, not {action!r}.") from None
+    if array.shape == shape:
+        return array
+    if array.size == np.prod(shape) and array.squeeze().shape == np.empty(shape).squeeze().shape:
+        return array.reshape(shape)
+    raise UsageError(f"The action must have the shape {shape}, not {array.shape}.")
+
+
+def as_start(options: Any) -> dict[str, np.ndarray]:
+    if options is not None and not isinstance(options, Mapping):
+        raise UsageError(f"'options' must be a mapping, such as {{'qpos': ...}}, not {options!r}.")
+    start = {name: np.asarray(value) for name, value in (options or {}).items()}
+    for name, value in start.items():
+        if value.dtype.kind not in "biuf":
+            raise UsageError(f"options[{name!r}] must hold numbers, not {options[name]!r}.")
+    return start
+
+
+def shift_count(env: Env) -> int:
+    return len(env.shifts.layers) if hasattr(env, "shifts") else 0
+
+
+def begin(env: Env, keys: jax.Array, start: Mapping[str, Any]) -> State:
+    """Resets with `keys`, (1 + shifts, 2): the task's key, and then each shift's."""
+    return env.reset(keys[0], start, with_keys(env.shifts, keys[1:]) if len(keys) > 1 else None)
+
+
+def outputs(state: State) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+    info = {**state.info, "diverged": state.diverged, "unphysical": state.unphysical}
+    return state.obs, state.reward, state.terminated, state.truncated, info

@@ -1,0 +1,45 @@
+"""The way into an adapted native task, for shifts on top of it and for `get_adapter`."""
+
+import dataclasses
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from mjxshift.hosted.simulator import Fields, Simulator
+from shifts import Context
+from shifts.fields import get_field
+
+
+class NativeSimulator(Simulator):
+    """`env` is a `GymnasiumEnv`. What is written lasts until its next reset."""
+
+    def __init__(self, env: Any) -> None:
+        super().__init__(env)
+        self._survey = getattr(env.pure.unwrapped, "survey", None)
+
+    def context(self, outer: gymnasium.Env) -> Context:
+        if self._survey is None:
+            return super().context(outer)
+        spaces = {"observation_space": outer.observation_space, "action_space": outer.action_space}
+        return dataclasses.replace(self._survey.context(), **spaces)
+
+    def pytrees(self) -> tuple[Any, Any]:
+        if self._survey is None:
+            return super().pytrees()
+        return self._survey.nominal.model, self._survey.nominal.data
+
+    def read(self, path: str) -> np.ndarray:
+        return np.array(get_field(self.env.model, path), float)
+
+    def read_data(self, path: str) -> np.ndarray:
+        return np.array(get_field(self.env.data, path))
+
+    def write(self, model: Fields, data: Fields) -> None:
+        self.env.write(model, data)
+
+    def goal(self) -> np.ndarray | None:
+        if self._survey is None or not self._survey.context().has_goal:
+            return None
+        base = self.env.pure.unwrapped
+        return np.asarray(base.task.goal(base.scene(self.env.pure_state)))

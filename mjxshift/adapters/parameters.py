@@ -1,0 +1,116 @@
+"""Reads and writes an environment's physical parameters by hand."""
+
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from mjxshift.adapters.single import GymnasiumEnv
+from mjxshift.errors import UsageError
+from mjxshift.hosted.box2d_simulator import ENGINES, Box2dSimulator
+from mjxshift.hosted.shifted import simulator_for
+from shifts.arguments import convert
+from shifts.selection import Selection, Slot, select
+
+
+def get_adapter(env: gymnasium.Env) -> "ParameterAdapter":
+    """Returns the same adapter for an environment and for all its wrappers."""
+    if not isinstance(env, gymnasium.Env):
+        raise UsageError(f"get_adapter takes a single Gymnasium environment, not {env!r}.")
+    inner: Any = env.unwrapped
+    if not hasattr(inner, "_parameter_adapter"):
+        inner._parameter_adapter = ParameterAdapter(env)
+    inner._parameter_adapter.attach(env)
+    return inner._parameter_adapter
+
+
+class ParameterAdapter:
+    """`param` and `index` are those of a `dynamics` shift.
+
+    What is written acts at once and outlasts resets, until `reset_all` or until a shift writes the
+    same element. `freejoint_pos` moves a body in the running episode only.
+    """
+
+    def __init__(self, env: gymnasium.Env) -> None:
+        self._env: Any = env.unwrapped
+        self._simulator, self._has_loop = simulator_for(self._env), False
+        self.attach(env)
+        self._context = self._simulator.context(env)
+        self._written: dict[str, np.ndarray] = {}
+
+    def attach(self, env: gymnasium.Env) -> None:
+        """Shares the simulator of the shifts around a hosted task: it knows the nominal values."""
+        if not isinstance(self._env, GymnasiumEnv) and env.has_wrapper_attr("simulator"):
+            self._simulator, self._has_loop = env.get_wrapper_attr("simulator"), True
+
+    def list_params(self) -> list[str]:
+        return list(self._context.parameters)
+
+    def get_nominal(self, param: str, index: Any = None) -> Any:
+        return _shown(select(self._context, param, index).nominal, index)
+
+    def read(self, param: str, index: Any = None) -> Any:
+        selection = select(self._context, param, index)
+        live = self._live(selection, selection.slots[0])
+        return _shown(live.ravel()[selection.elements.array], index)
+
+    def set_param(self, param: str, value: Any, index: Any = None) -> None:
+        selection = select(self._context, param, index)
+        if len(selection.slots) > 1:
+            raise UsageError(f"{param} stands for several fields; scale it with apply(factor=...).")
+        self._write(selection, [selection.spread("value", convert("value", value, np.ndarray))])
+
+    def apply(self, param: str, factor: Any = None, value: Any = None, index: Any = None) -> None:
+        """Writes `value`, or `factor` times the nominal value, so that calls never compound."""
+        if (factor is None) == (value is None):
+            raise UsageError("Give either 'factor' or 'value'.")
+        if factor is None:
+            return self.set_param(param, value, index)
+        selection, factor = select(self._context, param, index), convert("factor", factor, float)
+        return self._write(selection, [slot.nominal.array * factor for slot in selection.slots])
+
+    def reset_all(self) -> None:
+        """Returns every parameter to its nominal value, until the shifts act at the next reset."""
+        restored = {}
+        for name, parameter in self._context.parameters.items():
+            for field in (parameter.field, *parameter.also_scales):
+                nominal = self._context.nominal(field)
+                if name != "freejoint_pos" and not np.array_equal(self._read(field), nominal):
+                    restored[field] = nominal
+        self._commit(restored, {})
+
+    def _read(self, field: str) -> np.ndarray:
+        return self._simulator.read(field)
+
+    def _live(self, selection: Selection, slot: Slot) -> np.ndarray:
+        return (self._simulator.read_data if selection.in_data else self._read)(slot.field)
+
+    def _write(self, selection: Selection, values: list[np.ndarray]) -> None:
+        fields, pinned = {}, dict(self._written)
+        for slot, value in zip(selection.slots, values, strict=True):
+            mask, nominal = slot.mask.array, slot.nominal.array
+            if selection.parameter.positive and (mask & (nominal > 0) & (value <= 0)).any():
+                raise UsageError(f"{selection.name} must stay above 0.")
+            is_lander = isinstance(self._simulator, Box2dSimulator)
+            if is_lander and slot.field in ENGINES and not self._has_loop:
+                raise UsageError(f"To change {slot.field}, make the lander with make_robust.")
+            fields[slot.field] = np.where(mask, value, self._live(selection, slot))
+            pinned[slot.field] = np.where(mask, value, pinned.get(slot.field, nominal))
+        if selection.in_data:
+            self._simulator.write({}, fields)
+        else:
+            self._commit(fields, pinned)
+
+    def _commit(self, fields: dict[str, np.ndarray], pinned: dict[str, np.ndarray]) -> None:
+        if isinstance(self._env, GymnasiumEnv):
+            self._env.write(fields, {}, pinned)
+        else:
+            self._simulator.write(fields, {})
+        self._written = pinned
+
+
+def _shown(values: np.ndarray, index: Any) -> Any:
+    """One entity's value is a number or a row, and those of several are an array of such."""
+    if len(values) == 1 and not (isinstance(index, list | tuple) or index == "all"):
+        values = values[0]
+    return float(values) if values.ndim == 0 else values.copy()

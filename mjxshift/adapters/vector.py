@@ -1,0 +1,219 @@
+"""A batch of episodes behind Gymnasium's vector interface."""
+
+import copy
+import numbers
+from collections.abc import Sequence
+from typing import Any
+
+import gymnasium
+import jax
+import jax.numpy as jnp
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space, iterate
+
+from mjxshift.adapters.layers import (
+    action_check,
+    as_action,
+    as_start,
+    begin,
+    check_adaptable,
+    observation_space_of,
+    outputs,
+    shift_count,
+)
+from mjxshift.adapters.screen import Screen
+from mjxshift.core.env import Env
+from mjxshift.core.spaces import shapes_in
+from mjxshift.core.state import State
+from mjxshift.errors import UsageError
+from mjxshift.wrappers.auto_reset import update_lanes
+from mjxshift.wrappers.episode_keys import checked_seed, first_keys, next_keys
+from mjxshift.wrappers.transform_hosted import as_member
+from shifts.errors import unknown_name
+
+MAX_ENVS = 2**20
+
+Lanes = tuple[State, jax.Array]
+"""The episodes, and the keys that began them, (lanes, 1 + shifts, 2)."""
+
+
+class GymnasiumVectorEnv(VectorEnv):
+    """Lane i plays the episodes of a single environment with the seed `seed + i`.
+
+    Args:
+        seed: stands for that of the first reset, if that is given none.
+        shift_seeds: a seed of its own, or None, for each shift.
+        autoreset_mode: an `AutoresetMode`, or `next_step`, `same_step` or `disabled`.
+        arrays: `numpy`, or `jax` for results that stay on the device.
+    """
+
+    def __init__(
+        self,
+        env: Env,
+        num_envs: int,
+        seed: int | None = None,
+        shift_seeds: Sequence[int | None] | None = None,
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        arrays: str = "numpy",
+        render_mode: str | None = None,
+        **view: Any,
+    ) -> None:
+        check_adaptable(env)
+        if arrays not in ("numpy", "jax"):
+            raise UsageError(unknown_name("kind of arrays", arrays, ("numpy", "jax")))
+        if render_mode not in (None, "rgb_array", "depth_array"):
+            raise UsageError('A vector environment draws in the mode "rgb_array" or "depth_array".')
+        self.pure, self.num_envs = env, checked_count(num_envs)
+        self.autoreset_mode, self._on_device = read_mode(autoreset_mode), arrays == "jax"
+        self.single_observation_space = (
+            copy.deepcopy(env.observation_space) if self._on_device else observation_space_of(env)
+        )
+        self.single_action_space = copy.deepcopy(env.action_space)
+        self.observation_space = batch_space(self.single_observation_space, self.num_envs)
+        self.action_space = batch_space(self.single_action_space, self.num_envs)
+        self._screen, self.render_mode = Screen(env, render_mode, view), render_mode
+        self.metadata = self._screen.metadata | {"autoreset_mode": self.autoreset_mode}
+        self.metadata["jax"] = self._on_device
+        own = shift_seeds or [None] * shift_count(env)
+        streams = [seed, *(seed if its is None else its for its in own)]
+        self._first_keys = np.stack([first_keys(self._seeds(s)) for s in streams], 1)
+        self._action, self._check_action = shapes_in(env.action_space), action_check(env)
+        self._lanes: Lanes | None = None
+        self._reset, self._step = jax.jit(self._reset_lanes), jax.jit(self._step_lanes)
+        self._next_keys = jax.jit(jax.vmap(next_keys))
+
+    def reset(self, *, seed: Any = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        """`options` holds one start for all lanes, and may choose some by `reset_mask`."""
+        start, seeds = as_start(options), self._seeds(seed)
+        chosen = start.pop("reset_mask", np.ones(self.num_envs, bool))
+        if chosen.shape != (self.num_envs,) or chosen.dtype != bool:
+            raise UsageError(f"'reset_mask' must be an array of {self.num_envs} bools.")
+        if not chosen.all():
+            self._running()
+        if isinstance(seed, numbers.Integral):
+            super().reset(seed=int(seed))
+        keys = self._first_keys if self._lanes is None else self._next_keys(self._lanes[1])
+        keys, seeded = np.array(keys), [i for i, one in enumerate(seeds) if one is not None]
+        keys[seeded] = first_keys([seeds[i] for i in seeded])[:, None]
+        lanes = self._reset(keys, start)
+        self._lanes = lanes if chosen.all() else _where(chosen, lanes, self._running())
+        obs, *_, info = outputs(self._lanes[0])
+        return self._observations(obs), self._infos(info, chosen)
+
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+        lanes, shape = self._running(), (self.num_envs, *self._action.shape)
+        if self.autoreset_mode == AutoresetMode.DISABLED and np.any(lanes[0].done):
+            raise gymnasium.error.ResetNeeded(
+                "Some episodes have ended, and auto-reset is disabled. First call "
+                "reset(options={'reset_mask': terminated | truncated})."
+            )
+        given = actions
+        if isinstance(actions, jax.Array) and actions.shape == shape:
+            actions = actions.astype(self._action.dtype)
+        else:
+            actions = as_action(actions, shape, self._action.dtype).copy()
+        self._check_action(given)
+        self._lanes, (final_obs, reward, terminated, truncated, info) = self._step(lanes, actions)
+        obs, *_, first_info = outputs(self._lanes[0])
+        obs, everywhere = self._observations(obs), np.ones(self.num_envs, bool)
+        if not self._on_device:
+            reward = np.array(reward, float)
+            terminated, truncated = np.array(terminated), np.array(truncated)
+        infos = self._infos(first_info, everywhere)
+        if self.autoreset_mode == AutoresetMode.SAME_STEP:
+            infos |= self._endings(final_obs, info, terminated | truncated)
+        return obs, reward, terminated, truncated, infos
+
+    def render(self) -> tuple[Any, ...] | None:
+        if self.render_mode is None:
+            return None
+        states = jax.device_get(self._running()[0])
+        lanes = (jax.tree.map(lambda leaf, i=i: leaf[i], states) for i in range(self.num_envs))
+        return tuple(map(self._screen.draw, lanes))
+
+    def close_extras(self, **kwargs: Any) -> None:
+        self._screen.close()
+
+    def _reset_lanes(self, keys: jax.Array, start: dict[str, Any]) -> Lanes:
+        return jax.vmap(lambda own: begin(self.pure, own, start))(keys), keys
+
+    def _step_lanes(self, lanes: Lanes, actions: jax.Array) -> tuple[Lanes, Any]:
+        """Returns the lanes and their results, which in one mode are from before the resets."""
+        states, keys = lanes
+        if self.autoreset_mode == AutoresetMode.NEXT_STEP:
+            stepped = jax.vmap(self.pure.step)(states.replace(idle=states.done), actions)
+            lanes = update_lanes(self._restart, (stepped, keys), states.done)
+            return lanes, (None, *outputs(lanes[0])[1:4], None)
+        stepped = jax.vmap(self.pure.step)(states, actions)
+        if self.autoreset_mode == AutoresetMode.DISABLED:
+            return (stepped, keys), outputs(stepped)
+        return update_lanes(self._restart, (stepped, keys), stepped.done), outputs(stepped)
+
+    def _restart(self, lane: Lanes) -> Lanes:
+        keys = next_keys(lane[1])
+        return begin(self.pure, keys, {}), keys
+
+    def _endings(self, obs: Any, info: dict[str, Any], ended: Any) -> dict[str, Any]:
+        if self._on_device:
+            final_obs = obs
+        elif ended.any():
+            final_obs = np.full(self.num_envs, None, object)
+            batch = self._observations(jax.tree.map(lambda part: np.asarray(part)[ended], obs))
+            for lane, own in zip(np.flatnonzero(ended), iterate(self.observation_space, batch)):  # noqa: B905
+                final_obs[lane] = own
+        else:
+            return {}
+        masks = {"_final_obs": ended.copy(), "_final_info": ended.copy()}
+        return {"final_obs": final_obs, "final_info": self._infos(info, ended)} | masks
+
+    def _observations(self, obs: Any) -> Any:
+        return obs if self._on_device else as_member(self.observation_space, obs)
+
+    def _infos(self, info: dict[str, Any], valid: Any) -> dict[str, Any]:
+        infos = {}
+        for name, value in info.items():
+            if isinstance(value, dict):
+                infos[name] = self._infos(value, valid)
+            else:
+                infos[name] = value if self._on_device else np.array(value)
+            infos[f"_{name}"] = valid if self._on_device else valid.copy()
+        return infos
+
+    def _seeds(self, seed: Any) -> list[int | None]:
+        if isinstance(seed, list | tuple | np.ndarray):
+            if len(seed) != self.num_envs:
+                raise UsageError(f"Give one seed or {self.num_envs}, not {len(seed)}.")
+            return list(seed)
+        first = None if seed is None else checked_seed(seed)
+        return [None if first is None else (first + i) % 2**64 for i in range(self.num_envs)]
+
+    def _running(self) -> Lanes:
+        if self._lanes is None:
+            raise gymnasium.error.ResetNeeded("There are no episodes yet: reset all lanes first.")
+        return self._lanes
+
+    def __repr__(self) -> str:
+        return f"<{self.num_envs} x {self.pure!r}>"
+
+
+def checked_count(num_envs: Any) -> int:
+    if not isinstance(num_envs, numbers.Integral) or not 1 <= int(num_envs) <= MAX_ENVS:
+        raise UsageError(f"'num_envs' is a whole number from 1 to {MAX_ENVS:,}, not {num_envs!r}.")
+    return int(num_envs)
+
+
+def read_mode(given: AutoresetMode | str) -> AutoresetMode:
+    for mode in AutoresetMode:
+        if given in (mode, mode.value, mode.name, mode.name.lower()):
+            return mode
+    raise UsageError(
+        unknown_name("auto-reset mode", given, [m.name.lower() for m in AutoresetMode])
+    )
+
+
+@jax.jit
+def _where(chosen: Any, new: Any, old: Any) -> Any:
+    return jax.vmap(lambda flag, *both: jax.tree.map(lambda a, b: jnp.where(flag, a, b), *both))(
+        chosen, new, old
+    )

@@ -1,0 +1,66 @@
+"""Wrappers that act before a hosted task's reset."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from mjxshift.errors import UsageError
+from mjxshift.wrappers.episode_keys import checked_seed
+from shifts.errors import unknown_name
+
+# Keeps the draws apart from the task's, whose generator starts from the same seed.
+_SALT = 2**31
+
+
+class FirstSeed(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
+    """Gives `seed` to the first reset, unless that has a seed of its own."""
+
+    def __init__(self, env: gymnasium.Env, seed: int) -> None:
+        gymnasium.utils.RecordConstructorArgs.__init__(self, seed=seed)
+        super().__init__(env)
+        self._seed: int | None = checked_seed(seed)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        seed, self._seed = self._seed if seed is None else seed, None
+        return self.env.reset(seed=seed, options=options)
+
+    def __str__(self) -> str:
+        return str(self.env)
+
+
+class ResampleAttributes(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
+    """Draws attributes of the unwrapped environment, each from its `[low, high]`.
+
+    The reset's `info` holds them as `resample/NAME/value`.
+    """
+
+    def __init__(self, env: gymnasium.Env, ranges: Mapping[str, Any], seed: int | None) -> None:
+        gymnasium.utils.RecordConstructorArgs.__init__(self, ranges=ranges, seed=seed)
+        super().__init__(env)
+        if not isinstance(ranges, Mapping):
+            raise UsageError(f"'resample' maps attributes to [low, high]; it is {ranges!r}.")
+        self._ranges = {name: self._checked(name, bounds) for name, bounds in ranges.items()}
+        self._draws = np.random.default_rng(None if seed is None else [checked_seed(seed), _SALT])
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        if seed is not None:
+            self._draws = np.random.default_rng([checked_seed(seed), _SALT])
+        drawn = {name: self._draws.uniform(*bounds) for name, bounds in self._ranges.items()}
+        for name, value in drawn.items():
+            setattr(self.unwrapped, name, value)
+        obs, info = self.env.reset(seed=seed, options=options)
+        return obs, info | {f"resample/{name}/value": value for name, value in drawn.items()}
+
+    def _checked(self, name: str, bounds: Any) -> tuple[float, float]:
+        if not hasattr(self.unwrapped, str(name)):
+            known = [k for k, v in vars(self.unwrapped).items() if isinstance(v, int | float)]
+            raise UsageError(f"'resample': {unknown_name('attribute', name, known)}")
+        try:
+            low, high = map(float, [] if isinstance(bounds, str) else bounds)
+            if not (np.isfinite(high - low) and low <= high):
+                raise ValueError
+        except (TypeError, ValueError):
+            raise UsageError(f"'resample': {name} needs [low, high], not {bounds!r}.") from None
+        return low, high
