@@ -3,7 +3,8 @@
 Each name is imported when it is first used, so that the command line starts without JAX.
 """
 
-import importlib
+import importlib.util
+from pathlib import Path
 from typing import Any
 
 from mjxshift.adapters.registration import register_with_gymnasium
@@ -26,7 +27,8 @@ _EXPORTS = {
     "mjxshift.wrappers.black_box.transform": "BlackBox",
     "mjxshift.wrappers.loading": "load",
     "mjxshift.wrappers.observe_draws": "ObserveDraws",
-    "mjxshift.learning.policy": "Policy host_policy with_key with_memory",
+    "mjxshift.learning.policy": "Policy with_key with_memory",
+    "mjxshift.learning.host_policies": "host_policy",
     "mjxshift.learning.scripted": "scripted_policy",
     "mjxshift.learning.policy_files": "load_policy save_policy",
     "mjxshift.learning.algorithms": "learner",
@@ -53,6 +55,18 @@ _EXPORTS = {
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 
 __all__ = sorted(_HOMES)
+
+
+def _refuse_shadows() -> None:
+    """Python looks beside the user's script first, where `shifts.py` is a natural name."""
+    for name in ("shifts", "primitives"):
+        found = getattr(importlib.util.find_spec(name), "origin", None)
+        ours = Path(__file__).parents[1] / name / "__init__.py"
+        if found and Path(found).resolve() != ours.resolve():
+            raise ImportError(f"{found} shadows mjxshift's package {name!r}. Rename it.")
+
+
+_refuse_shadows()
 
 
 def __getattr__(name: str) -> Any:

@@ -11,7 +11,7 @@ import numpy as np
 from mjxshift.core.streams import seed_key
 from mjxshift.evaluation.lanes import Programs
 from mjxshift.evaluation.planning import Group
-from mjxshift.learning.policy import HostPolicy
+from mjxshift.learning.host_policies import HostPolicy
 from mjxshift.machine import available_cores
 
 Finished = Callable[[np.ndarray, dict[str, np.ndarray]], None]
@@ -69,13 +69,16 @@ def run_group(
     if not len(waiting):
         return
     devices = jax.local_devices()
+    on_host = isinstance(group.policy, HostPolicy)
+    serial = isinstance(group.policy, HostPolicy) and group.policy.keeps_state
+    lanes = 1 if serial else lanes
     size = batch_size(group.env.engine, len(group.conditions) * episodes)
     size = size if lanes is None else -(-lanes // len(devices)) * len(devices)
     programs, queue, reporting = Programs(group, size), _Queue(waiting), threading.Lock()
     # A host policy need not be safe to call from two threads.
-    alone = len(devices) > 1 or devices[0].platform != "cpu" or isinstance(group.policy, HostPolicy)
+    alone = len(devices) > 1 or devices[0].platform != "cpu" or on_host
     workers = 1 if alone else min(available_cores(), -(-len(waiting) // _LANE_MULTIPLE))
-    share = min(size, -(-len(waiting) // workers))
+    share = 1 if serial else min(size, -(-len(waiting) // workers))
 
     def fresh() -> tuple[np.ndarray, list[np.ndarray]]:
         taken = queue.take(share)

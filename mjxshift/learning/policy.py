@@ -1,4 +1,4 @@
-"""What a policy is, and the helpers for one with memory, with a key, or on the host."""
+"""What a policy is, and the helpers for one with memory or with a key."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,7 +6,6 @@ from typing import Any
 import gymnasium
 import jax
 import numpy as np
-from jax.experimental.buffer_callback import buffer_callback
 
 from mjxshift.core.spaces import shapes_in
 from mjxshift.errors import UsageError
@@ -78,42 +77,6 @@ class MemoryPolicy(Policy):
         return self.function(obs, memory, key) if self.takes_key else self.function(obs, memory)
 
 
-class HostPolicy(Policy):
-    """`function` maps a NumPy batch of observations to a batch of actions."""
-
-    function: Callable[[Any], Any] = static()
-    observation: Any = static(default=None)
-    action: jax.ShapeDtypeStruct | None = static(default=None)
-
-    def fitted(self, observations: gymnasium.Space, actions: gymnasium.Space) -> "Policy":
-        shapes, action = shapes_in(observations), shapes_in(actions)
-        # An error inside a compiled program would come back wrapped, and late.
-        sample = jax.tree.map(lambda part: np.zeros((2, *part.shape), part.dtype), shapes)
-        try:
-            found = np.shape(self.function(sample))
-        except Exception as error:
-            raise UsageError(
-                f"The policy fails on a batch of this task's observations: {error}"
-            ) from error
-        if found != (2, *action.shape):
-            raise UsageError(
-                f"For a batch of 2 observations the policy must return the shape "
-                f"{(2, *action.shape)}, not {found}."
-            )
-        return self.replace(observation=tuple(jax.tree.leaves(shapes)), action=action)
-
-    def act(self, obs: Any, memory: Any, key: jax.Array) -> tuple[Any, Any]:
-        return buffer_callback(self._on_host, self.action, vmap_method="broadcast_all")(obs), memory
-
-    def _on_host(self, context: Any, actions: Any, obs: Any) -> None:
-        parts, tree = jax.tree.flatten(obs)
-        batch = [
-            np.asarray(part).reshape(-1, *one.shape).copy()
-            for part, one in zip(parts, self.observation, strict=True)
-        ]
-        np.asarray(actions)[...] = np.reshape(self.function(tree.unflatten(batch)), actions.shape)
-
-
 def with_key(function: Callable[[Any, jax.Array], Any]) -> Policy:
     """Makes a policy of `function(obs, key) -> action`."""
     return KeyedPolicy(function)
@@ -129,40 +92,14 @@ def with_memory(
     return MemoryPolicy(function, key, initial)
 
 
-def host_policy(function: Any) -> Policy:
-    """Makes a policy of any callable from a NumPy batch of observations to one of actions.
-
-    It also takes a PyTorch module, or an object with Stable-Baselines3's `predict`. It must keep
-    no state between calls: a row of the batch passes from one episode to the next.
-    """
-    if hasattr(function, "predict"):
-        return HostPolicy(lambda obs: _first(function.predict(obs, deterministic=True)))
-    if _is_torch_module(function):
-        import torch
-
-        def forward(obs: Any) -> np.ndarray:
-            device = next((weight.device for weight in function.parameters()), None)
-            with torch.no_grad():
-                tensors = jax.tree.map(lambda part: torch.as_tensor(part, device=device), obs)
-                return function(tensors).cpu().numpy()
-
-        return HostPolicy(forward)
-    return HostPolicy(function)
-
-
-def _first(prediction: Any) -> Any:
-    return prediction[0] if isinstance(prediction, tuple) else prediction
-
-
-def _is_torch_module(candidate: Any) -> bool:
-    return any(base.__module__ == "torch.nn.modules.module" for base in type(candidate).__mro__)
-
-
 def as_policy(policy: Any) -> Policy:
     """Takes a `Policy`, a JAX function, a PyTorch or Stable-Baselines3 model, or one action."""
     if isinstance(policy, Policy):
         return policy
-    if hasattr(policy, "predict") or _is_torch_module(policy):
+    # The module of host policies builds on this one.
+    from mjxshift.learning.host_policies import host_policy, is_host_model
+
+    if is_host_model(policy):
         return host_policy(policy)
     if callable(policy):
         return FunctionPolicy(policy)
