@@ -32,7 +32,7 @@ def resampled_means(values: np.ndarray) -> np.ndarray:
 
 
 def rank_weights(counts: np.ndarray, first: float, last: float) -> np.ndarray:
-    """Returns the weights of sorted values that average ranks `first` to `last` of each resample."""
+    """Returns the weights of sorted values that average ranks `first` to `last`, by resample."""
     above = np.clip(np.cumsum(counts, 0), first, last)
     return np.diff(above, axis=0, prepend=first) / (last - first)
 

@@ -22,7 +22,7 @@ NOMINAL, SHIFTED, ALL_TASKS = "nominal", "all shifts", "all tasks"
 
 @dataclasses.dataclass(frozen=True)
 class Estimate:
-    """A mean over training runs or, for a single run, over its episodes, with Student's interval."""
+    """A mean over training runs or, for one run, over its episodes, with Student's interval."""
 
     samples: np.ndarray
     over_runs: bool

@@ -12,6 +12,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from mjxshift.errors import UsageError
 from mjxshift.evaluation.conditions import Grid, canonical
 from mjxshift.evaluation.default_grid import default_grid
 from mjxshift.evaluation.grids import GridLike, read_grid
@@ -106,6 +107,8 @@ class Evaluation:
         batch_size: int | None = None,
     ) -> Result:
         run, first = self.run, jax.process_index() == 0
+        if batch_size is not None and batch_size < 1:
+            raise UsageError(f"'batch_size' must be 1 or more, not {batch_size}.")
         with contextlib.ExitStack() as stack:
             recorders: list[Recorder] = []
             if out is not None:

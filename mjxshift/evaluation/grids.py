@@ -10,7 +10,14 @@ from typing import Any, NamedTuple
 
 from mjxshift.errors import UsageError
 from mjxshift.evaluation import sweeps
-from mjxshift.evaluation.conditions import LABELS, MAX_CONDITIONS, MAX_EPISODES, Condition, Grid
+from mjxshift.evaluation.conditions import (
+    LABELS,
+    MAX_CONDITIONS,
+    MAX_EPISODES,
+    Condition,
+    Grid,
+    canonical,
+)
 from mjxshift.files import PathLike
 from mjxshift.yaml_files import Document, read_yaml
 from shifts import ShiftError
@@ -134,6 +141,12 @@ def _template(document: Document, position: int) -> Template:
         for key in ("env_kwargs", "point"):
             if not isinstance(given.get(key) or {}, Mapping):
                 raise UsageError(f"{key!r} must be a mapping of names to values.")
+        try:
+            canonical([shifts, given.get("env_kwargs"), given.get("point")])
+        except TypeError:
+            raise UsageError(
+                "One of its keys is not text. A decimal comma, as in 0,5, makes such a key."
+            ) from None
         labels = {key: _label(key, document[key]) for key in LABELS if given.get(key) is not None}
         condition = Condition(
             name,

@@ -69,7 +69,7 @@ class Planner:
         for condition in conditions:
             stack = notes.build(
                 condition, lambda warn: build_stack(condition.shifts, context, warn)
-            )  # noqa: B023
+            )
             if stack is not None:
                 stacks[condition.name] = stack
         by_name = {condition.name: condition for condition in conditions}

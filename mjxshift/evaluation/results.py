@@ -119,7 +119,7 @@ class Result(Mapping[str, ConditionResult]):
                 for c in (result.condition for result in self.ran)
             ],
             ignore_index=True,
-        )
+        ).astype({"return": float})
 
 
 def grouped_warnings(by_condition: Mapping[str, Any]) -> dict[str, list[str]]:

@@ -14,10 +14,10 @@ from mjxshift.core.task import Recipe
 from mjxshift.errors import UsageError
 from mjxshift.evaluation.batches import run_group
 from mjxshift.evaluation.conditions import Condition, Grid, canonical
+from mjxshift.evaluation.episodes import ConditionResult
 from mjxshift.evaluation.grids import card_part
 from mjxshift.evaluation.ledger import Ledger
 from mjxshift.evaluation.planning import Group, Notes, Planner
-from mjxshift.evaluation.episodes import ConditionResult
 from mjxshift.learning.policy import Policy
 from mjxshift.physics.engine import model_digest
 from mjxshift.physics.selection import check_engine_name
