@@ -94,6 +94,10 @@ class Task:
             return gymnasium.spaces.Box(limits.min, limits.max, sample.shape, sample.dtype.type)
         return gymnasium.spaces.Box(-np.inf, np.inf, sample.shape, sample.dtype.type)
 
+    def start_values(self, name: str, values: np.ndarray) -> np.ndarray:
+        """Checks the values that a sampler lists for a start key, and may turn names to numbers."""
+        return values
+
     def initial_state(self, scene: Scene, key: jax.Array) -> tuple[Any, Any]:
         """Returns the `qpos` and `qvel` that the default `reset` starts from."""
         return scene.data.qpos, scene.data.qvel
@@ -138,7 +142,7 @@ class Task:
         return {}
 
     def query_expert(self, scene: Scene) -> tuple[Any, Any]:
-        """Returns what an expert would do now, and whether it knows; see `mjxshift.imitate`."""
+        """Returns what an expert would do now, and whether it knows; DAgger learns from it."""
         raise UsageError(f"{type(self).__name__} has no expert: it defines no `query_expert`.")
 
     def camera(self) -> Any:
@@ -175,12 +179,14 @@ class Recipe:
     Attributes:
         task: a native task, or a function that makes the Gymnasium environment of a hosted one.
         name: the id, for messages and result files.
+        sampler: the `TaskSampler` that the first transform draws from, if there is one.
     """
 
     task: Task | Callable[[], gymnasium.Env]
     transforms: tuple["Transform", ...] = ()
     name: str = ""
     score_anchors: tuple[float, float] | None = None
+    sampler: Any = None
 
     @property
     def hosted(self) -> bool:

@@ -47,7 +47,8 @@ def create_engine(
             reasons.append(str(failure))
     else:
         engine = MujocoEngine(pytrees, varying, outputs)
-    if reasons:
+    # Where nothing moves, no engine is faster than another.
+    if reasons and pytrees.mj_model.nv:
         remedy = f"Using the {engine.name} engine; ask for it by name to silence this."
         warnings.warn(" ".join([*reasons, remedy]), EngineFallback, stacklevel=2)
     return engine

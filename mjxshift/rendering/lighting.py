@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import mujoco
+import numpy as np
 
 from mjxshift.rendering.poses import NO_TURN, Bodies, inverse, pose, product, rotate
 from mjxshift.rendering.vectors import Vec
@@ -23,12 +24,12 @@ class Cone(NamedTuple):
 
 
 class Light(NamedTuple):
-    """Positions and directions are in the camera's frame."""
+    """Positions and directions are in the camera's frame. A matt light has no `specular`."""
 
     direction: Vec
     ambient: Vec
     diffuse: Vec
-    specular: Vec
+    specular: Vec | None
     cone: Cone | None = None
 
 
@@ -68,8 +69,9 @@ def lights_in_view(bodies: Bodies, camera: jax.Array) -> list[Light]:
             Vec(*field[light])
             for field in (model.light_ambient, model.light_diffuse, model.light_specular)
         )
+        gloss = None if _is_zero(model.light_specular) else specular
         direction = Vec(*rotate(to_camera, aim / jnp.linalg.norm(aim)))
-        lights.append(Light(direction, ambient, diffuse, specular, cone))
+        lights.append(Light(direction, ambient, diffuse, gloss, cone))
     return lights[:_OPENGL_LIGHTS]
 
 
@@ -81,6 +83,8 @@ def lit_colour(lights: list[Light], finish: Finish, point: Vec, normal: Vec) -> 
         incoming, share = _arriving(light, point)
         facing = jnp.maximum(-normal.dot(incoming), 0.0)
         received += (light.ambient + light.diffuse * facing) * share
+        if light.specular is None:
+            continue
         glint = _power(-normal.dot((incoming + gaze).unit()), 128 * finish.shininess)
         gloss += light.specular * jnp.where(facing > 0, glint * share * finish.specular, 0.0)
     return Vec(*(jnp.clip(part, 0.0, 1.0) for part in finish.colour * received + gloss))
@@ -98,6 +102,10 @@ def _arriving(light: Light, point: Vec) -> tuple[Vec, Any]:
     fading = light.cone.attenuation.dot(Vec(1.0, squared * per_metre, squared))
     share = _power(aligned, light.cone.exponent) / fading
     return incoming, jnp.where(aligned >= light.cone.cutoff, share, 0.0)
+
+
+def _is_zero(field: Any) -> bool:
+    return not isinstance(field, jax.core.Tracer) and not np.asarray(field).any()
 
 
 def _power(base: Any, exponent: Any) -> Any:

@@ -1,0 +1,1 @@
+"""Finding an object in a generated flat, from pixels."""
