@@ -22,6 +22,8 @@ ALGORITHMS = {
     "sac": "mjxshift.learning.sac:Sac",
     "dqn": "mjxshift.learning.dqn:Dqn",
     "cmaes": "mjxshift.learning.cmaes:CmaEs",
+    "bc": "mjxshift.learning.imitation:Cloning",
+    "dagger": "mjxshift.learning.imitation:Dagger",
 }
 _SPELLINGS = {"cma-es": "cmaes", "cma_es": "cmaes", "cma": "cmaes"}
 
