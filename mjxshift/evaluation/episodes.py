@@ -15,7 +15,8 @@ class ConditionResult:
     Attributes:
         columns: `return`, `length`, `diverged`, `unphysical` and `unconverged`; `success` and
             `cost` if the task reports them; `metric/<name>` for each of the task's metrics; and
-            `drawn/<shift>/<name>` for each value drawn at the reset.
+            `drawn/<shift>/<name>` for each value drawn at the reset; `start/<name>` for each
+            value from a sampler.
         score_anchors: the returns that count as a score of 0 and of 100.
         skipped: why the condition did not run, if it did not; it then has no episodes.
     """

@@ -48,6 +48,7 @@ def evaluate(
 
     Args:
         task_id: an id, a task of your own, a Gymnasium environment, or the path of a task card.
+            With a finite `TaskSampler`, each condition meets each of its starts once.
         policy: a JAX function of one observation, a `Policy`, or a policy file. By default the
             task's bundled policy.
         grid: a path, or a mapping with a grid file's content. By default one made for the task.
@@ -64,11 +65,19 @@ def evaluate(
 
 
 def grid_for(bench: Bench, grid: GridLike | None, episodes: int | None, seed: int | None) -> Grid:
+    if episodes is None and bench.sampler and bench.sampler.starts.tables:
+        episodes = None if bench.sampler.endless else bench.sampler.starts.count
     return read_grid(given_grid(bench, grid), episodes, seed)
 
 
 def given_grid(bench: Bench, grid: Any) -> Any:
-    """Without a grid, takes that of an experiment card, or else one made for the task."""
+    """Without a grid, takes that of a sampler or a card, or else one made for the task."""
+    if bench.sampler and bench.sampler.grid:
+        if grid is not None:
+            raise UsageError("The sampler's conditions are the grid; give no other.")
+        own = bench.sampler.grid
+        listed = [condition.as_mapping() for condition in own.conditions]
+        return {"name": own.name, "episodes": own.episodes, "seed": own.seed, "grid": listed}
     if grid is not None:
         return grid
     if bench.card is not None and "eval" in bench.card.value:

@@ -94,6 +94,7 @@ class Programs:
         if "cost" in state.info:
             tally["cost"] = jnp.zeros((), float)
         tally |= {f"drawn/{name}": value for name, value in state.episode.shifts.report().items()}
+        tally |= {name: value for name, value in state.info.items() if name.startswith("start/")}
         return Lane(state.replace(info={}), first_memory(policy, state), tally)
 
     def _advance(self, lanes: Lane, max_steps: jax.Array, policy: Policy) -> Lane:

@@ -40,7 +40,13 @@ class Bench:
         self._task = task
         self._recipes: dict[str, Recipe] = {}
         self._planners: dict[str, Planner] = {}
+        self.sampler: Any = None
         self.recipe = self._recipe(Condition(""))
+        if self.recipe.sampler is not None:
+            # Its conditions become the grid, so each episode must take only its start from it.
+            self.sampler, self._recipes = self.recipe.sampler, {}
+            self.task_kwargs = self.sampler.task_kwargs
+            self.recipe = self._recipe(Condition(""))
 
     def prepare(self, grid: Grid, policy: Policy) -> "Run":
         """Checks everything, and simulates nothing."""
@@ -66,9 +72,10 @@ class Bench:
         return hosted_context(self.recipe)
 
     def digest(self) -> list[str]:
-        """Changes when a model file does."""
+        """Changes when a model file or the sampler does."""
         models = [planner.survey.mj_model for planner in self._planners.values()]
-        return [model_digest(model) for model in models if model is not None]
+        digests = [model_digest(model) for model in models if model is not None]
+        return [*digests, self.sampler.digest()] if self.sampler else digests
 
     def planner(self, condition: Condition) -> Planner:
         key = _task_of(condition)
@@ -93,6 +100,8 @@ class Bench:
         return self._recipes[key]
 
     def _resolved(self, env_id: str | None, kwargs: Mapping[str, Any]) -> Recipe:
+        if self.sampler is not None:
+            return self.sampler.unshifted(env_id, kwargs)
         if self.card is None:
             return resolve(env_id or self._task, kwargs)
         from mjxshift.wrappers.cards import recipe_from_card

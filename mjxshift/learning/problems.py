@@ -57,6 +57,7 @@ class Problem:
                 "task_settings": None if recipe.hosted else recipe.task,
                 "model": None if mj_model is None else model_digest(mj_model),
                 "start": start or {},
+                **({"sampler": recipe.sampler.digest()} if recipe.sampler else {}),
                 "shifts": [dataclasses.asdict(spec) for spec in specs],
                 "transforms": transforms,
                 "engine": "hosted" if recipe.hosted else self.env.engine,

@@ -9,6 +9,7 @@ from typing import Any
 
 import gymnasium
 
+from mjxshift.core.sampler import Sampler
 from mjxshift.core.task import Recipe, Task
 from mjxshift.errors import UsageError
 from mjxshift.references import import_reference, is_reference
@@ -17,14 +18,16 @@ from shifts import ShiftError
 from shifts.arguments import read_arguments
 from shifts.errors import unknown_name
 
-TaskLike = str | Task | Recipe | gymnasium.Env | Callable[..., Any]
-"""An id, a `module:callable`, a task, a Gymnasium environment, or a callable that returns one."""
+TaskLike = str | Task | Recipe | Sampler | gymnasium.Env | Callable[..., Any]
+"""An id, a `module:callable`, a task, a sampler, a Gymnasium environment, or a maker of one."""
 
 
 def resolve(task: TaskLike, kwargs: Mapping[str, Any] | None = None) -> Recipe:
     kwargs = dict(kwargs or {})
     if isinstance(task, str):
         return _from_entry(task, _find(task), kwargs)
+    if isinstance(task, Sampler):
+        return task.recipe(kwargs)
     if isinstance(task, Task) and kwargs:
         fields = {f.name: getattr(task, f.name) for f in dataclasses.fields(task) if f.init}
         task = type(task)(**_read(type(task), fields | kwargs, type(task).__name__))
@@ -56,6 +59,8 @@ def _find(task_id: str) -> Entry:
 def _from_entry(name: str, entry: Entry, kwargs: Mapping[str, Any]) -> Recipe:
     require_extra(entry.extra, name)
     factory = import_reference(entry.factory) if isinstance(entry.factory, str) else entry.factory
+    if isinstance(factory, Sampler):
+        return factory.recipe({**entry.kwargs, **kwargs})
     if isinstance(factory, Task):
         return dataclasses.replace(resolve(factory, {**entry.kwargs, **kwargs}), name=name)
     if not callable(factory):
@@ -69,6 +74,8 @@ def _from_entry(name: str, entry: Entry, kwargs: Mapping[str, Any]) -> Recipe:
         if "unexpected keyword" not in str(error):
             raise
         raise UsageError(f"Cannot make {name}: {error}") from error
+    if isinstance(made, Sampler):
+        return made.recipe({})
     if isinstance(made, gymnasium.Env):
         made = Recipe(_first_then(made, make))
     return _as_recipe(made, name, entry.score_anchors)

@@ -34,6 +34,8 @@ def with_pixels(
     """
     recipe = resolve(task, task_kwargs)
     inner = native_task(recipe)
+    if recipe.sampler:
+        raise UsageError("Add the pixels first: TaskSampler(with_pixels(task), ...).")
     if recipe.transforms:
         raise UsageError(f"{recipe.name} builds on its task's own observation; use its base task.")
     sensor = CameraSensor(
