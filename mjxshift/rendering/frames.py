@@ -19,7 +19,7 @@ from mjxshift.errors import UsageError
 from mjxshift.physics.mujoco_engine import write_model_field
 from mjxshift.rendering.cameras import CameraLike, FreeCamera, find_camera
 from mjxshift.rendering.renderer import Renderer, check_size
-from mjxshift.tasks.mjcf import quiet_mujoco
+from mjxshift.physics.quiet import quiet_mujoco
 from shifts.entities import entity_names
 from shifts.errors import unknown_name
 
