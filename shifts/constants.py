@@ -19,6 +19,9 @@ SET_CONST_INPUTS = _POSE_INPUTS | _INERTIA_INPUTS | {"geom_size"}
 BOUND_FIELDS = ("geom_rbound", "geom_aabb")
 
 _GEOM = mujoco.mjtGeom
+# MuJoCo's mark on a lone body that slides along its own axes. Its weights are 1 / mass, with no
+# averaging over the axes and no armature.
+_ONLY_SLIDES = 2
 
 
 def derived_fields(mj_model: mujoco.MjModel, changed: Collection[str]) -> tuple[str, ...]:
@@ -69,7 +72,7 @@ def geom_bounds(model: mjx.Model) -> dict[str, jax.Array]:
 
 
 def _at_reference_pose(model: mjx.Model) -> dict[str, jax.Array]:
-    subtree_mass = _subtrees(model) @ model.body_mass
+    subtree_mass = subtrees(model) @ model.body_mass
     model = model.replace(body_subtreemass=subtree_mass)
     data = mjx.make_data(model).replace(qpos=model.qpos0)
     for stage in (mjx.kinematics, mjx.com_pos, mjx.tendon, mjx.crb, mjx.tendon_armature):
@@ -85,10 +88,15 @@ def _at_reference_pose(model: mjx.Model) -> dict[str, jax.Array]:
         data.xipos, jnp.arange(model.nbody)
     )
     body_weights = jnp.stack([mobility(part.mT).mean(-1) for part in jacobians], 1)
+    dof_weights = _joint_averages(model) @ jnp.diag(inverse)
+    for body in np.flatnonzero(model.body_simple == _ONLY_SLIDES):
+        weight = 1 / model.body_mass[body]
+        body_weights = body_weights.at[body].set(jnp.array([weight, 0]))
+        dof_weights = jnp.where(model.dof_bodyid == body, weight, dof_weights)
     return {
         "body_subtreemass": subtree_mass,
         "body_invweight0": body_weights,
-        "dof_invweight0": _joint_averages(model) @ jnp.diag(inverse),
+        "dof_invweight0": dof_weights,
         "dof_M0": jnp.diag(inertia),
         "actuator_acc0": jnp.linalg.norm(data._impl.actuator_moment @ inverse, axis=1),
         "tendon_invweight0": mobility(data._impl.ten_J),
@@ -97,12 +105,12 @@ def _at_reference_pose(model: mjx.Model) -> dict[str, jax.Array]:
     }
 
 
-def _subtrees(model: mjx.Model) -> np.ndarray:
+def subtrees(model: mjx.Model) -> np.ndarray:
     """Returns a (nbody, nbody) matrix whose row b marks body b and its descendants."""
-    subtrees = np.eye(model.nbody)
+    marks = np.eye(model.nbody)
     for body in range(model.nbody - 1, 0, -1):
-        subtrees[model.body_parentid[body]] += subtrees[body]
-    return subtrees
+        marks[model.body_parentid[body]] += marks[body]
+    return marks
 
 
 def _joint_averages(model: mjx.Model) -> np.ndarray:

@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 from typing import Any, ClassVar
 
 import jax
+import jax.numpy as jnp
 import mujoco
 import numpy as np
 
@@ -19,11 +20,11 @@ from shifts.quiet_mjx import mjx
 class UnsupportedModel(UsageError):
     """An engine does not cover some feature of a model."""
 
-    def __init__(self, engine: str, features: Sequence[str]) -> None:
+    def __init__(self, engine: str, features: Sequence[str], remedy: str = "") -> None:
         self.features = tuple(features)
         super().__init__(
             f"The {engine} engine does not cover {', '.join(features)}. "
-            "The mujoco engine runs every model."
+            f"The mujoco engine runs every model. {remedy}".rstrip()
         )
 
 
@@ -63,8 +64,14 @@ class Engine(abc.ABC):
 
         Derived fields are as `mj_step` leaves them, one physics step stale. A simulation that
         blows up returns a non-finite or huge state. The second result counts the steps whose
-        constraint solver gave up (fused) or had no memory for all constraints (mujoco).
+        constraint solver gave up (fused, mjx) or had no room for all constraints (mujoco, Warp).
         """
+
+    def step_unless(
+        self, idle: Any, model: mjx.Model, data: mjx.Data, steps: Any
+    ) -> tuple[mjx.Data, jax.Array]:
+        """As `step`, but leaves the data alone if the traced flag `idle` is set."""
+        return self.step(model, data, jnp.where(idle, 0, steps))
 
     @abc.abstractmethod
     def forward(self, model: mjx.Model, data: mjx.Data) -> mjx.Data:

@@ -68,7 +68,7 @@ def put(mj_model: mujoco.MjModel) -> Pytrees:
     refusal = None
     with jax.ensure_compile_time_eval():
         try:
-            accepted = _equivalent_for_mjx(mj_model)
+            accepted = equivalent_for_mjx(mj_model)
             model, data = mjx.put_model(accepted, impl="jax"), mjx.make_data(accepted, impl="jax")
         except NotImplementedError as error:
             refusal = str(error).removesuffix(".")
@@ -82,7 +82,7 @@ def put(mj_model: mujoco.MjModel) -> Pytrees:
     return Pytrees(mj_model, model, data, refusal)
 
 
-def _equivalent_for_mjx(mj_model: mujoco.MjModel) -> mujoco.MjModel:
+def equivalent_for_mjx(mj_model: mujoco.MjModel) -> mujoco.MjModel:
     """Drops what MJX refuses although the motion does not depend on it."""
     model = copy.copy(mj_model)
     model.opt.enableflags &= ~int(mujoco.mjtEnableBit.mjENBL_ENERGY)

@@ -1,26 +1,55 @@
 """Chooses and creates an engine."""
 
+import os
 import warnings
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 import jax
 
 from mjxshift.errors import UsageError
 from mjxshift.physics.engine import Engine, EngineCheckError, UnsupportedModel
 from mjxshift.physics.fused.engine import FusedEngine
-from mjxshift.physics.mjx_engine import MjxEngine
+from mjxshift.physics.mjx import coverage, warp_engine
+from mjxshift.physics.mjx.jax_engine import JaxEngine
+from mjxshift.physics.mjx.warp_engine import WarpEngine
 from mjxshift.physics.mujoco_engine import MujocoEngine
 from mjxshift.physics.pytrees import DERIVED_FIELDS, Pytrees
 from shifts.errors import unknown_name
 from shifts.fields import Writes
 
-ENGINES: dict[str, type[Engine]] = {
-    engine.name: engine for engine in (FusedEngine, MujocoEngine, MjxEngine)
-}
+FUSED_ON_GPU = "MJXSHIFT_FUSED_GPU"
 
 
 class EngineFallback(UserWarning):
-    """`auto` could not take the fastest engine. The message names the features in the way."""
+    """The best engine could not be taken. The message names the features in the way."""
+
+
+def _mjx_engine(pytrees: Pytrees, varying: Writes, outputs: Collection[str]) -> Engine:
+    """Takes the JAX implementation where it gives MuJoCo's numbers, else Warp."""
+    refused = coverage.unsupported(pytrees, varying.model)
+    approximated = [] if refused else coverage.approximated(pytrees.mj_model)
+    if (refused or approximated) and warp_engine.is_available():
+        return WarpEngine(pytrees, varying, outputs)
+    if refused:
+        features = [f"{feature} without Warp" for feature in refused]
+        raise UnsupportedModel("mjx", features, f"Warp {warp_engine.NEEDS}")
+    if approximated:
+        warnings.warn(
+            f"MJX's JAX implementation only approximates MuJoCo's {', '.join(approximated)}. Ask "
+            f"for the engine mjx-jax to accept that. The Warp implementation {warp_engine.NEEDS}",
+            EngineFallback,
+            stacklevel=2,
+        )
+    return JaxEngine(pytrees, varying, outputs)
+
+
+ENGINES: dict[str, Callable[[Pytrees, Writes, Collection[str]], Engine]] = {
+    "fused": FusedEngine,
+    "mujoco": MujocoEngine,
+    "mjx": _mjx_engine,
+    "mjx-jax": JaxEngine,
+    "mjx-warp": WarpEngine,
+}
 
 
 def check_engine_name(name: str) -> None:
@@ -31,18 +60,17 @@ def check_engine_name(name: str) -> None:
 def create_engine(
     name: str, pytrees: Pytrees, varying: Writes, outputs: Collection[str] = ()
 ) -> Engine:
-    """`auto` takes `fused` where it can, else `mjx` on an accelerator if it can, else `mujoco`."""
+    """`auto` takes `fused` on a CPU and `mjx` on an accelerator where it can, else `mujoco`."""
     check_engine_name(name)
     if name != "auto":
         return ENGINES[name](pytrees, varying, outputs)
-    preferred = [FusedEngine] if jax.default_backend() == "cpu" else [FusedEngine, MjxEngine]
     reasons = []
-    for kind in preferred:
+    for preferred in _preferred():
         try:
-            engine: Engine = kind(pytrees, varying, outputs)
+            engine = ENGINES[preferred](pytrees, varying, outputs)
             break
         except UnsupportedModel as refusal:
-            reasons.append(f"The {kind.name} engine does not cover {', '.join(refusal.features)}.")
+            reasons.append(f"The {preferred} engine does not cover {', '.join(refusal.features)}.")
         except EngineCheckError as failure:
             reasons.append(str(failure))
     else:
@@ -54,7 +82,14 @@ def create_engine(
     return engine
 
 
+def _preferred() -> list[str]:
+    if jax.default_backend() == "cpu":
+        return ["fused"]
+    # The fused kernel has never been launched on a real GPU, so there it must be asked for.
+    return ["fused", "mjx"] if os.environ.get(FUSED_ON_GPU) == "1" else ["mjx"]
+
+
 def full_forward(engine: Engine) -> Engine:
     """Returns an engine for the same model whose `forward` fills in every derived field."""
-    general = MjxEngine if isinstance(engine, MjxEngine) else MujocoEngine
+    general = JaxEngine if isinstance(engine, JaxEngine) else MujocoEngine
     return general(engine.pytrees, engine.varying, DERIVED_FIELDS)

@@ -44,9 +44,10 @@ class _Physics:
     def step(self, scene: Scene, substeps: Any = None) -> Scene:
         assert self.engine is not None, "a task without a MuJoCo model does its own stepping"
         steps = self.substeps if substeps is None else substeps
-        if self.idle is not None:
-            steps = jnp.where(self.idle, 0, steps)
-        data, unconverged = self.engine.step(scene.model, scene.data, steps)
+        if self.idle is None:
+            data, unconverged = self.engine.step(scene.model, scene.data, steps)
+        else:
+            data, unconverged = self.engine.step_unless(self.idle, scene.model, scene.data, steps)
         return scene.replace(data=data, unconverged=scene.unconverged + unconverged)
 
     def forward(self, scene: Scene) -> Scene:
