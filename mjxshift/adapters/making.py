@@ -146,12 +146,23 @@ def _resolved(task: TaskLike, kwargs: dict[str, Any]) -> tuple[Recipe, dict[str,
     """Returns the task and the viewer's arguments. A hosted task draws itself, so it gets all."""
     if isinstance(task, Env):
         raise UsageError("This is a pure environment already; use mjxshift.to_gymnasium.")
-    view = {name: kwargs[name] for name in ("render_mode", *VIEW_ARGUMENTS) if name in kwargs}
-    own = {name: value for name, value in kwargs.items() if name not in view}
-    recipe = resolve(task, own)
-    if recipe.hosted and view:
-        return resolve(task, kwargs), {}
-    return recipe, view
+    first: UsageError | None = None
+    # A native task may have a `width` or a `camera` of its own, and then it has the first claim.
+    for names in ((), ("render_mode",), ("render_mode", *VIEW_ARGUMENTS)):
+        view = {name: kwargs[name] for name in names if name in kwargs}
+        if names and not view:
+            continue
+        try:
+            recipe = resolve(task, {k: v for k, v in kwargs.items() if k not in view})
+        except UsageError as error:
+            first, last = first or error, error
+            continue
+        if not recipe.hosted:
+            return recipe, view | {"render_mode": kwargs.get("render_mode")}
+        if first is not None:
+            raise first
+        return recipe, {}
+    raise last
 
 
 def _adapt(

@@ -1,5 +1,6 @@
 """The way into an adapted native task, for shifts on top of it and for `get_adapter`."""
 
+import copy
 import dataclasses
 from typing import Any
 
@@ -37,6 +38,11 @@ class NativeSimulator(Simulator):
 
     def write(self, model: Fields, data: Fields) -> None:
         self.env.write(model, data)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "NativeSimulator":
+        twin = memo[id(self)] = copy.copy(self)
+        twin.env = copy.deepcopy(self.env, memo)
+        return twin
 
     def goal(self) -> np.ndarray | None:
         if self._survey is None or not self._survey.context().has_goal:

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import functools
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -21,6 +22,7 @@ from mjxshift.adapters.layers import (
 )
 from mjxshift.adapters.mirror import Mirror
 from mjxshift.adapters.programs import Packed, Programs
+from mjxshift.adapters.registration import create
 from mjxshift.adapters.screen import Screen
 from mjxshift.core.env import Env
 from mjxshift.core.spaces import shapes_in
@@ -280,8 +282,18 @@ class GymnasiumEnv(gymnasium.Env):
         if self._mirror is not None:
             self._mirror.show(*self._varying())
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_mirror": None}
+    def __deepcopy__(self, memo: dict[int, Any]) -> "GymnasiumEnv":
+        """The copy goes on from the same moment, and shares the compiled programs."""
+        env = memo[id(self)] = object.__new__(type(self))
+        vars(env).update(copy.deepcopy(vars(self) | {"_mirror": None, "_spec": None}, memo))
+        env._spec = self._spec
+        return env
+
+    def __reduce__(self) -> Any:
+        """As with Gymnasium's MuJoCo tasks, another process gets the arguments, not the episode."""
+        if self.spec is None:
+            raise TypeError("Only an environment from mjxshift.make or make_robust is picklable.")
+        return functools.partial(create, **self.spec.kwargs), ()
 
     def __str__(self) -> str:
         return repr(self.pure)

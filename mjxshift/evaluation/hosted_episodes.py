@@ -1,6 +1,5 @@
 """Runs the episodes of a hosted task, one at a time, by its own code."""
 
-import contextlib
 import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -16,8 +15,9 @@ from mjxshift.errors import UsageError
 from mjxshift.evaluation.conditions import Condition
 from mjxshift.evaluation.lanes import success_flag
 from mjxshift.evaluation.planning import Notes
-from mjxshift.hosted.building import host
+from mjxshift.hosted.building import host, released
 from mjxshift.learning.policy import Policy, fitted_policy
+from mjxshift.wrappers.transform_hosted import as_member, plain
 
 MAX_STEPS = 1_000_000
 """An environment without a time limit may never end an episode."""
@@ -30,7 +30,7 @@ class HostedRunner:
         self, recipe: Recipe, conditions: Sequence[Condition], policy: Policy, notes: Notes
     ) -> None:
         self._host = functools.partial(host, recipe, actor=policy.actor)
-        self.policy = policy
+        self._recipe, self.policy = recipe, policy
         self._act = jax.jit(
             lambda obs, memory, key, t: self.policy.act(
                 obs, memory, stream_key(key, Stream.POLICY, t + 1)
@@ -40,7 +40,7 @@ class HostedRunner:
         for condition in conditions:
             env = notes.build(condition, lambda warn: self._host(condition.shifts, warn=warn))  # noqa: B023
             if env is not None:
-                with contextlib.closing(env):
+                with released(recipe, env):
                     if not self.conditions:
                         self.observation_space = env.observation_space
                         self.policy = fitted_policy(policy, env.observation_space, env.action_space)
@@ -48,7 +48,7 @@ class HostedRunner:
 
     def run(self, condition: Condition, seeds: Sequence[int]) -> Iterator[dict[str, np.ndarray]]:
         """Yields each episode's row as columns of one entry."""
-        with contextlib.closing(self._host(condition.shifts, warn=lambda text: None)) as env:
+        with released(self._recipe, self._host(condition.shifts, warn=lambda text: None)) as env:
             for seed in seeds:
                 row = self._episode(env, int(seed))
                 yield {name: np.asarray(value)[None] for name, value in row.items()}
@@ -58,11 +58,11 @@ class HostedRunner:
         key, shapes = seed_key(seed), shapes_in(env.observation_space)
         memory = self.policy.start(stream_key(key, Stream.POLICY, 0))
         row: dict[str, Any] = {"return": 0.0, "length": 0, "diverged": False}
-        row |= {f"drawn/{name}": value for name, value in info.items() if name.count("/") > 1}
+        row |= {f"drawn/{name}": info[name] for name in env.get_wrapper_attr("drawn")}
         for t in range(MAX_STEPS):
-            obs = jax.tree.map(lambda one, part: np.asarray(part, one.dtype), shapes, _plain(obs))
+            obs = jax.tree.map(lambda one, part: np.asarray(part, one.dtype), shapes, plain(obs))
             action, memory = self._act(obs, memory, key, t)
-            action = np.asarray(action, env.action_space.dtype)[()]
+            action = as_member(env.action_space, action)
             obs, reward, terminated, truncated, info = env.step(action)
             row["return"] += float(reward)
             row["length"] += int(info.get("trajectory_length", 1))
@@ -77,7 +77,3 @@ class HostedRunner:
             f"An episode has not ended after {MAX_STEPS:,} steps. Give the task a time limit, "
             "such as max_episode_steps."
         )
-
-
-def _plain(obs: Any) -> Any:
-    return dict(obs) if isinstance(obs, dict) else obs

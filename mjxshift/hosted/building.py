@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import gymnasium
@@ -41,8 +41,20 @@ def host(
 
 def hosted_context(recipe: Recipe) -> Context:
     """Returns what shifts on a hosted task are resolved against."""
-    with contextlib.closing(host(dataclasses.replace(recipe, transforms=()))) as env:
+    with released(recipe, host(dataclasses.replace(recipe, transforms=()))) as env:
         return env.get_wrapper_attr("simulator").context(env)
+
+
+@contextlib.contextmanager
+def released(recipe: Recipe, env: gymnasium.Env) -> Iterator[gymnasium.Env]:
+    """Closes `env` afterwards. One that a user gave ready-made stays open, with no edit left."""
+    try:
+        yield env
+    finally:
+        if any(isinstance(given, gymnasium.Env) for given in getattr(recipe.task, "args", ())):
+            env.get_wrapper_attr("undo_edits")()
+        else:
+            env.close()
 
 
 def hosted_transforms(env: gymnasium.Env, transforms: Iterable[Any]) -> gymnasium.Env:

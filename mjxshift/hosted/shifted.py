@@ -22,6 +22,8 @@ from shifts.building import Warn, warn_user
 from shifts.latency import Substep
 from shifts.spec import SpecLike
 
+_FLAGS = ("diverged", "unphysical")
+
 
 class HostedShifts(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
     """Runs the shifts' hooks before and after the environment's own `reset` and `step`.
@@ -74,7 +76,7 @@ class HostedShifts(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
         self._edits.undo()
         obs, info = self.env.reset(seed=seed, options=options)
         self.simulator.begin()
-        self._t, self._info = 0, {"diverged": False, "unphysical": False}
+        self._t, self._info = 0, {name: bool(info.get(name)) for name in _FLAGS}
         self._running = self._hooks
         if self._running is None:
             return obs, info | self._info
@@ -101,6 +103,8 @@ class HostedShifts(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
         with self.simulator.stepping(substeps):
             obs, reward, terminated, truncated, info = self.env.step(action)
         self._t += 1
+        # Shifts further in may have raised these.
+        self._info |= {name: True for name in _FLAGS if np.any(info.get(name, False))}
         info = _on_host(before.get("info", {})) | info
         if self._blown_up(obs, reward):
             reward, terminated = 0.0, True
@@ -116,6 +120,14 @@ class HostedShifts(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
         if self._blown_up(obs, reward):
             obs, reward, terminated = jax.tree.map(np.zeros_like, obs), 0.0, True
         return obs, reward, terminated, truncated, info | self._info
+
+    @property
+    def drawn(self) -> list[str]:
+        """The entries of `info` that hold the shifts' draws."""
+        return [name for name in self._info if name not in _FLAGS]
+
+    def undo_edits(self) -> None:
+        self._edits.undo()
 
     def close(self) -> None:
         self._edits.undo()
