@@ -75,7 +75,7 @@ _ON_JOINTS = (int(mujoco.mjtTrn.mjTRN_JOINT), int(mujoco.mjtTrn.mjTRN_JOINTINPAR
 _HARMLESS_FLAGS = ("ENERGY", "FWDINV", "INVDISCRETE")
 
 # A field may vary if the kernel reads it, or if it cannot affect what the kernel covers.
-_MAY_VARY = frozenset(
+MAY_VARY = frozenset(
     """opt.gravity opt.timestep opt.impratio opt.wind opt.magnetic qpos0 qpos_spring
     body_pos body_quat body_ipos body_iquat body_mass body_inertia body_subtreemass body_invweight0
     jnt_pos jnt_axis jnt_stiffness jnt_range jnt_actfrcrange jnt_margin jnt_solref
@@ -97,7 +97,7 @@ def unsupported(mj_model: mujoco.MjModel, varying: Writes, outputs: Collection[s
     found += [
         f"a varying {field}"
         for field in varying.model
-        if field not in _MAY_VARY and not field.startswith(_MAY_VARY_PREFIXES)
+        if field not in MAY_VARY and not field.startswith(_MAY_VARY_PREFIXES)
     ]
     found += _unsupported_outputs(mj_model, outputs)
     return list(dict.fromkeys(found))

@@ -4,19 +4,21 @@ import copy
 from pathlib import Path
 
 import gymnasium
+import jax
 import mujoco
 import numpy as np
 
 from mjxshift.physics.fused.programs import Programs
-from shifts.fields import Writes, get_field
+from mjxshift.tasks.mjcf import load_mjcf
+from shifts.fields import Writes, get_field, get_fields, set_fields
 
 STATE = ("time", "qpos", "qvel", "qacc_warmstart", "ctrl")
-APPLIED = ("qfrc_applied", "xfrc_applied")
+INPUTS = ("qfrc_applied", "xfrc_applied", "mocap_pos", "mocap_quat")
 
 
 def gymnasium_model(name):
     path = Path(gymnasium.__file__).parent / "envs/mujoco/assets" / f"{name}.xml"
-    return mujoco.MjModel.from_xml_path(str(path))
+    return load_mjcf(path)
 
 
 def converging(model):
@@ -51,9 +53,11 @@ def visited_states(models, steps=10, episode=40, seed=0, push=0.0, start=None):
         data.ctrl = random.uniform(-1.1, 1.1, model.nu)
         data.qfrc_applied = random.normal(size=model.nv) * push
         data.xfrc_applied = random.normal(size=(model.nbody, 6)) * push
+        data.mocap_pos += random.normal(size=(model.nmocap, 3)) * push / 100
+        data.mocap_quat += random.normal(size=(model.nmocap, 4)) * push / 10
         mujoco.mj_step(model, data, steps)
         data.ctrl = random.uniform(-1.1, 1.1, model.nu)
-        states.append({name: np.array(getattr(data, name)) for name in (*STATE, *APPLIED)})
+        states.append({name: np.array(getattr(data, name)) for name in (*STATE, *INPUTS)})
     return {name: np.stack([state[name] for state in states]) for name in states[0]}
 
 
@@ -72,6 +76,26 @@ def in_mujoco(models, states, fields, steps=0):
         for field in fields:
             results[field].append(np.array(getattr(data, field)))
     return {field: np.stack(values) for field, values in results.items()}
+
+
+def assert_parity(found, expected):
+    """The bounds that float32 must keep on `qpos` over one control step."""
+    median, p99 = np.quantile(errors(found, expected), [0.5, 0.99])
+    assert median < 1e-6
+    assert p99 < 1e-4
+
+
+def in_engine(engine, models, states, steps):
+    """Refreshes the constants and steps, as an environment does, from float32 copies."""
+
+    def one(parameters, state):
+        model = engine.refresh(set_fields(engine.model, parameters))
+        data, unconverged = engine.step(model, set_fields(engine.data, state), steps)
+        return get_fields(data, ("qpos", "qvel", "time", *engine.outputs)), unconverged
+
+    results, unconverged = jax.jit(jax.vmap(one))(parameters(models, engine.varying.model), states)
+    assert not unconverged.any()
+    return jax.tree.map(np.asarray, results)
 
 
 def parameters(models, fields):
@@ -93,4 +117,5 @@ def errors(found, expected, relative=False):
 
 def assert_same(found, expected, tolerance):
     worst = {name: errors(found[name], expected[name], True).max() for name in expected}
-    assert not {name: error for name, error in worst.items() if not error < tolerance}
+    wrong = {name: error for name, error in worst.items() if not error < tolerance}
+    assert not wrong, wrong

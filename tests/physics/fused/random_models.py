@@ -17,12 +17,12 @@ FLAGS = (
 SITE_SENSORS = ("touch", "accelerometer", "velocimeter", "gyro", "magnetometer")
 FRAME_SENSORS = ("pos", "quat", "xaxis", "yaxis", "zaxis", "linvel", "angvel")
 MODES = ("fixed", "track", "trackcom", "targetbody", "targetbodycom")
-# Bit 1 is the floor, bit 2 what is round and bit 4 a box: each shape meets those it has a collider for.
+# Bit 1 is the floor, 2 a capsule or a box, and 4 a sphere: shapes meet if they have a collider.
 SHAPES = {
-    "sphere": (2, 7),
+    "sphere": (4, 7),
     "capsule": (2, 7),
-    "box": (4, 3),
-    "cylinder": (0, 1),
+    "box": (2, 7),
+    "cylinder": (0, 5),
     "ellipsoid": (0, 1),
 }
 

@@ -2,14 +2,13 @@
 
 import copy
 
-import jax
 import mujoco
 import numpy as np
 import pytest
 
 from mjxshift.physics.fused.engine import FusedEngine
 from mjxshift.physics.pytrees import put
-from shifts.fields import Writes, get_field, get_fields, set_fields
+from shifts.fields import Writes, get_field
 from shifts.parameters import PARAMETERS
 from tests.physics.fused import oracle
 
@@ -22,36 +21,15 @@ PHYSICAL = {
 }
 
 
-def stepped(engine, models, states, steps):
-    """Refreshes the constants and steps, as an environment does, from float32 copies."""
-
-    def one(parameters, state):
-        model = engine.refresh(set_fields(engine.model, parameters))
-        data, unconverged = engine.step(model, set_fields(engine.data, state), steps)
-        return get_fields(data, ("qpos", "qvel", "time", *engine.outputs)), unconverged
-
-    results, unconverged = jax.jit(jax.vmap(one))(
-        oracle.parameters(models, engine.varying.model), states
-    )
-    assert not unconverged.any()
-    return jax.tree.map(np.asarray, results)
-
-
-def assert_parity(found, expected):
-    median, p99 = np.quantile(oracle.errors(found, expected), [0.5, 0.99])
-    assert median < 1e-6
-    assert p99 < 1e-4
-
-
 @pytest.mark.parametrize("name", FRAME_SKIPS)
 def test_nominal_step_matches_mujoco(name):
     model, steps = oracle.gymnasium_model(name), FRAME_SKIPS[name]
     models = [model] * 1000
     states = oracle.visited_states(models, steps, episode=100)
-    found = stepped(FusedEngine(put(model), Writes(), ["xpos"]), models, states, steps)
+    found = oracle.in_engine(FusedEngine(put(model), Writes(), ["xpos"]), models, states, steps)
     expected = oracle.in_mujoco(models, states, ("qpos", "time", "xpos"), steps)
     for field in expected:
-        assert_parity(found[field], expected[field])
+        oracle.assert_parity(found[field], expected[field])
 
 
 def shifted(model, parameter, random):
@@ -82,8 +60,8 @@ def test_step_matches_mujoco_under_every_physical_parameter(name, subtests):
     engine = FusedEngine(put(model), Writes(masks))
     models = [variant for group in variants.values() for variant in group for _ in range(50)]
     states = oracle.visited_states(models, steps, episode=50)
-    found = stepped(engine, models, states, steps)["qpos"]
+    found = oracle.in_engine(engine, models, states, steps)["qpos"]
     expected = oracle.in_mujoco(models, states, ["qpos"], steps)["qpos"]
     for number, key in enumerate(variants):
         with subtests.test(key):
-            assert_parity(*(qpos[200 * number : 200 * (number + 1)] for qpos in (found, expected)))
+            oracle.assert_parity(*(qpos[200 * number : 200 * (number + 1)] for qpos in (found, expected)))

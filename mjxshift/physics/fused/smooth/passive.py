@@ -50,7 +50,7 @@ def _joint_stretch(pose: Pose) -> Array:
         stretch += list((pose.qpos - rest)[address : address + straight])
         if kind in (FREE, BALL):
             part = slice(address + straight, address + straight + 4)
-            turn = product(conjugate(rest[part]), unit_quaternion(pose.qpos[part]))
+            turn = unit_quaternion(product(conjugate(rest[part]), pose.qpos[part]))
             axis, angle = axis_and_angle(turn)
             stretch += list(axis * angle)
     return np.array(stretch, object)

@@ -1,0 +1,76 @@
+"""Every feature at once, in float64, where nothing but rounding may differ from C MuJoCo."""
+
+import copy
+
+import mujoco
+import numpy as np
+import pytest
+
+from mjxshift.physics.fused.coverage import MAY_VARY, unsupported
+from mjxshift.physics.fused.readout.derived import DERIVED
+from mjxshift.physics.fused.readout.sensors import SENSORS, sensor_name
+from mjxshift.physics.mujoco_engine import write_model_field
+from shifts.constants import BOUND_FIELDS, derived_fields
+from shifts.fields import Writes, get_field
+from tests.physics.fused import oracle
+from tests.physics.fused.random_models import random_model
+
+SEEDS = range(6)
+TOLERANCE = 1e-7
+
+
+def test_the_models_use_every_sensor_joint_and_integrator():
+    models = [random_model(seed) for seed in SEEDS]
+    assert {sensor_name(kind) for model in models for kind in model.sensor_type} == set(SENSORS)
+    assert len({kind for model in models for kind in model.jnt_type}) == 4
+    assert len({model.opt.integrator for model in models}) == 3
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_steps_and_every_output_match_mujoco(seed):
+    model = oracle.converging(random_model(seed))
+    outputs = [name for name in DERIVED if not unsupported(model, Writes(), [name])]
+    assert set(DERIVED) - set(outputs) <= {"cfrc_ext"}
+    programs, models = oracle.programs(model, outputs, inputs=oracle.INPUTS), [model] * 120
+    states = oracle.visited_states(models, push=0.3)
+    found = oracle.in_kernel(programs.step, states, 2)
+    expected = oracle.in_mujoco(models, states, ["time", "qpos", "qvel", *programs.outputs], 2)
+    assert expected["qfrc_constraint"].any(1).mean() > 0.5
+    assert not found["unconverged"].any()
+    oracle.assert_same(found, expected, TOLERANCE)
+
+
+def varied(model, fields, random):
+    model = copy.copy(model)
+    for field in fields:
+        values = np.array(get_field(model, field), float)
+        values *= random.uniform(0.8, 1.2, values.shape)
+        if field.endswith(("quat", "axis")):
+            values /= np.linalg.norm(values, axis=-1, keepdims=True)
+        if field.endswith(("frictionloss", "damping", "stiffness")):
+            values += random.uniform(0, 0.1, values.shape)
+        write_model_field(model, field, values)
+    # MuJoCo's shortcuts for frames that coincide, and for culling by size, are not derived anew.
+    model.geom_rbound[model.geom_rbound > 0] = 1.0
+    model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_MIDPHASE
+    model.body_sameframe = model.geom_sameframe = model.site_sameframe = 0
+    mujoco.mj_setConst(model, mujoco.MjData(model))
+    return model
+
+
+@pytest.mark.parametrize("seed", [2, 3])
+def test_every_field_that_may_vary_acts_as_in_mujoco(seed):
+    model, random = oracle.converging(random_model(seed, bodies=3)), np.random.default_rng(seed)
+    constants = [field for field in derived_fields(model, MAY_VARY) if field not in BOUND_FIELDS]
+    constants = [field for field in constants if field in MAY_VARY]
+    fields = sorted(MAY_VARY - {*constants, *BOUND_FIELDS, "geom_matid"} | {"site_pos"})
+    fields = [field for field in fields if np.size(get_field(model, field))]
+    programs = oracle.programs(model, varying=fields, constants=constants)
+    models = [variant for _ in range(4) for variant in [varied(model, fields, random)] * 20]
+    parameters = oracle.parameters(models, fields)
+
+    derived = oracle.in_kernel(programs.refresh, parameters)
+    oracle.assert_same(derived, oracle.parameters(models, constants), TOLERANCE)
+    states = oracle.visited_states(models, episode=20)
+    found = oracle.in_kernel(programs.step, parameters | derived | states, 2)
+    oracle.assert_same(found, oracle.in_mujoco(models, states, ["qpos", "qvel"], 2), TOLERANCE)
