@@ -1,60 +1,91 @@
-"""Compares a newly compiled kernel with C MuJoCo before any result depends on it."""
+"""Compares new kernels with C MuJoCo, on each device, before any result rests on them."""
 
 import copy
+from collections.abc import Collection, Iterator
+from typing import Any
 
 import mujoco
 import numpy as np
 
+from mjxshift.physics.fused.codegen.kernel import Kernel, LaunchError
 from mjxshift.physics.fused.programs import Programs
 from mjxshift.physics.mujoco_engine import write_model_field
-from shifts.fields import get_field
+from mjxshift.physics.quiet import quiet_mujoco
+from shifts.fields import Masks, get_field
+
+Batch = dict[str, np.ndarray]
 
 _STATES = 24
 _STEPS_BETWEEN_STATES = 20
 # A broken kernel is wrong by order one; rounding stays far below this.
 _TOLERANCE = 2e-3
+# A state on the very edge of a contact may rightly fall on either side of it.
+_STATES_EXCUSED = 2
 
 
 def disagreement(programs: Programs) -> str | None:
     """Returns what the kernels get wrong, if anything, on a model with every input changed."""
-    random = np.random.default_rng(0)
-    model = copy.copy(programs.mj_model)
-    for field, mask in programs.varying.model.items():
-        nominal = np.array(get_field(model, field))
-        if nominal.dtype.kind == "f" and not field.endswith(("quat", "axis")):
-            factors = np.where(mask, random.uniform(0.95, 1.05, mask.shape), 1)
-            write_model_field(model, field, nominal * factors.reshape(nominal.shape))
-    data = mujoco.MjData(model)
-    mujoco.mj_setConst(model, data)
-    mujoco.mj_resetData(model, data)
-    parameters = {
-        field: np.reshape(get_field(model, field), mask.shape)
-        for field, mask in programs.varying.model.items()
-    }
+    try:
+        with quiet_mujoco():
+            return next(_faults(programs), None)
+    except LaunchError as error:
+        return f"it could not be launched: {error}"
 
-    if programs.constants:
-        for field, values in programs.refresh.run(np.ones(1), parameters).items():
-            if not _relative_error(values[0], getattr(model, field)) < _TOLERANCE:
-                return f"its {field} differs from C MuJoCo's"
 
-    states, changes = [], []
+def _faults(programs: Programs) -> Iterator[str]:
+    random, masks = np.random.default_rng(0), programs.varying
+    model = _varied(programs.mj_model, masks.model, random)
+    data, records = mujoco.MjData(model), []
     for _ in range(_STATES):
         data.ctrl = random.uniform(-1, 1, model.nu)
         mujoco.mj_step(model, data, _STEPS_BETWEEN_STATES)
-        masks = programs.varying.data
-        states.append(
-            {name: np.reshape(getattr(data, name), masks[name].shape).copy() for name in masks}
-        )
-        mujoco.mj_step(model, data)
-        changes.append(data.qvel - states[-1]["qvel"])
-    buffers = {name: np.stack([state[name] for state in states]) for name in states[0]}
-    stepped = programs.step.run(np.ones(_STATES), parameters | buffers)
-    errors = list(map(_relative_error, stepped["qvel"] - buffers["qvel"], changes))
-    # A state on the very edge of a contact may rightly fall on either side of it.
-    if not np.quantile(errors, 0.9) < _TOLERANCE:
-        return f"its velocities differ from C MuJoCo's by up to {np.max(errors):.1e} of a step's change"
-    return None
+        start = _read(data, masks.data) | _read(model, masks.model)
+        at_start = _after(mujoco.mj_forward, model, data, masks.data)
+        records.append((start, at_start, _after(mujoco.mj_step, model, data, masks.data)))
+    start, at_start, stepped = map(_stacked, zip(*records, strict=True))
+
+    if programs.constants:
+        yield from _differences(programs.refresh, start, start, programs.constants)
+    yield from _differences(programs.step, start, stepped, ("qpos", "qvel", *programs.outputs))
+    if programs.outputs:
+        yield from _differences(programs.forward, start, at_start, programs.outputs)
 
 
-def _relative_error(found: np.ndarray, expected: np.ndarray) -> float:
-    return np.abs(found - expected).max() / (np.abs(expected).max() + 1e-2)
+def _varied(nominal: mujoco.MjModel, masks: Masks, random: np.random.Generator) -> mujoco.MjModel:
+    model = copy.copy(nominal)
+    for field, mask in masks.items():
+        values = np.array(get_field(model, field))
+        if values.dtype.kind == "f" and not field.endswith(("quat", "axis")):
+            factors = np.where(mask, random.uniform(0.95, 1.05, mask.shape), 1)
+            write_model_field(model, field, values * factors.reshape(values.shape))
+    mujoco.mj_setConst(model, mujoco.MjData(model))
+    return model
+
+
+def _after(advance: Any, model: mujoco.MjModel, data: mujoco.MjData, masks: Masks) -> Batch:
+    advance(model, data)
+    mujoco.mj_subtreeVel(model, data)
+    mujoco.mj_rnePostConstraint(model, data)
+    return _read(data, masks)
+
+
+def _read(owner: Any, masks: Masks) -> Batch:
+    return {name: np.array(get_field(owner, name)).reshape(m.shape) for name, m in masks.items()}
+
+
+def _stacked(records: tuple[Batch, ...]) -> Batch:
+    return {name: np.stack([record[name] for record in records]) for name in records[0]}
+
+
+def _differences(
+    kernel: Kernel, start: Batch, expected: Batch, fields: Collection[str]
+) -> Iterator[str]:
+    # Were the derived fields passed in, a kernel that only copied them would pass.
+    derived = {field: np.nan for field in fields if field not in ("qpos", "qvel")}
+    for found in kernel.run(np.ones(_STATES), start | derived):
+        for field in fields:
+            signal = expected[field] - start[field] if field == "qvel" else expected[field]
+            errors = np.abs(found[field] - expected[field]).reshape(_STATES, -1).max(1)
+            error = np.sort(errors)[-1 - _STATES_EXCUSED] / (np.abs(signal).max() + 1e-2)
+            if not error < _TOLERANCE:
+                yield f"its {field} differs from C MuJoCo's by a share of {error:.1e}"

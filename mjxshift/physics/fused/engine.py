@@ -11,6 +11,8 @@ import numpy as np
 
 from mjxshift.physics.engine import Engine, EngineCheckError, UnsupportedModel, model_digest
 from mjxshift.physics.fused.check import disagreement
+from mjxshift.physics.fused.codegen.cpu import CpuKernel
+from mjxshift.physics.fused.codegen.cuda import CudaKernel
 from mjxshift.physics.fused.codegen.kernel import Kernel
 from mjxshift.physics.fused.coverage import needs_float64, unsupported
 from mjxshift.physics.fused.programs import UNCONVERGED, Programs
@@ -20,6 +22,7 @@ from shifts.fields import Writes, get_field, set_fields
 from shifts.pytree import Constant
 from shifts.quiet_mjx import mjx
 
+KERNELS: dict[str, type[Kernel]] = {"cpu": CpuKernel, "gpu": CudaKernel}
 _CHECKED: dict[Any, Programs] = {}
 
 
@@ -29,7 +32,7 @@ class FusedEngine(Engine):
     def __init__(self, pytrees: Pytrees, varying: Writes, outputs: Collection[str] = ()) -> None:
         super().__init__(pytrees, varying, outputs)
         features = unsupported(self.mj_model, varying, self.outputs)
-        if jax.default_backend() != "cpu":
+        if jax.default_backend() not in KERNELS:
             features.append(f"the {jax.default_backend()} device")
         if features:
             raise UnsupportedModel(self.name, features)
@@ -64,14 +67,14 @@ class FusedEngine(Engine):
 def _checked_programs(
     mj_model: mujoco.MjModel, carried: Writes, outputs: tuple[str, ...], constants: tuple[str, ...]
 ) -> Programs:
-    dtype = np.dtype(jnp.result_type(float))
+    dtype, kind = np.dtype(jnp.result_type(float)), KERNELS[jax.default_backend()]
     masks = tuple(
         (name, Constant(m)) for name, m in (*carried.model.items(), *carried.data.items())
     )
-    key = (model_digest(mj_model), masks, outputs, constants, dtype)
+    key = (model_digest(mj_model), masks, outputs, constants, dtype, kind)
     if key not in _CHECKED:
         bits = 64 if needs_float64(mj_model, carried) else dtype.itemsize * 8
-        programs = Programs(copy.copy(mj_model), carried, outputs, constants, dtype, bits)
+        programs = Programs(copy.copy(mj_model), carried, outputs, constants, dtype, bits, kind)
         if fault := disagreement(programs):
             raise EngineCheckError(f"The fused engine failed its check on this model: {fault}.")
         _CHECKED[key] = programs

@@ -8,9 +8,9 @@ import mujoco
 import numpy as np
 
 from mjxshift.physics.fused.algebra import Array, array, snapped, zeros
-from mjxshift.physics.fused.codegen.handler import STEPS
 from mjxshift.physics.fused.codegen.kernel import Kernel
 from mjxshift.physics.fused.codegen.tracer import Graph, Mask, loop, select, when
+from mjxshift.physics.fused.codegen.transfers import STEPS
 from mjxshift.physics.fused.forward import Forward, Inputs, forward
 from mjxshift.physics.fused.integrators import INTEGRATORS, Dynamics, State, quaternion_slots
 from mjxshift.physics.fused.model import Model
@@ -31,7 +31,7 @@ class Programs:
         outputs: the derived fields of the data to return.
         constants: the derived fields of the model to return.
         dtype, bits: the type of the buffers, and the precision of the arithmetic.
-        width: the lanes in a vector, if not this CPU's.
+        kind: the class of the kernels, which decides the device.
     """
 
     def __init__(
@@ -42,10 +42,10 @@ class Programs:
         constants: Sequence[str],
         dtype: np.dtype,
         bits: int,
-        width: int | None = None,
+        kind: type[Kernel],
     ) -> None:
         self.mj_model, self.varying, self.outputs = mj_model, varying, outputs
-        self.constants, self.dtype, self.bits, self.width = constants, dtype, bits, width
+        self.constants, self.dtype, self.bits, self.kind = constants, dtype, bits, kind
         self._nominal_data = mujoco.MjData(mj_model)
 
     @functools.cached_property
@@ -113,4 +113,4 @@ class Programs:
     def _kernel(self, model: Model, outputs: dict[str, Array]) -> Kernel:
         masks = {**self.varying.model, **self.varying.data}
         shapes = {name: np.shape(mask) for name, mask in masks.items()}
-        return Kernel(model.graph, shapes, outputs, self.dtype, self.width)
+        return self.kind(model.graph, shapes, outputs, self.dtype)

@@ -8,6 +8,7 @@ import jax
 import mujoco
 import numpy as np
 
+from mjxshift.physics.fused.codegen.cpu import CpuKernel
 from mjxshift.physics.fused.programs import Programs
 from mjxshift.tasks.mjcf import load_mjcf
 from shifts.fields import Writes, get_field, get_fields, set_fields
@@ -29,7 +30,7 @@ def converging(model):
     return model
 
 
-def programs(model, outputs=(), varying=(), constants=(), inputs=(), bits=64, width=None):
+def programs(model, outputs=(), varying=(), constants=(), inputs=(), bits=64, kind=CpuKernel):
     """`varying` and `inputs` name the fields of the model and of the data that vary whole."""
     data = mujoco.MjData(model)
     outputs = [name for name in outputs if getattr(data, name).size]
@@ -38,7 +39,7 @@ def programs(model, outputs=(), varying=(), constants=(), inputs=(), bits=64, wi
         {name: np.ones(np.shape(get_field(model, name)), bool) for name in (*varying, *constants)},
         {name: np.ones(np.shape(getattr(data, name)), bool) for name in names},
     )
-    return Programs(model, masks, outputs, constants, np.dtype(f"float{bits}"), bits, width)
+    return Programs(model, masks, outputs, constants, np.dtype(f"float{bits}"), bits, kind)
 
 
 def visited_states(models, steps=10, episode=40, seed=0, push=0.0, start=None):
@@ -105,7 +106,7 @@ def parameters(models, fields):
 def in_kernel(kernel, buffers, steps=1):
     count = len(next(iter(buffers.values())))
     blanks = dict.fromkeys(kernel.results, 0.0)
-    return kernel.run(np.broadcast_to(steps, count), blanks | buffers)
+    return kernel.run(np.broadcast_to(steps, count), blanks | buffers)[0]
 
 
 def errors(found, expected, relative=False):

@@ -64,4 +64,6 @@ def test_step_matches_mujoco_under_every_physical_parameter(name, subtests):
     expected = oracle.in_mujoco(models, states, ["qpos"], steps)["qpos"]
     for number, key in enumerate(variants):
         with subtests.test(key):
-            oracle.assert_parity(*(qpos[200 * number : 200 * (number + 1)] for qpos in (found, expected)))
+            oracle.assert_parity(
+                *(qpos[200 * number : 200 * (number + 1)] for qpos in (found, expected))
+            )

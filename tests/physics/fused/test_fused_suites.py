@@ -44,7 +44,9 @@ BIPED = """
         <body pos="0 -.06 -.1">
           <joint name="roll" axis="1 0 0"/><joint name="pitch" axis="0 1 0"/>
           <geom type="capsule" fromto="0 0 0 0 0 -.33" size=".03"/>
-          <body pos="0 0 -.4"><joint name="ankle" axis="0 1 0"/><geom type="box" size=".1 .05 .02"/></body>
+          <body pos="0 0 -.4">
+            <joint name="ankle" axis="0 1 0"/><geom type="box" size=".1 .05 .02"/>
+          </body>
         </body>
       </replicate>
     </body>
@@ -90,7 +92,9 @@ def test_friction_loss_raised_from_zero_slows_the_ball_of_a_maze():
     states = oracle.visited_states(models, 20, episode=200)
     engine = FusedEngine(put(nominal), Writes({"dof_frictionloss": np.ones(2, bool)}))
     assert_steps_as_mujoco(engine, models, states, 5)
-    slowed, free = (oracle.in_engine(engine, [m] * 200, states, 5)["qvel"] for m in (rough, nominal))
+    slowed, free = (
+        oracle.in_engine(engine, [m] * 200, states, 5)["qvel"] for m in (rough, nominal)
+    )
     assert np.abs(slowed).mean() < 0.9 * np.abs(free).mean()
 
 

@@ -1,35 +1,31 @@
-"""Compiles a recorded graph for this CPU and calls it, from JAX or from NumPy."""
+"""A recorded graph as a JAX operation. A subclass gives it code for one kind of device."""
 
+import abc
 import ctypes
-import functools
 import hashlib
+import math
 import threading
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
-import llvmlite.binding as llvm
 import numpy as np
 
-from mjxshift.physics.fused.codegen.handler import STEPS, ffi_function, run_function
-from mjxshift.physics.fused.codegen.lowering import lower
+from mjxshift.physics.fused.codegen.ffi import handler_function
+from mjxshift.physics.fused.codegen.lowering import Lowered, lower
 from mjxshift.physics.fused.codegen.tracer import Graph
+from mjxshift.physics.fused.codegen.transfers import DECLARATIONS, STEPS, transfers
 
-_RUN = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)
-
-# XLA keeps a registered handler for the life of the process, so its code is never freed.
-_LOADED: dict[str, Any] = {}
-_LOADING = threading.Lock()
+_REGISTERED: set[str] = set()
+_REGISTERING = threading.Lock()
 
 
-@functools.cache
-def vector_bits() -> int:
-    """The bits in the vectors of a kernel; on narrower hardware each takes two registers."""
-    return 512 if llvm.get_host_cpu_features().get("avx512f") else 256
+class LaunchError(RuntimeError):
+    """A kernel could not be loaded onto a device, or did not run there."""
 
 
-class Kernel:
+class Kernel(abc.ABC):
     """A function from named buffers to named buffers, for one episode or a batch of them.
 
     Args:
@@ -37,8 +33,12 @@ class Kernel:
         shapes: the shape of each buffer that it may read, for one episode.
         outputs: the arrays of scalars that it returns.
         dtype: the type of the buffers, which may be narrower than the graph's precision.
-        width: the lanes in a vector; by default what suits this CPU.
+
+    Attributes:
+        text: the LLVM code that runs on the device.
     """
+
+    platform: ClassVar[str]
 
     def __init__(
         self,
@@ -46,84 +46,91 @@ class Kernel:
         shapes: Mapping[str, tuple[int, ...]],
         outputs: Mapping[str, np.ndarray],
         dtype: np.dtype,
-        width: int | None = None,
     ) -> None:
-        width = width or vector_bits() // graph.bits
         outputs = {name: output for name, output in outputs.items() if output.size}
-        lowered = lower(graph, [s for output in outputs.values() for s in output.flat], width)
-        read = {name for name, _ in lowered.inputs}
-        self.dtype, self.operations = dtype, lowered.operations
+        scalars = [scalar for output in outputs.values() for scalar in output.flat]
+        lanes = lower(graph, scalars, self.width(graph.bits))
+        read = {name for name, _ in lanes.inputs}
+        self.dtype, self.operations = dtype, lanes.operations
         self.arguments = {n: shape for n, shape in shapes.items() if n in read or n in outputs}
         self.results = {name: output.shape for name, output in outputs.items()}
-        sizes = {STEPS: 1} | {name: int(np.prod(shape)) for name, shape in self.arguments.items()}
-        run = run_function(
-            sizes,
-            {name: output.size for name, output in outputs.items()},
-            lowered,
-            width,
-            graph.bits,
-            dtype.itemsize * 8,
-        )
-        bits = width * graph.bits
-        text = "\n".join(
-            [
-                lowered.text,
-                run,
-                ffi_function(len(sizes), len(outputs)),
-                f'attributes #0 = {{ nounwind "prefer-vector-width"="{bits}" '
-                f'"min-legal-vector-width"="{bits}" "probe-stack"="inline-asm" }}',
-            ]
-        )
+        sizes = _sizes({STEPS: ()} | self.arguments), _sizes(self.results)
+        entry = self.entry_point(lanes, transfers(*sizes, lanes, dtype.itemsize * 8))
+        self.text = lanes.text + DECLARATIONS + entry
+        self.handler_text = handler_function(*map(len, sizes))
         # A name that follows from the code keeps JAX's persistent compilation cache valid.
-        self.name = f"mjxshift_{hashlib.sha256(text.encode()).hexdigest()[:24]}"
-        self._run = _RUN(_load(self.name, text).get_function_address("run"))
+        digest = hashlib.sha256((self.text + self.handler_text).encode()).hexdigest()
+        self.name = f"mjxshift_{self.platform.lower()}_{digest[:24]}"
+
+    @abc.abstractmethod
+    def width(self, bits: int) -> int:
+        """Returns the lanes in a vector of numbers of this precision."""
+
+    @abc.abstractmethod
+    def entry_point(self, lanes: Lowered, transfers: Mapping[str, str]) -> str:
+        """Returns the LLVM code that takes a batch through `@lanes`, and the attributes `#0`."""
+
+    @abc.abstractmethod
+    def handler(self) -> int:
+        """Compiles and loads the kernel, and returns the address that XLA is to call."""
 
     def __call__(self, steps: Any, buffers: Mapping[str, Any]) -> dict[str, jax.Array]:
         """Runs one episode as a JAX operation; `jax.vmap` gives it a batch."""
+        self._register()
+        # The kernel trusts these shapes, so a wrong one must fail here.
+        arguments = [jnp.asarray(steps, jnp.int32).reshape(())] + [
+            jnp.asarray(buffers[name], self.dtype).reshape(shape)
+            for name, shape in self.arguments.items()
+        ]
         call = jax.ffi.ffi_call(
             self.name,
             [jax.ShapeDtypeStruct(shape, self.dtype) for shape in self.results.values()],
             vmap_method="broadcast_all",
         )
-        # The kernel trusts these shapes, so a wrong one must fail here.
-        arguments = [
-            jnp.asarray(buffers[name], self.dtype).reshape(shape)
-            for name, shape in self.arguments.items()
-        ]
-        results = call(jnp.asarray(steps, jnp.int32).reshape(()), *arguments)
-        return dict(zip(self.results, results, strict=True))
+        # Under `shard_map`, JAX must be told that the results differ between devices.
+        axes = frozenset().union(*map(_varying_axes, arguments))
+        results = call(*(_varying_over(axes, argument) for argument in arguments))
+        return {n: _varying_over(axes, r) for n, r in zip(self.results, results, strict=True)}
 
-    def run(self, steps: np.ndarray, buffers: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-        """Runs a batch of episodes, one per entry of `steps`, without XLA."""
-        count = len(steps)
+    def run(
+        self, steps: np.ndarray, buffers: Mapping[str, np.ndarray]
+    ) -> list[dict[str, np.ndarray]]:
+        """Returns what each local device makes of a batch, with an episode per entry of `steps`."""
         arguments = [np.ascontiguousarray(steps, np.int32)] + [
-            np.ascontiguousarray(np.broadcast_to(buffers[name], (count, *shape)), self.dtype)
+            np.ascontiguousarray(np.broadcast_to(buffers[name], (len(steps), *shape)), self.dtype)
             for name, shape in self.arguments.items()
         ]
-        results = {n: np.empty((count, *shape), self.dtype) for n, shape in self.results.items()}
-        self._run(_pointers(arguments), _pointers(list(results.values())), count)
-        return results
+        return [dict(zip(self.results, each, strict=True)) for each in self.run_batch(arguments)]
+
+    def run_batch(self, arguments: list[np.ndarray]) -> list[list[np.ndarray]]:
+        @jax.jit
+        @jax.vmap
+        def batch(steps: jax.Array, *buffers: jax.Array) -> list[jax.Array]:
+            return list(self(steps, dict(zip(self.arguments, buffers, strict=True))).values())
+
+        try:
+            with jax.core.eval_context():
+                devices = jax.local_devices()
+                return [jax.device_get(batch(*jax.device_put(arguments, d))) for d in devices]
+        except jax.errors.JaxRuntimeError as error:
+            raise LaunchError(str(error)) from error
+
+    def _register(self) -> None:
+        with _REGISTERING:
+            if self.name not in _REGISTERED:
+                capsule = jax.ffi.pycapsule(ctypes.CFUNCTYPE(ctypes.c_void_p)(self.handler()))
+                jax.ffi.register_ffi_target(self.name, capsule, platform=self.platform)
+                _REGISTERED.add(self.name)
 
 
-def _pointers(arrays: list[np.ndarray]) -> Any:
-    return (ctypes.c_void_p * len(arrays))(*(array.ctypes.data for array in arrays))
+def _sizes(shapes: Mapping[str, tuple[int, ...]]) -> dict[str, int]:
+    return {name: math.prod(shape) for name, shape in shapes.items()}
 
 
-def _load(name: str, text: str) -> Any:
-    with _LOADING:
-        if name not in _LOADED:
-            llvm.initialize_native_target()
-            llvm.initialize_native_asmprinter()
-            machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
-                cpu=llvm.get_host_cpu_name(),
-                features=llvm.get_host_cpu_features().flatten(),
-                opt=2,
-                jit=True,
-            )
-            # The tracer has done what LLVM's optimiser would, so only its code generator runs.
-            code = llvm.create_mcjit_compiler(llvm.parse_assembly(text), machine)
-            code.finalize_object()
-            handler = ctypes.CFUNCTYPE(ctypes.c_void_p)(code.get_function_address("handler"))
-            jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(handler), platform="cpu")
-            _LOADED[name] = code
-        return _LOADED[name]
+def _varying_axes(value: jax.Array) -> frozenset[Any]:
+    return jax.typeof(value).manual_axis_type.varying
+
+
+def _varying_over(axes: frozenset[Any], value: jax.Array) -> jax.Array:
+    missing = tuple(axes - _varying_axes(value))
+    return jax.lax.pcast(value, missing, to="varying") if missing else value

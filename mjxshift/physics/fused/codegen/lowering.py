@@ -46,7 +46,10 @@ class Lowered:
     """
 
     text: str
+    width: int
+    bits: int
     inputs: tuple[tuple[str, int], ...]
+    outputs: int
     scratch: int
     operations: int
 
@@ -80,7 +83,8 @@ def lower(graph: Graph, outputs: Sequence[Scalar], width: int) -> Lowered:
         "ret void",
         "}",
     ]
-    return Lowered("\n".join(text), tuple(writer.inputs), writer.scratch, len(writer.needed))
+    sizes = (len(results), writer.scratch, len(writer.needed))
+    return Lowered("\n".join(text), width, graph.bits, tuple(writer.inputs), *sizes)
 
 
 def _needed(graph: Graph, results: Sequence[Any]) -> set[Any]:

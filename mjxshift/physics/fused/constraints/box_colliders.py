@@ -90,7 +90,7 @@ def _ball_box(centre: Array, radius: Scalar, size: Array) -> Contact:
 
 
 def _penetration(centre: Array, axis: Array, half: Array, size: Array) -> tuple[Scalar, Array]:
-    """Returns the least overlap of a segment and the box over all separating axes, and that axis."""
+    """Returns the least overlap of a segment and the box on a separating axis, and that axis."""
     depth, way_out = _FAR, zeros(3)
     for candidate in (*identity(), *(cross(edge, axis) for edge in identity())):
         length = norm(candidate)
@@ -143,7 +143,7 @@ def _beside_edge(centre: Array, half: Array, size: Array, edge: int, corner: Arr
 def _second_point(
     nearest: _Witness, centre: Array, axis: Array, half: Array, size: Array
 ) -> tuple[Scalar, Mask]:
-    """Returns how far along the capsule MuJoCo puts the second contact, and whether there is one."""
+    """Returns how far along the capsule MuJoCo puts a second contact, and whether it does."""
     heading = array(*map(sign, half))
     # How much of `along` it takes to cross half the box, on each axis.
     crossings = size * array(*(1.0 / maximum(_SHORTEST, abs(x)) for x in half))

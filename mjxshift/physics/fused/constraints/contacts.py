@@ -63,7 +63,7 @@ class ContactGroup:
         self.rows: Stack[Row] = self.contacts.map(lambda contact: contact.row)
 
     def share(self, pair: Pair, bodies: range) -> Scalar:
-        """Returns 1 if only the pair's second body is among `bodies`, -1 if only its first, else 0."""
+        """Returns 1 if `bodies` has only the pair's second body, -1 if only its first, else 0."""
         inside = (self._bodies >= bodies.start) & (self._bodies < bodies.stop)
         shares = np.unique(np.diff(inside.astype(float)))
         if len(shares) == 1:
@@ -109,7 +109,7 @@ class ContactGroup:
         return ContactRow(touch, wrenches[kept], row)
 
     def _jacobian(self, touch: Touch, wrenches: Array) -> Array:
-        """Returns the joint force of each wrench on the second body and its reaction on the first."""
+        """Returns the joint force of each wrench on the second body together with its reaction."""
         model, jacobian = self._pose.model, zeros(len(wrenches), len(self._pose.links))
         forces, torques = wrenches[:, :3], wrenches[:, 3:]
         for dof, link in enumerate(self._pose.links):

@@ -52,7 +52,7 @@ def sphere_cylinder(sphere: Geom, cylinder: Geom) -> list[Contact]:
 
 
 def capsule_capsule(first: Geom, second: Geom) -> list[Contact]:
-    """One contact at the nearest points or, if the axes are parallel, one at each end of the overlap."""
+    """One contact at the nearest points or, for parallel axes, one at each end of the overlap."""
     across = cross(first.axis, second.axis)
     square = across @ across
     parallel = square < _PARALLEL

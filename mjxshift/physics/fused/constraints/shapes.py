@@ -39,7 +39,7 @@ class Contact(NamedTuple):
         return self.surface - self.normal * (self.distance * 0.5)
 
     def tangent(self) -> Array:
-        """Returns the first tangent of MuJoCo's contact frame, up to sign, which friction ignores."""
+        """Returns MuJoCo's first tangent up to its sign, which friction ignores."""
         normal, hint = self.normal, self.hint
         if not support(hint):
             hint = select(abs(normal[1]) < 0.5, array(0.0, 1.0, 0.0), array(0.0, 0.0, 1.0))

@@ -67,7 +67,7 @@ class _Hub(NamedTuple):
 
 
 class Bodies:
-    """Spatial vectors are MuJoCo's: rotation first, in world axes, about the tree's centre of mass."""
+    """Spatial vectors have the rotation first, in world axes, about the tree's centre of mass."""
 
     def __init__(self, result: Forward) -> None:
         self.result, self.pose, self.model = result, result.pose, result.pose.model

@@ -63,7 +63,7 @@ class _Sensor:
         return self.place.motion.velocity - self.reference.motion.at(self.offset()).velocity
 
     def load(self) -> tuple[Array, Array]:
-        """Returns the force and the torque that the site's body gets from its parent, at the site."""
+        """Returns the force and torque that the site's body gets from its parent, at the site."""
         torque, force = self.bodies.cfrc_int[self.place.body].reshape(2, 3)
         return force, torque - cross(self.bodies.from_hub(self.place.body, self.place.frame), force)
 

@@ -78,7 +78,7 @@ class Frame(NamedTuple):
 class Pose:
     """The links and body frames of a model at `qpos`.
 
-    `mocap` holds `mocap_pos` and `mocap_quat`; without it those bodies are where the model has them.
+    `mocap` holds `mocap_pos` and `mocap_quat`; without it those bodies are as in the model.
     """
 
     def __init__(self, model: Model, qpos: Array, mocap: tuple[Array, Array] | None = None) -> None:

@@ -62,7 +62,7 @@ def bias_force(pose: Pose, inertias: list[Inertia], coasting: Motions) -> Array:
 
 
 def wrench_force(pose: Pose, wrenches: Array) -> Array:
-    """Maps (nbody, 6) wrenches laid out as `xfrc_applied`: a force at the centre of mass, a torque."""
+    """Maps (nbody, 6) wrenches as in `xfrc_applied`: a force at the centre of mass, a torque."""
     forces, torques = zeros(2, len(pose.links), 3)
     for body, wrench in enumerate(wrenches):
         frame = pose.inertial(body)

@@ -1,0 +1,190 @@
+"""A kernel for NVIDIA GPUs, with one episode in each thread.
+
+LLVM turns the program into PTX, which the CUDA driver compiles for whatever card is there. XLA's
+handler is a few lines of host code that put a launch on XLA's own stream and do not wait for it.
+"""
+
+import ctypes
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import llvmlite.binding as llvm
+
+from mjxshift.physics.fused.codegen.ffi import FFI_INTERNAL_ERROR, field_load, host_code
+from mjxshift.physics.fused.codegen.kernel import Kernel, LaunchError
+from mjxshift.physics.fused.codegen.lowering import Lowered, float_type
+
+# Small blocks spread a modest batch over all multiprocessors.
+THREADS_PER_BLOCK = 64
+# The oldest architecture that CUDA 13 still serves. PTX runs on every later one.
+_ARCHITECTURE = "sm_75"
+_TRIPLE = "nvptx64-nvidia-cuda"
+
+
+class CudaKernel(Kernel):
+    platform = "CUDA"
+
+    def width(self, bits: int) -> int:
+        return 1
+
+    def entry_point(self, lanes: Lowered, transfers: Mapping[str, str]) -> str:
+        return _THREAD.format(
+            argument_table=f"[{len(self.arguments) + 1} x ptr]",
+            result_table=f"[{len(self.results)} x ptr]",
+            number=float_type(lanes.bits),
+            inputs=len(lanes.inputs),
+            outputs=lanes.outputs,
+            scratch=lanes.scratch,
+            threads=THREADS_PER_BLOCK,
+            **transfers,
+        )
+
+    @functools.cached_property
+    def ptx(self) -> str:
+        """Making it takes neither a GPU nor CUDA."""
+        llvm.initialize_all_targets()
+        llvm.initialize_all_asmprinters()
+        machine = llvm.Target.from_triple(_TRIPLE).create_target_machine(cpu=_ARCHITECTURE, opt=2)
+        module = llvm.parse_assembly(self.text)
+        module.triple, module.data_layout = _TRIPLE, str(machine.target_data)
+        # These two passes move a thread's inputs and outputs from its memory to its registers.
+        passes = llvm.create_new_module_pass_manager()
+        passes.add_always_inliner_pass()
+        passes.add_sroa_pass()
+        passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+        return machine.emit_assembly(module)
+
+    def handler(self) -> int:
+        cuda, code = driver(), host_code(self.name, _LAUNCH + self.handler_text)
+        # A library belongs to no context, so one handle serves all devices.
+        library, kernel = ctypes.c_void_p(), ctypes.c_void_p()
+        _call(cuda, "cuInit", 0)
+        no_options = (None, None, 0) * 2
+        _call(cuda, "cuLibraryLoadData", ctypes.byref(library), self.ptx.encode(), *no_options)
+        _call(cuda, "cuLibraryGetKernel", ctypes.byref(kernel), library, b"episode")
+        links = {"kernel": kernel, "launch": cuda.cuLaunchKernel, "explain": cuda.cuGetErrorString}
+        for name, target in links.items():
+            slot = ctypes.c_void_p.from_address(code.get_global_value_address(name))
+            slot.value = ctypes.cast(target, ctypes.c_void_p).value
+        return code.get_function_address("handler")
+
+
+@functools.cache
+def driver() -> Any:
+    try:
+        return ctypes.CDLL("libcuda.so.1")
+    except OSError as error:
+        raise LaunchError(f"the CUDA driver is missing ({error})") from error
+
+
+def _call(cuda: Any, function: str, *arguments: Any) -> None:
+    if status := getattr(cuda, function)(*arguments):
+        message = ctypes.c_char_p(b"an unknown error")
+        cuda.cuGetErrorString(status, ctypes.byref(message))
+        raise LaunchError(f"{function} returned {status}: {(message.value or b'').decode()}")
+
+
+_THREAD = """
+declare i32 @llvm.nvvm.read.ptx.sreg.ctaid.x()
+declare i32 @llvm.nvvm.read.ptx.sreg.tid.x()
+define ptx_kernel void @episode(
+  {argument_table} %argument_table, {result_table} %result_table, i64 %episodes
+) nounwind {{
+start:
+  %arguments = alloca {argument_table}
+  %results = alloca {result_table}
+  %inputs = alloca [{inputs} x {number}]
+  %outputs = alloca [{outputs} x {number}]
+  %scratch = alloca [{scratch} x {number}]
+  store {argument_table} %argument_table, ptr %arguments
+  store {result_table} %result_table, ptr %results
+{bases}
+  %block = call i32 @llvm.nvvm.read.ptx.sreg.ctaid.x()
+  %thread = call i32 @llvm.nvvm.read.ptx.sreg.tid.x()
+  %first = mul i32 %block, {threads}
+  %number = add i32 %first, %thread
+  %row = zext i32 %number to i64
+  %source = zext i32 %number to i64
+  %target = zext i32 %number to i64
+  %lane = add i64 0, 0
+  %done = add i64 0, 0
+  %exists = icmp ult i64 %row, %episodes
+  br i1 %exists, label %inspect, label %finish
+inspect:
+  %steps.at = getelementptr i32, ptr %arguments0, i64 %row
+  %steps = load i32, ptr %steps.at
+  %active = icmp sgt i32 %steps, 0
+  br i1 %active, label %compute, label %skip
+compute:
+{gather}
+  call void @lanes(ptr %inputs, ptr %outputs, ptr %scratch)
+{scatter}
+  br label %finish
+skip:
+{skip}
+  br label %finish
+finish:
+  ret void
+}}
+attributes #0 = {{ nounwind alwaysinline }}
+"""
+
+# The two records are XLA_FFI_Stream_Get_Args and XLA_FFI_Error_Create_Args. Each starts with its
+# size up to the end of its last field, and a null extension.
+_LAUNCH = f"""
+@kernel = global ptr null
+@launch = global ptr null
+@explain = global ptr null
+%Request = type {{ i64, ptr, ptr, ptr }}
+%Report = type {{ i64, ptr, ptr, i32 }}
+define ptr @run(ptr %frame, ptr %arguments, ptr %results, i64 %episodes) nounwind {{
+start:
+  %request = alloca %Request
+  %report = alloca %Report
+  %count = alloca i64
+  %parameters = alloca [3 x ptr]
+  %empty = icmp eq i64 %episodes, 0
+  br i1 %empty, label %launched, label %ask
+ask:
+  {field_load("api", "frame", "CallFrame.api")}
+  {field_load("context", "frame", "CallFrame.ctx")}
+  {field_load("get_stream", "api", "Api.XLA_FFI_Stream_Get")}
+  %question = insertvalue %Request {{ i64 32, ptr null, ptr null, ptr null }}, ptr %context, 2
+  store %Request %question, ptr %request
+  %refusal = call ptr %get_stream(ptr %request)
+  %answered = icmp eq ptr %refusal, null
+  br i1 %answered, label %enqueue, label %refused
+refused:
+  ret ptr %refusal
+enqueue:
+  %stream.at = getelementptr %Request, ptr %request, i32 0, i32 3
+  %stream = load ptr, ptr %stream.at
+  store i64 %episodes, ptr %count
+  %one = insertvalue [3 x ptr] undef, ptr %arguments, 0
+  %two = insertvalue [3 x ptr] %one, ptr %results, 1
+  %three = insertvalue [3 x ptr] %two, ptr %count, 2
+  store [3 x ptr] %three, ptr %parameters
+  %padded = add i64 %episodes, {THREADS_PER_BLOCK - 1}
+  %blocks = udiv i64 %padded, {THREADS_PER_BLOCK}
+  %grid = trunc i64 %blocks to i32
+  %kernel = load ptr, ptr @kernel
+  %launch = load ptr, ptr @launch
+  %status = call i32 %launch(
+    ptr %kernel, i32 %grid, i32 1, i32 1, i32 {THREADS_PER_BLOCK}, i32 1, i32 1, i32 0,
+    ptr %stream, ptr %parameters, ptr null
+  )
+  %succeeded = icmp eq i32 %status, 0
+  br i1 %succeeded, label %launched, label %failed
+launched:
+  ret ptr null
+failed:
+  store %Report {{ i64 28, ptr null, ptr null, i32 {FFI_INTERNAL_ERROR} }}, ptr %report
+  %message.at = getelementptr %Report, ptr %report, i32 0, i32 2
+  %explain = load ptr, ptr @explain
+  call i32 %explain(i32 %status, ptr %message.at)
+  {field_load("create_error", "api", "Api.XLA_FFI_Error_Create")}
+  %error = call ptr %create_error(ptr %report)
+  ret ptr %error
+}}
+"""

@@ -1,0 +1,101 @@
+"""The GPU route, as far as it can be checked without a GPU."""
+
+import shutil
+import subprocess
+
+import jax
+import mujoco
+import numpy as np
+import pytest
+
+import mjxshift
+from mjxshift.physics.engine import EngineCheckError
+from mjxshift.physics.fused import engine as fused
+from mjxshift.physics.fused.codegen import cuda
+from mjxshift.physics.pytrees import put
+from mjxshift.physics.selection import EngineFallback, create_engine
+from shifts.fields import Writes
+from tests.physics.fused import emulated_gpu, oracle
+from tests.physics.fused.random_models import random_model
+
+pytestmark = pytest.mark.skipif(jax.default_backend() != "cpu", reason="emulates a GPU on the CPU")
+
+
+@pytest.fixture
+def use(monkeypatch):
+    monkeypatch.setattr(cuda, "driver", lambda: emulated_gpu.DRIVER)
+    return lambda kind: monkeypatch.setitem(fused.KERNELS, "cpu", kind)
+
+
+def pendulum(length):
+    """Kernels are kept by their code, so each test that breaks one has a length of its own."""
+    return put(
+        mujoco.MjModel.from_xml_string(f"""
+        <mujoco><worldbody><body>
+          <joint axis="0 1 0"/><geom size=".1" pos="{length} 0 0"/>
+        </body></worldbody></mujoco>""")
+    )
+
+
+@pytest.mark.parametrize(("name", "steps"), [("hopper", 4), ("half_cheetah", 5), ("ant", 5)])
+def test_threads_match_mujoco_in_float32(use, name, steps):
+    use(emulated_gpu.EmulatedKernel)
+    models = [oracle.gymnasium_model(name)] * 300
+    states = oracle.visited_states(models, steps, episode=100)
+    found = oracle.in_engine(fused.FusedEngine(put(models[0]), Writes()), models, states, steps)
+    oracle.assert_parity(found["qpos"], oracle.in_mujoco(models, states, ["qpos"], steps)["qpos"])
+    assert emulated_gpu.launches[-1] == (5, 1, 1, 64, 1, 1, 0, emulated_gpu.STREAM, None)
+
+
+def test_threads_match_mujoco_on_a_random_model_and_leave_idle_episodes_alone(use):
+    models = [oracle.converging(random_model(2))] * 70
+    states, steps = oracle.visited_states(models), np.arange(70) % 2 * 3
+    with jax.enable_x64():
+        kernel = oracle.programs(models[0], ["sensordata"], kind=emulated_gpu.EmulatedKernel).step
+        found = oracle.in_kernel(kernel, states, steps)
+    expected = oracle.in_mujoco(models, states, ["qpos", "qvel", "sensordata"], 3)
+    oracle.assert_same(*jax.tree.map(lambda x: x[1::2], (found, expected)), 1e-7)
+    np.testing.assert_array_equal(found["qpos"][::2], states["qpos"][::2])
+
+
+@pytest.mark.skipif(not shutil.which("ptxas"), reason="needs NVIDIA's ptxas")
+@pytest.mark.parametrize("bits", [32, 64])
+def test_ptxas_assembles_the_kernel(bits, tmp_path):
+    programs = oracle.programs(oracle.gymnasium_model("hopper"), bits=bits, kind=cuda.CudaKernel)
+    (tmp_path / "step.ptx").write_text(programs.step.ptx)
+    command = ["ptxas", "-v", "-arch=sm_90", "step.ptx"]
+    report = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert "entry function 'episode'" in report.stderr
+
+
+def test_a_shifted_rollout_lowers_for_cuda_without_a_host_callback(use, monkeypatch):
+    use(emulated_gpu.EmulatedKernel)
+    mass = {"param": "body_mass", "index": "torso", "low": 0.8, "high": 1.2}
+    env = mjxshift.load(
+        "Hopper-v5", [mjxshift.ShiftSpec("dynamics", "uniform", mass)], engine="fused"
+    )
+
+    def episode(key):
+        return mjxshift.rollout(env, lambda obs: obs[:3], key, 10).reward
+
+    traced = jax.jit(jax.vmap(episode)).trace(jax.random.split(jax.random.key(0), 8))
+    text = traced.lower(lowering_platforms=("cuda",)).as_text()
+    assert "custom_call @mjxshift_" in text
+    assert "callback" not in text
+
+
+@pytest.mark.parametrize(
+    ("stage", "status"),
+    [("load", emulated_gpu.INVALID_PTX), ("launch", emulated_gpu.OUT_OF_MEMORY)],
+)
+def test_auto_warns_and_falls_back_when_the_driver_fails(use, monkeypatch, stage, status):
+    use(emulated_gpu.EmulatedKernel)
+    monkeypatch.setitem(emulated_gpu.faults, stage, status)
+    with pytest.warns(EngineFallback, match=emulated_gpu.MESSAGES[status].decode()):
+        assert create_engine("auto", pendulum(status), Writes()).name != "fused"
+
+
+def test_xlas_refusal_of_a_stream_is_passed_on(use):
+    use(emulated_gpu.StreamlessKernel)
+    with pytest.raises(EngineCheckError, match="GPU context is not available"):
+        fused.FusedEngine(pendulum(0.3), Writes())
