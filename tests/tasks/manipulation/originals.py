@@ -3,6 +3,7 @@
 import contextlib
 import io
 import warnings
+from unittest import mock
 
 import gymnasium
 import jax
@@ -44,6 +45,16 @@ class MetaWorld:
         self.env._freeze_rand_vec = True
         return self.env.reset()[0]
 
+    def draw(self):
+        """Returns the first observation of a new layout, in a quarter of the time of `reset`."""
+        self.env._freeze_rand_vec = False
+        with mock.patch.object(self.env, "_reset_hand"):
+            self.env.reset_model()
+        self.env._freeze_rand_vec = True
+        mujoco.mj_resetData(self.env.model, self.env.data)
+        obs = self.env.reset_model()
+        return np.r_[obs[:18], obs[:18], obs[36:]]
+
     def act(self, obs):
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -78,6 +89,8 @@ class Fetch:
 
     def reset(self):
         return self.env.reset()[0]
+
+    draw = reset
 
     def act(self, obs):
         if not self.env.has_object:

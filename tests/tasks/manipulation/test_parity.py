@@ -1,0 +1,94 @@
+"""The native Meta-World and Fetch tasks beside their originals."""
+
+import jax
+import numpy as np
+import pytest
+
+import mjxshift
+from mjxshift.tasks.metaworld.ids import NATIVE
+from tests.tasks.manipulation import originals
+from tests.tasks.originals import errors, stacked
+from tests.tasks.test_parity import MODEL_FIELDS, columns, distribution_gap
+
+FETCH = ("FetchReachDense-v4", "FetchPushDense-v4", "FetchSlide-v4", "FetchPickAndPlace-v4")
+GRASPING = ("push", "pick-place", "peg-insert-side")
+
+# In float64. Meta-World keeps some of its constants in float32, which sets the floor.
+TOLERANCE = 1e-6
+
+
+def pair(name):
+    if name in NATIVE:
+        pytest.importorskip("metaworld")
+        return originals.MetaWorld(name), mjxshift.load(f"metaworld:{name}-v3", engine="mujoco")
+    pytest.importorskip("gymnasium_robotics")
+    return originals.Fetch(name), mjxshift.load(name, engine="mujoco")
+
+
+@pytest.mark.parametrize("name", [*NATIVE, *FETCH])
+def test_a_native_task_is_its_original(name):
+    """Contacts of a cylinder come and go with the last digit, so float32 could not show this."""
+    with jax.enable_x64():
+        source, env = pair(name)
+        native = originals.Native(env)
+        starts, actions, expected = originals.visit(source, 3, 128 if name in NATIVE else 50)
+        _, steps = native.replay(starts, actions)
+
+        layouts, first_two = originals.begin(source, 8)
+        firsts, seconds = native.replay(layouts, np.full((8, 1, 4), 0.5))
+
+    assert errors(steps, expected).max() < TOLERANCE
+    if name in NATIVE:
+        assert 0 < expected.info["success"].mean() < 1
+    if name in GRASPING:
+        assert expected.info["grasp_success"].any()
+    if name == "FetchPickAndPlace-v4":
+        assert expected.obs["achieved_goal"][..., 2].max() > 0.5
+
+    ours = jax.tree.map(lambda a, b: np.concatenate([a[:, None], b], 1), firsts, seconds.obs)
+    assert errors(ours, first_two).max() < TOLERANCE
+
+    assert env.observation_space == source.observation_space
+    assert env.action_space == source.env.action_space
+    assert env.survey.dt == pytest.approx(source.env.dt)
+    for field in set(MODEL_FIELDS) - {"body_pos"}:
+        ours, theirs = getattr(env.survey.mj_model, field), getattr(source.env.model, field)
+        np.testing.assert_array_equal(ours, theirs, err_msg=field)
+
+
+@pytest.mark.parametrize("name", [*NATIVE, *FETCH])
+def test_resets_are_drawn_as_in_the_original_and_the_scripts_succeed(name):
+    source, env = pair(name)
+    native = originals.Native(env)
+
+    draws = 4 * native.SIZE
+    ours = np.vstack([columns(native.reset(seed=seed).obs) for seed in range(4)])
+    theirs = columns(stacked([source.draw() for _ in range(draws)]))
+    # Equal distributions pass this in all but one column in ten thousand.
+    assert distribution_gap(ours, theirs) < np.sqrt(-np.log(1e-4 / 2) / draws)
+
+    if name in NATIVE:
+        script = mjxshift.scripted_policy(f"metaworld:{name}-v3").function
+        state, succeeded = native.reset(), np.zeros(native.SIZE, bool)
+        while not (succeeded.all() or state.truncated.any()):
+            state = native.step(state.replace(idle=succeeded), script(state.obs))
+            succeeded = succeeded | (np.asarray(state.info["success"]) > 0)
+        assert succeeded.mean() >= 0.95
+
+
+def test_a_scripted_pick_and_place_succeeds_as_often_as_in_the_original():
+    source, env = pair("FetchPickAndPlace-v4")
+    native, layouts, theirs = originals.Native(env), [], []
+    for _ in range(native.SIZE):
+        obs = source.reset()
+        layouts.append(source.layout())
+        for _ in range(source.wrapped.spec.max_episode_steps):
+            obs, *_, info = source.env.step(source.act(obs))
+        theirs.append(info["is_success"])
+
+    state, script = native.reset(stacked(layouts)), jax.jit(jax.vmap(originals.fetch_script))
+    while not state.truncated.any():
+        state = native.step(state, script(state.obs))
+    assert (state.t == source.wrapped.spec.max_episode_steps).all()
+    np.testing.assert_array_equal(state.info["is_success"], theirs)
+    assert np.mean(theirs) > 0.9
