@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from mjxshift.errors import UsageError
-from mjxshift.learning.policy import Policy, host_policy
+from mjxshift.learning.host_policies import host_policy
+from mjxshift.learning.policy import Policy
 from mjxshift.tasks.metaworld.ids import NAMES
 from mjxshift.tasks.registry import require_extra
 from shifts.errors import unknown_name

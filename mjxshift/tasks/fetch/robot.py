@@ -17,7 +17,7 @@ from mjxshift.tasks.workarounds import set_welds
 COMMAND_GAIN = 0.05
 """The metres by which an action of 1 moves the gripper's target."""
 
-DOWNWARDS = np.array([1.0, 0.0, 1.0, 0.0])
+DOWNWARDS = (1.0, 0.0, 1.0, 0.0)
 FINGERS = ("robot0:r_gripper_finger_joint", "robot0:l_gripper_finger_joint")
 
 _WELD = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0)

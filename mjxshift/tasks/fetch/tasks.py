@@ -108,7 +108,7 @@ class Fetch(Task):
         gripper = mj_model.body("robot0:gripper_link").id
         scene = scene.with_data(
             mocap_pos=data.xpos[gripper, None] + scene.model.sensor_cutoff * action[:3],
-            mocap_quat=data.xquat[gripper, None] + DOWNWARDS,
+            mocap_quat=data.xquat[gripper, None] + np.array(DOWNWARDS),
         )
         if not self.fingers_locked:
             driven = mj_model.jnt_qposadr[mj_model.actuator_trnid[:, 0]]

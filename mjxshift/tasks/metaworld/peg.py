@@ -14,8 +14,7 @@ from mjxshift.tasks.metaworld.rig import Rig
 from mjxshift.tasks.metaworld.sawyer import Sawyer, Score, View, with_loose_object, xyzw
 
 _PEG_BOX = ((0.0, 0.5, 0.02), (0.2, 0.7, 0.02))
-_BLOCK_TO_HOLE = np.array([0.03, 0.0, 0.13])
-_ERROR_WEIGHTS = np.array([1.0, 2.0, 2.0])
+_BLOCK_TO_HOLE = (0.03, 0.0, 0.13)
 
 
 class PegInsertSide(Sawyer):
@@ -30,17 +29,18 @@ class PegInsertSide(Sawyer):
         return given_or(start, "object", peg), given_or(start, "goal", goal)
 
     def arrange(self, scene: Scene, placed: jax.Array, goal: jax.Array) -> Scene:
-        return self.with_fixture(with_loose_object(scene, placed), goal - _BLOCK_TO_HOLE)
+        return self.with_fixture(with_loose_object(scene, placed), goal - np.array(_BLOCK_TO_HOLE))
 
     def object_pose(self, data: Any) -> tuple[Any, Any]:
         site = self.rig.model.site("pegGrasp").id
         return data.site_xpos[site], xyzw(data.site_xmat[site])
 
     def score(self, view: View) -> Score:
-        head, goal = self.site(view.data, "pegHead"), view.goal * _ERROR_WEIGHTS
-        to_peg, to_goal = distance(view.tcp, view.obj), distance(head * _ERROR_WEIGHTS, goal)
+        weights = np.array([1.0, 2.0, 2.0])
+        head, goal = self.site(view.data, "pegHead"), view.goal * weights
+        to_peg, to_goal = distance(view.tcp, view.obj), distance(head * weights, goal)
         # The original measures this margin before it moves the peg to its place.
-        margin = distance(self.site(self.rig.rest, "pegHead") * _ERROR_WEIGHTS, goal)
+        margin = distance(self.site(self.rig.rest, "pegHead") * weights, goal)
         clear = [
             outside_box(
                 head,

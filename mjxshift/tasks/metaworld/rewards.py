@@ -4,13 +4,12 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from mjxshift.tasks.dmc import rewards as shapes
 
 # Margins follow the state here, so they pass through zero.
 _LEAST_MARGIN = 1e-12
-_XZ = np.array([0, 2])
+_XZ = slice(0, 3, 2)
 _CAGED = 0.97
 
 

@@ -6,12 +6,11 @@ import importlib.util
 from pathlib import Path
 
 import mujoco
-import numpy as np
 
 from mjxshift.physics.quiet import quiet_mujoco
 from mjxshift.tasks.workarounds import SAWYER_WELD, set_welds
 
-DOWNWARDS = np.array([[1.0, 0.0, 1.0, 0.0]])
+DOWNWARDS = ((1.0, 0.0, 1.0, 0.0),)
 PADS = ("leftpad", "rightpad")
 
 _OPEN = (-1.0, 1.0)

@@ -26,8 +26,8 @@ OBJECT_QPOS = 9
 
 WORKSPACE = ((-0.5, 0.4, 0.05), (0.5, 1.0, 0.5))
 
-_FRAME_LOW = np.array([-0.525, 0.348, -0.0525, -1.0, *[-np.inf] * 14])
-_FRAME_HIGH = np.array([0.525, 1.025, 0.7, 1.0, *[np.inf] * 14])
+_FRAME_LOW = (-0.525, 0.348, -0.0525, -1.0, *[-np.inf] * 14)
+_FRAME_HIGH = (0.525, 1.025, 0.7, 1.0, *[np.inf] * 14)
 
 
 class Memory(NamedTuple):
@@ -149,7 +149,8 @@ class Sawyer(Task):
             ctrl=jnp.stack([action[3], -action[3]]),
         )
         scene = physics.forward(physics.step(scene))
-        data, frame = scene.data, jnp.clip(self._frame(scene.data), _FRAME_LOW, _FRAME_HIGH)
+        data = scene.data
+        frame = jnp.clip(self._frame(data), np.array(_FRAME_LOW), np.array(_FRAME_HIGH))
         view = View(
             data=data,
             hand=frame[:3],
