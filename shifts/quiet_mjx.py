@@ -1,7 +1,8 @@
-"""MJX, imported in silence and without loading Warp.
+"""MJX, imported in silence and without loading what only some models need.
 
 Without Warp, MJX prints two lines. With it, MJX loads Warp and parses all its kernels, which
-takes longer than a whole evaluation. Here that waits until something uses Warp.
+takes longer than a whole evaluation. Its mesh libraries take a second more. Here each waits until
+something uses it.
 """
 
 import contextlib
@@ -30,9 +31,10 @@ class _Deferred(types.ModuleType):
 
 
 @contextlib.contextmanager
-def _warp_deferred() -> Iterator[None]:
+def _deferred() -> Iterator[None]:
     unloaded = "warp" not in sys.modules and importlib.util.find_spec("warp") is not None
-    names = ("warp", _MUJOCO_WARP, f"{_MUJOCO_WARP}._src") if unloaded else ()
+    names = ["warp", _MUJOCO_WARP, f"{_MUJOCO_WARP}._src"] if unloaded else []
+    names += [name for name in ("trimesh", "scipy.spatial") if name not in sys.modules]
     sys.modules.update({name: _Deferred(name) for name in names})
     _Deferred.waiting = True
     try:
@@ -43,7 +45,7 @@ def _warp_deferred() -> Iterator[None]:
             del sys.modules[name]
 
 
-with contextlib.redirect_stdout(io.StringIO()), _warp_deferred():
+with contextlib.redirect_stdout(io.StringIO()), _deferred():
     from mujoco import mjx
 
 __all__ = ["mjx"]

@@ -1,6 +1,7 @@
 """Checks every condition against its task, and groups those that can share a program."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -67,9 +68,8 @@ class Planner:
         context = self.survey.context(self._actor(policy))
         stacks = {}
         for condition in conditions:
-            stack = notes.build(
-                condition, lambda warn: build_stack(condition.shifts, context, warn)
-            )
+            build = functools.partial(build_stack, condition.shifts, context)
+            stack = notes.build(condition, build)
             if stack is not None:
                 stacks[condition.name] = stack
         by_name = {condition.name: condition for condition in conditions}

@@ -15,6 +15,7 @@ from mjxshift.errors import UsageError
 from mjxshift.learning.bundled import bundled_policies
 from mjxshift.learning.policy import Policy, as_policy
 from mjxshift.learning.policy_files import load_policy
+from mjxshift.learning.scripted import has_script, scripted_policy
 from mjxshift.references import import_reference, is_reference
 
 RUN_POLICY = "policy.safetensors"
@@ -29,6 +30,10 @@ def find_policy(source: Any, task_id: str) -> tuple[Policy, str]:
     if not isinstance(source, str | os.PathLike | None):
         return as_policy(source), getattr(source, "__qualname__", type(source).__name__)
     name, bundled = os.fspath(source or "default"), bundled_policies(task_id)
+    if has_script(task_id) and (
+        source is None or (name == "scripted" and not os.path.exists(name))
+    ):
+        return scripted_policy(task_id), "Meta-World's script"
     if source is None and name not in bundled:
         raise UsageError(
             f"{task_id} has no bundled policy. Give one as a file or as module:callable; "
