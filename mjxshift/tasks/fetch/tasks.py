@@ -60,6 +60,10 @@ class Fetch(Task):
     def _rest(self) -> mujoco.MjData:
         return settled(self.setup)[1]
 
+    def _rest_site(self, name: str) -> np.ndarray:
+        # JAX remembers the precision of an array that it has seen, so shared ones go in as copies.
+        return self._rest.site(name).xpos.copy()
+
     def make_model(self) -> mujoco.MjModel:
         return copy.copy(self._model)
 
@@ -73,16 +77,16 @@ class Fetch(Task):
     def draw_goal(self, key: jax.Array) -> jax.Array:
         """By default on the table, around the gripper's start."""
         goal = self._near_gripper(key)
-        return goal.at[2].set(self._rest.site("object0").xpos[2])
+        return goal.at[2].set(self._rest_site("object0")[2])
 
     def _near_gripper(self, key: jax.Array) -> jax.Array:
-        return self._rest.site("robot0:grip").xpos + symmetric(key, self.goal_range, (3,))
+        return self._rest_site("robot0:grip") + symmetric(key, self.goal_range, (3,))
 
     def reset(
         self, scene: Scene, key: jax.Array, start: Mapping[str, Any], physics: Physics
     ) -> Scene:
         object_key, goal_key = jax.random.split(key)
-        qpos = jnp.asarray(self._rest.qpos)
+        qpos = jnp.asarray(self._rest.qpos.copy())
         if self.setup.object_pos is not None:
             offset = draw_until(
                 lambda offset: jnp.linalg.norm(offset) >= _CLEARANCE,
@@ -90,7 +94,7 @@ class Fetch(Task):
                 object_key,
             )
             at = self._model.joint("object0:joint").qposadr[0]
-            qpos = qpos.at[at : at + 2].set(self._rest.site("robot0:grip").xpos[:2] + offset)
+            qpos = qpos.at[at : at + 2].set(self._rest_site("robot0:grip")[:2] + offset)
             qpos = qpos.at[at : at + 3].set(given_or(start, "object", qpos[at : at + 3]))
         goal = given_or(start, "goal", self.draw_goal(goal_key))
         marker = self._model.site("target0")
@@ -99,7 +103,7 @@ class Fetch(Task):
         scene = scene.with_data(
             time=self._rest.time,
             qpos=start.get("qpos", qpos),
-            qvel=start.get("qvel", self._rest.qvel),
+            qvel=start.get("qvel", self._rest.qvel.copy()),
         )
         return physics.forward(scene.replace(memory=goal))
 

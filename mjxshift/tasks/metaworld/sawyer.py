@@ -128,7 +128,8 @@ class Sawyer(Task):
     ) -> Scene:
         rest, (placed, goal) = self.rig.rest, self.layout(key, start)
         names = ("time", "qpos", "qvel", "qacc_warmstart", "ctrl", "mocap_pos", "mocap_quat")
-        scene = scene.with_data(**{name: getattr(rest, name) for name in names})
+        # JAX remembers the precision of an array that it has seen, so shared ones go in as copies.
+        scene = scene.with_data(**{name: np.array(getattr(rest, name)) for name in names})
         scene = self.arrange(scene, placed, goal)
         given = {name: start[name] for name in names if name in start}
         if "qpos" in start:

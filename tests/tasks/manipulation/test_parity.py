@@ -68,10 +68,11 @@ def test_resets_are_drawn_as_in_the_original_and_the_scripts_succeed(name):
     assert distribution_gap(ours, theirs) < np.sqrt(-np.log(1e-4 / 2) / draws)
 
     if name in NATIVE:
-        script = mjxshift.scripted_policy(f"metaworld:{name}-v3").function
         state, succeeded = native.reset(), np.zeros(native.SIZE, bool)
         while not (succeeded.all() or state.truncated.any()):
-            state = native.step(state.replace(idle=succeeded), script(state.obs))
+            actions, going = np.zeros((native.SIZE, 4), np.float32), np.flatnonzero(~succeeded)
+            actions[going] = [source.act(obs) for obs in np.asarray(state.obs)[going]]
+            state = native.step(state.replace(idle=succeeded), actions)
             succeeded = succeeded | (np.asarray(state.info["success"]) > 0)
         assert succeeded.mean() >= 0.95
 
