@@ -23,6 +23,7 @@ _EXPORTS = {
     "mjxshift.evaluation.samplers": "TaskSampler",
     "mjxshift.core.state": "State",
     "mjxshift.core.task": "Outcome Task",
+    "mjxshift.tasks.lookup": "index_of sensor_reading",
     "mjxshift.tasks.mjcf": "load_mjcf",
     "mjxshift.tasks.registry": "register_task",
     "mjxshift.tasks.primitive_variants.interface": "RawInterface RawInterfaceWrapper",

@@ -11,11 +11,7 @@ from mjxshift.core.scene import Scene
 from mjxshift.tasks.dmc.base import ControlTask
 from mjxshift.tasks.dmc.poses import random_pose
 from mjxshift.tasks.dmc.rewards import bell, inside
-from mjxshift.tasks.lookup import (
-    body_rotation,
-    index_of,
-    site_position,
-)
+from mjxshift.tasks.lookup import body_rotation, index_of, site_position
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -10,11 +10,7 @@ import jax.numpy as jnp
 from mjxshift.core.scene import Physics, Scene
 from mjxshift.tasks.dmc.base import ControlTask, radius
 from mjxshift.tasks.dmc.poses import without_contact
-from mjxshift.tasks.lookup import (
-    body_position,
-    index_of,
-    site_position,
-)
+from mjxshift.tasks.lookup import body_position, index_of, site_position
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

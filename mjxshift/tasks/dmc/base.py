@@ -13,8 +13,8 @@ import numpy as np
 
 from mjxshift.core.scene import Physics, Scene
 from mjxshift.core.task import Outcome, Task
-from mjxshift.physics.quiet import quiet_mujoco
 from mjxshift.tasks.lookup import index_of
+from mjxshift.tasks.mjcf import load_mjcf
 from mjxshift.tasks.registry import require_extra
 from shifts import Writes
 
@@ -46,11 +46,7 @@ class ControlTask(Task):
         # Importing dm_control would look for OpenGL and take over MuJoCo's warnings.
         package = importlib.util.find_spec("dm_control")
         assert package is not None and package.origin is not None
-        path = Path(package.origin).parent / "suite" / f"{self.domain}.xml"
-        with quiet_mujoco():
-            spec = mujoco.MjSpec.from_file(str(path))
-            self.edit(spec)
-            return spec.compile()
+        return load_mjcf(Path(package.origin).parent / "suite" / f"{self.domain}.xml", self.edit)
 
     def step(self, scene: Scene, action: Any, physics: Physics) -> tuple[Scene, Outcome]:
         """The suite reads fresh positions and velocities, but the last physics step's forces."""

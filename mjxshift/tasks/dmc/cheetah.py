@@ -11,9 +11,7 @@ from mjxshift.core.scene import Physics, Scene
 from mjxshift.tasks.dmc.base import ControlTask
 from mjxshift.tasks.dmc.poses import random_pose
 from mjxshift.tasks.dmc.rewards import ramp
-from mjxshift.tasks.lookup import (
-    sensor_reading,
-)
+from mjxshift.tasks.lookup import sensor_reading
 
 SETTLING_STEPS = 200
 

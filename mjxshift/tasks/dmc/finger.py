@@ -13,10 +13,7 @@ from mjxshift.core.scene import Physics, Scene
 from mjxshift.tasks.dmc.base import ControlTask
 from mjxshift.tasks.dmc.poses import random_pose, without_contact
 from mjxshift.tasks.draws import given_or, symmetric
-from mjxshift.tasks.lookup import (
-    index_of,
-    sensor_reading,
-)
+from mjxshift.tasks.lookup import index_of, sensor_reading
 from shifts import Writes
 
 SPIN_RATE = 15.0

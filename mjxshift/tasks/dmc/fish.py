@@ -12,11 +12,7 @@ from mjxshift.core.scene import Physics, Scene
 from mjxshift.tasks.dmc.base import ControlTask, in_frame, radius, target_writes, with_target
 from mjxshift.tasks.dmc.rewards import bell
 from mjxshift.tasks.draws import given_or, symmetric
-from mjxshift.tasks.lookup import (
-    body_rotation,
-    geom_position,
-    index_of,
-)
+from mjxshift.tasks.lookup import body_rotation, geom_position, index_of
 from shifts import Writes
 
 

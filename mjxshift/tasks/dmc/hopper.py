@@ -11,10 +11,7 @@ from mjxshift.core.scene import Scene
 from mjxshift.tasks.dmc.base import ControlTask
 from mjxshift.tasks.dmc.poses import random_pose
 from mjxshift.tasks.dmc.rewards import inside, ramp, thrift
-from mjxshift.tasks.lookup import (
-    index_of,
-    sensor_reading,
-)
+from mjxshift.tasks.lookup import index_of, sensor_reading
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -13,11 +13,7 @@ from mjxshift.core.scene import Physics, Scene
 from mjxshift.tasks.dmc.base import ControlTask, in_frame
 from mjxshift.tasks.dmc.poses import random_pose, without_contact
 from mjxshift.tasks.dmc.rewards import bell, ramp, thrift
-from mjxshift.tasks.lookup import (
-    body_position,
-    body_rotation,
-    sensor_reading,
-)
+from mjxshift.tasks.lookup import body_position, body_rotation, sensor_reading
 
 HEAD_HEIGHT = 1.4
 

@@ -11,9 +11,7 @@ import jax.numpy as jnp
 from mjxshift.core.scene import Scene
 from mjxshift.tasks.dmc.base import ControlTask
 from mjxshift.tasks.dmc.poses import random_pose
-from mjxshift.tasks.lookup import (
-    body_rotation,
-)
+from mjxshift.tasks.lookup import body_rotation
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

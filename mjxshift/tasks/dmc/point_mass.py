@@ -12,9 +12,7 @@ from mjxshift.tasks.dmc.base import ControlTask, radius
 from mjxshift.tasks.dmc.poses import random_pose
 from mjxshift.tasks.dmc.rewards import bell, thrift
 from mjxshift.tasks.draws import draw_until, given_or, symmetric
-from mjxshift.tasks.lookup import (
-    geom_position,
-)
+from mjxshift.tasks.lookup import geom_position
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

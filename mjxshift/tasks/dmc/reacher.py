@@ -14,9 +14,7 @@ from mjxshift.tasks.dmc.base import ControlTask, radius, target_writes, with_tar
 from mjxshift.tasks.dmc.poses import random_pose
 from mjxshift.tasks.dmc.rewards import inside
 from mjxshift.tasks.draws import given_or, symmetric
-from mjxshift.tasks.lookup import (
-    geom_position,
-)
+from mjxshift.tasks.lookup import geom_position
 from shifts import Writes
 
 

@@ -15,10 +15,7 @@ from mjxshift.tasks.dmc.base import ControlTask, in_frame, radius, target_writes
 from mjxshift.tasks.dmc.poses import random_pose
 from mjxshift.tasks.dmc.rewards import long_tail
 from mjxshift.tasks.draws import given_or, symmetric
-from mjxshift.tasks.lookup import (
-    body_rotation,
-    geom_position,
-)
+from mjxshift.tasks.lookup import body_rotation, geom_position
 from shifts import Writes
 
 MAX_LINKS = 100

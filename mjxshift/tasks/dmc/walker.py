@@ -11,11 +11,7 @@ from mjxshift.core.scene import Scene
 from mjxshift.tasks.dmc.base import ControlTask
 from mjxshift.tasks.dmc.poses import random_pose
 from mjxshift.tasks.dmc.rewards import bell, ramp
-from mjxshift.tasks.lookup import (
-    body_position,
-    body_rotation,
-    sensor_reading,
-)
+from mjxshift.tasks.lookup import body_position, body_rotation, sensor_reading
 
 TORSO_HEIGHT = 1.2
 

@@ -9,10 +9,10 @@ import mujoco
 
 from mjxshift.core.scene import Scene
 from mjxshift.core.task import Outcome
-from mjxshift.physics.quiet import quiet_mujoco
 from mjxshift.tasks.draws import draw_until, symmetric
 from mjxshift.tasks.gym.base import GymnasiumTask, fixed
 from mjxshift.tasks.lookup import body_position
+from mjxshift.tasks.mjcf import load_mjcf
 
 ARM_JOINTS = 7
 HEAD_START = 0.17
@@ -60,11 +60,11 @@ class HeavyPusher(Pusher):
     score_anchors: ClassVar = (-146.2, -23.97)
 
     def make_model(self) -> mujoco.MjModel:
-        with quiet_mujoco():
-            spec = mujoco.MjSpec.from_file(str(self.model_path))
+        def weigh_down(spec: mujoco.MjSpec) -> None:
             (cylinder,), (goal,) = spec.body("object").geoms, spec.body("goal").geoms
             cylinder.name, cylinder.density, goal.name = "object_geom", 300.0, "goal_geom"
-            return spec.compile()
+
+        return load_mjcf(self.model_path, weigh_down)
 
 
 def _places(scene: Scene) -> list[jax.Array]:

@@ -10,7 +10,7 @@ import mujoco
 import numpy as np
 
 from mjxshift.errors import UsageError
-from mjxshift.physics.quiet import quiet_mujoco
+from mjxshift.tasks.mjcf import load_mjcf
 from shifts.errors import unknown_name
 
 WALL_HEIGHT = 0.4
@@ -55,21 +55,21 @@ class Layout:
 
     def make_model(self) -> mujoco.MjModel:
         """Returns the suite's ball among these walls, with a site named `target` for the goal."""
-        with quiet_mujoco():
-            spec = mujoco.MjSpec.from_file(str(_suite() / "assets" / "point" / "point.xml"))
-            for cell in np.argwhere(self.walls):
-                spec.worldbody.add_geom(
-                    name=f"block_{cell[0]}_{cell[1]}",
-                    type=mujoco.mjtGeom.mjGEOM_BOX,
-                    pos=[*self.centre(cell), WALL_HEIGHT / 2],
-                    size=[0.5, 0.5, WALL_HEIGHT / 2],
-                    contype=1,
-                    conaffinity=1,
-                    rgba=[0.7, 0.5, 0.3, 1],
-                )
-            site = spec.worldbody.add_site(name="target", pos=[0, 0, WALL_HEIGHT / 2])
-            site.size[0], site.rgba = 0.2, [1, 0, 0, 0.7]
-            return spec.compile()
+        return load_mjcf(_suite() / "assets" / "point" / "point.xml", self._build)
+
+    def _build(self, spec: mujoco.MjSpec) -> None:
+        for cell in np.argwhere(self.walls):
+            spec.worldbody.add_geom(
+                name=f"block_{cell[0]}_{cell[1]}",
+                type=mujoco.mjtGeom.mjGEOM_BOX,
+                pos=[*self.centre(cell), WALL_HEIGHT / 2],
+                size=[0.5, 0.5, WALL_HEIGHT / 2],
+                contype=1,
+                conaffinity=1,
+                rgba=[0.7, 0.5, 0.3, 1],
+            )
+        site = spec.worldbody.add_site(name="target", pos=[0, 0, WALL_HEIGHT / 2])
+        site.size[0], site.rgba = 0.2, [1, 0, 0, 0.7]
 
 
 def _cells(rows: Any) -> np.ndarray:

@@ -71,14 +71,22 @@ class PointMaze(Task):
         success = _reaches(ball, goal)
         moves = self.continuing_task and self.reset_target and len(self.layout.goals) > 1
         after = _aimed(after, self._next_goal(after) if moves else goal, shown=goal)
-        ends = success & (not self.continuing_task)
+        ends = self.compute_terminated(ball, goal)
         return after, Outcome(self.compute_reward(ball, goal), ends, {"success": success})
 
-    def compute_reward(self, achieved_goal: Any, desired_goal: Any) -> jax.Array:
-        """Takes points shaped (..., 2), as hindsight relabelling needs."""
+    def compute_reward(self, achieved_goal: Any, desired_goal: Any, info: Any = None) -> Any:
+        """Returns the (...) rewards for (..., 2) points; NumPy arrays give a NumPy array."""
         if self.reward_type == "sparse":
             return _reaches(achieved_goal, desired_goal).astype(float)
-        return jnp.exp(-jnp.linalg.norm(achieved_goal - desired_goal, axis=-1))
+        distance = _distance(achieved_goal, desired_goal)
+        return (jnp if isinstance(distance, jax.Array) else np).exp(-distance)
+
+    def compute_terminated(self, achieved_goal: Any, desired_goal: Any, info: Any = None) -> Any:
+        return _reaches(achieved_goal, desired_goal) & (not self.continuing_task)
+
+    def compute_truncated(self, achieved_goal: Any, desired_goal: Any, info: Any = None) -> bool:
+        """Only the time limit cuts an episode short, whatever its goal."""
+        return False
 
     def observe(self, scene: Scene) -> dict[str, jax.Array]:
         return {
@@ -109,11 +117,17 @@ class PointMaze(Task):
         cell = given_or(start, name, drawn)
         if not isinstance(start[name], jax.core.Tracer):
             self.layout.check_cell(name, np.asarray(start[name]))
-        return self.layout.centre(cell)
+        # A traced cell cannot be refused, so one that is not free makes the episode diverge.
+        is_free = (cell == np.argwhere(~self.layout.walls)).all(1).any()
+        return jnp.where(is_free, self.layout.centre(cell), jnp.nan)
 
 
-def _reaches(ball: Any, goal: Any) -> jax.Array:
-    return jnp.linalg.norm(ball - goal, axis=-1) <= GOAL_RADIUS
+def _distance(ball: Any, goal: Any) -> Any:
+    return ((ball - goal) ** 2).sum(-1) ** 0.5
+
+
+def _reaches(ball: Any, goal: Any) -> Any:
+    return _distance(ball, goal) <= GOAL_RADIUS
 
 
 def _aimed(scene: Scene, goal: jax.Array, shown: jax.Array) -> Scene:
