@@ -23,6 +23,7 @@ _STYLE: dict[Any, Any] = {
     "axes.titlelocation": "left",
     "axes.titlesize": 10,
     "axes.formatter.useoffset": False,
+    "axes.formatter.limits": (-3, 5),
     "axes.prop_cycle": matplotlib.rcsetup.cycler(color=COLOURS),
     "legend.frameon": False,
     "pdf.fonttype": 42,
@@ -30,6 +31,7 @@ _STYLE: dict[Any, Any] = {
     "svg.hashsalt": "mjxshift",
 }
 _MAX_POINTS = 2000
+_WIDTH = 4.4
 
 
 class Picture(NamedTuple):
@@ -48,17 +50,22 @@ class Curve(NamedTuple):
 
 
 @contextlib.contextmanager
-def _drawing(title: str, pictures: list[Picture], height: float = 2.9) -> Iterator[Any]:
+def _drawing(
+    title: str, pictures: list[Picture], height: float = 2.9, left: float = 0.72, below: float = 0.5
+) -> Iterator[Any]:
+    """Sizes are in inches. Margins that Matplotlib works out itself take twice the time."""
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         # A browser has the glyphs that Matplotlib's own font lacks.
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = Figure((4.4, height), layout="constrained")
+        figure = Figure((_WIDTH, height), layout="none")
+        figure.subplots_adjust(left / _WIDTH, below / height, 0.95, 1 - 0.3 / height)
         axes = figure.subplots()
-        axes.set_title(_short(title, 50))
+        axes.set_title(_short(title, 44), y=1)
         yield axes
         svg, pdf = io.BytesIO(), io.BytesIO()
         figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
-        figure.set_layout_engine(None)
+        # Matplotlib's Times-like font suits a paper, and is far quicker to embed than its default.
+        matplotlib.rcParams["font.sans-serif"] = ["STIXGeneral"]
         figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
     pictures.append(Picture(title, svg.getvalue(), pdf.getvalue()))
 
@@ -102,14 +109,16 @@ def heat_map(
         else:
             shown = axes.scatter(*points.T, c=means, s=18, rasterized=len(means) > _MAX_POINTS)
         axes.figure.set_dpi(200)
-        axes.figure.colorbar(shown, label=unit)
+        axes.figure.colorbar(shown, label=unit, fraction=0.18)
         axes.set(xlabel=_short(names[0], 50), ylabel=_short(names[1], 40))
     return pictures[0]
 
 
 def distributions(title: str, returns: Mapping[str, np.ndarray]) -> Picture:
     pictures: list[Picture] = []
-    with _drawing(title, pictures, 0.9 + 0.2 * max(len(returns), 4)) as axes:
+    labels = [_short(name, 24) for name in returns]
+    left = 0.25 + 0.078 * max(map(len, labels))
+    with _drawing(title, pictures, 0.9 + 0.2 * max(len(returns), 4), left) as axes:
         jitter = np.random.default_rng(0)
         shown = [values[: _MAX_POINTS // len(returns)] for values in returns.values()]
         rows = np.repeat(np.arange(len(shown)), [len(values) for values in shown])
@@ -118,14 +127,14 @@ def distributions(title: str, returns: Mapping[str, np.ndarray]) -> Picture:
         low, median, high = np.transpose([np.percentile(v, [25, 50, 75]) for v in returns.values()])
         axes.hlines(range(len(returns)), low, high, color="black", linewidth=1)
         axes.plot(median, range(len(returns)), "|", color="black", markersize=8)
-        axes.set_yticks(range(len(returns)), [_short(name, 24) for name in returns])
+        axes.set_yticks(range(len(returns)), labels)
         axes.set(xlabel="return", ylim=(len(returns) - 0.4, -0.6))
     return pictures[0]
 
 
 def scatter(title: str, variable: str, values: np.ndarray, returns: np.ndarray) -> Picture:
     pictures: list[Picture] = []
-    with _drawing(title, pictures) as axes:
+    with _drawing(title, pictures, below=0.65) as axes:
         axes.plot(values[:_MAX_POINTS], returns[:_MAX_POINTS], ".", markersize=4, alpha=0.5)
         axes.set(xlabel=textwrap.fill(_short(variable, 100), 55), ylabel="return")
     return pictures[0]
