@@ -1,5 +1,6 @@
 """Checks the values that users type against the signature of the function they are for."""
 
+import functools
 import inspect
 import math
 import numbers
@@ -22,7 +23,8 @@ def read_arguments(
 
     The first `skip` parameters are the caller's to fill. `kind` names an argument in messages.
     """
-    signature = inspect.signature(function, eval_str=True)
+    is_plain = inspect.isfunction(function) or inspect.isclass(function)
+    signature = (_signature if is_plain else _signature.__wrapped__)(function)
     parameters = dict(list(signature.parameters.items())[skip:])
     for name in given:
         if name not in parameters:
@@ -31,6 +33,12 @@ def read_arguments(
         if parameter.default is parameter.empty and name not in given:
             raise ShiftError(f"The {kind} {name!r} is required.")
     return {name: convert(name, v, parameters[name].annotation) for name, v in given.items()}
+
+
+@functools.lru_cache(maxsize=256)
+def _signature(function: Callable[..., Any]) -> inspect.Signature:
+    """A sweep reads the same few signatures thousands of times."""
+    return inspect.signature(function, eval_str=True)
 
 
 def convert(name: str, value: Any, annotation: Any) -> Any:

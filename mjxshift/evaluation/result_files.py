@@ -34,7 +34,10 @@ def _json_lines(head: Mapping[str, Any], result: Result) -> Iterator[str]:
     """A line for each condition keeps the file readable, and the memory flat."""
 
     def dumped(value: Any) -> str:
-        return json.dumps(_finite(json.loads(json.dumps(value, default=plain))), ensure_ascii=False)
+        text = json.dumps(value, default=plain, ensure_ascii=False)
+        if "NaN" in text or "Infinity" in text:
+            return json.dumps(_finite(json.loads(text)), ensure_ascii=False)
+        return text
 
     yield "{\n"
     yield from (f" {dumped(key)}: {dumped(value)},\n" for key, value in head.items())
