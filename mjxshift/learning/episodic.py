@@ -17,7 +17,13 @@ from mjxshift.learning.lanes import horizon_of
 from mjxshift.learning.learner import setting
 from mjxshift.learning.mlp import MlpPolicy
 from mjxshift.learning.moments import Moments
-from mjxshift.learning.networks import NetworkSettings, as_mlp_policy, count_features, descended
+from mjxshift.learning.networks import (
+    Activation,
+    NetworkSettings,
+    as_mlp_policy,
+    count_features,
+    descended,
+)
 from mjxshift.learning.trials import Played, Search, SearchSettings, is_shifted, scores
 from shifts.keys import key_data
 from shifts.pytree import PyTreeNode
@@ -27,11 +33,13 @@ from shifts.pytree import PyTreeNode
 class EpisodicSettings(SearchSettings, NetworkSettings):
     """An update tries `population` perturbations in each of `contexts` contexts."""
 
-    contexts: int = setting(64, 1)
-    population: int = setting(8, 2)
+    contexts: int = setting(128, 1)
+    population: int = setting(4, 2)
     epochs: int = setting(4, 1)
     clip: float = setting(0.3)
-    covariance_rate: float = setting(0.15, 0, 1)
+    covariance_rate: float = setting(0.4, 0, 1)
+    depth: int = setting(3, 0, 32)
+    activation: Activation = "silu"
     initial_std: float = setting(0.5, 1e-6)
 
     def __post_init__(self) -> None:
@@ -68,8 +76,8 @@ class Episodic(Search):
     @classmethod
     def defaults(cls, env: Any) -> dict[str, Any]:
         if isinstance(env, gymnasium.Env):
-            return {"steps": 4_000, "contexts": 8}
-        return {"steps": 200_000} | ({"draws": 4, "contexts": 32} if is_shifted(env) else {})
+            return {"steps": 4_000, "contexts": 16}
+        return {"steps": 600_000} | ({"draws": 4, "contexts": 32} if is_shifted(env) else {})
 
     def init(self, key: jax.Array) -> EpisodicState:
         key, network_key = jax.random.split(key)

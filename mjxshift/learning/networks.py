@@ -29,7 +29,7 @@ class NetworkSettings(Settings):
     width: int = setting(64, 1, 2**13)
     depth: int = setting(2, 0, 32)
     activation: Activation = "tanh"
-    learning_rate: float = setting(3e-3)
+    learning_rate: float = setting(2e-3)
     optimizer: Literal["soap", "adam"] = "soap"
 
     def network(self, outputs: int, output_gain: float = 1.0) -> "Mlp":

@@ -35,7 +35,6 @@ class OffPolicySettings(NetworkSettings):
     gamma: float = setting(0.99, 0, 1)
     tau: float = setting(0.02, 0, 1)
     activation: Activation = "relu"
-    learning_rate: float = setting(2e-3)
 
 
 class Transitions(NamedTuple):

@@ -27,10 +27,10 @@ class PpoSettings(NetworkSettings):
     unroll: int = setting(64, 1)
     epochs: int = setting(2, 1)
     minibatches: int = setting(8, 1)
-    gamma: float = setting(0.99, 0, 1)
+    gamma: float = setting(0.995, 0, 1)
     gae_lambda: float = setting(0.95, 0, 1)
     clip: float = setting(0.2)
-    entropy: float = setting(0.0)
+    entropy: float = setting(0.002)
     initial_std: float = setting(0.6, 1e-6)
 
     def __post_init__(self) -> None:
@@ -133,7 +133,7 @@ class Ppo(Learner):
         if is_black_box(env):
             # Each of its steps is a whole plan.
             return {"steps": 100_000 * min(horizon_of(env), 4), "unroll": 8}
-        return {"steps": 3_000_000}
+        return {"steps": 4_000_000}
 
     def init(self, key: jax.Array) -> PpoState:
         key, actor_key, critic_key, lanes_key = jax.random.split(key, 4)
