@@ -51,6 +51,8 @@ _EXPORTS = {
     "mjxshift.wrappers.filters": "CastAction CastObservation ClipAction FlattenObservation "
     "MapObservation RescaleAction SelectObservation StackFrames",
     "mjxshift.adapters.making": "build_pipeline make make_robust make_vec to_gymnasium",
+    "mjxshift.adapters.black_box.making": "make_bb",
+    "mjxshift.adapters.black_box.registering": "register upgrade",
     "mjxshift.adapters.actors": "bind_actor",
     "mjxshift.adapters.config": "RobustConfig load_config make_env",
     "mjxshift.adapters.parameters": "get_adapter",

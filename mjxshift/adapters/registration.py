@@ -1,7 +1,9 @@
 """Every task under a Gymnasium id. Registering loads neither JAX nor MuJoCo."""
 
+import dataclasses
 import inspect
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import gymnasium
@@ -12,9 +14,12 @@ from mjxshift.tasks.registry import entries
 _NO_LIMIT = 2**31 - 1
 
 
-def register_with_gymnasium() -> None:
-    """Registers `mjxshift/ID`, with `-` for each `:` and `/`, which Gymnasium's ids reserve."""
-    for task_id in entries():
+def register_with_gymnasium(task_ids: Iterable[str] | None = None) -> None:
+    """Registers `mjxshift/ID`, with `-` for each `:` and `/`, which Gymnasium's ids reserve.
+
+    Fancy Gym's namespaced ids are also registered as they are.
+    """
+    for task_id in entries() if task_ids is None else task_ids:
         spec = EnvSpec(
             f"mjxshift/{re.sub('[:/]', '-', task_id)}",
             entry_point=f"{__name__}:create",
@@ -25,6 +30,8 @@ def register_with_gymnasium() -> None:
         )
         # `gymnasium.register` would search the whole registry for each of hundreds of ids.
         gymnasium.registry[spec.id] = spec
+        if re.fullmatch(r"(fancy|[\w-]+_(ProMP|DMP|ProDMP))/[\w.-]+", task_id):
+            gymnasium.registry[task_id] = dataclasses.replace(spec, id=task_id)
 
 
 def create(task_id: Any, **kwargs: Any) -> gymnasium.Env:

@@ -5,13 +5,14 @@ import dataclasses
 from mjxshift.tasks.registry import Entry
 
 _HERE = "mjxshift.tasks.fancy"
+_SPARSE_REACH = {"sparse": True, "reward_weight": 200}
 _SPARSE_JUMP = {"sparse": True, "height_weight": 10, "contact_weight": 2, "healthy_reward": 2}
 
 _OLD_SPELLING = {
     "Reacher5d-v0": Entry(f"{_HERE}.reacher:Reacher"),
-    "Reacher5dSparse-v0": Entry(f"{_HERE}.reacher:Reacher", {"sparse": True}),
+    "Reacher5dSparse-v0": Entry(f"{_HERE}.reacher:Reacher", _SPARSE_REACH),
     "Reacher7d-v0": Entry(f"{_HERE}.reacher:Reacher", {"n_links": 7}),
-    "Reacher7dSparse-v0": Entry(f"{_HERE}.reacher:Reacher", {"n_links": 7, "sparse": True}),
+    "Reacher7dSparse-v0": Entry(f"{_HERE}.reacher:Reacher", {"n_links": 7, **_SPARSE_REACH}),
     "SimpleReacher-v0": Entry(f"{_HERE}.simple_reacher:SimpleReacher"),
     "LongSimpleReacher-v0": Entry(f"{_HERE}.simple_reacher:SimpleReacher", {"n_links": 5}),
     "ViaPointReacher-v0": Entry(f"{_HERE}.via_point_reacher:ViaPointReacher"),
@@ -29,3 +30,5 @@ _OLD_SPELLING = {
 TASKS = _OLD_SPELLING | {
     f"fancy/{name}": dataclasses.replace(entry, alias=True) for name, entry in _OLD_SPELLING.items()
 }
+# Fancy Gym has a variant of it. Version 4 is the same task on the current MuJoCo bindings.
+TASKS["Reacher-v2"] = Entry("mjxshift.tasks.gym.reacher:ReacherV4", alias=True)

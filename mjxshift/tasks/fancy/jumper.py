@@ -1,6 +1,7 @@
 """What the jumping and throwing tasks share: a Gymnasium robot, a goal, and its greatest height."""
 
 import dataclasses
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar
@@ -64,7 +65,8 @@ class Jumper(Task):
         return self.floor_axes * self.exclude_current_positions_from_observation
 
     def make_model(self) -> mujoco.MjModel:
-        with quiet_mujoco():
+        with quiet_mujoco(), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*'settotalmass' is deprecated")
             spec = mujoco.MjSpec.from_file(str(_ASSETS / self.robot))
             self.edit(spec)
             # A pair of geoms has the sum of their margins. In MuJoCo 2.3.3, on which these tasks

@@ -65,7 +65,7 @@ class Reacher(Task):
         effort, speed = -self.ctrl_cost_weight * jnp.sum(action**2), jnp.zeros(())
         if self.sparse:
             is_last = before.t + 1 == self.max_episode_steps
-            distance = jnp.where(is_last, 200 * distance, 0.0)
+            distance = jnp.where(is_last, distance, 0.0)
             speed = jnp.where(is_last, -10 * jnp.sum(before.data.qvel[: self.n_links] ** 2), 0.0)
         info = {
             "reward_dist": distance,

@@ -1,14 +1,25 @@
 """Fancy Gym's dictionaries of primitive ids. They list each task that loads here, once."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from mjxshift.tasks.primitive_variants.ids import TASKS
 from mjxshift.tasks.primitive_variants.naming import MP_TYPES
 from mjxshift.tasks.registry import Entry, is_installed
 
 
-def _empty() -> dict[str, list[str]]:
-    return {key: [] for key in (*MP_TYPES, "all")}
+class _Ids(list[str]):
+    """Holds one id for each task, but `in` knows its other spellings too."""
+
+    def __init__(self, ids: Iterable[str] = ()) -> None:
+        super().__init__(ids)
+        self.spellings: set[str] = set()
+
+    def __contains__(self, task_id: object) -> bool:
+        return task_id in self.spellings or super().__contains__(task_id)
+
+
+def _empty() -> dict[str, _Ids]:
+    return {key: _Ids() for key in (*MP_TYPES, "all")}
 
 
 ALL_MOVEMENT_PRIMITIVE_ENVIRONMENTS = _empty()
@@ -26,13 +37,15 @@ MOVEMENT_PRIMITIVE_ENVIRONMENTS_FOR_NS = {
 
 def add_to_catalog(table: Mapping[str, Entry]) -> None:
     for task_id, entry in table.items():
-        if entry.alias or not is_installed(entry.extra):
+        if not is_installed(entry.extra):
             continue
         variant = entry.kwargs["variant"]
         own = MOVEMENT_PRIMITIVE_ENVIRONMENTS_FOR_NS.setdefault(variant["namespace"], _empty())
         for catalog in (ALL_MOVEMENT_PRIMITIVE_ENVIRONMENTS, own):
             for ids in (catalog[variant["mp_type"]], catalog["all"]):
-                if task_id not in ids:
+                if entry.alias:
+                    ids.spellings.add(task_id)
+                elif task_id not in ids:
                     ids.append(task_id)
 
 

@@ -40,13 +40,11 @@ def _fancy(name: str, interface: str) -> dict[str, Entry]:
 
 
 def _gym_reacher(version: int) -> dict[str, Entry]:
-    """Version 4 is version 2 on the current MuJoCo bindings."""
     return primitive_entries(
         f"Reacher-v{version}",
         f"{_HERE}.fancy:GymReacherInterface",
         {"ProMP": {}},
         namespace="gym",
-        base_id=f"Reacher-v{max(version, 4)}",
     )
 
 
@@ -59,7 +57,9 @@ def _dmc(name: str, interface: str) -> dict[str, Entry]:
         f"{_HERE}.dmc:{interface}",
         dict.fromkeys(types, {}),
         namespace="dm_control",
-        old_configs=dict.fromkeys(types, older if name in ("ball_in_cup-catch", _REACH_SITE) else {}),
+        old_configs=dict.fromkeys(
+            types, older if name in ("ball_in_cup-catch", _REACH_SITE) else {}
+        ),
         extra="dmc",
         hosted=name == _REACH_SITE,
     )

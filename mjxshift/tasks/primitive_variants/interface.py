@@ -62,9 +62,11 @@ class PlanHooks:
         tau_bound: Bound,
         delay_bound: Bound,
     ) -> Any:
-        """Returns the obs, reward, terminated, truncated and info of a plan that may not run."""
-        size = np.sum(self.context_mask) if return_contextual_obs else self.observation_size + 1
-        return np.zeros(size), 0.0, True, False, {}
+        """Returns the obs, reward, terminated, truncated and info of a plan that may not run.
+
+        The obs is the whole observation, the context alone, or one number for every entry.
+        """
+        return 0.0, 0.0, True, False, {}
 
     @property
     def inspects_plans(self) -> bool:
@@ -116,11 +118,31 @@ class RawInterface(PlanHooks):
         )
 
 
-class RawInterfaceWrapper(PlanHooks, gymnasium.Wrapper):  # type: ignore[misc]
+class _Transparent(gymnasium.Wrapper):
+    """Shows the attributes of all that it wraps, as wrappers did before Gymnasium 1.0."""
+
+    def __getattr__(self, name: str) -> Any:
+        # A property whose code raises AttributeError also leads here; its error must not be lost.
+        # `bind_actor` is looked for on each layer in turn, and must be found only once.
+        if name in ("env", "bind_actor") or name.startswith("__") or hasattr(type(self), name):
+            return object.__getattribute__(self, name)
+        return self.env.get_wrapper_attr(name)
+
+    def set_wrapper_attr(self, name: str, value: Any, *, force: bool = True) -> bool:
+        if name not in dir(self) and self.env.set_wrapper_attr(name, value, force=False):
+            return True
+        return super().set_wrapper_attr(name, value, force=force)
+
+
+class RawInterfaceWrapper(PlanHooks, _Transparent):  # type: ignore[misc]
     """The interface of a Gymnasium environment, as in Fancy Gym.
 
-    What a subclass does not define comes from the environment, `self.data` for instance.
+    What a subclass does not define comes from the environment: `self.data` and `self.env.data`
+    both reach through any wrappers.
     """
+
+    def __init__(self, env: gymnasium.Env) -> None:
+        super().__init__(_Transparent(env))
 
     @property
     def context_mask(self) -> np.ndarray:
@@ -142,12 +164,6 @@ class RawInterfaceWrapper(PlanHooks, gymnasium.Wrapper):  # type: ignore[misc]
     def dt(self) -> float:
         """The seconds in a control step."""
         return self._required("dt", "the seconds in one step")
-
-    def __getattr__(self, name: str) -> Any:
-        # A property whose code raises AttributeError also leads here; its error must not be lost.
-        if name == "env" or name.startswith("_") or hasattr(type(self), name):
-            return object.__getattribute__(self, name)
-        return self.env.get_wrapper_attr(name)
 
     def _required(self, name: str, meaning: str) -> Any:
         if not self.env.has_wrapper_attr(name):

@@ -60,11 +60,31 @@ def read_mp_type(name: Any) -> str:
     raise UsageError(unknown_name("primitive type", name, TYPE_DEFAULTS))
 
 
-def merged_config(mp_type: str, *layers: Mapping[str, Any]) -> Config:
-    """Lays `layers` over the type's defaults, and changes none of them.
+def take_layers(kwargs: dict[str, Any]) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
+    """Removes `mp_config_override` and the five dictionaries from `kwargs`, and returns them."""
+    override = kwargs.pop("mp_config_override", None)
+    sections = {name: kwargs.pop(name) for name in SPELLINGS if name in kwargs}
+    given = {name: values for name, values in sections.items() if values is not None}
+    return {} if override is None else override, given
 
-    As in Fancy Gym, a dictionary with a `..._type` key replaces the one under it.
+
+def config_for(
+    mp_config: Mapping[str, Any], mp_type: str | None, *layers: Mapping[str, Any]
+) -> Config:
+    """Lays an interface's `mp_config`, and then `layers`, over the defaults of a type.
+
+    Without `mp_type`, the type is the generator's that `layers` name, or else ProMP.
     """
+    if mp_type is None:
+        mp_type = _merged("ProMP", *layers)["traj_gen_kwargs"].get("trajectory_generator_type")
+    mp_type = read_mp_type(mp_type or "ProMP")
+    own = {read_mp_type(key): v for key, v in mp_config.items() if key != "inherit_defaults"}
+    inherit = {"inherit_defaults": mp_config.get("inherit_defaults", True)}
+    return _merged(mp_type, inherit, own.get(mp_type, {}), *layers)
+
+
+def _merged(mp_type: str, *layers: Mapping[str, Any]) -> Config:
+    """As in Fancy Gym, a dictionary with a `..._type` key replaces the one under it."""
     inherit, sections = True, []
     for layer in layers:
         if not isinstance(layer, Mapping):
@@ -74,6 +94,10 @@ def merged_config(mp_type: str, *layers: Mapping[str, Any]) -> Config:
     defaults = TYPE_DEFAULTS[mp_type] if inherit else {}
     config = {section: dict(defaults.get(section, {})) for section in SECTIONS}
     for name, values in sections:
+        if name == "wrappers":
+            if values:
+                raise UsageError("A configuration's 'wrappers' must be empty. Use make_bb's.")
+            continue
         if name not in SPELLINGS:
             known = [*SPELLINGS, "inherit_defaults"]
             raise UsageError(unknown_name("configuration key", name, known))
@@ -81,7 +105,10 @@ def merged_config(mp_type: str, *layers: Mapping[str, Any]) -> Config:
             raise UsageError(f"{name} must be a dictionary, not {values!r}.")
         replaces = any(str(key).endswith("_type") for key in values)
         config[SPELLINGS[name]] = {**({} if replaces else config[SPELLINGS[name]]), **values}
-    return config
+    return {
+        section: {key: value for key, value in values.items() if value is not None}
+        for section, values in config.items()
+    }
 
 
 @dataclasses.dataclass(frozen=True)
@@ -91,7 +118,7 @@ class BlackBoxOptions:
     duration: float | None = None
     verbose: int = 1
     reward_aggregation: Any = "sum"
-    learn_sub_trajectories: bool | None = False
+    learn_sub_trajectories: bool = False
     replanning_schedule: Callable[..., Any] | None = None
     replan_every: int | None = None
     max_planning_times: int | None = None

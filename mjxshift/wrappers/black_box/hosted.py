@@ -21,12 +21,9 @@ class HostedBlackBox(gymnasium.Wrapper):
 
     def __init__(self, env: gymnasium.Env, config: Config) -> None:
         super().__init__(env)
-        self.interface = interface = _interface_of(env)
-        if env.observation_space != interface.observation_space:
-            # The context mask describes what the outermost layer returns.
-            interface.observation_space = env.observation_space
+        self.interface = interface = interface_of(env)
         self.planner = planner = Planner(
-            config, interface, env.action_space, float(interface.dt), _horizon_of(env)
+            config, interface, env, float(interface.dt), _horizon_of(env)
         )
         self.generator, self.controller = planner.generator, planner.controller
         self.observation_space, self.action_space = planner.observation_space, planner.action_space
@@ -49,7 +46,7 @@ class HostedBlackBox(gymnasium.Wrapper):
         valid, *plan = self.planner.inspected(params, *(part[:length] for part in rows))
         if not valid:
             obs, reward, terminated, truncated, info = self.planner.refusal(params, *plan)
-            obs = np.asarray(obs, self.observation_space.dtype)
+            obs = np.array(obs, self.observation_space.dtype)
             return obs, reward, terminated, truncated, {"trajectory_length": 0, **info}
 
         steps = []
@@ -117,13 +114,13 @@ def layers_of(env: gymnasium.Env) -> list[gymnasium.Env]:
     return [env, *layers_of(env.env)] if isinstance(env, gymnasium.Wrapper) else [env]
 
 
-def _interface_of(env: gymnasium.Env) -> RawInterfaceWrapper:
+def interface_of(env: gymnasium.Env) -> RawInterfaceWrapper:
     for layer in layers_of(env):
         if isinstance(layer, RawInterfaceWrapper):
             return layer
     raise UsageError(
-        "A black box needs a subclass of mjxshift.RawInterfaceWrapper among its wrappers, to give "
-        "it `current_pos` and `current_vel`."
+        "A black box needs `current_pos` and `current_vel`. Put a subclass of mjxshift.RawInterface "
+        "or of mjxshift.RawInterfaceWrapper among its wrappers."
     )
 
 

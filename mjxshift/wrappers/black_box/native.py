@@ -58,7 +58,7 @@ class BlackBoxEnv(Wrapper):
         super().__init__(env)
         self.interface, self._base = interface, env.unwrapped
         dt, horizon = self._base.survey.dt, env.task.max_episode_steps  # type: ignore[attr-defined]
-        self.planner = planner = Planner(config, interface, env.action_space, dt, horizon)
+        self.planner = planner = Planner(config, interface, env, dt, horizon)
         self.generator, self.controller = planner.generator, planner.controller
         self.observation_space, self.action_space = planner.observation_space, planner.action_space
         self.max_episode_steps = planner.max_plans

@@ -1,6 +1,7 @@
 """The pure parts of a black-box step, which native and hosted tasks share."""
 
 import math
+import warnings
 from typing import Any, NamedTuple
 
 import gymnasium
@@ -14,6 +15,7 @@ from mjxshift.tasks.primitive_variants.interface import PlanHooks
 from mjxshift.wrappers.black_box.config import Config, read_black_box_options
 from mjxshift.wrappers.black_box.rewards import Aggregation
 from primitives import Cursor
+from primitives.options import is_number
 
 MAX_PLAN_ROWS = 1_000_000
 
@@ -33,16 +35,12 @@ class Progress(NamedTuple):
 
 
 class Planner:
-    """A generator and a controller, fitted to a task of `horizon` steps of `dt` seconds."""
+    """A generator and a controller, fitted to `env`, of `horizon` steps of `dt` seconds."""
 
     def __init__(
-        self,
-        config: Config,
-        hooks: PlanHooks,
-        step_actions: gymnasium.Space,
-        dt: float | None,
-        horizon: int,
+        self, config: Config, hooks: PlanHooks, env: Any, dt: float | None, horizon: int
     ) -> None:
+        step_actions = env.action_space
         if not isinstance(step_actions, gymnasium.spaces.Box) or len(step_actions.shape) != 1:
             raise UsageError(f"A primitive needs a vector of real actions, not {step_actions}.")
         if dt is None:
@@ -61,8 +59,9 @@ class Planner:
         self.timing_bounds = learned.get("tau", unbounded), learned.get("delay", unbounded)
         self._check_generator()
         self.action_space = gymnasium.spaces.Box(*self.generator.bounds, dtype=np.float32)
-        self._context = np.flatnonzero(_checked_mask(hooks))
-        flat: Any = gymnasium.spaces.flatten_space(hooks.observation_space)
+        flat: Any = gymnasium.spaces.flatten_space(env.observation_space)
+        self._unmasked_size = flat.shape[0]
+        self._context = np.flatnonzero(_checked_mask(hooks, self._unmasked_size))
         dtype = np.result_type(flat.dtype, np.float32).type
         low, high = self.shown(np, flat.low, 0), self.shown(np, flat.high, horizon)
         self.observation_space = gymnasium.spaces.Box(
@@ -131,9 +130,18 @@ class Planner:
 
     def refusal(self, params: Any, positions: Any, velocities: Any) -> tuple[Any, ...]:
         """Returns the five results of a step whose plan the task has not accepted."""
-        return self.hooks.invalid_traj_callback(
+        obs, *results = self.hooks.invalid_traj_callback(
             params, positions, velocities, self.options.contextual, *self.timing_bounds
         )
+        obs, shape = jnp.ravel(jnp.asarray(obs, float)), self.observation_space.shape
+        if self.options.contextual and obs.size == self._unmasked_size:
+            obs = obs[self._context]
+        if obs.shape not in (shape, (1,)):
+            raise UsageError(
+                f"invalid_traj_callback returns an observation of {obs.size} entries, but the "
+                f"policy sees {shape[0]}."
+            )
+        return jnp.broadcast_to(obs, shape), *results
 
     def checked(self, xp: Any, position: Any, velocity: Any) -> tuple[Any, Any]:
         """Returns what an interface has measured as two (D,) vectors."""
@@ -185,6 +193,13 @@ class Planner:
         if self.options.learn_sub_trajectories:
             phase = phase | {"learn_tau": True}
         generation = {"action_dim": self.step_actions.shape[0], **config["traj_gen_kwargs"]}
+        stated = generation.pop("duration", duration)
+        if not (is_number(stated) and math.isclose(stated, duration, rel_tol=1e-6)):
+            warnings.warn(
+                f"traj_gen_kwargs['duration'] = {stated!r} has no effect: a plan lasts "
+                f"{duration:g} s. To change that, set black_box_kwargs['duration'].",
+                stacklevel=2,
+            )
         return primitives.make_generator(
             generation, phase, config["basis_kwargs"], duration, self.dt
         )
@@ -204,8 +219,11 @@ class Planner:
             )
 
 
-def _checked_mask(hooks: PlanHooks) -> np.ndarray:
-    mask, size = np.ravel(hooks.context_mask), hooks.observation_size
+def _checked_mask(hooks: PlanHooks, size: int) -> np.ndarray:
+    mask = np.ravel(hooks.context_mask)
+    # A wrapper outside the interface may have changed the observation's size.
+    if mask.size == hooks.observation_size and np.all(mask == 1):
+        return np.ones(size, bool)
     if mask.size != size or not np.isin(mask, (0, 1)).all():
         raise UsageError(
             f"context_mask must hold True or False for each of the observation's {size} entries, "

@@ -6,16 +6,13 @@ from typing import Any
 
 from mjxshift.core.task import Recipe
 from mjxshift.tasks.resolving import resolve
-from mjxshift.wrappers.black_box.config import SPELLINGS
+from mjxshift.wrappers.black_box.config import take_layers
 from mjxshift.wrappers.black_box.transform import BlackBox
 
 
-def primitive_task(
-    variant: Mapping[str, Any], mp_config_override: Mapping[str, Any] | None = None, **kwargs: Any
-) -> Recipe:
+def primitive_task(variant: Mapping[str, Any], **kwargs: Any) -> Recipe:
     """`kwargs` holds configuration dictionaries, and the arguments of the step-based task."""
-    sections = {name: kwargs.pop(name) for name in SPELLINGS if name in kwargs}
-    layers = (*variant["layers"], mp_config_override or {}, sections)
+    layers = (*variant["layers"], *take_layers(kwargs))
     black_box = BlackBox(variant["mp_wrapper"], variant["mp_type"], *layers)
     base = resolve(variant["base_id"], kwargs)
     return dataclasses.replace(base, transforms=(*base.transforms, black_box))

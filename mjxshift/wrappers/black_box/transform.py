@@ -9,7 +9,7 @@ from mjxshift.core.env import Env
 from mjxshift.errors import UsageError
 from mjxshift.references import import_reference
 from mjxshift.tasks.primitive_variants.interface import RawInterface, RawInterfaceWrapper
-from mjxshift.wrappers.black_box.config import merged_config, read_mp_type
+from mjxshift.wrappers.black_box.config import config_for
 from mjxshift.wrappers.black_box.hosted import HostedBlackBox
 from mjxshift.wrappers.black_box.native import BlackBoxEnv
 
@@ -20,16 +20,20 @@ class BlackBox:
     Args:
         mp_wrapper: a `RawInterface` class for a native task, a `RawInterfaceWrapper` class for a
             Gymnasium environment, or the `module:name` of either.
-        mp_type: `ProMP`, `DMP` or `ProDMP`, whose defaults `mp_wrapper.mp_config` overrides.
+        mp_type: `ProMP`, `DMP` or `ProDMP`, whose defaults `mp_wrapper.mp_config` overrides. By
+            default it is the generator's type in what follows, or else `ProMP`.
         layers, sections: further overrides, such as `basis_kwargs={"num_basis": 8}`. The last wins.
     """
 
     def __init__(
-        self, mp_wrapper: Any, mp_type: str = "ProMP", *layers: Mapping[str, Any], **sections: Any
+        self,
+        mp_wrapper: Any = RawInterface,
+        mp_type: str | None = None,
+        *layers: Mapping[str, Any],
+        **sections: Any,
     ) -> None:
-        self.mp_wrapper, self.mp_type = read_mp_wrapper(mp_wrapper), read_mp_type(mp_type)
-        own = self.mp_wrapper.mp_config.get(self.mp_type, {})
-        self.config = merged_config(self.mp_type, own, *layers, sections)
+        self.mp_wrapper = read_mp_wrapper(mp_wrapper)
+        self.config = config_for(self.mp_wrapper.mp_config, mp_type, *layers, sections)
 
     def wrap(self, env: Env) -> Env:
         if not issubclass(self.mp_wrapper, RawInterface):

@@ -1,0 +1,57 @@
+"""A native task's interface as a Gymnasium wrapper, so that other wrappers can stand beside it."""
+
+from typing import Any
+
+import gymnasium
+import jax
+import numpy as np
+
+from mjxshift.adapters.single import GymnasiumEnv
+from mjxshift.errors import UsageError
+from mjxshift.tasks.primitive_variants.interface import RawInterfaceWrapper
+
+
+class NativeBridge(RawInterfaceWrapper):
+    """`kind` is a `RawInterface` class, and `env` wraps what `make` gives for a native task."""
+
+    def __init__(self, env: gymnasium.Env, kind: Any) -> None:
+        super().__init__(env)
+        if not isinstance(env.unwrapped, GymnasiumEnv):
+            raise UsageError(
+                f"{kind.__name__} is the interface of a native task, but this task is hosted. "
+                "Derive it from mjxshift.RawInterfaceWrapper."
+            )
+        self._adapter = env.unwrapped
+        self._native = native = kind(self._adapter.pure)
+        self.mp_config = native.mp_config  # type: ignore[misc]
+        self._measure = jax.jit(self._measured)
+
+    @property
+    def context_mask(self) -> np.ndarray:
+        return self._native.context_mask
+
+    @property
+    def current_pos(self) -> Any:
+        return self._measure(self._adapter.pure_state)[0]
+
+    @property
+    def current_vel(self) -> Any:
+        return self._measure(self._adapter.pure_state)[1]
+
+    def observed(self, obs: Any) -> tuple[Any, Any]:
+        return self._measure(self._adapter.pure_state, obs)
+
+    def set_episode_arguments(self, *arguments: Any) -> Any:  # type: ignore[override]
+        return self._native.set_episode_arguments(*jax.device_put(arguments))
+
+    def preprocessing_and_validity_callback(self, *arguments: Any) -> Any:  # type: ignore[override]
+        return self._native.preprocessing_and_validity_callback(*arguments)
+
+    def invalid_traj_callback(self, *arguments: Any) -> Any:  # type: ignore[override]
+        return self._native.invalid_traj_callback(*arguments)
+
+    def _measured(self, state: Any, obs: Any = None) -> tuple[Any, Any]:
+        scene = self._adapter.pure.unwrapped.scene(state)  # type: ignore[attr-defined]
+        if obs is not None:
+            return self._native.observed(scene, obs)
+        return self._native.current_pos(scene), self._native.current_vel(scene)
