@@ -133,6 +133,7 @@ def test_a_registered_gymnasium_environment_gets_every_spelling():
         add_mp_types=["ProMP", "DMP"],
         mp_config_override=override,
         max_episode_steps=20,
+        disable_env_checker=True,
         kwargs={"pay": 2.0},
     )
     listed = mjxshift.MOVEMENT_PRIMITIVE_ENVIRONMENTS_FOR_NS["lab"]

@@ -55,7 +55,7 @@ def _dmc(name: str, interface: str) -> dict[str, Entry]:
     return primitive_entries(
         f"dmc:{name}",
         f"{_HERE}.dmc:{interface}",
-        dict.fromkeys(types, {}),
+        {mp_type: {} for mp_type in types},
         namespace="dm_control",
         old_configs=dict.fromkeys(
             types, older if name in ("ball_in_cup-catch", _REACH_SITE) else {}

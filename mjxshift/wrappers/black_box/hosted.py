@@ -119,8 +119,8 @@ def interface_of(env: gymnasium.Env) -> RawInterfaceWrapper:
         if isinstance(layer, RawInterfaceWrapper):
             return layer
     raise UsageError(
-        "A black box needs `current_pos` and `current_vel`. Put a subclass of mjxshift.RawInterface "
-        "or of mjxshift.RawInterfaceWrapper among its wrappers."
+        "A black box needs `current_pos` and `current_vel`. Put a subclass of "
+        "mjxshift.RawInterface or of mjxshift.RawInterfaceWrapper among its wrappers."
     )
 
 
