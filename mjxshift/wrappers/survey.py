@@ -46,6 +46,7 @@ class Survey:
     """
 
     def __init__(self, task: Task) -> None:
+        _check_defaults(type(task))
         for name in ("frame_skip", "max_episode_steps"):
             if not 1 <= getattr(task, name) < 2**31:
                 raise UsageError(f"{name!r} must be 1 or more, not {getattr(task, name)}.")
@@ -132,6 +133,17 @@ class Survey:
         written = get_fields(scene.model, model_written), get_fields(scene.data, data_written)
         results = outcome._replace(info=dict(outcome.info)), dict(task.metrics(scene))
         return obs, reset_info, goal, scene.memory, written, results
+
+
+def _check_defaults(kind: type[Task]) -> None:
+    for field in dataclasses.fields(kind):
+        written = getattr(kind, field.name, field.default)
+        if field.default is not dataclasses.MISSING and written is not field.default:
+            raise UsageError(
+                f"{kind.__name__}.{field.name} = {written!r} has no effect. Annotate it with its "
+                "type, and decorate the class with @dataclasses.dataclass(frozen=True, "
+                "kw_only=True)."
+            )
 
 
 def _is_built_in(shift: Any) -> bool:

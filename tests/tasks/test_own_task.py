@@ -1,0 +1,84 @@
+"""The commands of docs/your-own-task.md, and the slips that a task's author can make."""
+
+import dataclasses
+import json
+import re
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+
+import mjxshift
+from mjxshift.cli import main
+from mjxshift.tasks.registry import EXTRAS, entries
+from tests.test_docs import BLOCK, ROOT
+
+
+def test_the_guides_commands_train_and_evaluate_on_the_fused_engine(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    commands = []
+    for language, options, code in BLOCK.findall((ROOT / "docs/your-own-task.md").read_text()):
+        if title := re.search(r'title="([^"]+)"', options):
+            Path(title[1]).write_text(code)
+        commands += code.splitlines() if language == "sh" else []
+    Path("grid.yaml").write_text("grid: [{name: nominal}]")
+    shorter = {"train": ["--steps", "1.5e5"], "evaluate": ["--grid", "grid.yaml"]}
+    for _, command, *arguments in map(shlex.split, commands):
+        with pytest.raises(SystemExit, match="0"):
+            main([command, *arguments, *shorter.get(command, [])])
+    del sys.modules["crawler"]
+
+    shown = capsys.readouterr()
+    assert "servo_gain" in shown.out and "Warning" not in shown.err
+    result = mjxshift.load_result("results")
+    assert result.engine == "fused"
+    # The return is 40 times the metres walked; a crawler that stands still earns about 0.
+    assert result["nominal"].returns.mean() > 20
+    assert len(json.loads(Path("run/config.json").read_text())["shifts"]) == 2
+
+
+class WithoutDecorator(mjxshift.Task):
+    frame_skip: int = 5
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class WithoutAnnotation(mjxshift.Task):
+    frame_skip = 5
+
+
+@pytest.mark.parametrize("task", [WithoutDecorator, WithoutAnnotation])
+def test_a_default_that_dataclasses_would_ignore_is_refused(task):
+    with pytest.raises(mjxshift.UsageError, match=r"frame_skip.* has no effect"):
+        mjxshift.load(task)
+
+
+def test_a_missing_or_faulty_model_file_is_named(tmp_path):
+    with pytest.raises(mjxshift.UsageError, match=r"no file .*robot\.xml"):
+        mjxshift.load_mjcf(tmp_path / "robot.xml")
+    (tmp_path / "robot.xml").write_text("<mujoco><worldbody><gem/></worldbody></mujoco>")
+    with pytest.raises(mjxshift.UsageError, match=r"(?s)robot\.xml.*gem"):
+        mjxshift.load_mjcf(tmp_path / "robot.xml")
+
+
+@pytest.mark.parametrize(
+    "task_id",
+    [
+        "dmc:cheetah-run",
+        "dmc:dog-run",
+        "dmc:manipulation-reach_site_features",
+        "dm_control/walker-walk-v0",
+        "PointMaze_Open-v3",
+    ],
+)
+def test_a_missing_extra_is_an_error_with_the_install_command(task_id, monkeypatch, capsys):
+    extra = entries()[task_id].extra
+    monkeypatch.setitem(sys.modules, EXTRAS[extra], None)
+    command = f'pip install ".[{extra}]"'
+    for build in (mjxshift.load, mjxshift.make):
+        with pytest.raises(mjxshift.UsageError, match=re.escape(command)):
+            build(task_id)
+    with pytest.raises(SystemExit, match="2"):
+        main(["evaluate", task_id])
+    assert command in capsys.readouterr().err
