@@ -18,7 +18,7 @@ from mjxshift.evaluation.wording import condition_table, summary_sentences, with
 WEAKEST = 8
 MAX_PICTURES = 12
 MAX_ROWS = 500
-_MAX_DISTRIBUTIONS = 30
+_ROWS_PER_FIGURE = 13
 
 Measure = Callable[[str], tuple[float, Sequence[float] | None]]
 """Gives a condition's mean and its bounds, by name."""
@@ -164,13 +164,18 @@ def _axes(result: Result, unit: str, field: str) -> Section:
 
 
 def _distributions(result: Result, ranked: Sequence[ConditionResult]) -> list[Picture]:
-    shown = [one for one in ranked if one is not result.nominal][:_MAX_DISTRIBUTIONS]
+    """Of a large run, shows conditions evenly spaced from the weakest to the strongest."""
+    shown, rows = [one for one in ranked if one is not result.nominal], _ROWS_PER_FIGURE
+    titles = ["weakest", "next weakest", "strongest"]
+    if len(shown) >= rows * len(titles):
+        titles = ["weakest to strongest"]
+        shown = [shown[round(rank)] for rank in np.linspace(0, len(shown) - 1, rows - 1)]
     shown += [result.nominal] if result.nominal else []
-    pictures = []
-    for first in range(0, len(shown), 13):
-        returns = {_brief(one.condition): one.returns for one in shown[first : first + 13]}
-        pictures.append(figures.distributions("next weakest" if first else "weakest", returns))
-    return pictures
+    parts = [shown[first : first + rows] for first in range(0, len(shown), rows)]
+    return [
+        figures.distributions(title, {_brief(one.condition): one.returns for one in part})
+        for title, part in zip(titles, parts, strict=False)
+    ]
 
 
 def _brief(condition: Condition) -> str:

@@ -60,7 +60,7 @@ def _drawing(
         figure = Figure((_WIDTH, height), layout="none")
         figure.subplots_adjust(left / _WIDTH, below / height, 0.95, 1 - 0.3 / height)
         axes = figure.subplots()
-        axes.set_title(_short(title, 44), y=1)
+        axes.set_title(_short(title, round(12 * (_WIDTH - left))), y=1)
         yield axes
         svg, pdf = io.BytesIO(), io.BytesIO()
         figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
