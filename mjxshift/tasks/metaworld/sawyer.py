@@ -150,21 +150,13 @@ class Sawyer(Task):
             ctrl=jnp.stack([action[3], -action[3]]),
         )
         scene = physics.forward(physics.step(scene))
-        data = scene.data
-        frame = jnp.clip(self._frame(data), np.array(_FRAME_LOW), np.array(_FRAME_HIGH))
-        view = View(
-            data=data,
-            hand=frame[:3],
-            gap=frame[3],
-            obj=frame[4:7],
-            tcp=self._tcp(data),
-            tcp_start=self._tcp(self.rig.rest),
-            placed=memory.object,
-            goal=memory.goal,
-            effort=action[3],
-        )
-        info = {name: jnp.asarray(v, float) for name, v in self.score(view)._asdict().items()}
+        score = self.score(self._view(scene))
+        info = {name: jnp.asarray(value, float) for name, value in score._asdict().items()}
         return scene, Outcome(info["unscaled_reward"], info=info)
+
+    def metrics(self, scene: Scene) -> Mapping[str, Any]:
+        """Meta-World counts a success at any step, even if the object then slips away."""
+        return {"final_success": jnp.asarray(self.score(self._view(scene)).success, float)}
 
     def observe(self, scene: Scene) -> jax.Array:
         frame = self._reported_frame(scene)
@@ -199,6 +191,21 @@ class Sawyer(Task):
         beside = rewards.long_tail(jnp.abs(pads - view.obj[1]), slack, margins, low=radius)
         alignment = rewards.aligned(view.tcp, view.obj, view.tcp_start, view.placed)
         return rewards.grasp(beside, alignment, view.effort)
+
+    def _view(self, scene: Scene) -> View:
+        data = scene.data
+        frame = jnp.clip(self._frame(data), np.array(_FRAME_LOW), np.array(_FRAME_HIGH))
+        return View(
+            data=data,
+            hand=frame[:3],
+            gap=frame[3],
+            obj=frame[4:7],
+            tcp=self._tcp(data),
+            tcp_start=self._tcp(self.rig.rest),
+            placed=scene.memory.object,
+            goal=scene.memory.goal,
+            effort=data.ctrl[0],
+        )
 
     def _tcp(self, data: Any) -> Any:
         return (self.site(data, "rightEndEffector") + self.site(data, "leftEndEffector")) / 2

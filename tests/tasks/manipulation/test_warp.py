@@ -1,0 +1,40 @@
+"""One task of each suite on the `mjx` engine, which takes Warp for them."""
+
+import jax
+import numpy as np
+import pytest
+
+import mjxshift
+from mjxshift.tasks.registry import EXTRAS, entries
+from tests.tasks.manipulation import originals
+from tests.tasks.originals import QUICK_COMPILE, errors
+
+pytest.importorskip("warp")
+
+
+@pytest.mark.parametrize(
+    ("task_id", "make", "length"),
+    [
+        # The drawer is welded to the world at a new place in each episode.
+        ("metaworld:drawer-open-v3", lambda: originals.MetaWorld("drawer-open"), 90),
+        ("FetchPickAndPlaceDense-v4", lambda: originals.Fetch("FetchPickAndPlaceDense-v4"), 20),
+    ],
+    ids=["metaworld", "fetch"],
+)
+def test_warp_steps_a_grasp_as_the_original_does(task_id, make, length):
+    pytest.importorskip(EXTRAS[entries()[task_id].extra])
+    source, env = make(), mjxshift.load(task_id, engine="mjx")
+    starts, actions, expected = jax.tree.map(lambda x: x[-3:], originals.visit(source, 1, length))
+    assert np.abs(starts["qvel"][:, -1]).max() > 1e-4 and source.env.data.ncon
+
+    def run(start, actions):
+        def step(state, action):
+            state = env.step(state, action)
+            return state, (state.obs, state.reward, state.unconverged)
+
+        return jax.lax.scan(step, env.reset(np.zeros(2, np.uint32), start), actions)[1]
+
+    obs, rewards, overflows = jax.jit(jax.vmap(run), compiler_options=QUICK_COMPILE)(starts, actions)
+    assert not overflows.any()
+    print(errors((obs, rewards), (expected.obs, expected.reward)))
+    assert errors((obs, rewards), (expected.obs, expected.reward)).max() < 1e-4
