@@ -29,7 +29,8 @@ def make(
         raise UsageError(unknown_name("Meta-World task", name, classes))
     if max_episode_steps < 1:
         raise UsageError(f"'max_episode_steps' must be 1 or more, not {max_episode_steps}.")
-    reseeded = type(classes[name].__name__, (_NewLayouts, classes[name]), {})
+    layouts = _BasketballLayouts if name == "basketball" else _NewLayouts
+    reseeded = type(classes[name].__name__, (layouts, classes[name]), {})
     env = reseeded(
         reward_function_version=reward_function_version,
         render_mode=render_mode,
@@ -64,4 +65,19 @@ class _NewLayouts:
     def reset_model(self) -> np.ndarray:
         obs = super().reset_model()  # type: ignore[misc]
         self._freeze_rand_vec = True
+        return obs
+
+
+class _BasketballLayouts(_NewLayouts):
+    """The original writes its goal's place in the world as the goal's offset from the hoop.
+
+    MuJoCo ignores that offset until `mj_setConst` runs, as it does after a physical shift. From
+    then on the goal would leave the hoop, further at each reset.
+    """
+
+    model: Any
+
+    def reset_model(self) -> np.ndarray:
+        obs = super().reset_model()
+        self.model.site("goal").pos = 0.0
         return obs

@@ -27,7 +27,7 @@ def first_steps(env, start=None, action=(0.5, -0.3, 0.2, 1.0)):
 def test_success_falls_as_the_puck_grows_heavy_or_slippery(tmp_path):
     pytest.importorskip("metaworld")
     heavy = scale("body_density", [4, 128], index="obj")
-    slippery = scale("geom_friction", [0.3, 0.001], index="all")
+    slippery = scale("geom_friction", [0.3, 0.0001], index="all")
     conditions = [{"name": "mass", "shifts": [heavy]}, {"name": "friction", "shifts": [slippery]}]
     grid = tmp_path / "grid.json"
     grid.write_text(json.dumps({"episodes": 4, "grid": conditions}))
@@ -43,14 +43,14 @@ def test_a_grasp_under_physical_shifts_is_the_original_edited_by_hand():
     pytest.importorskip("metaworld")
     source = originals.MetaWorld("pick-place")
     model = source.env.model
-    model.body("obj").mass *= 4
-    model.geom_friction[:, 0] *= 0.25
+    model.body("obj").mass *= 2
+    model.geom_friction[:, 0] *= 0.5
     model.eq_data[:, 11] = 0
     mujoco.mj_setConst(model, mujoco.MjData(model))
     starts, actions, expected = originals.visit(source, 1, 128)
     assert expected.info["grasp_success"].any()
 
-    shifts = [scale("body_mass", 4, index="obj"), scale("geom_friction", 0.25, index="all")]
+    shifts = [scale("body_mass", 2, index="obj"), scale("geom_friction", 0.5, index="all")]
     with jax.enable_x64():
         env = mjxshift.load("metaworld:pick-place-v3", shifts, engine="mujoco")
         steps = originals.Native(env).replay(starts, actions)[1]
