@@ -52,17 +52,30 @@ class HostPolicy(Policy):
 
     def act(self, obs: Any, memory: Any, key: jax.Array) -> tuple[Any, Any]:
         given = jax.eval_shape(lambda tree: tree, (obs, memory))
+        shapes = (self.action, given[1])
 
-        def on_host(context: Any, outputs: Any, inputs: Any) -> None:
-            batch = jax.tree.map(
-                lambda one, part: np.asarray(part).reshape(-1, *one.shape).copy(), given, inputs
+        def on_host(inputs: Any) -> Any:
+            arrays = jax.tree.map(np.asarray, inputs)
+            first, one = jax.tree.leaves(arrays)[0], jax.tree.leaves(given)[0]
+            batch_shape = first.shape[: first.ndim - one.ndim]
+            rows = jax.tree.map(lambda one, x: x.reshape(-1, *one.shape).copy(), given, arrays)
+            return jax.tree.map(
+                lambda one, x: np.asarray(x, one.dtype).reshape(*batch_shape, *one.shape),
+                shapes,
+                self.function(*rows),
             )
-            results = jax.tree.structure(outputs).flatten_up_to(self.function(*batch))
-            for output, result in zip(jax.tree.leaves(outputs), results, strict=True):
-                np.asarray(output)[...] = np.reshape(result, output.shape)
 
-        call = buffer_callback(on_host, (self.action, given[1]), vmap_method="broadcast_all")
-        return call((obs, memory))
+        def in_place(context: Any, outputs: Any, inputs: Any) -> None:
+            jax.tree.map(lambda out, x: np.copyto(np.asarray(out), x), outputs, on_host(inputs))
+
+        # Only a CPU's buffers can be read where they lie, which spares JAX's copies.
+        if _on_cpu():
+            return buffer_callback(in_place, shapes, vmap_method="broadcast_all")((obs, memory))
+        return jax.pure_callback(on_host, shapes, (obs, memory), vmap_method="broadcast_all")
+
+
+def _on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
 
 
 def host_policy(function: Any, initial: Any = None) -> Policy:
