@@ -8,7 +8,7 @@ import mujoco
 import numpy as np
 
 from mjxshift.physics.fused.codegen.kernel import Kernel, LaunchError
-from mjxshift.physics.fused.programs import Programs
+from mjxshift.physics.fused.programs import NO_ADVANCE, Programs
 from mjxshift.physics.mujoco_engine import write_model_field
 from mjxshift.physics.quiet import quiet_mujoco
 from shifts.fields import Masks, get_field
@@ -45,10 +45,10 @@ def _faults(programs: Programs) -> Iterator[str]:
     start, at_start, stepped = map(_stacked, zip(*records, strict=True))
 
     if programs.constants:
-        yield from _differences(programs.refresh, start, start, programs.constants)
-    yield from _differences(programs.step, start, stepped, ("qpos", "qvel", *programs.outputs))
+        yield from _differences(programs.refresh, 1, start, start, programs.constants)
+    yield from _differences(programs.step, 1, start, stepped, ("qpos", "qvel", *programs.outputs))
     if programs.outputs:
-        yield from _differences(programs.forward, start, at_start, programs.outputs)
+        yield from _differences(programs.forward, NO_ADVANCE, start, at_start, programs.outputs)
 
 
 def _varied(nominal: mujoco.MjModel, masks: Masks, random: np.random.Generator) -> mujoco.MjModel:
@@ -78,11 +78,11 @@ def _stacked(records: tuple[Batch, ...]) -> Batch:
 
 
 def _differences(
-    kernel: Kernel, start: Batch, expected: Batch, fields: Collection[str]
+    kernel: Kernel, steps: int, start: Batch, expected: Batch, fields: Collection[str]
 ) -> Iterator[str]:
     # Were the derived fields passed in, a kernel that only copied them would pass.
     derived = {field: np.nan for field in fields if field not in ("qpos", "qvel")}
-    for found in kernel.run(np.ones(_STATES), start | derived):
+    for found in kernel.run(np.full(_STATES, steps), start | derived):
         for field in fields:
             signal = expected[field] - start[field] if field == "qvel" else expected[field]
             errors = np.abs(found[field] - expected[field]).reshape(_STATES, -1).max(1)

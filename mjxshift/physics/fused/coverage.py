@@ -19,6 +19,8 @@ from shifts.fields import Writes
 # The program's length grows with these, and LLVM's time faster than that.
 MAX_DOFS = 40
 MAX_PAIRS = 1000
+# The kernel's solver always converges. With fewer iterations than this, MuJoCo's often does not.
+MIN_ITERATIONS = 10
 
 # How much stiffer than the mass it holds a constraint may be before float32 loses the mass.
 _FLOAT32_STIFFNESS = 1000
@@ -53,6 +55,9 @@ _FEATURES: dict[str, Callable[[mujoco.MjModel], object]] = {
     "disabled actuator groups": lambda m: m.opt.disableactuator,
     "adhesive geoms": lambda m: m.geom_adhesion,
     "moving surfaces": lambda m: m.geom_surfacevel,
+    f"a solver cut short by opt.iterations below {MIN_ITERATIONS}": lambda m: (
+        m.opt.iterations < MIN_ITERATIONS
+    ),
     "the noslip solver": lambda m: m.opt.noslip_iterations,
 }
 

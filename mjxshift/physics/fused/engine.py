@@ -15,7 +15,7 @@ from mjxshift.physics.fused.codegen.cpu import CpuKernel
 from mjxshift.physics.fused.codegen.cuda import CudaKernel
 from mjxshift.physics.fused.codegen.kernel import Kernel
 from mjxshift.physics.fused.coverage import needs_float64, unsupported
-from mjxshift.physics.fused.programs import UNCONVERGED, Programs
+from mjxshift.physics.fused.programs import NO_ADVANCE, UNCONVERGED, Programs
 from mjxshift.physics.pytrees import Pytrees
 from shifts.constants import BOUND_FIELDS, geom_bounds
 from shifts.fields import Writes, get_field, set_fields
@@ -40,14 +40,15 @@ class FusedEngine(Engine):
         self.programs = _checked_programs(self.mj_model, self.carried, self.outputs, constants)
 
     def step(self, model: mjx.Model, data: mjx.Data, steps: Any) -> tuple[mjx.Data, jax.Array]:
-        results = self._launch(self.programs.step, steps, model, data)
+        results = self._launch(self.programs.step, jnp.maximum(steps, 0), model, data)
         unconverged = results.pop(UNCONVERGED).astype(jnp.int32)
         return set_fields(data, results), unconverged
 
     def forward(self, model: mjx.Model, data: mjx.Data) -> mjx.Data:
         if not self.outputs:
             return data
-        return set_fields(data, self._launch(self.programs.forward, 1, model, data))
+        results = self._launch(self.programs.forward, NO_ADVANCE, model, data)
+        return set_fields(data, {name: results[name] for name in self.outputs})
 
     def refresh(self, model: mjx.Model) -> mjx.Model:
         if self.programs.constants:

@@ -44,11 +44,15 @@ class Step(NamedTuple):
 
 
 class Dynamics(NamedTuple):
-    """`sense(pass, lanes, readings)` returns `readings`, taken anew in those lanes."""
+    """`sense(pass, lanes, readings)` returns `readings`, taken anew in those lanes.
+
+    Where `advances` is false, only a pass at the starting state is wanted.
+    """
 
     model: Model
     forward: Callable[[State], Forward]
     sense: Callable[[Forward, Mask, Array], Array]
+    advances: Mask
 
 
 def quaternion_slots(mj: mujoco.MjModel) -> list[tuple[slice, slice]]:
@@ -112,13 +116,13 @@ def runge_kutta(dynamics: Dynamics, start: State, readings: Array) -> Step:
         )
         velocity, acceleration = velocity + rate * weight, acceleration + result.qacc * weight
         carry = (number + 1.0, probe, moved, velocity, acceleration, readings, unconverged)
-        return carry, number < 3.5
+        return carry, (number < 3.5) & dynamics.advances
 
     first = (1.0, start, nothing, nothing, nothing, readings, False)
     _, last, _, velocity, acceleration, readings, _ = loop(model.graph, stage, first)
     travel = _moved(model, start.travel, velocity * dt)
     end = State(travel, start.qvel + acceleration * dt, last.guess)
-    return Step(end, results[0], acceleration, readings)
+    return Step(end, results[0], select(dynamics.advances, acceleration, last.guess), readings)
 
 
 def _moved(model: Model, travel: Array, displacement: Array) -> Array:

@@ -21,6 +21,10 @@ from mjxshift.physics.fused.readout.sensors import sensor_data
 from shifts.fields import Writes
 
 UNCONVERGED = "unconverged"
+NO_ADVANCE = -1
+"""The `steps` that `Programs.forward` takes, in all episodes of a call."""
+
+_AFTER_THE_SOLVER = frozenset({"qacc", "qfrc_constraint", "cfrc_ext"})
 
 
 class Programs:
@@ -70,14 +74,15 @@ class Programs:
                     return before
                 return when(is_last & lanes, lambda: sensor_data(Bodies(result)), before)
 
-            step = integrate(Dynamics(model, at_state, sense), state, readings)
+            step = integrate(Dynamics(model, at_state, sense, steps > 0.0), state, readings)
             derived = when(is_last, lambda: self._derived(step.last_pass, of_last_pass), derived)
             counted = failures + select(step.last_pass.unconverged, 1.0, 0.0)
             stepped = select(left > 0.5, (step.end, step.qacc, counted), (state, qacc, failures))
             return (left - 1.0, *stepped, step.readings, derived), left > 1.5
 
         blank = {name: zeros(*self.varying.data[name].shape) for name in of_last_pass}
-        start = (steps, State(travel, qvel, guess), guess, 0.0, zeros(model.mj.nsensordata), blank)
+        first = State(travel, qvel, guess)
+        start = (abs(steps), first, guess, 0.0, zeros(model.mj.nsensordata), blank)
         _, end, qacc, failures, readings, derived = loop(model.graph, one_step, start)
         derived |= {"qacc": qacc, "sensordata": readings}
         results = {"qpos": base + end.travel, "qvel": end.qvel, "qacc_warmstart": end.guess}
@@ -87,6 +92,13 @@ class Programs:
 
     @functools.cached_property
     def forward(self) -> Kernel:
+        """Of its results, only the outputs mean anything."""
+        feels_forces = self.mj_model.sensor_needstage == int(mujoco.mjtStage.mjSTAGE_ACC)
+        if _AFTER_THE_SOLVER & {*self.outputs} or (
+            "sensordata" in self.outputs and feels_forces.any()
+        ):
+            # A kernel of its own would be hardly faster, and take as long again to compile.
+            return self.step
         model, inputs, state = self._begin()
         return self._kernel(model, self._derived(forward(model, inputs, *state), self.outputs))
 

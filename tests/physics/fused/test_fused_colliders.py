@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from mjxshift.physics.fused.constraints.collision import COLLIDERS
+from mjxshift.physics.fused.programs import NO_ADVANCE
 from tests.physics.fused import oracle
 
 POSES = 1500
@@ -30,7 +31,10 @@ def assert_same_wrenches(model, kernel, qpos):
     """Where rounding picks one of two equally near features, either pick is right."""
     random, blank = np.random.default_rng(1), np.zeros((len(qpos), 6))
     states = {"qpos": qpos, "qvel": random.normal(blank, 0.1), "qacc_warmstart": blank}
-    found, expected = oracle.in_kernel(kernel, states)["cfrc_ext"], wrenches(model, states)
+    found, expected = (
+        oracle.in_kernel(kernel, states, NO_ADVANCE)["cfrc_ext"],
+        wrenches(model, states),
+    )
     assert expected.any((1, 2)).mean() > 0.1
     for pose in np.flatnonzero(~(oracle.errors(found, expected, relative=True) < 1e-7)):
         nearby = {name: np.tile(values[pose], (40, 1)) for name, values in states.items()}

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from mjxshift.physics.fused.coverage import MAY_VARY, unsupported
+from mjxshift.physics.fused.programs import NO_ADVANCE
 from mjxshift.physics.fused.readout.derived import DERIVED
 from mjxshift.physics.fused.readout.sensors import SENSORS, sensor_name
 from mjxshift.physics.mujoco_engine import write_model_field
@@ -38,6 +39,8 @@ def test_steps_and_every_output_match_mujoco(seed):
     assert expected["qfrc_constraint"].any(1).mean() > 0.5
     assert not found["unconverged"].any()
     oracle.assert_same(found, expected, TOLERANCE)
+    at_rest = oracle.in_kernel(programs.forward, states, NO_ADVANCE)
+    oracle.assert_same(at_rest, oracle.in_mujoco(models, states, programs.outputs), TOLERANCE)
 
 
 def varied(model, fields, random):

@@ -114,7 +114,7 @@ start:
 inspect:
   %steps.at = getelementptr i32, ptr %arguments0, i64 %row
   %steps = load i32, ptr %steps.at
-  %active = icmp sgt i32 %steps, 0
+  %active = icmp ne i32 %steps, 0
   br i1 %active, label %compute, label %skip
 compute:
 {gather}

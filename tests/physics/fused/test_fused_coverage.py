@@ -1,0 +1,100 @@
+"""What the engine does not cover, it refuses by name."""
+
+import mujoco
+import numpy as np
+import pytest
+
+from mjxshift.physics.engine import UnsupportedModel
+from mjxshift.physics.fused.coverage import MAX_DOFS, needs_float64, unsupported
+from mjxshift.physics.pytrees import put
+from mjxshift.physics.selection import EngineFallback, create_engine
+from shifts.fields import Writes
+
+
+def arm(extra="", joint="", geom=""):
+    return mujoco.MjModel.from_xml_string(f"""
+    <mujoco>
+      <asset><mesh name="shell" vertex="0 0 0  .2 0 0  0 .2 0  0 0 .2"/></asset>
+      <worldbody>
+        <geom name="floor" type="plane" size="1 1 1"/><site name="hook" pos="0 0 2"/>
+        <body name="arm" pos="0 0 1">
+          <joint name="hinge" {joint}/><geom name="hand" size=".1 .1" {geom}/><site name="tip"/>
+        </body>
+      </worldbody>
+      {extra}
+    </mujoco>""")
+
+
+def actuator(attributes):
+    return {"extra": f"<actuator><general {attributes}/></actuator>"}
+
+
+def tendon(attributes):
+    path = '<site site="hook"/><site site="tip"/>'
+    return {"extra": f"<tendon><spatial {attributes}>{path}</spatial></tendon>"}
+
+
+def bodies(text, count=1):
+    return {"extra": f"<worldbody>{f'<body>{text}</body>' * count}</worldbody>"}
+
+
+REFUSED = {
+    "the elliptic friction cone": {"extra": '<option cone="elliptic"/>'},
+    "the implicit integrator": {"extra": '<option integrator="implicit"/>'},
+    "the noslip solver": {"extra": '<option noslip_iterations="3"/>'},
+    "opt.iterations below 10": {"extra": '<option iterations="1"/>'},
+    "the override flag": {"extra": '<option><flag override="enable"/></option>'},
+    "disabled actuator groups": {"extra": '<option actuatorgroupdisable="1"/>'},
+    "equality constraints": {"extra": '<equality><joint joint1="hinge"/></equality>'},
+    "explicit contact pairs": {"extra": '<contact><pair geom1="floor" geom2="hand"/></contact>'},
+    "rangefinder sensors": {"extra": '<sensor><rangefinder site="tip"/></sensor>'},
+    "plane-mesh contacts": {"geom": 'type="mesh" mesh="shell"'},
+    "the ellipsoid fluid model": {"geom": 'fluidshape="ellipsoid"'},
+    "a fractional solimp power": {"geom": 'solimp=".9 .95 .001 .5 3"'},
+    "polynomial stiffness": {"joint": 'stiffness="1 2"'},
+    "polynomial damping": {"joint": 'damping="1 2"'},
+    "gravity compensation through actuators": {"joint": 'actuatorgravcomp="true"'},
+    "filter actuator dynamics": actuator('joint="hinge" dyntype="filter"'),
+    "site transmissions": actuator('site="tip"'),
+    "actuator armature": actuator('joint="hinge" armature="1"'),
+    "actuator damping": actuator('joint="hinge" damping="1"'),
+    "delays in actuators or sensors": actuator('joint="hinge" nsample="3" delay=".004"'),
+    "tendon armature": tendon('armature="1"'),
+    "cables": tendon('springlength="0 1"'),
+    "cylinder-cylinder contacts": bodies('<freejoint/><geom type="cylinder" size=".1 .1"/>', 2),
+    f"more than {MAX_DOFS} degrees of freedom": bodies('<freejoint/><geom size=".1"/>', 7),
+    "pairs of geoms that can touch": bodies("<joint/>" + '<geom size=".1"/>' * 32, 2),
+}
+
+
+def test_the_plain_model_is_covered():
+    assert unsupported(arm(), Writes(), ["sensordata", "xpos"]) == []
+
+
+@pytest.mark.parametrize("feature", REFUSED)
+def test_a_feature_is_refused_by_name(feature):
+    [found] = unsupported(arm(**REFUSED[feature]), Writes(), ["sensordata"])
+    assert feature in found
+
+
+def test_unknown_outputs_and_varying_fields_are_refused_by_name():
+    varying = Writes({"geom_solimp": np.ones((2, 5), bool)})
+    assert unsupported(arm(), varying, ["cdof"]) == ["a varying geom_solimp", "the output cdof"]
+
+
+def test_sensors_that_nothing_reads_do_not_count():
+    assert unsupported(arm(**REFUSED["rangefinder sensors"]), Writes(), ["xpos"]) == []
+
+
+def test_the_feature_is_named_when_fused_is_asked_for_and_when_auto_falls_back():
+    pytrees = put(arm(**REFUSED["the elliptic friction cone"]))
+    with pytest.raises(UnsupportedModel, match="elliptic friction cone"):
+        create_engine("fused", pytrees, Writes())
+    with pytest.warns(EngineFallback, match="elliptic friction cone"):
+        assert create_engine("auto", pytrees, Writes()).name != "fused"
+
+
+def test_stiff_contacts_get_float64():
+    assert not needs_float64(arm(), Writes())
+    assert needs_float64(arm(geom='priority="1" friction=".01"'), Writes())
+    assert needs_float64(arm(), Writes({"geom_friction": np.ones((2, 3), bool)}))
