@@ -55,7 +55,8 @@ class Gymnasium:
     """`start` reads the state as `reset` takes it, and `restart` begins an episode there.
 
     `round` keeps the digits that a native task keeps between steps. Without it, the last digits
-    would now and then decide whether a contact exists.
+    would now and then decide whether a contact exists. `near_success` moves a start to where a
+    sparse reward sets in, which random actions seldom reach.
     """
 
     def __init__(self, task_id, **kwargs):
@@ -87,6 +88,9 @@ class Gymnasium:
 
     def round(self):
         round_state(self.env.data)
+
+    def near_success(self, start, random):
+        return start
 
 
 class Classic(Gymnasium):
@@ -132,6 +136,9 @@ class Maze(Gymnasium):
         self.env.point_env.set_state(start["qpos"], start["qvel"])
         self.env.goal = start["goal"].copy()
 
+    def near_success(self, start, random):
+        return start | {"goal": start["qpos"] + random.uniform(-0.5, 0.5, 2)}
+
 
 class Control:
     # Where each task keeps what its reset draws, besides the state.
@@ -148,7 +155,7 @@ class Control:
             warnings.simplefilter("ignore")
             from dm_control import suite
 
-        name = task_id.removeprefix("dmc:")
+        self.name = name = task_id.removeprefix("dmc:")
         with quiet_mujoco():
             self.env = suite.load(*name.split("-"), {"random": 0})
         self.physics, self.model = self.env.physics, self.env.physics.model.ptr
@@ -180,6 +187,26 @@ class Control:
         round_state(self.physics.data)
         mujoco.mj_step1(self.model, self.physics.data.ptr)
 
+    def near_success(self, start, random):
+        data, near = self.physics.data.ptr, random.uniform(-1, 1, 3) * random.uniform()
+        if self.name.startswith("finger-turn"):
+            return start | {"goal": data.sensor("tip").data[::2] + 0.05 * near[:2]}
+        if "goal" in start:
+            part = {"reacher": "finger", "swimmer": "nose", "fish": "mouth"}[
+                self.name.split("-")[0]
+            ]
+            place = data.geom(part).xpos + 0.05 * near
+            return start | {"goal": place[: len(start["goal"])], "qvel": 0 * start["qvel"]}
+        if self.name == "finger-spin":
+            return start | {"qvel": np.array([0, 0, -16 + 5 * near[0]])}
+        if self.name == "ball_in_cup-catch":
+            return start | {"qpos": [0, 0, 0, 0.37] + 0.03 * np.r_[0, near], "qvel": np.zeros(4)}
+        # The others earn most upright, or at the origin, and moving along their first axes.
+        qpos = self.model.qpos0 + 0.15 * near[0] * random.uniform(-1, 1, self.model.nq)
+        qvel = start["qvel"] / 10
+        qvel[:2] += near[1] * self.name.startswith(("hopper", "walker", "humanoid", "cheetah"))
+        return start | {"qpos": qpos, "qvel": qvel}
+
     def _step(self, step):
         obs = dict(step.observation)
         obs = np.hstack([np.ravel(part) for part in obs.values()]) if self.flat else obs
@@ -203,7 +230,7 @@ def visit(source, count=32, gap=8):
     their end, so that falls are among the states. Continuous ones reach past their bounds.
     """
     source.action_space.seed(0)
-    starts, actions, results = [], [], []
+    starts, actions, results, random = [], [], [], np.random.default_rng(0)
 
     def act():
         action = source.action_space.sample()
@@ -221,7 +248,10 @@ def visit(source, count=32, gap=8):
             held = act()
             for _ in range(gap):
                 source.step(held)
-        starts.append(source.start())
+        start = source.start()
+        if index % 8 > 4:
+            start = jax.tree.map(rounded, source.near_success(start, random))
+        starts.append(start)
         source.restart(starts[-1])
         actions.append(np.stack([act() for _ in range(STEPS)]))
         results.append(stacked([step(action) for action in actions[-1]]))

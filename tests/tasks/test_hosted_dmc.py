@@ -143,6 +143,20 @@ def test_without_opengl_a_vision_task_says_how_to_get_it(monkeypatch):
         resolve("dmc:manipulation-reach_site_vision")
 
 
+@pytest.mark.parametrize("task_id", [name for name in HOSTED if name.endswith("_vision")])
+def test_every_vision_task_steps_and_takes_a_shift(task_id, monkeypatch):
+    """Drawing takes seconds without a GPU, so here the picture only shows the model's damping."""
+
+    def draw(physics, height, width, *_, **__):
+        return np.full((height, width, 3), 100 * physics.model.dof_damping[0], np.uint8)
+
+    monkeypatch.setattr("mjxshift.tasks.dmc.hosted._require_opengl", lambda: None)
+    monkeypatch.setattr("dm_control.mujoco.Physics.render", draw)
+    with hosted(task_id, [DAMPED]) as env:
+        for obs in (env.reset(seed=0)[0], env.step(env.action_space.sample())[0]):
+            assert obs in env.observation_space and (obs["front_close"] == 25).all()
+
+
 SEEING = f"""
 from mjxshift.hosted.building import host
 from mjxshift.tasks.resolving import resolve
@@ -157,7 +171,7 @@ env.close()
 
 @pytest.mark.skipif(not ctypes.util.find_library("OSMesa"), reason="needs OSMesa")
 def test_a_vision_task_draws_and_takes_a_shift():
-    """A process chooses its OpenGL once. Drawing is slow, so the benchmark runs the other ids."""
+    """A process chooses its OpenGL once."""
     backend = {"MUJOCO_GL": "osmesa", "PYOPENGL_PLATFORM": "osmesa"}
     variables = os.environ | backend | {"PYTHONPATH": os.pathsep.join(sys.path)}
     subprocess.run([sys.executable, "-c", SEEING], env=variables, check=True)

@@ -11,6 +11,8 @@ from tests.tasks import originals
 # Rewards divide differences of float32 positions by the control period.
 TOLERANCE = 1e-4
 
+PAID_BY_THE_STEP = ("Acrobot-v1", "CartPole-v1", "MountainCar-v0", "InvertedPendulum-v4")
+
 CHANGED_ARGUMENTS = {
     "Ant-v5": {
         "main_body": "aux_1",
@@ -80,6 +82,7 @@ def test_a_native_task_is_its_original(task_id, kwargs):
     steps, resets = originals.replay(env, starts, actions, draws)
     np.testing.assert_array_equal(steps.terminated, expected.terminated)
     assert originals.errors(steps, expected).max() < TOLERANCE
+    assert np.ptp(expected.reward) > 1e-3 or task_id in PAID_BY_THE_STEP
 
     drawn = originals.stacked([source.reset() for _ in range(draws)])
     info = {name: resets.info[name] for name in drawn.info}
