@@ -153,7 +153,7 @@ def test_shifts_act_at_every_control_step(measure):
     ):
         seen = (q, v) if measure == "state" else (np.arctan2(obs[2:4], obs[:2]), obs[4:6])
         sent.append(0.6 * (position - seen[0]) + 0.075 * (velocity - seen[1]))
-        v = v + 0.01 * 1.5 * (sent[-4] if len(sent) > 3 else 0)
+        v = v + 0.01 * 1.5 * sent[max(len(sent) - 4, 0)]
         q = q + 0.01 * v
     assert_allclose(info["step_actions"], sent, atol=1e-5)
     tip = 0.8 * np.exp(1j * np.cumsum(q)).sum()

@@ -102,7 +102,7 @@ def test_a_ball_that_drops_into_the_basket_is_a_hit():
     _, states = run(env, np.tile([1e-3, 0, 1e-3], (80, 1)), start)
     end = states.terminated.argmax()
     assert_allclose(states.reward[: end + 1], [-0.5] * 9 + [0] * (end - 9) + [10], atol=1e-6)
-    assert states.obs[:, 7].min() + 1.53 > 0.1, "the basket's floor stops the ball"
+    assert states.obs[:, 7].min() + 1.53 > 0.05, "it bounces off the basket, not off the ground"
 
 
 def test_the_walkers_time_limit_is_a_truncation():

@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 
 import mjxshift
 from mjxshift import UsageError
+from mjxshift.rendering.frames import Viewer
 from mjxshift.tasks.fancy.simple_reacher import SimpleReacher
 from mjxshift.tasks.primitive_variants.fancy import SimpleReacherInterface
 from mjxshift.tasks.registry import entries
@@ -187,3 +188,17 @@ def test_the_lists_hold_each_variant_once():
     assert mjxshift.ALL_GYM_MOVEMENT_PRIMITIVE_ENVIRONMENTS["ProMP"][0] == "ReacherProMP-v2"
     for task_id in mjxshift.ALL_MOVEMENT_PRIMITIVE_ENVIRONMENTS["all"]:
         assert task_id in entries()
+
+
+def test_one_call_of_render_shows_every_later_control_step(monkeypatch):
+    shown = []
+    monkeypatch.setattr(Viewer, "render", lambda self, state: shown.append(int(state.t)))
+    env = mjxshift.make("SimpleReacherProMP-v0", seed=1, max_episode_steps=6)
+    env.render(mode="human")
+    env.reset()
+    env.step(env.action_space.sample())
+    assert shown == list(range(7))
+    env.render()
+    env.reset()
+    env.step(env.action_space.sample())
+    assert len(shown) == 7

@@ -98,14 +98,14 @@ def test_every_metaworld_task_has_three_variants():
 def test_the_metaworld_controller_takes_the_hand_along_the_plan(mp_type, size):
     pytest.importorskip("metaworld")
     env = mjxshift.make(f"ButtonPress{mp_type}-v2", seed=0, black_box_kwargs={"verbose": 2})
-    context, start = env.reset()[0], env.unwrapped.data.mocap_pos[0].copy()
+    context, target = env.reset()[0], env.unwrapped.data.mocap_pos[0].copy()
     assert context.shape == (6,) and env.action_space.shape == (size,)
     assert env.get_wrapper_attr("generator").phase.configured.tau == 6.25
     info = env.step(random_params(env, spread=0.2))[4]
     assert info["trajectory_length"] == len(info["success"]) == 500
-    # Later on the workspace's edge may hold the hand back.
-    targets = start + 0.01 * np.cumsum(info["step_actions"][:100, :3], 0)
-    assert_allclose(targets[10:], 0.01 * info["positions"][10:100, :3], atol=1e-6)
+    for row, action in zip(info["positions"][:, :3], info["step_actions"][:, :3], strict=True):
+        assert_allclose(action, np.clip(row - 100 * target, -1, 1), atol=1e-4)
+        target = np.clip(target + action / 100, env.unwrapped.mocap_low, env.unwrapped.mocap_high)
     assert_allclose(info["step_actions"][:, 3], np.clip(info["positions"][:, 3], -1, 1), atol=1e-6)
 
 

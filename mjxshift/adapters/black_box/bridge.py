@@ -25,6 +25,15 @@ class NativeBridge(RawInterfaceWrapper):
         self._native = native = kind(self._adapter.pure)
         self.mp_config = native.mp_config  # type: ignore[misc]
         self._measure = jax.jit(self._measured)
+        self._now: Any = None
+
+    def reset(self, **arguments: Any) -> Any:  # type: ignore[override]
+        self._now = None
+        return self.env.reset(**arguments)
+
+    def step(self, action: Any) -> Any:
+        self._now = None
+        return self.env.step(action)
 
     @property
     def context_mask(self) -> np.ndarray:
@@ -32,11 +41,11 @@ class NativeBridge(RawInterfaceWrapper):
 
     @property
     def current_pos(self) -> Any:
-        return self._measure(self._adapter.pure_state)[0]
+        return self._state()[0]
 
     @property
     def current_vel(self) -> Any:
-        return self._measure(self._adapter.pure_state)[1]
+        return self._state()[1]
 
     def observed(self, obs: Any) -> tuple[Any, Any]:
         return self._measure(self._adapter.pure_state, obs)
@@ -49,6 +58,10 @@ class NativeBridge(RawInterfaceWrapper):
 
     def invalid_traj_callback(self, *arguments: Any) -> Any:  # type: ignore[override]
         return self._native.invalid_traj_callback(*arguments)
+
+    def _state(self) -> tuple[Any, Any]:
+        self._now = self._now or self._measure(self._adapter.pure_state)
+        return self._now
 
     def _measured(self, state: Any, obs: Any = None) -> tuple[Any, Any]:
         scene = self._adapter.pure.unwrapped.scene(state)  # type: ignore[attr-defined]

@@ -19,13 +19,12 @@ def chain(angles: jax.Array, lengths: jax.Array) -> jax.Array:
 
 def crosses_itself(joints: jax.Array) -> jax.Array:
     """Whether two links that are not neighbours cross."""
-    first, second = np.triu_indices(len(joints) - 1, 2)
-    a, b, c, d = joints[first], joints[first + 1], joints[second], joints[second + 1]
-    straddle = (_left(a, c, d) != _left(b, c, d)) & (_left(a, b, c) != _left(a, b, d))
-    # For links in one line the four signs are rounding noise, but their boxes lie apart.
-    low = jnp.maximum(jnp.minimum(a, b), jnp.minimum(c, d))
-    high = jnp.minimum(jnp.maximum(a, b), jnp.maximum(c, d))
-    return jnp.any(straddle & (low[:, 0] <= high[:, 0]) & (low[:, 1] <= high[:, 1]))
+    crossed = jnp.bool_(False)
+    # Slices by how far apart two links are cost a fraction of gathering the pairs.
+    for gap in range(2, len(joints) - 1):
+        near, far = joints[:-gap].T, joints[gap:].T
+        crossed |= jnp.any(_cross(near[:, :-1], near[:, 1:], far[:, :-1], far[:, 1:]))
+    return crossed
 
 
 def is_in_ground(joints: jax.Array, centre: Any, width: Any, depth: Any) -> jax.Array:
@@ -56,6 +55,16 @@ def _running_sums(values: jax.Array) -> jax.Array:
     return sum(jnp.where(counted[:, index], value, 0.0) for index, value in enumerate(values))  # type: ignore[return-value]
 
 
+def _cross(a: jax.Array, b: jax.Array, c: jax.Array, d: jax.Array) -> jax.Array:
+    """Whether each segment AB crosses its CD. The points are (2, m)."""
+    straddle = (_left(a, c, d) != _left(b, c, d)) & (_left(a, b, c) != _left(a, b, d))
+    # For links in one line the four signs are rounding noise, but their boxes lie apart.
+    for axis in range(2):
+        ours, theirs = (a[axis], b[axis]), (c[axis], d[axis])
+        low = jnp.maximum(jnp.minimum(*ours), jnp.minimum(*theirs))
+        straddle &= low <= jnp.minimum(jnp.maximum(*ours), jnp.maximum(*theirs))
+    return straddle
+
+
 def _left(a: jax.Array, b: jax.Array, c: jax.Array) -> jax.Array:
-    ahead, aside = b - a, c - a
-    return ahead[:, 0] * aside[:, 1] - ahead[:, 1] * aside[:, 0] > _CLOCKWISE_SLACK
+    return (b[0] - a[0]) * (c[1] - a[1]) - (b[1] - a[1]) * (c[0] - a[0]) > _CLOCKWISE_SLACK
