@@ -14,7 +14,7 @@ from mjxshift import UsageError
 from mjxshift.rendering.frames import Viewer
 from mjxshift.tasks.fancy.simple_reacher import SimpleReacher
 from mjxshift.tasks.primitive_variants.fancy import SimpleReacherInterface
-from mjxshift.tasks.registry import entries
+from mjxshift.tasks.resolving import resolve
 from tests.toys import grid_of, scale
 
 pytestmark = pytest.mark.usefixtures("registries_restored")
@@ -186,8 +186,9 @@ def test_the_lists_hold_each_variant_once():
     assert "fancy_DMP/HoleReacher-v0" in fancy["DMP"] and "HoleReacherDMP-v0" in fancy["DMP"]
     assert "HoleReacherDMP-v0" not in fancy["ProMP"]
     assert mjxshift.ALL_GYM_MOVEMENT_PRIMITIVE_ENVIRONMENTS["ProMP"][0] == "ReacherProMP-v2"
-    for task_id in mjxshift.ALL_MOVEMENT_PRIMITIVE_ENVIRONMENTS["all"]:
-        assert task_id in entries()
+    for mp_type in ("ProMP", "DMP", "ProDMP"):
+        kinds = [resolve(task).transforms[-1].config["traj_gen_kwargs"] for task in fancy[mp_type]]
+        assert {kind["trajectory_generator_type"] for kind in kinds} == {mp_type.lower()}
 
 
 def test_one_call_of_render_shows_every_later_control_step(monkeypatch):
