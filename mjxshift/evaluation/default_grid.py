@@ -18,6 +18,10 @@ _PHYSICAL = {
     "damping": ("dof_damping", "all"),
     "friction": ("geom_friction", "all"),
 }
+_LOOKS = {
+    "light": ("light_diffuse", (0.25, 0.5, 1.5, 2.0)),
+    "field_of_view": ("cam_fovy", _FACTORS),
+}
 _SIGNALS = {
     "sensor_noise": ("observation", "gauss", "sigma", (0.01, 0.03, 0.1)),
     "action_noise": ("action", "gauss", "sigma", (0.05, 0.1, 0.3)),
@@ -51,6 +55,13 @@ def _candidates(context: Context) -> Iterator[tuple[str, float, dict[str, Any]]]
         entity = {"param": param} if index is None else {"param": param, "index": index}
         for factor in _FACTORS:
             yield axis, factor, _shift("dynamics", "scale", **entity, factor=factor)
+    if _sees_colours(context.observation_space):
+        for degrees in (15, 30, 60):
+            yield "hue", degrees, _shift("appearance", "hue", geom_prefix="", degrees=degrees)
+        for axis, (param, factors) in _LOOKS.items():
+            for factor in factors:
+                edit = {"param": param, "index": "all", "factor": factor}
+                yield axis, factor, _shift("appearance", "scale", **edit)
     for axis, (target, mode, key, severities) in _SIGNALS.items():
         if target != "action" or isinstance(context.action_space, gymnasium.spaces.Box):
             for severity in severities:
@@ -59,6 +70,10 @@ def _candidates(context: Context) -> Iterator[tuple[str, float, dict[str, Any]]]
 
 def _shift(target: str, mode: str, **params: Any) -> dict[str, Any]:
     return {"target": target, "mode": mode, "params": params}
+
+
+def _sees_colours(space: gymnasium.Space) -> bool:
+    return isinstance(space, gymnasium.spaces.Dict) and any(n.endswith("rgb") for n in space)
 
 
 def _has_friction(model: mujoco.MjModel) -> bool:

@@ -1,7 +1,7 @@
 """Runs the episodes of a hosted task, one at a time, by its own code."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import gymnasium
@@ -46,11 +46,16 @@ class HostedRunner:
                         self.policy = fitted_policy(policy, env.observation_space, env.action_space)
                 self.conditions.append(condition)
 
-    def run(self, condition: Condition, seeds: Sequence[int]) -> Iterator[dict[str, np.ndarray]]:
+    def run(
+        self,
+        condition: Condition,
+        seeds: Sequence[int],
+        wrap: Callable[[Any], Any] = lambda env: env,
+    ) -> Iterator[dict[str, np.ndarray]]:
         """Yields each episode's row as columns of one entry."""
         with released(self._recipe, self._host(condition.shifts, warn=lambda text: None)) as env:
             for seed in seeds:
-                row = self._episode(env, int(seed))
+                row = self._episode(wrap(env), int(seed))
                 yield {name: np.asarray(value)[None] for name, value in row.items()}
 
     def _episode(self, env: gymnasium.Env, seed: int) -> dict[str, Any]:

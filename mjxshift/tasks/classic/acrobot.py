@@ -11,6 +11,7 @@ import jax.numpy as jnp
 
 from mjxshift.core.scene import Scene
 from mjxshift.core.task import Outcome
+from mjxshift.rendering.sketch import BODY, GOAL, JOINT, Sketch
 from mjxshift.tasks.classic.base import ClassicTask, symmetric_box, uniform_start, wrap_angle
 
 TIMESTEP = 0.2
@@ -58,6 +59,16 @@ class Acrobot(ClassicTask):
         state += TIMESTEP / 6 * (slopes[0] + 2 * slopes[1] + 2 * slopes[2] + slopes[3])
         limit = jnp.array(MAX_RATES)
         return jnp.concatenate([wrap_angle(state[:2]), jnp.clip(state[2:], -limit, limit)])
+
+    def render(self, scene: Scene, width: int, height: int) -> jax.Array:
+        upper, lower = -1j * jnp.exp(1j * jnp.cumsum(scene.data["state"][:2]))
+        elbow, sketch = upper * scene.model["link_length_1"], Sketch(width, height, 0, 4.8)
+        sketch.line(1j - 2.4, 1j + 2.4, 0.01, GOAL)
+        sketch.line(0, elbow, 0.1, BODY)
+        sketch.line(elbow, elbow + lower, 0.1, BODY)
+        sketch.dot(0, 0.05, JOINT)
+        sketch.dot(elbow, 0.05, JOINT)
+        return sketch.picture
 
     def judge(self, before: Scene, action: Any, after: Scene, dt: Any) -> Outcome:
         shoulder, elbow = after.data["state"][:2]

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 
 from mjxshift.core.scene import Physics, Scene
 from mjxshift.core.task import Outcome
+from mjxshift.rendering.sketch import BODY, GROUND, JOINT, Sketch
 from mjxshift.tasks.classic.base import ClassicTask, symmetric_box, uniform_start
 
 TIMESTEP = 0.02
@@ -65,6 +66,15 @@ class CartPole(ClassicTask):
         after, outcome = super().step(scene, action, physics)
         has_failed = scene.memory["has_failed"] | outcome.terminated
         return after.replace(memory={"has_failed": has_failed}), outcome
+
+    def render(self, scene: Scene, width: int, height: int) -> jax.Array:
+        position, _, tilt, _ = scene.data["state"]
+        sketch = Sketch(width, height, 0.5j, 2.3 * TRACK_LIMIT)
+        sketch.line(-TRACK_LIMIT, TRACK_LIMIT, 0.01, GROUND)
+        sketch.line(position - 0.15, position + 0.15, 0.12, JOINT)
+        tip = position + 2j * scene.model["length"] * jnp.exp(-1j * tilt)
+        sketch.line(position, tip, 0.04, BODY)
+        return sketch.picture
 
     def judge(self, before: Scene, action: Any, after: Scene, dt: Any) -> Outcome:
         position, _, tilt, _ = after.data["state"]

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 
 from mjxshift.core.scene import Scene
 from mjxshift.core.task import Outcome
+from mjxshift.rendering.sketch import BODY, GOAL, GROUND, Sketch
 from mjxshift.tasks.classic.base import ClassicTask, box, symmetric_box, uniform_start
 
 LEFT_WALL, RIGHT_END = -1.2, 0.6
@@ -51,6 +52,16 @@ class MountainCar(ClassicTask):
     def has_arrived(self, scene: Scene) -> jax.Array:
         position, speed = scene.data["state"]
         return (position >= self.goal_position) & (speed >= self.goal_velocity)
+
+    def render(self, scene: Scene, width: int, height: int) -> jax.Array:
+        def on_slope(x: Any) -> jax.Array:
+            return x + 1j * jnp.sin(3 * x) / 3
+
+        sketch = Sketch(width, height, (LEFT_WALL + RIGHT_END) / 2, RIGHT_END - LEFT_WALL)
+        sketch.fill(sketch.points.imag < on_slope(sketch.points.real).imag, GROUND)
+        sketch.line(on_slope(self.goal_position), on_slope(self.goal_position) + 0.2j, 0.01, GOAL)
+        sketch.dot(on_slope(scene.data["state"][0]) + 0.05j, 0.05, BODY)
+        return sketch.picture
 
     def judge(self, before: Scene, action: Any, after: Scene, dt: Any) -> Outcome:
         return Outcome(-1.0, self.has_arrived(after))

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 
 from mjxshift.core.scene import Scene
 from mjxshift.core.task import Outcome
+from mjxshift.rendering.sketch import BODY, JOINT, Sketch
 from mjxshift.tasks.classic.base import ClassicTask, symmetric_box, wrap_angle
 
 TIMESTEP = 0.05
@@ -51,6 +52,12 @@ class Pendulum(ClassicTask):
         driven = 3 * _torque(constants, action) / (constants["mass"] * length**2)
         rate = jnp.clip(rate + TIMESTEP * (falling + driven), -MAX_SPEED, MAX_SPEED)
         return jnp.stack([angle + TIMESTEP * rate, rate])
+
+    def render(self, scene: Scene, width: int, height: int) -> jax.Array:
+        sketch = Sketch(width, height, 0, 4.0)
+        sketch.line(0, 1j * scene.model["length"] * jnp.exp(1j * scene.data["state"][0]), 0.1, BODY)
+        sketch.dot(0, 0.05, JOINT)
+        return sketch.picture
 
     def judge(self, before: Scene, action: Any, after: Scene, dt: Any) -> Outcome:
         angle, rate = before.data["state"]

@@ -1,0 +1,77 @@
+"""`mjxshift render`."""
+
+import math
+import warnings
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from mjxshift.cli import options
+from mjxshift.errors import UsageError
+
+_SIDE = 360
+
+
+def command(
+    task: Annotated[
+        str,
+        typer.Argument(
+            metavar="TASK", help="A task id, module:callable, a task card, or a result folder."
+        ),
+    ],
+    out: Annotated[Path, typer.Option(help="A .gif or an .mp4.")] = Path("episode.gif"),
+    policy: options.PolicyOption = None,
+    grid: options.GridOption = None,
+    condition: Annotated[
+        str | None, typer.Option(help="The condition to show.", show_default="a result's worst")
+    ] = None,
+    seed: Annotated[
+        int | None,
+        typer.Option(help="The episode's seed.", show_default="the grid's, or a result's worst"),
+    ] = None,
+    camera: Annotated[str | None, typer.Option(help="A camera's name or number.")] = None,
+    width: Annotated[int | None, typer.Option(min=1, show_default=str(_SIDE))] = None,
+    height: Annotated[int | None, typer.Option(min=1, show_default=str(_SIDE))] = None,
+    backend: Annotated[str, typer.Option(help="auto, opengl or jax.")] = "auto",
+    max_frames: Annotated[
+        int, typer.Option(min=4, max=10_000, help="A longer episode plays faster.")
+    ] = 400,
+    engine: options.Engine = "auto",
+    overwrite: options.Overwrite = False,
+    task_arg: options.TaskArgs = None,
+) -> None:
+    """Write a video of an episode in one condition, beside the same episode without shifts.
+
+    Given a result folder, it replays the worst episode in it.
+    """
+    from mjxshift.evaluation import films, replays
+    from mjxshift.evaluation.result_files import RESULTS, load_result
+    from mjxshift.evaluation.takes import takes_of
+
+    films.check_destination(out, overwrite)
+    chosen = int(camera) if camera and camera.lstrip("-").isdecimal() else camera
+    given = {"width": width, "height": height, "camera": chosen}
+    view = {name: value for name, value in given.items() if value is not None}
+    if Path(task).name == RESULTS or (Path(task) / RESULTS).is_file():
+        if grid is not None or task_arg or engine != "auto":
+            raise UsageError("A result has its own --grid, --task-arg and --engine; give none.")
+        replay = replays.replay_of_result(load_result(task), policy, condition, seed, view)
+    else:
+        kwargs = options.key_values(task_arg, "--task-arg")
+        replay = replays.replay_of_task(task, kwargs, engine, policy, grid, condition, seed, view)
+    view = {"width": _SIDE, "height": _SIDE, "backend": backend} | view
+    with takes_of(replay.run, replay.names, replay.seed, view, max_frames) as takes:
+        films.write_film(takes, out)
+    for take in takes:
+        print(
+            f"{take.name}, seed {replay.seed}: return {take.last.score:.6g} in {take.last.step} steps"
+        )
+    recorded = replay.recorded
+    if recorded is not None and not math.isclose(takes[-1].last.score, recorded, rel_tol=1e-4):
+        warnings.warn(
+            f"The result has the return {recorded:.6g} for this episode. Another machine, batch "
+            "size or version rounds differently, and an episode can then take another course.",
+            stacklevel=1,
+        )
+    print(f"Wrote {out}")
