@@ -23,6 +23,8 @@ from shifts.schedules import Schedule
 Refresh = Callable[[Any], Any]
 """Returns a model with the constants that MuJoCo derives from it brought up to date."""
 
+_LOOKS = ("geom_rgba", "site_rgba", "mat_", "light_", "cam_")
+
 
 class Layer(PyTreeNode):
     """One shift in its place in a stack.
@@ -92,15 +94,7 @@ class Stack(PyTreeNode):
 
     def reset(self, frame: Frame, key: jax.Array, refresh: Refresh) -> tuple["Stack", Frame]:
         """Starts an episode from the task's own reset; `key` is the episode's, as raw data."""
-        layers = [
-            layer.replace(
-                key=fold_in(key_data(key if layer.key is None else layer.key), layer.salt)
-            )
-            for layer in self.layers
-        ]
-        model = frame.model
-        for layer in layers:
-            model = layer.edit_model(model, frame.t, 0)
+        layers, model = self._begun(frame.model, frame.t, key)
         unedited = None
         if any(_drifts(layer) for layer in layers):
             unedited = _strongly_typed(get_fields(frame.model, changed_fields(frame.model, model)))
@@ -108,6 +102,12 @@ class Stack(PyTreeNode):
         for position, layer in enumerate(layers):
             layers[position], frame = layer.reset(frame)
         return Stack(tuple(layers), unedited), _refreshed(edited, frame, refresh)
+
+    def looks(self, model: Any, key: jax.Array) -> Any:
+        """Returns the model with just the colours, lights and cameras that `reset` will give it."""
+        _, edited = self._begun(model, jnp.int32(0), key)
+        paths = [path for path in changed_fields(model, edited) if path.startswith(_LOOKS)]
+        return set_fields(model, get_fields(edited, paths))
 
     def before_step(self, frame: Frame, refresh: Refresh) -> tuple["Stack", Frame]:
         call = 2 * frame.t + 1
@@ -145,6 +145,17 @@ class Stack(PyTreeNode):
         for layer in self.layers:
             writes |= layer.shift.writes() or _traced_writes(layer, frame)
         return writes
+
+    def _begun(self, model: Any, t: Any, key: jax.Array) -> tuple[list[Layer], Any]:
+        layers = [
+            layer.replace(
+                key=fold_in(key_data(key if layer.key is None else layer.key), layer.salt)
+            )
+            for layer in self.layers
+        ]
+        for layer in layers:
+            model = layer.edit_model(model, t, 0)
+        return layers, model
 
     def _run(
         self, hook: str, order: Iterable[int], frame: Frame, call: Any

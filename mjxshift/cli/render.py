@@ -64,9 +64,8 @@ def command(
     with takes_of(replay.run, replay.names, replay.seed, view, max_frames) as takes:
         films.write_film(takes, out)
     for take in takes:
-        print(
-            f"{take.name}, seed {replay.seed}: return {take.last.score:.6g} in {take.last.step} steps"
-        )
+        steps, score, _ = take.last
+        print(f"{take.name}, seed {replay.seed}: return {score:.6g} in {steps} steps")
     recorded = replay.recorded
     if recorded is not None and not math.isclose(takes[-1].last.score, recorded, rel_tol=1e-4):
         warnings.warn(

@@ -18,7 +18,7 @@ from shifts.errors import unknown_name
 
 @dataclasses.dataclass(frozen=True)
 class Replay:
-    """`names` are the conditions to show; `recorded` is the return that a result has for the last."""
+    """`names` are the conditions to show; `recorded` is a result's return for the last."""
 
     run: Run
     names: list[str]

@@ -103,12 +103,15 @@ class ShiftedEnv(Env):
             return settled[1]
 
         info = zeros_like(self.survey.step_info) | dict(self.task.reset_info(scene))
+        stack, seen = self.shifts if shifts is None else shifts, scene
+        if any(len(part.shape) > 1 for part in jax.tree.leaves(shapes_in(self.observation_space))):
+            # An appearance shift reads no observation afresh, yet the first picture must show it.
+            seen = scene.replace(model=stack.looks(scene.model, key))
         frame = self._frame(scene).replace(
-            obs=self.task.observe(scene),
+            obs=self.task.observe(seen),
             info=info,
             observe=lambda frame: self.task.observe(settle(frame)),
         )
-        stack = self.shifts if shifts is None else shifts
         stack, frame = stack.reset(frame, key, physics.refresh_model)
         state = self._state(settle(frame), frame, stack, False, False, False, {})
         # A shift may add entries to `info` at steps alone.
