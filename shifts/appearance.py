@@ -1,7 +1,7 @@
 """The `appearance` target: colours, lights and cameras.
 
 Unlike `dynamics` edits, these build on what earlier shifts wrote, and leave the first observation
-to the shifts before them.
+to the shifts before them. A geom that has its material's colour starts from that colour.
 """
 
 import functools
@@ -14,6 +14,7 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from shifts import dynamics
+from shifts.colours import shown_rgba
 from shifts.context import Context
 from shifts.edit_checks import check_selection
 from shifts.edits import Edit
@@ -83,11 +84,8 @@ def hue(
     """
     selection = _colours(context, _chosen_geoms(context, geom, geoms, geom_prefix))
     turns = any(degrees * strength % 360 for strength in context.strengths)
-    if turns and _unchanged(context, selection, selection.nominal[:, :1]):
-        raise ShiftError(
-            "These geoms are grey, so they have no hue to turn. Use tint, or edit mat_rgba if "
-            "their colour comes from a material."
-        )
+    if turns and _unchanged(context, selection, _shown(context, selection.rows)[:, :1]):
+        raise ShiftError("These geoms are grey or white, so they have no hue to turn. Use tint.")
     return Hue(selection, False, degrees)
 
 
@@ -119,7 +117,9 @@ def swap(context: Context, geom_a: Any, geom_b: Any) -> Edit:
     if list(map(len, rows)) != [1, 1] or rows[0] == rows[1]:
         raise ShiftError("'geom_a' and 'geom_b' must each name one geom, and not the same one.")
     selection = _colours(context, rows[0] + rows[1])
-    if any(context.strengths) and _unchanged(context, selection, selection.nominal[::-1, :3]):
+    if any(context.strengths) and _unchanged(
+        context, selection, _shown(context, selection.rows)[::-1, :3]
+    ):
         raise ShiftError("These geoms have the same colour, so a swap changes nothing. Use tint.")
     return Swap(selection, False)
 
@@ -143,7 +143,7 @@ def _chosen_geoms(context: Context, geom: Any, geoms: Any, prefix: Any) -> list[
     if not all(isinstance(part, str) for part in prefixes):
         raise ShiftError(f"'geom_prefix' must be text or a list of texts, not {prefix!r}.")
     every_geom = _geoms(context, "geom_prefix", "all")
-    names, alpha = entity_names(context.mj_model, "geom"), context.nominal("geom_rgba")[:, 3]
+    names, alpha = entity_names(context.mj_model, "geom"), _shown(context)[:, 3]
     opaque = [row for row in every_geom if np.float32(alpha[row]) > np.float32(_OPAQUE)]
     rows = [row for row in opaque if names[row].startswith(tuple(prefixes))]
     if not rows:
@@ -158,9 +158,16 @@ def _colours(context: Context, rows: list[int]) -> Selection:
     return selection
 
 
+def _shown(context: Context, rows: Any = None) -> np.ndarray:
+    model: Any = context.mj_model
+    shown = shown_rgba(model.geom_rgba, model.geom_matid, model.mat_rgba, np)
+    return shown if rows is None else shown[list(rows)]
+
+
 def _unchanged(context: Context, selection: Selection, rgb: np.ndarray) -> bool:
+    shown = _shown(context, selection.rows)[:, :3]
     recoloured = context.edited.model.get("geom_rgba", np.False_) & selection.slots[0].mask.array
-    return not recoloured.any() and np.allclose(selection.nominal[:, :3], rgb, atol=_SAME_COLOUR)
+    return not recoloured.any() and np.allclose(shown, rgb, atol=_SAME_COLOUR)
 
 
 def _as_appearance(builder: Callable[..., Edit]) -> Callable[..., Edit]:

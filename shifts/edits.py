@@ -9,6 +9,7 @@ from jax.typing import ArrayLike
 
 from shifts import draws
 from shifts.base import Frame, Shift
+from shifts.colours import shown_rgba
 from shifts.fields import Writes, get_field, set_fields
 from shifts.pytree import PyTreeNode, static
 from shifts.selection import Selection, Slot
@@ -54,7 +55,10 @@ class Edit(Shift):
         values = {}
         for slot in self.selection.slots:
             live = get_field(tree, slot.field)
-            target = jnp.asarray(self.target(slot, live, strength, key), jnp.result_type(live))
+            base = live
+            if (materials := self.selection.materials) is not None and not self.rereads:
+                base = shown_rgba(live, materials.array, get_field(tree, "mat_rgba"))
+            target = jnp.asarray(self.target(slot, base, strength, key), jnp.result_type(live))
             values[slot.field] = jnp.where(slot.mask.array, target, live)
         return set_fields(tree, values)
 

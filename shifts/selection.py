@@ -6,6 +6,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
+from shifts.colours import shown_rgba
 from shifts.context import Context
 from shifts.entities import entity_names, select_rows
 from shifts.errors import ShiftError, unknown_name
@@ -31,6 +32,7 @@ class Selection:
         slots: the fields written, the parameter's own first.
         elements: flat positions in that field, shaped (entities, *entries of one entity).
         rows: the selected rows of that field; empty if it is edited whole.
+        materials: each geom's material, if geoms are selected that take their colour from one.
     """
 
     name: str
@@ -38,6 +40,7 @@ class Selection:
     slots: tuple[Slot, ...]
     elements: Constant
     rows: tuple[int, ...]
+    materials: Constant | None = None
 
     @property
     def in_data(self) -> bool:
@@ -87,7 +90,11 @@ def select(context: Context, name: str, index: Any) -> Selection:
         mask = np.zeros(values.shape, bool)
         mask[rows or ...] = True
         slots.append(Slot(other, Constant(mask), Constant(values)))
-    return Selection(name, parameter, tuple(slots), Constant(elements), tuple(rows))
+    materials, model = None, context.mj_model
+    if field == "geom_rgba" and model is not None and len(slots) == 1:
+        shown = shown_rgba(model.geom_rgba, model.geom_matid, model.mat_rgba, np)
+        materials = Constant(model.geom_matid) if (shown != nominal)[rows].any() else None
+    return Selection(name, parameter, tuple(slots), Constant(elements), tuple(rows), materials)
 
 
 def _rows(context: Context, name: str, parameter: Parameter, index: Any) -> list[int]:

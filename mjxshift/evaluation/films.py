@@ -3,6 +3,7 @@
 import functools
 import importlib.util
 import io
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -71,6 +72,8 @@ def _gif(pictures: list[np.ndarray], seconds: float) -> bytes:
 
 
 def _mp4(pictures: list[np.ndarray], seconds: float) -> bytes:
+    # Its way of shielding FFmpeg from Ctrl-C forks the process, which JAX's threads forbid.
+    os.environ.setdefault("IMAGEIO_FFMPEG_NO_PREVENT_SIGINT", "1")
     height, width, _ = pictures[0].shape
     even = [np.pad(picture, ((0, height % 2), (0, width % 2), (0, 0))) for picture in pictures]
     return imageio.imwrite(

@@ -13,6 +13,7 @@ from mjxshift.evaluation.evaluating import Evaluation, grid_for
 from mjxshift.evaluation.results import Result, some_names
 from mjxshift.evaluation.runs import Bench, Run
 from mjxshift.evaluation.samplers import TaskSampler
+from mjxshift.physics.selection import ENGINES
 from shifts.errors import unknown_name
 
 
@@ -68,7 +69,7 @@ def replay_of_result(
     task: Any = info.task
     if start := {key: values[episode] for key, values in worst.prefixed("start/").items()}:
         task = TaskSampler(task, [start], **info.task_args)
-    engine = "auto" if info.engine == "hosted" or "+" in info.engine else info.engine
+    engine = info.engine if info.engine in ENGINES else "auto"
     bench = _bench(task, info.task_args, engine, view)
     # The whole grid is planned again, since its conditions shape the program that they share.
     conditions = tuple(one.condition for one in result.values())

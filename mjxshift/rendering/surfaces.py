@@ -12,10 +12,10 @@ from mjxshift.errors import UsageError
 from mjxshift.rendering.poses import Bodies, inverse, pose, product
 from mjxshift.rendering.shapes import HULL, HULL_SIZE, PLANE, SHAPES, hull_size
 from mjxshift.rendering.textures import Atlas
+from shifts.colours import shown_rgba
 from shifts.entities import entity_names
 
 _GEOM = mujoco.mjtGeom
-_UNSET_RGBA = np.array([0.5, 0.5, 0.5, 1.0], np.float32)
 _PLAIN_FINISH = np.array([0.0, 0.5, 0.5], np.float32)
 NO_TEXTURE, FLAT_TEXTURE, CUBE_TEXTURE = range(3)
 
@@ -67,12 +67,8 @@ class Surfaces:
         return table | self._texturing(size) if self.textured else table
 
     def colours(self, model: Any) -> jax.Array:
-        """As in MuJoCo, a material's colour holds until the geom's own differs from the default."""
         own = jnp.concatenate([model.geom_rgba, self.mj_model.site_rgba])[self._rows]
-        if not self.mj_model.nmat:
-            return own
-        inherits = (self._materials >= 0) & (own == _UNSET_RGBA).all(1)
-        return jnp.where(inherits[:, None], jnp.asarray(model.mat_rgba)[self._materials], own)
+        return shown_rgba(own, self._materials, model.mat_rgba)
 
     def _finishes(self, model: Any) -> jax.Array:
         known = jnp.stack([model.mat_emission, model.mat_specular, model.mat_shininess], 1)

@@ -55,7 +55,7 @@ CONDITIONS = [
     {"name": "nominal"},
     {"name": "double", "shifts": [scale("rate", 2.0)]},
     {"name": "triple", "shifts": [scale("rate", 3.0)]},
-    {"name": "pushed", "shifts": [shift("action", "offset", offset=0.5)]},
+    {"name": "pushed", "shifts": [shift("action", "shift", shift=0.5)]},
 ]
 EARNINGS = {"nominal": (1, 0), "double": (2, 0), "triple": (3, 0), "pushed": (1, 0.5)}
 

@@ -91,7 +91,9 @@ def mean_return(task, policy):
 @pytest.fixture(scope="module")
 def dagger(tmp_path_factory):
     sampler = mjxshift.TaskSampler(Flash(), {"goal": [0, 1]})
-    return mjxshift.train(sampler, "dagger", steps=8000, out=tmp_path_factory.mktemp("run"), **SMALL)
+    return mjxshift.train(
+        sampler, "dagger", steps=8000, out=tmp_path_factory.mktemp("run"), **SMALL
+    )
 
 
 def test_dagger_learns_to_remember_what_it_saw(dagger):

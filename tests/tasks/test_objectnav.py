@@ -70,7 +70,9 @@ class Oracle:
             return False
         box, model = mujoco.mjtGeom.mjGEOM_BOX, self.model
         return not any(
-            0 <= mujoco.mju_rayGeom(pos, np.eye(3).ravel(), model.geom_size[geom], eye, way, box) < 1
+            0
+            <= mujoco.mju_rayGeom(pos, np.eye(3).ravel(), model.geom_size[geom], eye, way, box)
+            < 1
             for geom, pos in enumerate(model.geom_pos[: self.solids])
             if geom != self.target
         )
@@ -114,7 +116,9 @@ def test_the_expert_always_succeeds_in_the_fewest_actions(play):
 
 def test_steps_and_rewards_follow_the_rules(play):
     script = np.random.default_rng(0).choice(
-        [AHEAD, LEFT, RIGHT, DOWN, UP, END, EXPERT], (EPISODES, 64), p=[0.2, *[0.05] * 4, 0.02, 0.58]
+        [AHEAD, LEFT, RIGHT, DOWN, UP, END, EXPERT],
+        (EPISODES, 64),
+        p=[0.2, *[0.05] * 4, 0.02, 0.58],
     )
     facts, steps = play(script)
     rewards = set()
@@ -125,7 +129,10 @@ def test_steps_and_rewards_follow_the_rules(play):
             assert tuple(steps["pose"][row, t]) == pose
             worked = oracle.is_visible(pose) if action == END else bool(oracle.after(pose, action))
             reward = -0.01 - 0.03 * (not worked) + (action == END) * (1 if worked else -1)
-            assert (steps["worked"][row, t], steps["reward"][row, t]) == (worked, pytest.approx(reward))
+            assert (steps["worked"][row, t], steps["reward"][row, t]) == (
+                worked,
+                pytest.approx(reward),
+            )
             assert steps["done"][row, t] == (action == END or t == 63)
             if worked and action != END:
                 pose, moves = oracle.after(pose, action), moves + (action == AHEAD)
