@@ -1,22 +1,29 @@
 """The fused engine's physics beside `mujoco.batch`, both on one core, from the same states.
 
-    python benchmarks/physics.py [MODEL ...]
+    python benchmarks/physics.py [--ptx] [MODEL ...]
 
 The states come from rollouts of random actions in the original suite, shuffled, so that the lanes
-of a vector are as unlike as they get. A step is one control step of the task.
+of a vector are as unlike as they get. A step is one control step of the task. With `--ptx`, each
+GPU kernel is assembled by NVIDIA's `ptxas` instead, which takes no GPU.
 """
 
+import argparse
 import os
-import sys
+import re
+import shutil
+import subprocess
+import tempfile
 import time
 from collections.abc import Iterator
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from common import cpu_seconds, pin, show
 
 pin()
 os.environ.setdefault("MUJOCO_GL", "disable")
+os.environ["JAX_PLATFORMS"] = "cpu"
 
 import gymnasium  # noqa: E402
 import jax  # noqa: E402
@@ -24,14 +31,18 @@ import mujoco  # noqa: E402
 import numpy as np  # noqa: E402
 from mujoco.batch import Batch  # noqa: E402
 
+from mjxshift.physics.fused.codegen.cuda import CudaKernel  # noqa: E402
 from mjxshift.physics.fused.engine import FusedEngine  # noqa: E402
+from mjxshift.physics.fused.programs import Programs  # noqa: E402
 from mjxshift.physics.pytrees import put  # noqa: E402
+from mjxshift.physics.quiet import quiet_mujoco  # noqa: E402
 from shifts.fields import Writes, get_fields, set_fields  # noqa: E402
 
 EPISODES = 1024
 EPISODE_LENGTH = 256
 STATE = ("qpos", "qvel", "qacc_warmstart", "ctrl")
 COMPILE_SECONDS = 10
+ARCHITECTURE = "sm_90"
 
 # The least speed over `mujoco.batch` that each model must reach.
 TARGETS = {
@@ -106,8 +117,13 @@ def visited_states(rollout: Rollout) -> dict[str, np.ndarray]:
     return {name: np.stack(values)[order] for name, values in states.items()}
 
 
+def original(name: str) -> Rollout:
+    with quiet_mujoco():
+        return dm_control_rollout(name) if name.startswith("dmc:") else gymnasium_rollout(name)
+
+
 def measure(name: str) -> list[object]:
-    rollout = dm_control_rollout(name) if name.startswith("dmc:") else gymnasium_rollout(name)
+    rollout = original(name)
     states, batch = visited_states(rollout), Batch(rollout.model, EPISODES, 1)
 
     def in_mujoco() -> None:
@@ -139,17 +155,43 @@ def measure(name: str) -> list[object]:
     ]
 
 
+def assemble(name: str) -> list[object]:
+    cpu = FusedEngine(put(original(name).model), Writes()).programs
+    kernel: Any = Programs(cpu.mj_model, cpu.varying, (), (), cpu.dtype, cpu.bits, CudaKernel).step
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "step.ptx").write_text(kernel.ptx)
+        command = ["ptxas", "-v", f"-arch={ARCHITECTURE}", "step.ptx"]
+        report = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True)
+    units = ("registers", "bytes spill stores", "bytes stack frame")
+    return [name, kernel.operations, *(re.findall(rf"(\d+) {u}", report.stderr)[0] for u in units)]
+
+
 def installed(name: str) -> bool:
     suites = {"dmc:": "dm_control", "PointMaze": "gymnasium_robotics"}
     return all(find_spec(package) for prefix, package in suites.items() if name.startswith(prefix))
 
 
-if __name__ == "__main__":
-    names = sys.argv[1:] or list(TARGETS)
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="*", help=", ".join(TARGETS))
+    parser.add_argument("--ptx", action="store_true")
+    arguments = parser.parse_args()
+    names = arguments.models or list(TARGETS)
     if unknown := [name for name in names if name not in TARGETS]:
-        sys.exit(f"Unknown model {unknown[0]!r}. The models are: {', '.join(TARGETS)}.")
-    columns = ["Model", "fused", "mujoco.batch", "Ratio (target)", "Compile s (limit)"]
-    rows = [measure(name) for name in names if installed(name)]
-    show("Control steps per second on one core", [*columns, "qpos error: median / p99"], rows)
+        parser.error(f"Unknown model {unknown[0]!r}. The models are: {', '.join(TARGETS)}.")
+    if arguments.ptx and not shutil.which("ptxas"):
+        parser.error("--ptx needs ptxas on the PATH. It comes with the CUDA toolkit.")
+    if arguments.ptx:
+        title, row = f"The step kernel as assembled for {ARCHITECTURE}", assemble
+        columns = ["Operations", "Registers", "Spill stores B", "Local memory B"]
+    else:
+        title, row = "Control steps per second on one core", measure
+        columns = ["fused", "mujoco.batch", "Ratio (target)", "Compile s (limit)"]
+        columns.append("qpos error: median / p99")
+    show(title, ["Model", *columns], [row(name) for name in names if installed(name)])
     if missing := [name for name in names if not installed(name)]:
         print(f"Left out, for want of the extras dmc and robotics: {', '.join(missing)}.")
+
+
+if __name__ == "__main__":
+    main()
