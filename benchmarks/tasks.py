@@ -43,7 +43,7 @@ BEGIN, END = "<!-- benchmarks/tasks.py writes from here -->", "<!-- to here -->"
 COLUMNS = ["Task", "Status", "Engines", "Error: median / p99", "Steps/s", "Over original"]
 DEFAULT = ["CartPole-v1", "Ant-v5", "PointMaze_UMaze-v3", "dmc:walker-walk", "FetchReach-v4"]
 STEPS, STATES = 100, 128
-BATCH = {"analytic": 1024, "fused": 256, "mujoco": 32}
+BATCH = {"analytic": 1024, "fused": 256, "mujoco": 16}
 
 
 def suite_of(task_id: str) -> str:
@@ -133,7 +133,8 @@ def measure(task_id: str) -> tuple[list[str], float]:
     # Taking turns puts both under the same load from other processes.
     times = np.min([(cpu_seconds(ours), cpu_seconds(theirs)) for _ in range(3)], 0)
     rate, peer = np.array([episodes, 3]) * STEPS / times
-    error = "{:.0e} / {:.0e}".format(*np.quantile(errors, [0.5, 0.99])).replace("e-0", "e-")
+    sizes = np.quantile(errors, [0.5, 0.99])
+    error = " / ".join(f"{size:.0e}".replace("e-0", "e-") if size else "0" for size in sizes)
     ratio = f"{rate / peer:.1f}x" if rate < 10 * peer else f"{_rounded(rate / peer):,}x"
     return [*row, error, f"{_rounded(rate):,}", ratio], compiling
 
@@ -150,11 +151,11 @@ def write(measured: dict[str, list[str]]) -> None:
     rows, hosted = [], dict[str, list[str]]()
     for task_id in step_based_ids():
         if entries()[task_id].hosted:
-            family = re.match(r"dmc:\w+|metaworld|\w+", task_id)[0]  # type: ignore[index]
+            family = re.match(r"dmc:\w+|[A-Za-z][a-z]*", task_id)[0]  # type: ignore[index]
             hosted.setdefault(family, []).append(f"`{task_id}`")
         elif row := measured.get(task_id, kept.get(task_id)):
             rows.append(row)
-    rows += [[", ".join(ids), "hosted", "its own code", "0", "", "1x"] for ids in hosted.values()]
+    rows += [[", ".join(ids), "hosted", "its own code", "", "", ""] for ids in hosted.values()]
     rule = ["---"] * 3 + ["--:"] * 3
     text = "\n".join(f"| {' | '.join(row)} |" for row in [COLUMNS, rule, *rows])
     PAGE.write_text(f"{before}{BEGIN}\n{machine()}\n\n{text}\n{END}{after}", "utf-8")
@@ -187,7 +188,8 @@ def main() -> None:
         rows.append([task_id, *row[2:], f"{compiling:.1f}"])
         if options.write:
             write({task_id: row})
-        jax.clear_caches()
+        if len(rows) % 16 == 0:
+            jax.clear_caches()
     show("Native tasks on one core", ["Task", *COLUMNS[2:], "Compile s"], rows)
 
 
