@@ -81,7 +81,7 @@ def _differences(
     kernel: Kernel, steps: int, start: Batch, expected: Batch, fields: Collection[str]
 ) -> Iterator[str]:
     # Were the derived fields passed in, a kernel that only copied them would pass.
-    derived = {field: np.nan for field in fields if field not in ("qpos", "qvel")}
+    derived = {field: np.array(np.nan) for field in fields if field not in ("qpos", "qvel")}
     for found in kernel.run(np.full(_STATES, steps), start | derived):
         for field in fields:
             signal = expected[field] - start[field] if field == "qvel" else expected[field]

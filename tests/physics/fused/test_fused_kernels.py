@@ -11,6 +11,7 @@ import pytest
 
 from mjxshift.physics.engine import EngineCheckError
 from mjxshift.physics.fused import engine as fused
+from mjxshift.physics.fused.codegen import cpu
 from mjxshift.physics.fused.codegen.ffi import FFI_OFFSETS
 from mjxshift.physics.fused.constraints import solver
 from mjxshift.physics.fused.readout.derived import DERIVED
@@ -40,6 +41,14 @@ def test_a_lane_does_not_depend_on_its_neighbours(hopper, states):
         state = {name: values[[lane]] for name, values in states.items()}
         for name, alone in oracle.in_kernel(hopper.programs.step, state, steps[lane]).items():
             np.testing.assert_array_equal(alone[0], together[name][lane])
+
+
+@pytest.mark.parametrize("bits", [256, 512])
+def test_vectors_of_either_size_match_mujoco(hopper, states, bits, monkeypatch):
+    monkeypatch.setattr(cpu, "vector_bits", lambda: bits)
+    found = oracle.in_kernel(oracle.programs(hopper.mj_model, bits=32).step, states, 4)
+    expected = oracle.in_mujoco([hopper.mj_model] * EPISODES, states, ["qpos"], 4)
+    oracle.assert_parity(found["qpos"], expected["qpos"])
 
 
 def test_no_steps_leave_an_episode_as_it_is(hopper, states):

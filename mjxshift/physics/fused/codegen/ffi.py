@@ -12,7 +12,7 @@ FFI_OFFSETS = {
     "XLA_FFI_CallFrame.ctx": 24,
     "XLA_FFI_CallFrame.args.args": 72,
     "XLA_FFI_CallFrame.rets.rets": 112,
-    "XLA_FFI_Extension_Base.type": 8,
+    "XLA_FFI_Metadata_Extension.extension_base.type": 8,
     "XLA_FFI_Metadata_Extension.metadata": 24,
     "XLA_FFI_Metadata.api_version.major_version": 24,
     "XLA_FFI_Metadata.api_version.minor_version": 28,
@@ -67,7 +67,7 @@ start:
   %plain = icmp eq ptr %extension, null
   br i1 %plain, label %execute, label %extended
 extended:
-  {field_load("type", "extension", "Extension_Base.type", "i32")}
+  {field_load("type", "extension", "Metadata_Extension.extension_base.type", "i32")}
   %asks = icmp eq i32 %type, {FFI_METADATA_EXTENSION}
   br i1 %asks, label %describe, label %execute
 describe:

@@ -131,7 +131,8 @@ class Stack(Generic[Entry]):
         for before, after in zip(leaves(old), leaves(new), strict=True):
             if isinstance(before, Value):
                 assert before.node.operation == "load"
-                self._store(*before.node.arguments, after)
+                column, place = before.node.arguments
+                self._store(column, place, after)
 
     def _settled_layout(self) -> Any:
         def settle(column: Column, first: Scalar, *others: Scalar) -> Scalar | Column:

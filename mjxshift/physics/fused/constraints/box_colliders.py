@@ -103,7 +103,8 @@ def _penetration(centre: Array, axis: Array, half: Array, size: Array) -> tuple[
 
 def _nearest_feature(centre: Array, half: Array, size: Array) -> _Witness:
     witnesses = [_over_face(centre + half * end, end, size) for end in (-1.0, 1.0)]
-    for z, y, x, edge in itertools.product(*[(-1.0, 1.0)] * 3, range(3)):
+    sides = (-1.0, 1.0)
+    for z, y, x, edge in itertools.product(sides, sides, sides, range(3)):
         corner = array(x, y, z)
         if corner[edge] < 0:
             corner[edge] = 0.0

@@ -30,6 +30,12 @@ class Pair(NamedTuple):
     surface: Surface
 
 
+class _NearPair(NamedTuple):
+    pair: Pair
+    first: Geom
+    second: Geom
+
+
 class Touch(NamedTuple):
     """A contact. `violation` is its distance less the margin; zero in lanes that do not have it."""
 
@@ -72,11 +78,9 @@ class ContactGroup:
         first, second = (select(abs(body - middle) < reach, 1.0, 0.0) for body in pair.bodies)
         return second - first
 
-    def _near_pairs(
-        self, types: tuple[int, int], pairs: list[tuple[int, int]]
-    ) -> Stack[tuple[Pair, Geom, Geom]]:
+    def _near_pairs(self, types: tuple[int, int], pairs: list[tuple[int, int]]) -> Stack[_NearPair]:
         pose, model = self._pose, self._pose.model
-        stack: Stack[tuple[Pair, Geom, Geom]] = Stack(model.graph)
+        stack: Stack[_NearPair] = Stack(model.graph)
         for geoms in pairs:
             frames = [pose.fixture("geom", geom) for geom in geoms]
             origin = pose.link(max(frame.link for frame in frames)).origin
@@ -87,7 +91,7 @@ class ContactGroup:
                 for geom, frame in zip(geoms, frames, strict=True)
             )
             wanted = near(types, first, second, pair.surface.margin)
-            stack.push(wanted, partial(tuple, (pair, first, second)))
+            stack.push(wanted, partial(_NearPair, pair, first, second))
         return stack
 
     def _contact_row(self, qvel: Array, guess: Array, touch: Touch) -> ContactRow:
@@ -138,7 +142,7 @@ def contact_groups(pose: Pose, qvel: Array, guess: Array) -> list[ContactGroup]:
     return [ContactGroup(pose, pairs, qvel, guess) for pairs in groups.values()]
 
 
-def _collide(types: tuple[int, int], touches: Stack[Touch], near: tuple[Pair, Geom, Geom]) -> None:
+def _collide(types: tuple[int, int], touches: Stack[Touch], near: _NearPair) -> None:
     pair, first, second = near
 
     def touch(contact: Contact, violation: Scalar) -> Touch:

@@ -61,7 +61,7 @@ def actuation(model: Model, lines: list[Line], qvel: Array, ctrl: Array) -> Actu
         dof = mj.jnt_dofadr[joint]
         force[dof], free = _limited(force[dof], model["jnt_actfrcrange"][joint])
         direct = (mj.actuator_trntype != _TENDON) & (mj.actuator_trnid[:, 0] == joint)
-        for actuator in np.flatnonzero(direct):
+        for actuator in np.flatnonzero(direct).tolist():
             jacobian, coefficient = drags[actuator]
             drags[actuator] = Drag(jacobian, select(free, coefficient, 0.0))
     return Actuation(lines, efforts, force, drags)

@@ -16,7 +16,8 @@ from mjxshift.physics.fused.smooth.motion import Motions, wrench_force
 def fluid_force(pose: Pose, motions: Motions) -> tuple[Array, list[Drag]]:
     """Returns `qfrc_fluid`, and how it depends on the velocity."""
     model = pose.model
-    wrenches, drags = zeros(model.mj.nbody, 6), []
+    wrenches = zeros(model.mj.nbody, 6)
+    drags: list[Drag] = []
     if is_zero(model["opt.density"]) and is_zero(model["opt.viscosity"]):
         return zeros(model.mj.nv), []
     for body in np.flatnonzero(model.mj.body_mass >= mujoco.mjMINVAL).tolist():
@@ -41,6 +42,5 @@ def _coefficients(model: Model, body: int) -> tuple[Array, Array]:
     fourth = (sides * sides) * (sides * sides)
     areas = np.roll(sides, 1) * np.roll(sides, 2)
     sweeps = sides * (np.roll(fourth, 1) + np.roll(fourth, 2))
-    return viscous * model["opt.viscosity"], array(areas * 0.5, sweeps / 64.0) * model[
-        "opt.density"
-    ]
+    inertial = array(areas * 0.5, sweeps / 64.0)
+    return viscous * model["opt.viscosity"], inertial * model["opt.density"]
