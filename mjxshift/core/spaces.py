@@ -16,6 +16,8 @@ def shapes_in(space: gymnasium.Space) -> Any:
     """Returns the shape and the dtype, as JAX holds it, of a member of `space`."""
     if isinstance(space, gymnasium.spaces.Dict):
         return {name: shapes_in(part) for name, part in space.items()}
+    if isinstance(space, gymnasium.spaces.Tuple):
+        return tuple(map(shapes_in, space.spaces))
     return jax.ShapeDtypeStruct(space.shape, jax.dtypes.canonicalize_dtype(np.dtype(space.dtype)))
 
 
