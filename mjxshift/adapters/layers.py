@@ -12,11 +12,15 @@ import numpy as np
 from mjxshift.core.env import Env, Wrapper
 from mjxshift.core.state import State
 from mjxshift.errors import UsageError
-from mjxshift.tasks.gym.base import GymnasiumTask
 from mjxshift.wrappers.auto_reset import AutoReset
 from mjxshift.wrappers.checks import check_discrete
 from mjxshift.wrappers.episode_keys import with_keys
 from mjxshift.wrappers.transform import FilteredEnv
+
+_FLOAT64_SUITES = tuple(
+    f"mjxshift.tasks.{suite}."
+    for suite in ("gym", "maze", "fetch", "adroit", "metaworld", "fancy", "dmc")
+)
 
 
 def layers_of(env: Env) -> list[Env]:
@@ -37,13 +41,34 @@ def check_adaptable(env: Any) -> None:
 
 
 def observation_space_of(env: Env) -> gymnasium.Space:
-    """Gymnasium's own tasks keep their float64: a saved agent loads only onto an equal space."""
-    space = copy.deepcopy(env.observation_space)
+    """Another suite's task keeps its float64: a saved agent loads only onto an equal space."""
+    space, kinds = copy.deepcopy(env.observation_space), type(getattr(env, "task", None)).__mro__
     is_bare = env.observation_space is env.unwrapped.observation_space
-    is_gymnasiums = isinstance(getattr(env, "task", None), GymnasiumTask)
-    if is_bare and is_gymnasiums and isinstance(space, gymnasium.spaces.Box):
-        return gymnasium.spaces.Box(space.low.astype(float), space.high.astype(float), dtype=float)
+    is_wide = any(kind.__module__.startswith(_FLOAT64_SUITES) for kind in kinds)
+    return _widened(space) if is_bare and is_wide else space
+
+
+def _widened(space: gymnasium.Space) -> gymnasium.Space:
+    if isinstance(space, gymnasium.spaces.Dict):
+        return gymnasium.spaces.Dict([(name, _widened(part)) for name, part in space.items()])
+    if isinstance(space, gymnasium.spaces.Box) and space.dtype.kind == "f":
+        low, high = space.low.astype(float), space.high.astype(float)
+        return gymnasium.spaces.Box(low, high, dtype=np.float64)
     return space
+
+
+def goal_functions(env: Env) -> dict[str, Callable[..., Any]]:
+    """Returns what hindsight replay calls on a goal task: functions of two goals and `info`."""
+
+    def on_host(function: Any) -> Callable[..., Any]:
+        def call(achieved_goal: Any, desired_goal: Any, info: Any = None) -> Any:
+            return np.array(function(achieved_goal, desired_goal))[()]
+
+        return call
+
+    task = getattr(env, "task", None)
+    names = ("compute_reward", "compute_terminated", "compute_truncated")
+    return {name: on_host(getattr(task, name)) for name in names if hasattr(task, name)}
 
 
 def action_check(env: Env) -> Callable[[Any], None]:

@@ -17,6 +17,7 @@ from mjxshift.adapters.layers import (
     as_action,
     as_start,
     check_adaptable,
+    goal_functions,
     observation_space_of,
     shift_count,
 )
@@ -75,6 +76,7 @@ class GymnasiumEnv(gymnasium.Env):
         self._mirror: Mirror | None = None
         self._frames: list[np.ndarray] = []
         self._spec: EnvSpec | None = None
+        vars(self).update(goal_functions(env))
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -84,9 +86,11 @@ class GymnasiumEnv(gymnasium.Env):
         start: dict[str, Any] = as_start(options)
         if self.pinned:
             start[PINNED] = self.pinned
+        # A reset that is refused must not use up a draw.
+        keys = copy.copy(self._keys)
+        self._packed, results = self._programs.reset(keys.draw(seed), start)
         super().reset(seed=None if seed is None else checked_seed(seed))
-        self._packed, results = self._programs.reset(self._keys.draw(seed), start)
-        self._last_step, self._frames = None, []
+        self._keys, self._last_step, self._frames = keys, None, []
         obs, *_, info = self._finish(results)
         return obs, info
 

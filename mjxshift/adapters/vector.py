@@ -18,6 +18,7 @@ from mjxshift.adapters.layers import (
     as_start,
     begin,
     check_adaptable,
+    goal_functions,
     observation_space_of,
     outputs,
     shift_count,
@@ -82,6 +83,7 @@ class GymnasiumVectorEnv(VectorEnv):
         self._lanes: Lanes | None = None
         self._reset, self._step = jax.jit(self._reset_lanes), jax.jit(self._step_lanes)
         self._next_keys = jax.jit(jax.vmap(next_keys))
+        vars(self).update(goal_functions(env))
 
     def reset(self, *, seed: Any = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         """`options` holds one start for all lanes, and may choose some by `reset_mask`."""

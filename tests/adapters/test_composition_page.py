@@ -47,6 +47,7 @@ def test_four_shifts_act_and_give_the_episode_of_the_same_grid_condition(tmp_pat
     assert result["all_four"].returns[0] == pytest.approx(sum(rewards), rel=1e-4)
 
 
+@pytest.mark.filterwarnings("ignore:.*changes only pictures")
 def test_a_colour_and_a_displacement_cross():
     moved = {"param": "body_pos_xyz", "index": "foot", "offset": [0.06, 0.0, 0.0]}
     crossed = [

@@ -41,17 +41,21 @@ def test_a_parameter_changes_in_the_middle_of_an_episode():
     stock.reset()
     stock.unwrapped.state = np.array([np.arctan2(obs[1], obs[0]), obs[2]])
     for gravity in (10, 2, 30):
-        get_adapter(native).set_param("g", gravity)
+        get_adapter(native).set_param("gravity", gravity)
         stock.unwrapped.g = gravity
         np.testing.assert_allclose(native.step([0.0])[0], stock.step([0.0])[0], atol=1e-5)
     with pytest.raises(UsageError, match="either"):
-        get_adapter(native).apply("g")
+        get_adapter(native).apply("gravity")
     with pytest.raises(ShiftError, match="Unknown parameter"):
         get_adapter(native).read("speed")
 
 
 def test_a_pipeline_on_an_adapter_is_that_of_one_list_even_through_a_wrapper():
-    shifts = [scale("m", 2), shift("dynamics", "uniform", param="g"), shift("observation", "gauss")]
+    shifts = [
+        scale("mass", 2),
+        shift("dynamics", "uniform", param="gravity"),
+        shift("observation", "gauss"),
+    ]
     whole = mjxshift.make_robust("Pendulum-v1", shifts)
     inner = mjxshift.make_robust("Pendulum-v1", shifts[:1])
     stacked = mjxshift.build_pipeline(inner, shifts[1:])
@@ -83,9 +87,11 @@ def test_an_experiment_card_gives_its_task(tmp_path):
         "env_id: Pendulum-v1\nmax_episode_steps: 2\nenv_kwargs: {g: 3, render_mode: rgb_array}"
     )
     (tmp_path / "configs/run.yaml").write_text("name: run\ntask: configs/task.yaml")
-    env = mjxshift.make_env(tmp_path / "configs/run.yaml", [scale("g", 2)], env_kwargs={"g": 4})
+    env = mjxshift.make_env(
+        tmp_path / "configs/run.yaml", [scale("gravity", 2)], env_kwargs={"g": 4}
+    )
     env.reset()
-    assert env.unwrapped.model["g"] == 8 and env.render_mode == "rgb_array"
+    assert env.unwrapped.model["gravity"] == 8 and env.render_mode == "rgb_array"
     assert [env.step([0.0])[3] for _ in range(2)] == [False, True]
 
 
@@ -117,4 +123,4 @@ def test_a_faulty_configuration_names_its_place(tmp_path, text, message):
 
 def test_a_configuration_passes_its_arguments_on():
     given = {"env_id": "Pendulum-v1", "shifts": None, "make_kwargs": {"g": 1.5}}
-    assert RobustConfig.from_dict(given).make().unwrapped.model["g"] == 1.5
+    assert RobustConfig.from_dict(given).make().unwrapped.model["gravity"] == 1.5

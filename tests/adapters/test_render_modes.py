@@ -17,13 +17,16 @@ def frames_in(folder):
     return imageio_ffmpeg.count_frames_and_secs(path)[0]
 
 
+@pytest.mark.filterwarnings("ignore:.*changes only pictures")
 def test_a_frame_shows_the_shifted_model():
-    blue = shift("appearance", "tint", geom="torso_geom", degrees=240, saturation=1)
-    env = mjxshift.make_robust("Hopper-v5", [blue], render_mode="rgb_array", **SMALL)
+    tint = shift("appearance", "tint", geom="torso_geom", degrees=240, saturation=1)
+    env = mjxshift.make_robust("Hopper-v5", [tint], render_mode="rgb_array", **SMALL)
     env.reset(seed=0)
     frame = env.render()
     assert frame.shape == (48, 48, 3) and frame.dtype == np.uint8
-    assert ((frame[..., 2] > 80) & (frame[..., 0] < 30)).sum() > 5
+    red, green, blue = np.moveaxis(frame.astype(int), -1, 0)
+    # Nothing in the nominal scene is as pure a blue.
+    assert (blue > 3 * np.maximum(red, green) + 10).sum() > 5
     assert env.metadata["render_fps"] == 125
 
 

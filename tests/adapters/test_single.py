@@ -189,3 +189,16 @@ def test_mistakes_are_named_and_lose_nothing(hopper, attempt, message):
         attempt(hopper)
     assert hopper.step(np.ones(3))[1] == expected.step(np.ones(3))[1]
     np.testing.assert_array_equal(hopper.reset()[0], expected.reset()[0])
+
+
+def test_a_goal_task_offers_hindsight_replay_its_reward():
+    pytest.importorskip("gymnasium_robotics")
+    env = mjxshift.make("PointMaze_UMaze-v3")
+    stock = gymnasium.make("gymnasium_robotics:PointMaze_UMaze-v3")
+    assert env.observation_space == stock.observation_space
+    goals = np.random.default_rng(0).uniform(0, 1, (2, 20, 2))
+    found, expected = (
+        e.get_wrapper_attr("compute_reward")(*goals, [{}] * 20) for e in (env, stock)
+    )
+    assert 0 < expected.sum() < 20
+    np.testing.assert_array_equal(found, expected)
