@@ -62,7 +62,7 @@ def goal_functions(env: Env) -> dict[str, Callable[..., Any]]:
 
     def on_host(function: Any) -> Callable[..., Any]:
         def call(achieved_goal: Any, desired_goal: Any, info: Any = None) -> Any:
-            return np.array(function(achieved_goal, desired_goal))[()]
+            return np.array(function(achieved_goal, desired_goal, info))[()]
 
         return call
 
