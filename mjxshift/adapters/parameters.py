@@ -36,7 +36,6 @@ class ParameterAdapter:
         self._simulator, self._has_loop = simulator_for(self._env), False
         self.attach(env)
         self._context = self._simulator.context(env)
-        self._written: dict[str, np.ndarray] = {}
 
     def attach(self, env: gymnasium.Env) -> None:
         """Shares the simulator of the shifts around a hosted task: it knows the nominal values."""
@@ -74,19 +73,17 @@ class ParameterAdapter:
         restored = {}
         for name, parameter in self._context.parameters.items():
             for field in (parameter.field, *parameter.also_scales):
-                nominal = self._context.nominal(field)
-                if name != "freejoint_pos" and not np.array_equal(self._read(field), nominal):
+                nominal, live = self._context.nominal(field), self._simulator.read(field)
+                if name != "freejoint_pos" and not np.array_equal(live, nominal):
                     restored[field] = nominal
         self._commit(restored, {})
 
-    def _read(self, field: str) -> np.ndarray:
-        return self._simulator.read(field)
-
     def _live(self, selection: Selection, slot: Slot) -> np.ndarray:
-        return (self._simulator.read_data if selection.in_data else self._read)(slot.field)
+        read = self._simulator.read_data if selection.in_data else self._simulator.read
+        return read(slot.field)
 
     def _write(self, selection: Selection, values: list[np.ndarray]) -> None:
-        fields, pinned = {}, dict(self._written)
+        fields, pinned = {}, dict(self._env.pinned if isinstance(self._env, GymnasiumEnv) else {})
         for slot, value in zip(selection.slots, values, strict=True):
             mask, nominal = slot.mask.array, slot.nominal.array
             if selection.parameter.positive and (mask & (nominal > 0) & (value <= 0)).any():
@@ -106,7 +103,6 @@ class ParameterAdapter:
             self._env.write(fields, {}, pinned)
         else:
             self._simulator.write(fields, {})
-        self._written = pinned
 
 
 def _shown(values: np.ndarray, index: Any) -> Any:

@@ -37,6 +37,7 @@ class MujocoSimulator(Simulator):
         counters = [(o, n) for o in owners for n in ("frame_skip", "n_substeps") if hasattr(o, n)]
         self._counter = counters[0] if counters else None
         self.can_stretch = self._counter is not None
+        self._spare: tuple[mujoco.MjModel, mujoco.MjData] | None = None
 
     @functools.cached_property
     def nominal(self) -> mujoco.MjModel:
@@ -83,9 +84,12 @@ class MujocoSimulator(Simulator):
         if derives or {"qpos", "qvel"}.intersection(data):
             self.settle()
 
-    @functools.cached_property
+    @property
     def _scratch(self) -> mujoco.MjData:
-        return mujoco.MjData(self.env.model)
+        # Some environments compile a new model at each reset.
+        if self._spare is None or self._spare[0] is not self.env.model:
+            self._spare = self.env.model, mujoco.MjData(self.env.model)
+        return self._spare[1]
 
     def begin(self) -> None:
         self.env.data.warning.number[_BLOW_UPS] = 0

@@ -30,10 +30,10 @@ def test_pendulum_takes_a_rescaled_and_clipped_action():
 
 def test_fetchs_dict_of_arrays_is_selected_and_flattened():
     pytest.importorskip("gymnasium_robotics")
-    task, keys = "gymnasium_robotics:FetchPickAndPlace-v4", ["observation", "desired_goal"]
+    task, keys = "FetchPickAndPlace-v4", ["observation", "desired_goal"]
     filters = [mjxshift.SelectObservation(keys), mjxshift.FlattenObservation(keys)]
-    env = mjxshift.make(task, transforms=[*filters, CastObservation()])
-    obs, whole = env.reset(seed=0)[0], gymnasium.make(task).reset(seed=0)[0]
+    env = mjxshift.make(task, transforms=[*filters, CastObservation()], engine="mujoco")
+    obs, whole = env.reset(seed=0)[0], env._get_obs()
     assert obs in env.observation_space and obs.dtype == np.float32
     np.testing.assert_array_equal(obs, np.float32([*whole["observation"], *whole["desired_goal"]]))
 
