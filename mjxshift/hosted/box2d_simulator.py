@@ -2,16 +2,17 @@
 
 import contextlib
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import gymnasium
 import numpy as np
 
 from mjxshift.hosted.simulator import Fields, Simulator
-from shifts import Context, Parameter, Stack, Writes
+from shifts import Context, Parameter
 
 _LANDER = "gymnasium.envs.box2d.lunar_lander"
+_CAR = "gymnasium.envs.box2d.car_racing"
 _WIND = ("enable_wind", "wind_power", "turbulence_power")
 ENGINES = ("main_engine_power", "side_engine_power")
 _WIND_PHASES = (-9999, 9999)
@@ -90,13 +91,12 @@ class Box2dSimulator(Simulator):
             for name in names:
                 setattr(self._lander, name.upper(), float(self.constants[name]))
 
-    def review(self, stack: Stack, warn: Callable[[str], None]) -> None:
-        edited = {
-            name for layer in stack.layers for name in (layer.shift.writes() or Writes()).model
-        }
+    def inert(self, edited: Collection[str] = ()) -> Mapping[str, str]:
         if self._lander and not self.constants["enable_wind"] and "enable_wind" not in edited:
-            for name in sorted(edited.intersection(_WIND)):
-                warn(f"{name} has no effect while the wind is off; also set enable_wind to 1.")
+            return dict.fromkeys(_WIND, "while the wind is off; also set enable_wind to 1")
+        if any(base.__module__ == _CAR for base in type(self.env).__mro__):
+            return {"friction": "on a car, whose tyres get their grip from no fixture"}
+        return {}
 
     def _all_fixtures(self) -> list[Any]:
         return [fixture for body in self.env.world.bodies for fixture in body.fixtures]

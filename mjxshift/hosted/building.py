@@ -40,9 +40,12 @@ def host(
 
 
 def hosted_context(recipe: Recipe) -> Context:
-    """Returns what shifts on a hosted task are resolved against."""
+    """Returns what shifts are resolved against, with only the parameters that act on their own."""
     with released(recipe, host(dataclasses.replace(recipe, transforms=()))) as env:
-        return env.get_wrapper_attr("simulator").context(env)
+        simulator = env.get_wrapper_attr("simulator")
+        context = simulator.context(env)
+    acting = {k: v for k, v in context.parameters.items() if k not in simulator.inert()}
+    return dataclasses.replace(context, parameters=acting)
 
 
 @contextlib.contextmanager

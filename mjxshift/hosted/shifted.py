@@ -153,8 +153,10 @@ class HostedShifts(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
                     f"Shift {position} ({layer.label}): {name} has no `frame_skip` through which "
                     "to lengthen a control step; try latency/fixed."
                 )
-        self.simulator.review(stack, self._warn)
         self._hooks, self._refusal = Hooks(stack, context, *self.simulator.pytrees()), None
+        for parameter, reason in self.simulator.inert(self._hooks.model_paths).items():
+            if parameter in self._hooks.model_paths:
+                self._warn(f"{parameter} has no effect {reason}.")
 
     def _live(
         self, obs: Any = None, action: Any = None, info: Mapping[Any, Any] = {}, **more: Any

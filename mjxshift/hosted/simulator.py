@@ -2,14 +2,14 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import gymnasium
 import numpy as np
 
 from mjxshift.errors import UsageError
-from shifts import Context, Parameter, Stack
+from shifts import Context, Parameter
 from shifts.fields import get_field
 
 Fields = Mapping[str, np.ndarray]
@@ -111,8 +111,9 @@ class Simulator:
         """Surrounds a step of the environment; `substeps` is None for one of the usual length."""
         yield
 
-    def review(self, stack: Stack, warn: Callable[[str], None]) -> None:
-        """Warns about edits that do nothing in this kind of environment."""
+    def inert(self, edited: Collection[str] = ()) -> Mapping[str, str]:
+        """Returns the parameters that do nothing while only `edited` change, each with why."""
+        return {}
 
 
 @dataclasses.dataclass

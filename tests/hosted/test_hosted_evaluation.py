@@ -6,14 +6,9 @@ from gymnasium.spaces import Box
 
 import mjxshift
 from mjxshift import UsageError
-
-
-def edit(mode, param, **params):
-    return {"target": "dynamics", "mode": mode, "params": {"param": param, **params}}
-
-
-def grid(**conditions):
-    return {"grid": [{"name": name, "shifts": shifts} for name, shifts in conditions.items()]}
+from mjxshift.hosted.building import hosted_context
+from mjxshift.tasks.resolving import resolve
+from tests.toys import grid_of, scale, shift
 
 
 def plain_loop(env, policy, seeds):
@@ -48,12 +43,12 @@ class Walk(gymnasium.Env):
 
 def test_a_users_environment_gives_exact_episodes_and_is_left_as_it_was(tmp_path):
     env, attack = Walk(), {"target": "observation", "mode": "adversarial"}
-    conditions = grid(drawn=[edit("uniform", "pay")], nominal=[], attacked=[attack])
+    conditions = grid_of(drawn=[shift("dynamics", "uniform", param="pay")], attacked=[attack])
     policy = mjxshift.host_policy(lambda batch: np.zeros((len(batch), 1)))
     result = mjxshift.evaluate(env, policy, conditions, episodes=4, seed=0, out=tmp_path)
     np.testing.assert_array_equal(result["nominal"].lengths, [1, 2, 3, 4])
     np.testing.assert_array_equal(result["nominal"].returns, [2, 4, 6, 8])
-    table = np.genfromtxt(tmp_path / "episodes.csv", delimiter=",", names=True)[:4]
+    table = np.genfromtxt(tmp_path / "episodes.csv", delimiter=",", names=True)[4:8]
     (factors,) = (table[name] for name in table.dtype.names if name.endswith("factor"))
     np.testing.assert_allclose(result["drawn"].returns, factors * [2, 4, 6, 8], rtol=1e-5)
     assert table["cost"].tolist() == [1, 2, 3, 4] and len(set(factors)) == 4
@@ -70,7 +65,7 @@ def test_a_tuple_observation_reaches_the_policy():
     def hit(obs):
         return (obs[0] < 17) * 1
 
-    result = mjxshift.evaluate("Blackjack-v1", hit, grid(nominal=[]), episodes=20, seed=5)
+    result = mjxshift.evaluate("Blackjack-v1", hit, grid_of(), episodes=20, seed=5)
     expected = plain_loop(gymnasium.make("Blackjack-v1"), hit, range(5, 25))
     np.testing.assert_array_equal(result["nominal"].returns, expected)
 
@@ -84,7 +79,7 @@ def test_the_lander_under_gravity_is_the_lander_built_with_that_gravity(tmp_path
     def brake(obs):
         return (obs[3] < -0.3) * 2
 
-    conditions = grid(moon=[edit("scale", "gravity", factor=0.5)])
+    conditions = grid_of(moon=[scale("gravity", 0.5)])
     conditions["grid"].append({"name": "built", "env_kwargs": {"gravity": -5.0}})
     result = mjxshift.evaluate(tmp_path / "lander.yaml", brake, conditions, episodes=3, seed=0)
     stock = gymnasium.make("LunarLander-v3", gravity=-5.0, max_episode_steps=60)
@@ -116,4 +111,11 @@ def test_the_landers_parameters_are_open_by_hand():
 
 def test_a_policy_that_does_not_fit_is_refused_before_any_episode():
     with pytest.raises(UsageError, match=r"shape \(1,\)"):
-        mjxshift.evaluate(Walk, lambda obs: jnp.zeros(2), grid(nominal=[]))
+        mjxshift.evaluate(Walk, lambda obs: jnp.zeros(2), grid_of())
+
+
+def test_parameters_that_cannot_act_stay_out_of_the_default_grid():
+    pytest.importorskip("Box2D")
+    calm, windy = (resolve("LunarLander-v3", {"enable_wind": on}) for on in (False, True))
+    left_out = hosted_context(windy).parameters.keys() - hosted_context(calm).parameters.keys()
+    assert left_out == {"enable_wind", "wind_power", "turbulence_power"}
