@@ -1,3 +1,5 @@
+import copy
+
 import gymnasium
 import numpy as np
 import pytest
@@ -40,24 +42,31 @@ def test_gymnasiums_recorder_writes_every_step(tmp_path):
     assert frames_in(tmp_path / "videos") == 1 + STEPS
 
 
-def test_the_older_interface_shows_every_control_step_of_a_plan(monkeypatch):
-    env, shown = mjxshift.make("Reacher5dProMP-v0", 0, max_episode_steps=STEPS), []
+@pytest.fixture(scope="module")
+def primitive():
+    return mjxshift.make("Reacher5dProMP-v0", 0, max_episode_steps=STEPS, **SMALL)
+
+
+def test_the_older_interface_shows_every_control_step_of_a_plan(primitive, monkeypatch):
+    shown = []
     monkeypatch.setattr(Viewer, "render", lambda self, state: shown.append(int(state.t)))
-    env.render(mode="human")
-    env.reset()
-    *_, truncated, info = env.step(env.action_space.sample())
+    primitive.render(mode="human")
+    primitive.reset()
+    *_, truncated, info = primitive.step(primitive.action_space.sample())
     assert shown == list(range(1 + STEPS)) and truncated
     assert info["trajectory_length"] == len(info["reward_dist"]) == STEPS
-    env.render()
-    env.reset()
+    primitive.render()
+    primitive.reset()
     assert len(shown) == 1 + STEPS
 
 
-def test_a_video_holds_the_whole_motion_of_a_primitive(tmp_path):
+def test_a_video_holds_the_whole_motion_of_a_primitive(primitive, tmp_path):
     pytest.importorskip("moviepy")
-    env = mjxshift.make(
-        "Reacher5dProMP-v0", 0, max_episode_steps=STEPS, render_mode="rgb_array", **SMALL
-    )
+    # A copy shares the compiled programs, which another `make` would build again.
+    env = copy.deepcopy(primitive)
+    env.reset()
+    env.render(mode="rgb_array")
+    env.render_mode = "rgb_array"
     with mjxshift.RecordVideo(env, str(tmp_path / "videos")) as recorder:
         recorder.reset()
         recorder.step(np.full(env.action_space.shape, 50.0))

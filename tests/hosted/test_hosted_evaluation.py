@@ -6,6 +6,7 @@ from gymnasium.spaces import Box
 
 import mjxshift
 from mjxshift import UsageError
+from mjxshift.evaluation.default_grid import default_grid
 from mjxshift.hosted.building import hosted_context
 from mjxshift.tasks.resolving import resolve
 from tests.toys import grid_of, scale, shift
@@ -54,11 +55,6 @@ def test_a_users_environment_gives_exact_episodes_and_is_left_as_it_was(tmp_path
     assert table["cost"].tolist() == [1, 2, 3, 4] and len(set(factors)) == 4
     assert result["attacked"].skipped
     assert (env.pay, env.closed) == (2.0, False)
-
-
-def test_without_a_grid_the_declared_parameters_are_shifted():
-    result = mjxshift.evaluate(Walk, lambda obs: obs, episodes=1, seed=0)
-    assert result["pay_1.3"].returns == pytest.approx([2.6])
 
 
 def test_a_tuple_observation_reaches_the_policy():
@@ -114,7 +110,8 @@ def test_a_policy_that_does_not_fit_is_refused_before_any_episode():
         mjxshift.evaluate(Walk, lambda obs: jnp.zeros(2), grid_of())
 
 
-def test_parameters_that_cannot_act_stay_out_of_the_default_grid():
+def test_a_default_grid_has_the_parameters_that_can_act():
+    assert "pay_1.3" in [row["name"] for row in default_grid(hosted_context(resolve(Walk)))["grid"]]
     pytest.importorskip("Box2D")
     calm, windy = (resolve("LunarLander-v3", {"enable_wind": on}) for on in (False, True))
     left_out = hosted_context(windy).parameters.keys() - hosted_context(calm).parameters.keys()

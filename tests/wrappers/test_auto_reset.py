@@ -44,14 +44,24 @@ def test_every_episode_has_its_own_start_and_draws_with_one_compilation():
     assert all(state.t == 0 for state in states)
 
 
-@pytest.mark.parametrize(("limit", "falls"), [(1000, True), (5, False)])
-def test_the_last_step_is_that_of_a_run_without_resets(limit, falls):
-    plain, key, action = hopper(limit), jax.random.key(1), -jnp.ones(3)
-    env = AutoReset(plain)
-    expected, found = (
-        jax.jit(lambda key, env=env: run(env, env.reset(key), action, 60))(key)
-        for env in (plain, env)
-    )
+@pytest.fixture(scope="module")
+def runs():
+    """Returns a function from 60 actions to the states without and with auto-reset."""
+    plain = hopper(40)
+
+    def states(env, actions):
+        def step(state, action):
+            state = env.step(state, action)
+            return state, state
+
+        return jax.lax.scan(step, env.reset(jax.random.key(1)), actions)[1]
+
+    return jax.jit(lambda actions: (states(plain, actions), states(AutoReset(plain), actions)))
+
+
+@pytest.mark.parametrize(("torque", "falls"), [(-1.0, True), (0.0, False)])
+def test_the_last_step_is_that_of_a_run_without_resets(runs, torque, falls):
+    expected, found = jax.device_get(runs(np.full((60, 3), torque)))
     end = int(np.argmax(expected.done))
     assert (found.terminated[end], found.truncated[end]) == (falls, not falls)
     np.testing.assert_array_equal(found.info["final_obs"][: end + 1], expected.obs[: end + 1])
@@ -61,13 +71,12 @@ def test_the_last_step_is_that_of_a_run_without_resets(limit, falls):
     assert not found.done[end + 1]
 
 
-def test_divergence_ends_one_episode_only():
-    env = AutoReset(hopper(1000))
-    step = jax.jit(env.step)
-    broken = step(jax.jit(env.reset)(jax.random.key(0)), jnp.full(3, jnp.nan))
-    assert broken.diverged and broken.terminated and broken.reward == 0
-    after = step(broken, jnp.zeros(3))
-    assert not after.diverged and not after.done and after.reward > 0.9
+def test_divergence_ends_one_episode_only(runs):
+    actions = np.zeros((60, 3))
+    actions[0] = np.nan
+    found = jax.device_get(runs(actions)[1])
+    assert found.diverged[0] and found.terminated[0] and found.reward[0] == 0
+    assert not found.diverged[1] and not found.done[1] and found.reward[1] > 0.9
 
 
 def test_later_episodes_keep_the_numbers_given_at_reset():
