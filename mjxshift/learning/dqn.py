@@ -70,7 +70,7 @@ class Dqn(OffPolicy):
 
         def loss(params: Any) -> jax.Array:
             values = self.actions.pick(self._values(params, batch.obs), batch.action)
-            return optax.huber_loss(values - target[:, None]).mean()
+            return (batch.weight[:, None] * optax.huber_loss(values - target[:, None])).mean()
 
         value_loss, gradients = jax.value_and_grad(loss)(agent.params)
         params, optimizer = descended(

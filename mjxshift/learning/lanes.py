@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
+import gymnasium
 import jax
 import jax.numpy as jnp
 
-from mjxshift.core.env import Env
+from mjxshift.core.env import Env, Wrapper
 from mjxshift.core.spaces import zeros_like
 from mjxshift.core.state import State
 from mjxshift.learning.learner import Progress
@@ -135,16 +136,16 @@ class Runner:
 
 def layers_of(env: Any) -> list[Any]:
     """Returns a pure or a Gymnasium environment and all that it wraps, outermost first."""
-    return [env, *layers_of(env.env)] if hasattr(env, "env") else [env]
+    return [env, *layers_of(env.env)] if isinstance(env, Wrapper | gymnasium.Wrapper) else [env]
 
 
 def is_black_box(env: Any) -> bool:
-    return any("planner" in vars(layer) for layer in layers_of(env))
+    return any(hasattr(layer, "planner") for layer in layers_of(env))
 
 
 def horizon_of(env: Any) -> int:
     """The most calls of `step` in an episode of a black box, or of any pure environment."""
-    plans = [layer.planner.max_plans for layer in layers_of(env) if "planner" in vars(layer)]
+    plans = [layer.planner.max_plans for layer in layers_of(env) if hasattr(layer, "planner")]
     return plans[0] if plans else env.task.max_episode_steps
 
 

@@ -38,13 +38,17 @@ class OffPolicySettings(NetworkSettings):
 
 
 class Transitions(NamedTuple):
-    """The value of `action` is `reward` plus `discount` times the value of `next_obs`."""
+    """The value of `action` is `reward` plus `discount` times the value of `next_obs`.
+
+    `weight` is 0 for a step that blew up, from which nothing is learnt, and otherwise 1.
+    """
 
     obs: jax.Array
     action: jax.Array
     reward: jax.Array
     discount: jax.Array
     next_obs: jax.Array
+    weight: jax.Array
 
 
 class Agent(PyTreeNode):
@@ -77,7 +81,7 @@ class OffPolicy(Learner):
         self.runner = Runner(env, settings.num_envs)
         self.inputs = count_features(env.observation_space)
         self._blocks = min(-(-settings.buffer_size // self.steps_per_update), self.num_updates)
-        self._shape = (self._blocks * self.steps_per_update, 2 * self.inputs + actions.size + 2)
+        self._shape = (self._blocks * self.steps_per_update, 2 * self.inputs + actions.size + 3)
         if 4 * self._shape[0] * self._shape[1] > MAX_MEMORY_BYTES:
             raise UsageError(
                 f"A replay memory of {self._shape[0]:,} steps would take more than "
@@ -163,26 +167,24 @@ class OffPolicy(Learner):
             action=rows[..., self.inputs : end],
             reward=rows[..., end] * (_TYPICAL_VALUE * max(1 - self.settings.gamma, 1e-3) / typical),
             discount=rows[..., end + 1],
-            next_obs=state.obs_moments.scale(rows[..., end + 2 :]),
+            next_obs=state.obs_moments.scale(rows[..., end + 2 : -1]),
+            weight=rows[..., -1],
         )
 
 
 def transitions(steps: Step, action: jax.Array, gamma: float, n_step: int) -> Transitions:
     """Looks up to `n_step` steps ahead, within the episode and the (steps, lanes) at hand.
 
-    A time limit keeps the value beyond it. A step that blew up is worth what the state before it
-    was: taken as an end, the simulator's failure would reward or punish the policy.
+    A time limit keeps the value beyond it. So does the step before a blow-up: taken as an end,
+    the simulator's failure would reward or punish the policy.
     """
-    reward = jnp.where(steps.diverged, 0, steps.reward)
-    discount = jnp.where(steps.diverged, 1, jnp.where(steps.terminated, 0, gamma))
-    next_obs = jnp.where(steps.diverged[..., None], steps.obs, steps.next_obs)
-    goes_on = ~steps.ended.at[-1].set(True)
-    ahead = reward, discount, next_obs
+    ahead = own = steps.reward, jnp.where(steps.terminated, 0, gamma), steps.next_obs
+    goes_on = ~(steps.ended | jnp.roll(steps.diverged, -1, 0)).at[-1].set(True)
     for _ in range(n_step - 1):
         later = [jnp.roll(part, -1, 0) for part in ahead]
         ahead = (
-            reward + jnp.where(goes_on, gamma * later[0], 0),
-            jnp.where(goes_on, gamma * later[1], discount),
-            jnp.where(goes_on[..., None], later[2], next_obs),
+            own[0] + jnp.where(goes_on, gamma * later[0], 0),
+            jnp.where(goes_on, gamma * later[1], own[1]),
+            jnp.where(goes_on[..., None], later[2], own[2]),
         )
-    return Transitions(steps.obs, action, *ahead)
+    return Transitions(steps.obs, action, *ahead, ~steps.diverged)

@@ -80,7 +80,7 @@ class Sac(OffPolicy):
 
         def loss(params: Any) -> tuple[jax.Array, dict[str, jax.Array]]:
             values = self._values(params["critics"], batch.obs, batch.action)
-            value_loss = jnp.square(jnp.stack(values) - target).mean()
+            value_loss = (batch.weight * jnp.square(jnp.stack(values) - target)).mean()
             gain, entropy = soft_value(params["actor"], learned["critics"], batch.obs, noise)
             return value_loss - gain.mean(), {"value_loss": value_loss, "entropy": entropy}
 

@@ -1,0 +1,126 @@
+"""The learners' parts, each against a closed form."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import mjxshift
+from mjxshift.learning.lanes import Runner, Step
+from mjxshift.learning.moments import Moments
+from mjxshift.learning.off_policy import transitions
+from mjxshift.learning.ppo import advantages
+from mjxshift.learning.ramps import weakened
+from mjxshift.learning.soap import scale_by_soap
+from mjxshift.learning.trials import Played, SearchSettings, scores
+from tests.learning.toys import Aim
+from tests.toys import Countdown, scale, shift
+
+
+def steps_ending_by(**flags):
+    """One lane with the rewards 1, 2, 4, and an end at the second step."""
+    column, no = np.arange(3.0)[:, None], np.zeros((3, 1), bool)
+    ends = column == 1
+    flags = {"terminated": no, "diverged": no} | dict.fromkeys(flags, ends)
+    obs = column[..., None]
+    step = Step(obs, 2**column, obs + 10, ended=ends, finished=ends, score=0, length=0, **flags)
+    return jax.tree.map(jnp.asarray, step)
+
+
+@pytest.mark.parametrize(
+    ("end", "second"),
+    [({}, 2 + 0.5 * 20 - 3), ({"terminated": 1}, 2 - 3), ({"terminated": 1, "diverged": 1}, 0)],
+    ids=["time limit", "fall", "divergence"],
+)
+def test_advantages_bootstrap_at_a_time_limit_alone(end, second):
+    values, later = np.full((3, 1), 3.0), np.array([[10.0], [20.0], [30.0]])
+    found = jax.jit(advantages)(steps_ending_by(**end), values, later, 0.5, 0.8)
+    np.testing.assert_allclose(found[:, 0], [1 + 5 - 3 + 0.4 * second, second, 4 + 15 - 3], 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("end", "expected"),
+    [
+        ({}, [[2, 2, 4], [0.25, 0.5, 0.5], [11, 11, 12], [1, 1, 1]]),
+        ({"terminated": 1}, [[2, 2, 4], [0, 0, 0.5], [11, 11, 12], [1, 1, 1]]),
+        ({"terminated": 1, "diverged": 1}, [[1, 2, 4], [0.5, 0, 0.5], [10, 11, 12], [1, 0, 1]]),
+    ],
+    ids=["time limit", "fall", "divergence"],
+)
+def test_n_step_returns_stop_at_the_end_of_their_episode(end, expected):
+    found = jax.jit(lambda steps: transitions(steps, None, 0.5, 3))(steps_ending_by(**end))
+    np.testing.assert_allclose([np.ravel(part) for part in found[2:]], expected)
+
+
+@pytest.mark.parametrize(("objective", "expected"), [("mean", 4), ("cvar", 1.5), ("worst", 1)])
+def test_a_candidate_is_scored_over_its_draws(objective, expected):
+    returns = np.array([[9.0, 1, 4, 2], [5, 5, 5, 5], [5, 5, 5, 99]])
+    settings = SearchSettings(draws=4, objective=objective, tail=0.5)
+    found = jax.jit(lambda: scores(Played(returns, 1, returns == 99), settings))()[:, 0]
+    assert found[0] == expected
+    assert found[2] < found[1] == 5, "a diverged episode counts as the worst of its draw"
+
+
+def test_moments_are_those_of_all_batches_and_shrug_off_a_blow_up():
+    batches = np.random.default_rng(0).normal([1, -7], [2, 0.1], (3, 50, 2)) + [[[0]], [[1]], [[5]]]
+    moments, update = Moments.unit((2,)), jax.jit(Moments.updated)
+    for batch in batches:
+        moments = update(moments, batch)
+    np.testing.assert_allclose(moments.mean, batches.mean((0, 1)), rtol=1e-5)
+    np.testing.assert_allclose(moments.variance, batches.var((0, 1)), rtol=1e-5)
+    batch[0] = 1e9
+    assert (update(moments, batch).std < 10 * moments.std).all()
+
+
+def test_soap_solves_a_regression_whose_inputs_are_nearly_collinear():
+    random = np.random.default_rng(0)
+    inputs = random.normal(size=(200, 6)) * 0.02 + random.normal(size=(200, 1))
+    truth, soap = random.normal(size=(6, 2)), scale_by_soap(10)
+
+    def step(carry, rate):
+        params, memory = carry
+        gradients = jax.grad(
+            lambda p: jnp.square(inputs @ (p["kernel"] - truth) + p["bias"]).mean()
+        )(params)
+        directions, memory = soap.update(gradients, memory)
+        return (jax.tree.map(lambda p, d: p - rate * d, params, directions), memory), None
+
+    params = {"kernel": np.zeros((6, 2), np.float32), "bias": np.zeros(2, np.float32)}
+    solve = jax.jit(lambda: jax.lax.scan(step, (params, soap.init(params)), np.linspace(0.1, 0, 300)))
+    np.testing.assert_allclose(solve()[0][0]["kernel"], truth, atol=0.01)
+
+
+def test_each_episode_of_a_lane_has_fresh_draws_and_keeps_its_last_observation():
+    drawn = shift("dynamics", "uniform", param="pay", low=1, high=2)
+    runner = Runner(mjxshift.load(Countdown(longest=5), [drawn]), 3)
+
+    def run(key):
+        def step(lanes, _):
+            return runner.step(lanes, lambda obs: (jnp.zeros((3, 1)), None))[:2]
+
+        return jax.lax.scan(step, runner.start(key), length=60)[1]
+
+    steps = jax.device_get(jax.jit(run)(jax.random.key(0)))
+    pays, (length, t) = steps.reward[steps.ended], steps.next_obs[steps.ended].T
+    assert len(set(pays)) == len(pays) > 40
+    np.testing.assert_array_equal(t, length)
+    np.testing.assert_allclose(steps.score[steps.ended], pays * length, rtol=1e-6)
+
+
+def test_a_ramp_moves_numbers_part_of_the_way_and_delays_a_share_of_the_episodes():
+    def cost(shifts, severity):
+        env = mjxshift.load(Aim, shifts)
+
+        def first_step(key, severity):
+            state = env.reset(key, {"goal": jnp.zeros(2)}, weakened(env.shifts, severity))
+            return -env.step(state, jnp.array([1.0, 0])).reward
+
+        both = jax.vmap(jax.vmap(first_step, (0, None)), (None, 0))
+        return jax.jit(lambda: both(jax.random.split(jax.random.key(0), 400), severity))()
+
+    severity = np.array([0, 0.25, 1])
+    found = cost([scale("gain", 3), shift("reward", "shift", shift=-8)], severity)
+    np.testing.assert_allclose(found[:, 0], (1 + 2 * severity) ** 2 + 8 * severity)
+    late = cost([shift("latency", "delay", steps=2)], severity)
+    assert set(np.unique(late)) == {0, 1}
+    np.testing.assert_allclose(late.mean(1), 1 - severity, atol=0.07)
