@@ -29,6 +29,8 @@ _TEMPERATURE_RATE = 2e-3
 class SacSettings(OffPolicySettings):
     """`target_entropy` is in nats for each dimension of an action that runs from -1 to 1."""
 
+    gamma: float = setting(0.995, 0, 1)
+    n_step: int = setting(5, 1, 64)
     target_entropy: float = setting(-0.5, -10, math.log(2))
     initial_temperature: float = setting(0.01, 1e-8)
 

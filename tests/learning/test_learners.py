@@ -14,7 +14,7 @@ GOALS = np.float32([[-0.75, 0.5], [-0.25, -0.5], [0.25, 0.5]])
 # One episode in twenty diverges.
 POISONED = Aim(poison=0.9)
 # The middles of the intervals include every entry of GOALS.
-INTERVALS = (4, 6)
+INTERVALS = (4, 3)
 
 
 def answers(policy):
@@ -22,7 +22,7 @@ def answers(policy):
 
 
 def test_ppo_is_a_pure_function_of_its_seed_and_survives_divergence():
-    learn = mjxshift.learner(POISONED, "ppo", steps=60_000, **SMALL)
+    learn = mjxshift.learner(POISONED, "ppo", steps=60_000, gamma=0.5, learning_rate=0.01, **SMALL)
     keys = jax.vmap(jax.random.key)(np.array([0, 1, 0]))
     policies, progress = jax.device_get(jax.jit(jax.vmap(learn))(keys))
     first, second, again = (answers(jax.tree.map(lambda x, n=n: x[n], policies)) for n in range(3))
@@ -34,15 +34,15 @@ def test_ppo_is_a_pure_function_of_its_seed_and_survives_divergence():
 
 def test_ppo_chooses_one_hot_among_unequal_numbers_of_intervals():
     one_hot = [ActionDiscretizer(INTERVALS, categorical=False)]
-    run = mjxshift.train(Aim, steps=100_000, transforms=one_hot, learning_rate=0.01, **SMALL)
+    run = mjxshift.train(Aim, steps=100_000, transforms=one_hot, gamma=0.5, learning_rate=0.01, **SMALL)
     box = Aim().action_space(None)
     np.testing.assert_allclose(one_hot[0].inv(answers(run.policy), box), GOALS, atol=1e-6)
 
 
 def test_dqn_has_a_head_for_each_dimension_and_its_file_runs_on_the_continuous_task(tmp_path):
     transforms = [ActionDiscretizer(INTERVALS)]
-    run = mjxshift.train(POISONED, "dqn", steps=40_000, transforms=transforms, gamma=0.5, depth=1)
-    np.testing.assert_array_equal(answers(run.policy), [[0, 2], [1, 1], [2, 2]])
+    run = mjxshift.train(POISONED, "dqn", steps=40_000, transforms=transforms, gamma=0.5, n_step=1, depth=1)
+    np.testing.assert_array_equal(answers(run.policy), [[0, 1], [1, 0], [2, 1]])
     assert run.progress["diverged"].sum() > 100
     mjxshift.save_policy(run.policy, tmp_path / "policy")
     env = mjxshift.load(Aim)

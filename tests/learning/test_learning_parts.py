@@ -86,7 +86,7 @@ def test_soap_solves_a_regression_whose_inputs_are_nearly_collinear():
         return (jax.tree.map(lambda p, d: p - rate * d, params, directions), memory), None
 
     params = {"kernel": np.zeros((6, 2), np.float32), "bias": np.zeros(2, np.float32)}
-    solve = jax.jit(lambda: jax.lax.scan(step, (params, soap.init(params)), np.linspace(0.1, 0, 300)))
+    solve = jax.jit(lambda: jax.lax.scan(step, (params, soap.init(params)), np.linspace(0.03, 0, 4000)))
     np.testing.assert_allclose(solve()[0][0]["kernel"], truth, atol=0.01)
 
 

@@ -33,7 +33,7 @@ class Aim(mjxshift.Task):
         return {"goal": np.zeros(2)}
 
     def action_space(self, mj_model):
-        return gymnasium.spaces.Box(np.float32([-1, -2]), np.float32([1, 4]))
+        return gymnasium.spaces.Box(np.float32([-1, -1]), np.float32([1, 2]))
 
     def reset(self, scene, key, start, physics):
         return scene.with_data(goal=start.get("goal", jax.random.uniform(key, (2,), minval=-1)))

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 FOLDER = Path(__file__).parent
+RANDOMIZATION = FOLDER / "randomization.yaml"
 
 
 def bundled_policies(task_id: str) -> dict[str, Path]:
