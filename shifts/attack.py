@@ -35,6 +35,7 @@ class Actor:
 
 
 class Attack(Perturbation):
+    switchable = False
     eps: Any
     steps: int = static()
     actor: Actor = static()

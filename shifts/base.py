@@ -59,6 +59,10 @@ class Shift(PyTreeNode):
     random: ClassVar[bool] = False
     """Whether the hooks use their keys, so that an equal salt means equal draws."""
 
+    switchable: ClassVar[bool] = False
+    """Whether the hooks are cheap and change only values, so that they may also run, with their
+    result dropped, in episodes without this shift. Unlike conditions can then share a program."""
+
     def edit_model(self, model: Any, strength: ArrayLike, key: jax.Array) -> Any:
         """Runs after the task's reset and, with a schedule, anew before each step.
 

@@ -22,6 +22,7 @@ class Edit(Shift):
     `dynamics` edit, which scales the nominal value; an `appearance` edit scales the live one.
     """
 
+    switchable = True
     selection: Selection = static()
     rereads: bool = static()
 

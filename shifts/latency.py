@@ -20,6 +20,7 @@ MAX_HISTORY = 2**24
 """How many numbers one episode may remember."""
 MAX_SUBSTEPS = 10_000
 """Physics steps in an average control step."""
+_SHORT_HISTORY = 16
 
 Stepped = tuple[Frame, Any]
 
@@ -65,6 +66,10 @@ class ActionDelay(SignalShift):
     @property
     def random(self) -> bool:  # type: ignore[override]
         return self.high is not None
+
+    @property
+    def switchable(self) -> bool:  # type: ignore[override]
+        return self.history.shape[0] <= _SHORT_HISTORY
 
     def reset(self, frame: Frame, key: jax.Array) -> Stepped:
         return frame, (self._draw(key), jnp.zeros(self.history.shape, self.history.dtype))
@@ -200,6 +205,10 @@ class ObservationDelay(SignalShift):
     every_step: bool = static()
     capacity: int = static()
 
+    @property
+    def switchable(self) -> bool:  # type: ignore[override]
+        return self.capacity <= _SHORT_HISTORY
+
     def reset(self, frame: Frame, key: jax.Array) -> Stepped:
         history = jnp.tile(spaces.flatten(frame.obs), (self.capacity, 1))
         # Copies of the first observation stand for the time before the reset.
@@ -269,6 +278,7 @@ def interp(
 class IntervalReward(SignalShift):
     """Remembers the reward that is owed."""
 
+    switchable = True
     steps: Any
 
     def reset(self, frame: Frame, key: jax.Array) -> Stepped:

@@ -30,7 +30,7 @@ class Push(Shift):
     Without a `direction`, one is drawn for each push, uniformly in the span of `axes`.
     """
 
-    random = True
+    random = switchable = True
     size: Any
     interval: Any
     duration: Any

@@ -21,6 +21,7 @@ class RewardShift(Perturbed):
 
 
 class CostShift(Perturbed):
+    switchable = False  # It adds an entry to `info`.
     info_key: str = static()
 
     def reset(self, frame: Frame, key: jax.Array) -> tuple[Frame, Any]:

@@ -23,6 +23,7 @@ class Perturbation(PyTreeNode):
     """
 
     random: ClassVar[bool] = True
+    switchable: ClassVar[bool] = True
 
     def start(self, size: int, key: jax.Array) -> Any:
         """Returns the episode's memory."""
@@ -45,6 +46,10 @@ class Perturbed(SignalShift):
     @property
     def random(self) -> bool:  # type: ignore[override]
         return self.perturbation.random
+
+    @property
+    def switchable(self) -> bool:  # type: ignore[override]
+        return self.perturbation.switchable
 
     def report(self, memory: Any) -> Mapping[str, jax.Array]:
         return self.perturbation.report(memory)

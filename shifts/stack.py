@@ -24,6 +24,7 @@ Refresh = Callable[[Any], Any]
 """Returns a model with the constants that MuJoCo derives from it brought up to date."""
 
 _LOOKS = ("geom_rgba", "site_rgba", "mat_", "light_", "cam_")
+_SIGNALS = ("obs", "action", "reward", "unphysical")
 
 
 class Layer(PyTreeNode):
@@ -31,8 +32,8 @@ class Layer(PyTreeNode):
 
     Attributes:
         label: names the shift in `info` and in result files; unique in its stack.
-        enabled: None, or a flag that switches off a shift that acts at reset only. It lets
-            conditions with different edits share one program.
+        enabled: None, or a flag that switches off a shift that is `switchable` or acts at reset
+            only. It lets conditions with different shifts share one program.
         key: the shift's key for the episode. If set before `reset`, it replaces the episode's key.
     """
 
@@ -59,17 +60,17 @@ class Layer(PyTreeNode):
     def reset(self, frame: Frame) -> tuple["Layer", Frame]:
         frame = frame.replace(strength=self.strength(frame.t))
         shifted, memory = self.shift.reset(frame, nth_key(self.key, 0))
-        return self.replace(memory=_strongly_typed(memory)), self._gate(frame, shifted)
+        return self.replace(memory=_strongly_typed(memory)), self._gate_frame(frame, shifted)
+
+    def release(self, frame: Frame) -> Frame:
+        return self._gate_frame(frame, self.shift.release(frame))
 
     def step(self, hook: str, frame: Frame, call: Any) -> tuple["Layer", Frame]:
         if not self.shift.overrides(hook):
             return self, frame
-        frame, memory = getattr(self.shift, hook)(
-            frame.replace(strength=self.strength(frame.t)),
-            self.memory,
-            nth_key(self.key, call),
-        )
-        return self.replace(memory=_strongly_typed(memory)), frame
+        frame = frame.replace(strength=self.strength(frame.t))
+        shifted, memory = getattr(self.shift, hook)(frame, self.memory, nth_key(self.key, call))
+        return self.replace(memory=_strongly_typed(memory)), self._gate_frame(frame, shifted)
 
     def report(self) -> dict[str, jax.Array]:
         drawn = self.shift.report(self.memory)
@@ -81,6 +82,22 @@ class Layer(PyTreeNode):
         paths = changed_fields(before, after)
         old, new = get_fields(before, paths), get_fields(after, paths)
         return set_fields(after, {p: jnp.where(self.enabled, new[p], old[p]) for p in paths})
+
+    def _gate_frame(self, before: Frame, after: Frame) -> Frame:
+        if self.enabled is None:
+            return after
+
+        def choose(old: Any, new: Any) -> Any:
+            return new if new is old else jnp.where(self.enabled, new, old)
+
+        signals = jax.tree.map(choose, get_fields(before, _SIGNALS), get_fields(after, _SIGNALS))
+        shared = {name: after.info[name] for name in before.info}
+        return after.replace(
+            model=self._gate(before.model, after.model),
+            data=self._gate(before.data, after.data),
+            info={**after.info, **jax.tree.map(choose, dict(before.info), shared)},
+            **signals,
+        )
 
 
 class Stack(PyTreeNode):
@@ -114,7 +131,7 @@ class Stack(PyTreeNode):
         order = reversed(range(len(self.layers)))
         drifted = frame.replace(model=self.drift(frame.model, frame.t))
         for layer in self.layers:
-            drifted = layer.shift.release(drifted)
+            drifted = layer.release(drifted)
         stack, shifted = self._run("before_step", order, drifted, call)
         return stack, _refreshed(frame, shifted, refresh)
 

@@ -16,7 +16,7 @@ from shifts.registry import register_mode
 
 
 class StateNoise(Shift):
-    random = True
+    random = switchable = True
     q_sigma: Any
     v_sigma: Any
     nq: int = static()

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import warnings
 
 import jax
 import mujoco
@@ -66,7 +67,9 @@ class Pytrees:
 
 def put(mj_model: mujoco.MjModel) -> Pytrees:
     refusal = None
-    with jax.ensure_compile_time_eval():
+    with jax.ensure_compile_time_eval(), warnings.catch_warnings():
+        # It concerns the JAX implementation's mesh collider, which runs only when asked for.
+        warnings.filterwarnings("ignore", "Mesh .* has a coplanar face")
         try:
             accepted = equivalent_for_mjx(mj_model)
             model, data = mjx.put_model(accepted, impl="jax"), mjx.make_data(accepted, impl="jax")

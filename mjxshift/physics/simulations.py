@@ -3,7 +3,7 @@
 import contextlib
 import copy
 import functools
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import mujoco
@@ -30,10 +30,13 @@ _ON_REQUEST = {
 }
 _READ_ON_REQUEST = ("body_mass", "body_inertia", "body_subtreemass", "eq_data", "site_pos")
 
-_BEFORE_FORCES = frozenset(
+_POSES = frozenset(
     """xpos xquat xmat xipos ximat xanchor xaxis geom_xpos geom_xmat site_xpos site_xmat cam_xpos
-    cam_xmat subtree_com cinert cdof ten_length actuator_length cvel cdof_dot ten_velocity
-    actuator_velocity subtree_linvel subtree_angmom""".split()  # noqa: SIM905
+    cam_xmat subtree_com cinert cdof ten_length""".split()  # noqa: SIM905
+)
+_BEFORE_FORCES = _POSES.union(
+    """actuator_length cvel cdof_dot ten_velocity actuator_velocity subtree_linvel
+    subtree_angmom""".split()  # noqa: SIM905
 )
 
 
@@ -55,11 +58,13 @@ class Simulations:
             if name in _ON_REQUEST
         }
         self._stage = _last_stage(mj_model, outputs)
+        self._ignores_contacts = _BEFORE_FORCES.issuperset(outputs)
         threads = min(available_cores(), size, max(1, size * mj_model.nbody // BODIES_PER_THREAD))
         self._batch = Batch(mj_model, size, threads, persistent=bool(self._requested))
         for name in set(outputs) - set(self._requested):
             self._batch.bind(name)
         self._warnings = self._batch.warning.reshape(size, -1, 2)[..., 1]
+        self._loaded: dict[str, bytes] = {}
         self.failed = np.zeros(size, bool)
 
     def load(self, parameters: Mapping[str, Any], inputs: Mapping[str, Any]) -> None:
@@ -68,6 +73,11 @@ class Simulations:
         self._warnings[:] = 0
         stale = np.zeros(self._size, bool)
         for name, values in parameters.items():
+            # Most calls bring the parameters of the last one.
+            raw = np.asarray(values).tobytes()
+            if self._loaded.get(name) == raw:
+                continue
+            self._loaded[name] = raw
             field, nominal = self._batch.expand(name), np.asarray(get_field(self._model, name))
             values = np.asarray(values).reshape(field.shape)
             # An element that is still nominal keeps the digits that float32 dropped.
@@ -79,6 +89,7 @@ class Simulations:
             self._guarded(self._batch.set_const, stale)
             # Whatever MuJoCo rejected must be looked at again by the next call.
             for name in parameters if self.failed.any() else ():
+                del self._loaded[name]
                 if self._batch.expand(name).dtype.kind == "f":
                     self._batch.expand(name)[self.failed] = np.nan
         for name, values in inputs.items():
@@ -93,7 +104,8 @@ class Simulations:
 
     def forward(self) -> None:
         everyone = np.ones(self._size, bool)
-        self._guarded(functools.partial(self._batch.forward, stage=self._stage), everyone)
+        with self._constraints_off() if self._ignores_contacts else contextlib.nullcontext():
+            self._guarded(functools.partial(self._batch.forward, stage=self._stage), everyone)
         self._finish(everyone)
 
     def data(self, name: str) -> np.ndarray:
@@ -106,6 +118,16 @@ class Simulations:
     def overflows(self) -> np.ndarray:
         """Counts the times since `load` that MuJoCo ran out of memory and dropped constraints."""
         return self._warnings[:, _OVERFLOWS].sum(1)
+
+    @contextlib.contextmanager
+    def _constraints_off(self) -> Iterator[None]:
+        """Collisions are most of a forward pass, and no pose or velocity depends on them."""
+        flags = self._batch.expand("opt.disableflags")
+        flags |= int(mujoco.mjtDisableBit.mjDSBL_CONSTRAINT)
+        try:
+            yield
+        finally:
+            flags[...] = self._model.opt.disableflags
 
     def _guarded(self, call: Any, chosen: np.ndarray) -> None:
         with contextlib.suppress(SimulationError):
@@ -140,6 +162,8 @@ class Simulations:
 
 def _last_stage(mj_model: mujoco.MjModel, outputs: Collection[str]) -> int:
     """A forward pass can stop before the constraint solver unless an output needs forces."""
+    if _POSES.issuperset(outputs):
+        return int(_STAGE.mjSTAGE_POS)
     early = set(_BEFORE_FORCES)
     if (mj_model.sensor_needstage < int(_STAGE.mjSTAGE_ACC)).all():
         early.add("sensordata")
