@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from shifts.base import Frame, Shift
 from shifts.constants import SET_CONST_INPUTS
@@ -164,15 +165,19 @@ class Stack(PyTreeNode):
         return writes
 
     def _begun(self, model: Any, t: Any, key: jax.Array) -> tuple[list[Layer], Any]:
-        layers = [
-            layer.replace(
-                key=fold_in(key_data(key if layer.key is None else layer.key), layer.salt)
-            )
-            for layer in self.layers
-        ]
+        layers = self._keyed(key)
         for layer in layers:
             model = layer.edit_model(model, t, 0)
         return layers, model
+
+    def _keyed(self, key: jax.Array) -> list[Layer]:
+        """Returns the layers with their keys. One hash for all is much less to compile."""
+        if not self.layers:
+            return []
+        sources = [key_data(key if layer.key is None else layer.key) for layer in self.layers]
+        salts = np.array([layer.salt for layer in self.layers], np.uint32)
+        keys = jax.vmap(fold_in)(jnp.stack(sources), salts)
+        return [layer.replace(key=own) for layer, own in zip(self.layers, keys, strict=True)]
 
     def _run(
         self, hook: str, order: Iterable[int], frame: Frame, call: Any

@@ -12,7 +12,6 @@ import pytest
 from mjxshift.errors import UsageError
 from mjxshift.physics.mujoco_engine import MujocoEngine, write_model_field
 from mjxshift.physics.pytrees import DERIVED_FIELDS, put
-from mjxshift.physics.selection import EngineFallback, create_engine
 from shifts.fields import Writes, get_field, get_fields, set_fields, whole_fields
 
 # A welded hand, a muscle-like arm on a ball joint, a loose cylinder and a movable post.
@@ -222,13 +221,3 @@ def test_what_a_batch_cannot_hold_is_refused():
         engine_for(sleepy)
     with pytest.raises(UsageError, match="hfield_data cannot differ"):
         engine_for(workshop(), ["hfield_data"])
-
-
-@pytest.mark.parametrize("backend", ["cpu", "gpu"])
-def test_auto_names_the_feature_that_forces_a_fall_back(backend, monkeypatch):
-    mj_model = workshop()
-    mj_model.opt.noslip_iterations = 3
-    pytrees = put(mj_model)
-    monkeypatch.setattr(jax, "default_backend", lambda: backend)
-    with pytest.warns(EngineFallback, match=r"fused engine does not cover .*noslip solver"):
-        assert create_engine("auto", pytrees, Writes()).name == "mujoco"

@@ -73,7 +73,8 @@ def test_independent_scheduled_draws_differ_by_body_and_by_step(masses):
 
 def test_equal_salts_add_the_same_noise_twice(play):
     noise = ShiftSpec("observation", "gauss")
-    np.testing.assert_allclose(play(noise, noise, steps=2).obs, 2 * play(noise, steps=2).obs)
+    twice, once = play(noise, noise, steps=2).obs, play(noise, steps=2).obs
+    np.testing.assert_array_max_ulp(twice, 2 * once)
 
 
 @pytest.mark.parametrize("factor", [-1, 0, 1])

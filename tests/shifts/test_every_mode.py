@@ -38,6 +38,7 @@ XML = """
 </mujoco>
 """
 KEY = jax.random.key(0)
+QUICK = {"xla_backend_optimization_level": 0}
 ACTIONS = np.random.default_rng(0).uniform(0.2, 0.7, (12, 2))
 VISIBLE = ("geom_rgba", "light_pos", "light_diffuse", "light_ambient", "cam_pos", "cam_fovy")
 
@@ -173,7 +174,9 @@ def test_every_mode_acts_and_its_neutral_setting_does_not_in_one_program():
             np.eye(len(NAMES), len(NAMES) + 1, 1, int), both.layers, strict=True
         )
     ]
-    shifted = jax.jit(jax.vmap(lambda shifts: outputs(env, shifts)))(Stack(tuple(layers)))
+    shifted = jax.jit(jax.vmap(lambda shifts: outputs(env, shifts)), compiler_options=QUICK)(
+        Stack(tuple(layers))
+    )
     neutral, *strong = np.abs(shifted - jax.jit(lambda: outputs(plain))()).max(1)
     assert neutral < 1e-6
     assert [name for name, change in zip(NAMES, strong, strict=True) if not change > 1e-3] == []
@@ -240,7 +243,7 @@ def check_odd_shifts(seed, tries):
             assert str(error).startswith(f"Shift 1 ({spec.target}/{spec.mode}): "), spec
     specs = rng.sample(accepted, 8)
     env = mjxshift.load(Puck(), specs, actor=actor)
-    states = jax.jit(lambda: run(env, ACTIONS))()
+    states = jax.jit(lambda: run(env, ACTIONS), compiler_options=QUICK)()
     assert np.isfinite(states.obs).all() and np.isfinite(states.reward).all(), specs
     sound = np.isfinite(states.episode.data["qvel"]).all(1)
     assert (sound | (states.diverged & states.terminated)).all(), specs
@@ -248,3 +251,25 @@ def check_odd_shifts(seed, tries):
 
 def test_any_list_is_refused_clearly_or_runs_to_finite_flagged_results():
     check_odd_shifts(seed=0, tries=1000)
+
+
+def test_a_shift_that_is_switched_off_leaves_no_trace():
+    context = mjxshift.load(Puck()).survey.context(actor)
+    strong = [setting(name, True) for name in NAMES]
+    ramp = {"type": "linear", "start": 2, "end": -1, "t1": 8}
+    strong.append(ShiftSpec("dynamics", "scale", {"param": "body_inertia", "index": 1}, ramp))
+    specs = [spec for spec in strong if build_stack([spec], context).layers[0].shift.switchable]
+    left_out = {(s.target, s.mode) for s in strong if s not in specs and s.target != "cost"}
+    assert {("observation", "adversarial"), ("latency", "substep")} <= left_out
+
+    env, plain = mjxshift.load(Puck(), specs), mjxshift.load(Puck())
+    off = Stack(tuple(layer.replace(enabled=np.False_) for layer in env.shifts.layers))
+
+    def outputs(env, shifts=None):
+        states = run(env, ACTIONS, shifts=shifts)
+        return states.obs, states.reward, states.info["cost"], states.unphysical
+
+    found, expected = jax.jit(
+        lambda off: (outputs(env, off), outputs(plain)), compiler_options=QUICK
+    )(off)
+    chex.assert_trees_all_close(found, expected, atol=1e-6)

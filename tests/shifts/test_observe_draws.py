@@ -29,9 +29,8 @@ def test_a_value_that_no_shift_draws_is_refused(shifts, names, message):
 
 
 def test_a_hosted_task_shows_its_draws():
-    from mjxshift.hosted.building import host
-
     from mjxshift.core.task import Recipe
+    from mjxshift.hosted.building import host
 
     delay = ShiftSpec("latency", "buffer", {"low": 2, "high": 5})
     env = host(Recipe(lambda: gymnasium.make("CartPole-v1")), [delay], [ObserveDraws()])

@@ -30,6 +30,7 @@ XML = """
 </mujoco>
 """
 MJ_MODEL = mujoco.MjModel.from_xml_string(XML)
+QUICK = {"xla_backend_optimization_level": 0}
 VELOCITY, CONTROL, STEPS = np.array([1.0, 0.0, 0.5]), np.array([0.7]), 10
 
 
@@ -59,7 +60,7 @@ def test_vmapped_shifts_step_under_stock_mjx_as_in_mujoco():
         return drawn, end.qpos, end.qvel
 
     keys = jax.random.split(jax.random.key(0), 64)
-    drawn, qpos, qvel = jax.device_get(jax.jit(jax.vmap(episode))(keys))
+    drawn, qpos, qvel = jax.device_get(jax.jit(jax.vmap(episode), compiler_options=QUICK)(keys))
 
     assert len(set(drawn[0][:, 2])) == len(keys)
     for lane, values in enumerate(zip(*drawn, strict=True)):
