@@ -2,14 +2,13 @@
 
 import copy
 
-import jax
 import mujoco
 import numpy as np
 
 from shifts.fields import Writes, get_field, get_fields, set_fields, whole_fields
 
 # Optimising a program that runs once takes longer than running it unoptimised.
-QUICK_COMPILE = {"xla_backend_optimization_level": 0}
+QUICK_COMPILE = {"xla_backend_optimization_level": 0, "xla_cpu_use_fusion_emitters": False}
 
 YARD = """
 <mujoco>
@@ -36,7 +35,7 @@ YARD = """
   <sensor><accelerometer site="centre"/><framelinvel objtype="site" objname="centre"/></sensor>
 </mujoco>
 """
-STATE = ("qpos", "qvel", "act", "ctrl")
+STATE = ("qpos", "qvel", "act", "ctrl", "time")
 
 
 def yard(integrator="Euler", cone="pyramidal"):
@@ -92,13 +91,10 @@ def stepped_in_mujoco(models, states, steps, names):
     return stacked(ends, names)
 
 
-def relative_errors(found, expected):
-    """Returns each field's largest error in each episode, as a share of 1 + its largest value."""
-
-    def error(value, reference):
+def assert_same(found, expected):
+    """Each episode's error, as a share of 1 + its largest value; forces round worse than states."""
+    for name, reference in expected.items():
         reference = reference.reshape(len(reference), -1)
-        return abs(np.reshape(value, reference.shape) - reference).max(1) / (
-            1 + abs(reference).max(1)
-        )
-
-    return jax.tree.map(error, dict(found), dict(expected))
+        errors = abs(np.reshape(found[name], reference.shape) - reference).max(1)
+        worst = np.max(errors / (1 + abs(reference).max(1)))
+        assert worst < (2e-6 if name in STATE else 1e-4), name

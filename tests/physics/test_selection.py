@@ -1,0 +1,107 @@
+"""Which engine runs which model, on a CPU and on a pretended accelerator."""
+
+import warnings
+
+import jax
+import mujoco
+import pytest
+
+from mjxshift.errors import UsageError
+from mjxshift.physics import selection
+from mjxshift.physics.engine import EngineCheckError, UnsupportedModel
+from mjxshift.physics.mjx import warp_engine
+from mjxshift.physics.mjx.jax_engine import JaxEngine
+from mjxshift.physics.pytrees import put
+from mjxshift.physics.selection import EngineFallback, create_engine
+from shifts.fields import Writes, whole_fields
+
+XML = """
+<mujoco>
+  <option {option}/>
+  <worldbody>
+    <geom type="{ground}" size="1 1 0.1"/>
+    <body name="load" pos="0 0 0.3">
+      <joint type="slide" {joint}/><geom type="{load}" size="0.1 0.1 0.1"/>
+    </body>
+  </worldbody>
+  <equality>{equality}</equality>
+</mujoco>
+"""
+PLAIN = {"option": "", "ground": "plane", "load": "sphere", "joint": "", "equality": ""}
+REFUSED = {
+    "noslip solver": {"option": 'noslip_iterations="3"'},
+    "polynomial damping": {"joint": 'damping="1 2"'},
+    "CYLINDER.*BOX": {"ground": "box", "load": "cylinder"},
+}
+APPROXIMATED = {
+    "welds": {"equality": '<weld body1="load"/>'},
+    "box-box contacts": {"ground": "box", "load": "box"},
+}
+
+
+def pytrees(**changes):
+    return put(mujoco.MjModel.from_xml_string(XML.format(**PLAIN | changes)))
+
+
+@pytest.fixture
+def without_warp(monkeypatch):
+    monkeypatch.setattr(warp_engine, "is_available", lambda: False)
+
+
+@pytest.fixture
+def on_a_gpu(monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    monkeypatch.delenv(selection.FUSED_ON_GPU, raising=False)
+
+
+def test_auto_names_the_feature_that_forces_a_fall_back():
+    with pytest.warns(EngineFallback, match="fused engine does not cover .*noslip solver"):
+        assert create_engine("auto", pytrees(**REFUSED["noslip solver"]), Writes()).name == "mujoco"
+
+
+@pytest.mark.usefixtures("on_a_gpu")
+def test_on_a_gpu_auto_tries_the_fused_kernel_only_when_told_to(monkeypatch):
+    def failing(*arguments):
+        raise EngineCheckError("The kernel did not launch.")
+
+    monkeypatch.setitem(selection.ENGINES, "fused", failing)
+    with warnings.catch_warnings(action="error"):
+        assert isinstance(create_engine("auto", pytrees(), Writes()), JaxEngine)
+    monkeypatch.setenv(selection.FUSED_ON_GPU, "1")
+    with pytest.warns(EngineFallback, match="did not launch. Using the mjx engine"):
+        assert create_engine("auto", pytrees(), Writes()).name == "mjx"
+
+
+@pytest.mark.usefixtures("on_a_gpu", "without_warp")
+@pytest.mark.parametrize("feature", REFUSED)
+def test_what_the_jax_implementation_would_ignore_is_refused_by_name(feature):
+    model = pytrees(**REFUSED[feature])
+    with pytest.raises(UnsupportedModel, match=f"{feature}.*extra 'warp'"):
+        create_engine("mjx", model, Writes())
+    with pytest.raises(UnsupportedModel, match=feature):
+        create_engine("mjx-jax", model, Writes())
+    with pytest.warns(EngineFallback, match=feature):
+        assert create_engine("auto", model, Writes()).name == "mujoco"
+
+
+@pytest.mark.usefixtures("without_warp")
+@pytest.mark.parametrize("feature", APPROXIMATED)
+def test_an_approximation_warns_unless_it_is_asked_for(feature):
+    model = pytrees(**APPROXIMATED[feature])
+    with pytest.warns(EngineFallback, match=feature):
+        create_engine("mjx", model, Writes())
+    with warnings.catch_warnings(action="error"):
+        create_engine("mjx-jax", model, Writes())
+    with pytest.raises(UsageError, match="extra 'warp'"):
+        create_engine("mjx-warp", model, Writes())
+
+
+def test_warp_takes_what_the_jax_implementation_does_not_get_right(monkeypatch):
+    monkeypatch.setattr(warp_engine, "is_available", lambda: True)
+    monkeypatch.setattr(selection, "WarpEngine", lambda *arguments: "Warp")
+    for changes in (*REFUSED.values(), *APPROXIMATED.values()):
+        assert create_engine("mjx", pytrees(**changes), Writes()) == "Warp"
+    plain = pytrees()
+    assert isinstance(create_engine("mjx", plain, Writes()), JaxEngine)
+    cutoffs = Writes(whole_fields(plain.model, ["sensor_cutoff"]))
+    assert create_engine("mjx", plain, cutoffs) == "Warp"
