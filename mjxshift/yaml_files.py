@@ -71,6 +71,8 @@ def read_yaml(path: PathLike) -> Document:
         mark = error.problem_mark or error.context_mark
         problem = " ".join(str(error.problem or error.context).split(" with value ")[0].split())
         hint = " Indent with spaces, not tabs." if "'\\t'" in problem else ""
+        if "\N{NO-BREAK SPACE}".encode() in content:
+            hint += " The file has no-break spaces, as pasted text may; retype them."
         raise UsageError(
             f"{path}, line {mark.line + 1}, column {mark.column + 1}: {problem}.{hint}"
         ) from error

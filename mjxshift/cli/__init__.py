@@ -1,6 +1,7 @@
 """The command line. Each module here that defines `command` is one command."""
 
 import importlib
+import io
 import os
 import pkgutil
 import sys
@@ -30,6 +31,9 @@ def main(arguments: list[str] | None = None) -> None:
     """A user's mistake ends in one message and the exit status 2."""
     # `module:callable` may name a file in the current folder. It goes last, to shadow nothing.
     sys.path.append(os.getcwd())
+    # A name that the terminal cannot show must not cost the user a finished run's table.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
         try:

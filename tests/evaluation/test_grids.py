@@ -84,6 +84,7 @@ BOMB = "a0: &a0 [1, 1]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}]\n" for 
         (CLEAN.replace("episodes", "epsiodes"), "line 1.*'episodes'"),
         (CLEAN.replace("  shifts", "  shift"), "'shifts'"),
         (CLEAN.replace("  axis", "\taxis"), "line 5.*tab"),
+        (CLEAN.replace(": ", ":\xa0", 1), "no-break space"),
         (CLEAN.replace("3", "2.5"), "line 1.*episodes"),
         (CLEAN.replace("factor: 0.001", "factor: 0,5"), r"line 4 \(faint\).*decimal comma"),
         (CLEAN.replace("factor: 0.001", "factor: .nan"), r"line 4 \(faint\)"),
@@ -94,7 +95,7 @@ BOMB = "a0: &a0 [1, 1]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}]\n" for 
         (CLEAN.replace("3", "1000000000"), "limit"),
         (CLEAN.replace("0.001}", "{range: [1, 2], steps: 1000000000000}}"), "limit is 100,000"),
     ],
-    ids=range(16),
+    ids=range(17),
 )
 def test_a_fault_is_named_with_its_place(content, message, tmp_path):
     with pytest.raises(UsageError, match=message):
