@@ -16,8 +16,8 @@ pytest.importorskip("warp")
     ("task_id", "make", "length"),
     [
         # The drawer is welded to the world at a new place in each episode.
-        ("metaworld:drawer-open-v3", lambda: originals.MetaWorld("drawer-open"), 90),
-        ("FetchPickAndPlaceDense-v4", lambda: originals.Fetch("FetchPickAndPlaceDense-v4"), 20),
+        ("metaworld:drawer-open-v3", lambda: originals.MetaWorld("drawer-open"), 84),
+        ("FetchPickAndPlaceDense-v4", lambda: originals.Fetch("FetchPickAndPlaceDense-v4"), 24),
     ],
     ids=["metaworld", "fetch"],
 )
@@ -25,7 +25,7 @@ def test_warp_steps_a_grasp_as_the_original_does(task_id, make, length):
     pytest.importorskip(EXTRAS[entries()[task_id].extra])
     source, env = make(), mjxshift.load(task_id, engine="mjx")
     starts, actions, expected = jax.tree.map(lambda x: x[-3:], originals.visit(source, 1, length))
-    assert np.abs(starts["qvel"][:, -1]).max() > 1e-4 and source.env.data.ncon
+    assert np.abs(starts["qvel"][:, -1]).max() > 0.01, "the hand must be moving the object"
 
     def run(start, actions):
         def step(state, action):
@@ -34,7 +34,8 @@ def test_warp_steps_a_grasp_as_the_original_does(task_id, make, length):
 
         return jax.lax.scan(step, env.reset(np.zeros(2, np.uint32), start), actions)[1]
 
-    obs, rewards, overflows = jax.jit(jax.vmap(run), compiler_options=QUICK_COMPILE)(starts, actions)
+    obs, rewards, overflows = jax.jit(jax.vmap(run), compiler_options=QUICK_COMPILE)(
+        starts, actions
+    )
     assert not overflows.any()
-    print(errors((obs, rewards), (expected.obs, expected.reward)))
-    assert errors((obs, rewards), (expected.obs, expected.reward)).max() < 1e-4
+    assert errors((obs, rewards), (expected.obs, expected.reward)).max() < 2e-5
