@@ -97,6 +97,12 @@ class Sawyer(Task):
     rig: ClassVar[Rig]
     goal_box: ClassVar[tuple[Point, Point]] = WORKSPACE
     stale_reset: ClassVar[bool] = False
+    default_camera_config: ClassVar[Mapping[str, Any]] = {
+        "distance": 1.3,
+        "azimuth": 160.0,
+        "elevation": -25.0,
+        "lookat": (0.0, 0.65, 0.15),
+    }
 
     def layout(self, key: jax.Array, start: Mapping[str, Any]) -> tuple[jax.Array, jax.Array]:
         """Returns the positions of the object and of the goal."""

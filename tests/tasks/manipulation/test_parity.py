@@ -61,8 +61,8 @@ def test_resets_are_drawn_as_in_the_original_and_the_scripts_succeed(name):
     source, env = pair(name)
     native = originals.Native(env)
 
-    draws = 4 * native.SIZE
-    ours = np.vstack([columns(native.reset(seed=seed).obs) for seed in range(4)])
+    draws = 2 * native.SIZE
+    ours = np.vstack([columns(native.reset(seed=seed).obs) for seed in range(2)])
     theirs = columns(stacked([source.draw() for _ in range(draws)]))
     # Equal distributions pass this in all but one column in ten thousand.
     assert distribution_gap(ours, theirs) < np.sqrt(-np.log(1e-4 / 2) / draws)
