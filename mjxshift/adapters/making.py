@@ -58,6 +58,7 @@ def build_pipeline(env: gymnasium.Env, shifts: Shifts, seed: int | None = None) 
         )
     shifts = with_jax_actors(shifts)
     if isinstance(env, GymnasiumEnv) and isinstance(shifts, list | tuple):
+        env.take_writes()
         blueprint = env.blueprint
         if blueprint is not None and not blueprint.transforms:
             specs = [*(blueprint.specs or ()), *shifts]

@@ -83,7 +83,10 @@ class ParameterAdapter:
         return read(slot.field)
 
     def _write(self, selection: Selection, values: list[np.ndarray]) -> None:
-        fields, pinned = {}, dict(self._env.pinned if isinstance(self._env, GymnasiumEnv) else {})
+        fields, pinned = {}, {}
+        if isinstance(self._env, GymnasiumEnv):
+            self._env.take_writes()
+            pinned = dict(self._env.pinned)
         for slot, value in zip(selection.slots, values, strict=True):
             mask, nominal = slot.mask.array, slot.nominal.array
             if selection.parameter.positive and (mask & (nominal > 0) & (value <= 0)).any():

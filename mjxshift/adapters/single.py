@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import warnings
 from collections.abc import Callable, Iterator, Mapping
+from types import MappingProxyType
 from typing import Any
 
 import gymnasium
@@ -84,6 +85,7 @@ class GymnasiumEnv(gymnasium.Env):
         if self._refusal is not None:
             raise self._refusal
         start: dict[str, Any] = as_start(options)
+        self.take_writes()
         if self.pinned:
             start[PINNED] = self.pinned
         # A reset that is refused must not use up a draw.
@@ -95,7 +97,7 @@ class GymnasiumEnv(gymnasium.Env):
         return obs, info
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        programs, before = self._programs, self._running()
+        before, programs = self._running(), self._programs
         array = as_action(action, self._action.shape, self._action.dtype)
         programs.check_action(action)
         self._packed, results = programs.step(before, array)
@@ -136,16 +138,17 @@ class GymnasiumEnv(gymnasium.Env):
     @property
     def pure_state(self) -> State:
         """The episode as `pure.step` takes it."""
-        return jax.device_put(self._programs.state(self._running()))
+        packed = self._running()
+        return jax.device_put(self._programs.state(packed))
 
     @property
     def model(self) -> Any:
-        """The read-only `MjModel` in force, or the constants of a task that has none."""
+        """The `MjModel` in force, or the constants of a task that has none."""
         return self._mirrored("model")
 
     @property
     def data(self) -> Any:
-        """The read-only `MjData` in force, or the variables of a task that has none."""
+        """The `MjData` in force, or the variables of a task that has none."""
         return self._mirrored("data")
 
     @property
@@ -169,8 +172,8 @@ class GymnasiumEnv(gymnasium.Env):
 
     def _get_obs(self) -> Any:
         """Returns the bare task's observation, without shifts or transforms."""
-        space = observation_space_of(self.pure.unwrapped)
-        return as_member(space, self._programs.observe(self._running()))
+        packed, space = self._running(), observation_space_of(self.pure.unwrapped)
+        return as_member(space, self._programs.observe(packed))
 
     def set_state(self, qpos: Any, qvel: Any) -> None:
         self.write({}, {"qpos": qpos, "qvel": qvel})
@@ -186,6 +189,7 @@ class GymnasiumEnv(gymnasium.Env):
 
         An element that has never differed from its nominal value costs a compilation.
         """
+        self.take_writes()
         blueprint, nominal = self._planned(), self._survey.nominal
         model, data = _fitted(nominal.model, model), _fitted(nominal.data, data)
         pinned = self.pinned if pin is None else _fitted(nominal.model, pin)
@@ -202,6 +206,18 @@ class GymnasiumEnv(gymnasium.Env):
         if self._packed is not None:
             self._packed = self._programs.edited(self._programs.state(self._packed), model, data)
         self._reflect()
+
+    def take_writes(self) -> None:
+        """Carries over what was written into `model` and `data`. The former outlasts resets."""
+        if self._mirror is None:
+            return
+        model, data, masks = self._mirror.take_writes()
+        if masks:
+            pinned = dict(self.pinned)
+            for path, value in model.items():
+                old = pinned.get(path, get_field(self._survey.mj_model, path))
+                pinned[path] = np.where(masks[path], value, np.reshape(old, value.shape))
+            self.write(model, {} if self._packed is None else data, pinned)
 
     def rebuilt(self, blueprint: Blueprint, shift_seed: int | None) -> "GymnasiumEnv":
         """Returns an environment with more shifts, whose older random streams run on as here."""
@@ -242,6 +258,7 @@ class GymnasiumEnv(gymnasium.Env):
     def _running(self) -> Packed:
         if self._packed is None:
             raise gymnasium.error.ResetNeeded("There is no episode yet: call reset first.")
+        self.take_writes()
         return self._packed
 
     @property
@@ -269,7 +286,7 @@ class GymnasiumEnv(gymnasium.Env):
             return getattr(self.pure, name)(self.pure_state)
         if survey.mj_model is None:
             values = {**getattr(survey.nominal, name), **self._varying()[name == "data"]}
-            return {key: np.array(value)[()] for key, value in values.items()}
+            return MappingProxyType({key: np.asarray(value)[()] for key, value in values.items()})
         if self._mirror is None:
             self._mirror = Mirror(survey.mj_model)
             self._reflect()
@@ -288,6 +305,7 @@ class GymnasiumEnv(gymnasium.Env):
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "GymnasiumEnv":
         """The copy goes on from the same moment, and shares the compiled programs."""
+        self.take_writes()
         env = memo[id(self)] = object.__new__(type(self))
         vars(env).update(copy.deepcopy(vars(self) | {"_mirror": None, "_spec": None}, memo))
         env._spec = self._spec

@@ -1,4 +1,5 @@
 import gymnasium
+import mujoco
 import numpy as np
 import pytest
 
@@ -33,6 +34,15 @@ def test_parameters_written_by_hand_act_as_in_mujoco_and_outlast_resets():
     for env in (native, stock):
         get_adapter(env).reset_all()
         np.testing.assert_allclose(last_observation(env), nominal, atol=1e-3)
+
+    for env in (native, stock):
+        env.unwrapped.model.body("foot").mass *= 2
+        mujoco.mj_setConst(env.unwrapped.model, mujoco.MjData(env.unwrapped.model))
+        last_observation(env)
+        env.unwrapped.model.opt.gravity[2] = -20
+        env.unwrapped.data.qvel[0] += 1
+    np.testing.assert_allclose(native.step(ACTIONS[0])[0], stock.step(ACTIONS[0])[0], atol=1e-3)
+    np.testing.assert_allclose(last_observation(native), last_observation(stock), atol=1e-3)
 
 
 def test_a_parameter_changes_in_the_middle_of_an_episode():

@@ -55,9 +55,12 @@ def test_the_spaces_the_limit_and_a_step_are_gymnasiums(hopper):
 
 def test_a_write_that_would_be_lost_is_refused_and_set_state_works(hopper):
     hopper.reset(seed=0)
-    for array in (hopper.data.qpos, hopper.model.body_mass, hopper.model.opt.gravity):
+    for array in (hopper.data.xpos, hopper.model.geom_solref):
         with pytest.raises(ValueError, match="read-only"):
             array[0] = 1
+    hopper.model.opt.timestep = 0.1
+    with pytest.raises(UsageError, match=r"opt\.timestep"):
+        hopper.step(np.zeros(3))
     hopper.set_state([0, 3, 0, 0, 0, 0], np.zeros(6))
     assert hopper.step(np.zeros(3))[0][6] == pytest.approx(-9.81 * 0.008, rel=1e-4)
 
