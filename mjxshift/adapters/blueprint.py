@@ -32,18 +32,20 @@ class EditableEnv(ShiftedEnv):
             env._nominal = self._physics.refresh(self._nominal.with_model(**pinned))
         return ShiftedEnv.reset(env, key, start, shifts)
 
+    @property
+    def varying(self) -> tuple[tuple[str, bytes], ...]:
+        """Which elements may differ from the nominal ones, in a form that can be hashed."""
+        masks = (*self._carried.model.items(), *self._carried.data.items())
+        return tuple((path, mask.tobytes()) for path, mask in masks)
+
     def edited(self, state: State, model: Mapping[str, Any], data: Mapping[str, Any]) -> State:
         """Returns the episode with these fields written. It may come from an earlier build."""
         scene = self._physics.refresh(self.scene(state).with_model(**model).with_data(**data))
         if model or {"qpos", "qvel"}.intersection(data):
             scene = self._physics.forward(scene)
-        stack = state.episode.shifts
-        # An attack holds its actor, which may have been bound since.
-        pairs = zip(stack.layers, self.shifts.layers, strict=True)
         episode = state.episode.replace(
             model=get_fields(scene.model, self._carried.model),
             data=get_fields(scene.data, self._carried.data),
-            shifts=stack.replace(layers=tuple(old.replace(shift=new.shift) for old, new in pairs)),
         )
         return state.replace(episode=episode)
 
@@ -70,6 +72,3 @@ class Blueprint:
             refusal, stack = error, build_stack(self.specs, self.survey.context(flatten), warn)
         base = EditableEnv(self.survey, stack, self.engine, self.editable)
         return transformed(base, self.transforms), refusal
-
-    def __deepcopy__(self, memo: Any) -> "Blueprint":
-        return self

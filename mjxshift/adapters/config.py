@@ -112,7 +112,7 @@ def _read_config(config: Document) -> dict[str, Any]:
     }
     if not isinstance(config.value, Mapping):
         raise config.error(f"expected a mapping with the keys {', '.join(kinds)}.")
-    given = {}
+    given: dict[str, Any] = {}
     for key, value in config.value.items():
         if key not in kinds:
             raise config[key].error(unknown_name("key", key, kinds))

@@ -99,7 +99,7 @@ def as_start(options: Any) -> dict[str, np.ndarray]:
     start = {name: np.asarray(value) for name, value in (options or {}).items()}
     for name, value in start.items():
         if value.dtype.kind not in "biuf":
-            raise UsageError(f"options[{name!r}] must hold numbers, not {options[name]!r}.")
+            raise UsageError(f"options[{name!r}] must hold numbers, not {value.tolist()!r}.")
     return start
 
 
@@ -107,9 +107,11 @@ def shift_count(env: Env) -> int:
     return len(env.shifts.layers) if hasattr(env, "shifts") else 0
 
 
-def begin(env: Env, keys: jax.Array, start: Mapping[str, Any]) -> State:
+def begin(env: Env, keys: jax.Array, start: Mapping[str, Any], shifts: Any = None) -> State:
     """Resets with `keys`, (1 + shifts, 2): the task's key, and then each shift's."""
-    return env.reset(keys[0], start, with_keys(env.shifts, keys[1:]) if len(keys) > 1 else None)
+    if len(keys) > 1:
+        shifts = with_keys(env.shifts if shifts is None else shifts, keys[1:])
+    return env.reset(keys[0], start, shifts)
 
 
 def outputs(state: State) -> tuple[Any, Any, Any, Any, dict[str, Any]]:

@@ -46,7 +46,7 @@ class Mirror:
                     "or make the hosted original, such as gymnasium:Hopper-v5."
                 )
         written = [path for path, now in self._open.items() if now.tobytes() != self._bytes[path]]
-        model, data, masks = {}, {}, {}
+        model, data, masks = dict[str, Any](), dict[str, Any](), {}
         for path in written:
             now = self._open[path].copy()
             masks[path] = now != np.frombuffer(self._bytes[path], now.dtype).reshape(now.shape)
@@ -57,7 +57,7 @@ class Mirror:
 
     def show(self, model: Mapping[str, Any], data: Mapping[str, Any]) -> None:
         """Takes the fields that vary. Derived ones among them stay as the task saw them."""
-        changed = [p for p in model if not np.array_equal(model[p], self._shown.get(p))]
+        changed = [p for p in model if not np.array_equal(model[p], self._shown.get(p, ()))]
         self._shown = {path: np.array(value) for path, value in model.items()}
         for path in changed:
             nominal = np.asarray(get_field(self._nominal, path))

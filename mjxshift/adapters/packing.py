@@ -14,7 +14,8 @@ class Packer:
     """Packs trees that have the structure, shapes and dtypes of `like`."""
 
     def __init__(self, like: Any) -> None:
-        leaves, self._tree = jax.tree.flatten(like)
+        leaves = jax.tree.leaves(like)
+        self._tree: Any = jax.tree.structure(like)
         members = collections.defaultdict(list)
         # Scalars lead each block, so that one `tolist` converts them all.
         for position in sorted(range(len(leaves)), key=lambda i: leaves[i].ndim > 0):

@@ -23,7 +23,7 @@ from mjxshift.adapters.layers import (
     shift_count,
 )
 from mjxshift.adapters.mirror import Mirror
-from mjxshift.adapters.programs import Packed, Programs
+from mjxshift.adapters.programs import Packed, programs_for
 from mjxshift.adapters.registration import create
 from mjxshift.adapters.screen import Screen
 from mjxshift.core.env import Env
@@ -46,6 +46,7 @@ class GymnasiumEnv(gymnasium.Env):
         view: arguments of `Viewer`, such as `width` and `camera_name`.
 
     Attributes:
+        pure: the pure environment.
         pinned: model fields that every later episode has in place of the nominal ones.
     """
 
@@ -66,14 +67,15 @@ class GymnasiumEnv(gymnasium.Env):
             check_adaptable(source)
             env, shifts = source, [shift_seed] * shift_count(source)
         self._keys = EpisodeKeys([seed, *shifts])
-        self._programs, self._screen = Programs(env), Screen(env, render_mode, view)
+        self._adopt(env)
+        self._screen = Screen(env, render_mode, view)
         self.observation_space = observation_space_of(env)
         self.action_space = copy.deepcopy(env.action_space)
         self.render_mode, self.metadata = render_mode, self._screen.metadata
         self.pinned: dict[str, np.ndarray] = {}
         self._action = shapes_in(env.action_space)
         self._packed: Packed | None = None
-        self._last_step: tuple[Programs, Packed, np.ndarray] | None = None
+        self._last_step: tuple[Packed, np.ndarray] | None = None
         self._mirror: Mirror | None = None
         self._frames: list[np.ndarray] = []
         self._spec: EnvSpec | None = None
@@ -90,7 +92,7 @@ class GymnasiumEnv(gymnasium.Env):
             start[PINNED] = self.pinned
         # A reset that is refused must not use up a draw.
         keys = copy.copy(self._keys)
-        self._packed, results = self._programs.reset(keys.draw(seed), start)
+        self._packed, results = self._programs.reset(keys.draw(seed), start, self._numbers)
         super().reset(seed=None if seed is None else checked_seed(seed))
         self._keys, self._last_step, self._frames = keys, None, []
         obs, *_, info = self._finish(results)
@@ -101,7 +103,7 @@ class GymnasiumEnv(gymnasium.Env):
         array = as_action(action, self._action.shape, self._action.dtype)
         programs.check_action(action)
         self._packed, results = programs.step(before, array)
-        self._last_step = programs, before, array.copy()
+        self._last_step = before, array.copy()
         return self._finish(results)
 
     def render(self, mode: str | None = None) -> Any:
@@ -130,10 +132,6 @@ class GymnasiumEnv(gymnasium.Env):
         self._screen.close()
         if hasattr(self.pure, "task"):
             self.pure.task.close()
-
-    @property
-    def pure(self) -> Env:
-        return self._programs.env
 
     @property
     def pure_state(self) -> State:
@@ -247,9 +245,10 @@ class GymnasiumEnv(gymnasium.Env):
     def _visited(self) -> Iterator[State]:
         ran = False
         if self._last_step is not None and hasattr(self.pure, "inner_states"):
-            programs, before, action = self._last_step
-            env: Any = programs.env
-            for state in env.inner_states(jax.device_put(programs.state(before)), action):
+            before, action = self._last_step
+            for state in self.pure.inner_states(
+                jax.device_put(self._programs.state(before)), action
+            ):
                 ran = True
                 yield state
         if not ran:
@@ -276,9 +275,19 @@ class GymnasiumEnv(gymnasium.Env):
     def _rebuild(self, blueprint: Blueprint) -> None:
         env, self._refusal = blueprint.build(warn=lambda text: None)
         state = None if self._packed is None else self._programs.state(self._packed)
-        self.blueprint, self._programs = blueprint, Programs(env)
+        self.blueprint, self._last_step = blueprint, None
+        self._adopt(env)
         if state is not None:
-            self._packed = self._programs.edited(state, {}, {})
+            # An attack holds its actor, which may be a new one.
+            stack = state.episode.shifts
+            pairs = zip(stack.layers, env.shifts.layers, strict=True)
+            layers = tuple(old.replace(shift=new.shift) for old, new in pairs)
+            episode = state.episode.replace(shifts=stack.replace(layers=layers))
+            self._packed = self._programs.edited(state.replace(episode=episode), {}, {})
+
+    def _adopt(self, env: Env) -> None:
+        self.pure, self._programs = env, programs_for(env)
+        self._numbers = jax.device_put(env.shifts) if shift_count(env) else None
 
     def _mirrored(self, name: str) -> Any:
         survey = getattr(self.pure.unwrapped, "survey", None)
@@ -307,8 +316,9 @@ class GymnasiumEnv(gymnasium.Env):
         """The copy goes on from the same moment, and shares the compiled programs."""
         self.take_writes()
         env = memo[id(self)] = object.__new__(type(self))
-        vars(env).update(copy.deepcopy(vars(self) | {"_mirror": None, "_spec": None}, memo))
-        env._spec = self._spec
+        shared = {"pure", "blueprint", "_programs", "_numbers", "_spec", *goal_functions(self.pure)}
+        own = {name: value for name, value in vars(self).items() if name not in shared}
+        vars(env).update(vars(self) | copy.deepcopy(own | {"_mirror": None}, memo))
         return env
 
     def __reduce__(self) -> Any:

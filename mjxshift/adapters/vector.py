@@ -173,7 +173,7 @@ class GymnasiumVectorEnv(VectorEnv):
         return obs if self._on_device else as_member(self.observation_space, obs)
 
     def _infos(self, info: dict[str, Any], valid: Any) -> dict[str, Any]:
-        infos = {}
+        infos: dict[str, Any] = {}
         for name, value in info.items():
             if isinstance(value, dict):
                 infos[name] = self._infos(value, valid)

@@ -60,7 +60,7 @@ class HostedRunner:
 
     def _episode(self, env: gymnasium.Env, seed: int) -> dict[str, Any]:
         obs, info = env.reset(seed=seed)
-        key, shapes = seed_key(seed), shapes_in(env.observation_space)
+        key, shapes = jax.numpy.asarray(seed_key(seed)), shapes_in(env.observation_space)
         memory = self.policy.start(stream_key(key, Stream.POLICY, 0))
         row: dict[str, Any] = {"return": 0.0, "length": 0, "diverged": False}
         row |= {f"drawn/{name}": info[name] for name in env.get_wrapper_attr("drawn")}

@@ -86,7 +86,8 @@ class Hooks:
                 for path, value in live.get(name, {}).items()
             }
             trees[name] = set_fields(nominal, shaped)
-        return Frame(**({"substeps": context.frame_skip, "dt": context.dt or 1.0} | live | trees))
+        usual: Values = {"substeps": context.frame_skip, "dt": context.dt or 1.0}
+        return Frame(**(usual | live | trees))
 
     def _data_read(self, sample: Values) -> list[str]:
         """Returns the fields of a MuJoCo task's data that some hook looks at."""

@@ -248,7 +248,7 @@ def _merged(space: gymnasium.Space, old: Any, new: Any) -> Any:
 
 def _same(first: Any, second: Any) -> bool:
     (ones, tree), (others, other_tree) = (jax.tree.flatten(plain(x)) for x in (first, second))
-    return tree == other_tree and all(map(np.array_equal, ones, others))
+    return str(tree) == str(other_tree) and all(map(np.array_equal, ones, others))
 
 
 def _on_host(values: Mapping[str, Any]) -> dict[str, Any]:

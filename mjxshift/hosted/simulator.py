@@ -79,6 +79,7 @@ class Simulator:
             owner, _, attribute = self.attributes[name].rpartition(".")
             target = get_field(self.env, owner) if owner else self.env
             old = get_field(target, attribute)
+            new: Any
             if isinstance(old, np.ndarray):
                 new = value.astype(old.dtype if old.dtype.kind == "f" else float)
             elif isinstance(old, bool) or (isinstance(old, int) and value == int(value)):

@@ -64,8 +64,12 @@ def check_discrete(action: Any, space: gymnasium.Space) -> None:
 
 
 def bounded_box(space: gymnasium.Space, user: str) -> gymnasium.spaces.Box:
-    is_box = isinstance(space, gymnasium.spaces.Box) and space.dtype.kind == "f"
-    if not (is_box and space.shape and space.is_bounded()):
+    if not (
+        isinstance(space, gymnasium.spaces.Box)
+        and space.dtype.kind == "f"
+        and space.shape
+        and space.is_bounded()
+    ):
         raise UsageError(
             f"{user} needs continuous actions with finite bounds, but the action space is {space}."
         )

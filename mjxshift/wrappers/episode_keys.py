@@ -41,7 +41,8 @@ class EpisodeKeys:
 
 
 def first_keys(seeds: Sequence[int | None]) -> np.ndarray:
-    return seed_key([secrets.randbits(64) if s is None else checked_seed(s) for s in seeds])
+    chosen = [secrets.randbits(64) if seed is None else checked_seed(seed) for seed in seeds]
+    return seed_key(np.array(chosen, np.uint64))
 
 
 def shift_seeds(specs: Sequence[SpecLike], seed: int | None) -> list[int | None]:

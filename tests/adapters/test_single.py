@@ -14,7 +14,7 @@ from gymnasium.utils.env_checker import check_env
 
 import mjxshift
 from mjxshift import ShiftError, ShiftSpec, UsageError
-from tests.toys import Slope
+from tests.toys import Slope, scale
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(Box|Nothing is shown)")
 
@@ -86,6 +86,19 @@ def test_the_seed_of_make_fixes_the_first_episode_and_the_samples(task):
     np.testing.assert_array_equal(env.reset()[0], env.reset(seed=4)[0])
     expected = gymnasium.spaces.Discrete(2, seed=4)
     assert all(env.action_space.sample() == expected.sample() for _ in range(20))
+
+
+def test_environments_that_share_their_programs_keep_their_own_numbers():
+    def fall(env):
+        env.reset(options={"state": [np.pi / 2, 0]})
+        return env.step([0.0])[0][2] / (1.5 * 0.05)
+
+    envs = [
+        mjxshift.make_robust("Pendulum-v1", [scale("gravity", factor)], g=g)
+        for factor, g in [(2, 10), (3, 10), (2, 4)]
+    ]
+    assert [fall(env) for env in envs] == pytest.approx([20, 30, 8])
+    assert envs[0]._programs is envs[1]._programs and envs[0]._programs.step._cache_size() == 1
 
 
 def test_a_pickle_holds_the_arguments():
