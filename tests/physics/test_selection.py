@@ -103,5 +103,5 @@ def test_warp_takes_what_the_jax_implementation_does_not_get_right(monkeypatch):
         assert create_engine("mjx", pytrees(**changes), Writes()) == "Warp"
     plain = pytrees()
     assert isinstance(create_engine("mjx", plain, Writes()), JaxEngine)
-    cutoffs = Writes(whole_fields(plain.model, ["sensor_cutoff"]))
-    assert create_engine("mjx", plain, cutoffs) == "Warp"
+    fixed = Writes(whole_fields(plain.model, ["geom_condim"]))
+    assert create_engine("mjx", plain, fixed) == "Warp"
