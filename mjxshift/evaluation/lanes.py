@@ -20,6 +20,8 @@ from shifts.pytree import PyTreeNode
 
 # Each core has a batch of its own, so XLA's threads would only get in each other's way.
 _CPU_OPTIONS = {"xla_cpu_multi_thread_eigen": False, "xla_cpu_prefer_vector_width": 512}
+# A reset runs once in an episode, so unless it draws a picture, optimising it does not pay.
+_UNOPTIMISED = _CPU_OPTIONS | {"xla_backend_optimization_level": 0}
 _MAX_KEPT_PROGRAMS = 64
 
 _programs: collections.OrderedDict[str, Any] = collections.OrderedDict()
@@ -66,6 +68,8 @@ class Programs:
                 jax.tree.leaves(lanes), np.int32(0), self._policy
             ),
         )
+        sees = any(part.ndim > 2 for part in jax.tree.leaves(lanes.state.obs))
+        self._options = (_CPU_OPTIONS if sees else _UNOPTIMISED, _CPU_OPTIONS)
         self._compiled: list[Any] = [None, None]
         self._compiling = [threading.Lock(), threading.Lock()]
 
@@ -73,7 +77,8 @@ class Programs:
         """Two threads that begin with different programs compile them side by side."""
         for index in (first % 2, 1 - first % 2):
             with self._compiling[index]:
-                self._compiled[index] = self._compiled[index] or _compiled(self._lowered[index])
+                if self._compiled[index] is None:
+                    self._compiled[index] = _compiled(self._lowered[index], self._options[index])
 
     def start(self, keys: np.ndarray, numbers: Stack) -> list[np.ndarray]:
         lanes = self._compiled[0](keys, numbers, self._policy)
@@ -141,12 +146,12 @@ def _sharded(function: Callable[..., Any], in_specs: tuple[PartitionSpec, ...]) 
     )
 
 
-def _compiled(lowered: Any) -> Any:
+def _compiled(lowered: Any, cpu_options: dict[str, Any]) -> Any:
     """Compiles a program unless one of the same text has been. Its text holds all its constants.
 
     So a later run is warm, and yet a policy that closes over changed weights is never stale.
     """
-    options = _CPU_OPTIONS if jax.default_backend() == "cpu" else {}
+    options = cpu_options if jax.default_backend() == "cpu" else {}
     text = lowered.as_text()
     if "callback" in text:
         # The text does not say which Python function is called.

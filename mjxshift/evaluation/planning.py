@@ -21,6 +21,8 @@ from shifts.stack import Layer
 
 # Past this, running every condition's edits for each of them costs more than a compilation.
 _MAX_MERGED_LAYERS = 32
+# On a CPU, so does running the others' shifts at every step of more episodes than this.
+_MAX_EPISODES_TO_MERGE_STEPS = 128
 
 
 @dataclasses.dataclass
@@ -64,7 +66,9 @@ class Planner:
         self.recipe, self.engine = recipe, engine
         self.survey = Survey(native_task(recipe))
 
-    def plan(self, conditions: Sequence[Condition], policy: Policy, notes: Notes) -> list[Group]:
+    def plan(
+        self, conditions: Sequence[Condition], policy: Policy, notes: Notes, episodes: int
+    ) -> list[Group]:
         context = self.survey.context(self._actor(policy))
         stacks = {}
         for condition in conditions:
@@ -73,7 +77,9 @@ class Planner:
             if stack is not None:
                 stacks[condition.name] = stack
         by_name = {condition.name: condition for condition in conditions}
-        families = _families(stacks)
+        compiles_slowly = self.engine.startswith("mjx") or jax.default_backend() != "cpu"
+        few = compiles_slowly or episodes <= _MAX_EPISODES_TO_MERGE_STEPS
+        families = _families(stacks, self._is_switchable if few else lambda layer: False)
         # One kernel then serves the whole grid.
         varying = Writes()
         for family in families:
@@ -89,6 +95,11 @@ class Planner:
             )
             groups.append(Group(env, fitted, members, family.numbers(stacks), labels))
         return groups
+
+    def _is_switchable(self, layer: Layer) -> bool:
+        # A change of the state brings a forward pass, which would freshen what the task reads.
+        moves = {"qpos", "qvel"}.intersection((layer.shift.writes() or Writes()).data)
+        return layer.shift.switchable and not (moves and self.survey.reads)
 
     def _actor(self, policy: Policy) -> Callable[[Any], Any] | None:
         """An attack acts on the task's own observation, so the transforms are part of its aim."""
@@ -159,14 +170,14 @@ def _structure(tree: Any) -> Any:
     return shape, tuple((leaf.shape, leaf.dtype) for leaf in leaves)
 
 
-def _families(stacks: Mapping[str, Stack]) -> list[_Family]:
-    """Stacks that act at reset only are merged; any other shares with its own structure alone."""
+def _families(stacks: Mapping[str, Stack], switchable: Callable[[Layer], bool]) -> list[_Family]:
+    """Stacks whose layers can all be switched off are merged; others share by structure alone."""
     families: list[_Family] = []
     known: dict[Any, tuple[_Family, list[int]]] = {}
     for name, stack in stacks.items():
         structure = _structure(stack)
         if structure not in known:
-            gated = all(layer.acts_at_reset_only for layer in stack.layers)
+            gated = all(layer.acts_at_reset_only or switchable(layer) for layer in stack.layers)
             for family in [*(f for f in families if gated and f.gated), _Family(gated)]:
                 if (places := family.embed(stack)) is not None:
                     known[structure] = family, places

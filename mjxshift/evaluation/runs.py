@@ -60,7 +60,8 @@ class Bench:
             if recipe.hosted:
                 run.hosted.append(self._hosted(recipe, conditions, policy, run.notes))
             else:
-                run.groups += self.planner(conditions[0]).plan(conditions, policy, run.notes)
+                planner = self.planner(conditions[0])
+                run.groups += planner.plan(conditions, policy, run.notes, grid.episodes)
         return run
 
     def context(self) -> Context:
