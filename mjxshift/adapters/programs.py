@@ -78,7 +78,7 @@ def programs_for(env: Env) -> Programs:
     kind = _kind(env)
     if kind is None:
         return Programs(env)
-    _recent[kind] = _recent.pop(kind, None) or Programs(env)
+    _recent[kind] = _recent.pop(kind) if kind in _recent else Programs(env)
     if len(_recent) > _REMEMBERED:
         _recent.popitem(last=False)
     return _recent[kind]
