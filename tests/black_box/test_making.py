@@ -48,7 +48,7 @@ class Slider(gymnasium.Env):
 
     def step(self, action):
         self.current_pos[:], self.steps[:] = action, self.steps + 1
-        info = {"steps": self.steps} | ({"third": True} if self.steps == 3 else {})
+        info = {"steps": self.steps} | ({"success": True} if self.steps == 3 else {})
         return self.observe(), self.pay * float(action[0]), False, False, info
 
     def observe(self):
@@ -79,16 +79,19 @@ def test_a_users_environment_becomes_a_black_box():
     assert env.reset()[0].tolist() == [4, 5]
     obs, reward, terminated, truncated, info = env.step(np.full(3, 2.0))
     assert (obs.tolist(), reward, terminated, truncated) == ([4, 5], 4.0, False, True)
-    assert info["third"] == [None, None, True, None]
+    assert info["success"] == [None, None, True, None]
     assert np.ravel(info["steps"]).tolist() == [1, 2, 3, 4]
     assert_allclose(info["positions"], np.full((4, 1), 2.0), rtol=1e-6)
     assert env.set_wrapper_attr("pay", 3.0) and env.unwrapped.pay == 3.0
 
 
 def test_time_limit_is_the_episodes_length_in_seconds():
-    hosted = mjxshift.make_bb(Slider, [SliderInterface], time_limit=0.7)
+    hosted = mjxshift.make_bb(
+        Slider, [SliderInterface], time_limit=0.7, black_box_kwargs={"verbose": 0}
+    )
     hosted.reset()
-    assert hosted.step(np.zeros(3))[4]["trajectory_length"] == 7
+    info = hosted.step(np.zeros(3))[4]
+    assert info["trajectory_length"] == info["steps"] == 7 and info["success"]
     native = mjxshift.make_bb("SimpleReacher-v0", [SimpleReacherInterface], time_limit=3)
     assert native.pure.task.max_episode_steps == native.pure.generator.num_steps == 300
     assert pickle.loads(pickle.dumps(native)).pure.generator.num_steps == 300

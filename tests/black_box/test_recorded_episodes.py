@@ -1,5 +1,7 @@
 """The tasks and their variants beside episodes recorded from Fancy Gym."""
 
+import functools
+
 import jax
 import numpy as np
 import pytest
@@ -26,12 +28,18 @@ def via_point_rewards(case, prefix):
     return np.where(np.isfinite(recorded), recorded, rewards)
 
 
+@functools.cache
+def loaded(task, *options):
+    env = mjxshift.load(task, black_box_kwargs=dict(options))
+    return env, compiled(episode(env))
+
+
 @named("episodes")
 def test_a_black_box_episode_matches(case):
     """Only `black_box_kwargs` is passed on, so the id's own defaults are under test too."""
-    env = mjxshift.load(case["env_id"], black_box_kwargs=case["black_box_kwargs"])
-    params = [plan["params"] for plan in case["plans"]]
-    first, states = run(env, params, arrays_of(case["initial_state"]))
+    env, play = loaded(case["env_id"], *case["black_box_kwargs"].items())
+    params = np.array([plan["params"] for plan in case["plans"]])
+    first, states = play(params, arrays_of(case["initial_state"]))
     assert env.engine in ("fused", "analytic")
     assert_allclose(first.obs, case["context"], atol=1e-6)
     # A fallen hopper's bounces amplify the rounding of its state to float32.

@@ -10,6 +10,7 @@ from mjxshift.errors import UsageError
 from mjxshift.tasks.primitive_variants.interface import RawInterfaceWrapper
 from mjxshift.wrappers.black_box.config import Config
 from mjxshift.wrappers.black_box.planner import Planner, Progress
+from mjxshift.wrappers.black_box.rewards import SUMMARIES
 
 
 class HostedBlackBox(gymnasium.Wrapper):
@@ -92,10 +93,13 @@ class HostedBlackBox(gymnasium.Wrapper):
         return bool(self.planner.wants_new_plan(plans, self._measure(), obs, action, self._t))
 
     def _task_info(self, infos: tuple[dict[str, Any], ...]) -> dict[str, Any]:
-        if self.planner.options.verbose < 1:
-            return dict(infos[-1])
         names = dict.fromkeys(name for info in infos for name in info)
-        return {name: [info.get(name) for info in infos] for name in names}
+        if self.planner.options.verbose >= 1:
+            return {name: [info.get(name) for info in infos] for name in names}
+        return infos[-1] | {
+            name: SUMMARIES[name](np.array([info[name] for info in infos if name in info]))
+            for name in SUMMARIES.keys() & names
+        }
 
     def _flat(self, obs: Any) -> np.ndarray:
         flat = gymnasium.spaces.flatten(self.env.observation_space, obs)

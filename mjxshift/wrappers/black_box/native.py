@@ -1,7 +1,7 @@
 """The black box around a pure environment: one step is one scan of plan, controller and task."""
 
 import functools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import gymnasium
@@ -16,15 +16,9 @@ from mjxshift.errors import UsageError
 from mjxshift.tasks.primitive_variants.interface import RawInterface
 from mjxshift.wrappers.black_box.config import Config
 from mjxshift.wrappers.black_box.planner import Planner, Progress
+from mjxshift.wrappers.black_box.rewards import SUMMARIES
 from primitives import Cursor
 from shifts import Stack
-
-# `evaluate` and the learners read one value of these for each black-box step.
-SUMMARIES: dict[str, Callable[[jax.Array], jax.Array]] = {
-    "success": lambda steps: steps.max(0),
-    "is_success": lambda steps: steps.max(0),
-    "cost": lambda steps: steps.sum(0),
-}
 
 
 class _Memory(NamedTuple):

@@ -11,6 +11,13 @@ import numpy as np
 from mjxshift.errors import UsageError
 from shifts.errors import unknown_name
 
+# `evaluate` and the learners read one value of these for each black-box step.
+SUMMARIES: dict[str, Callable[[Any], Any]] = {
+    "success": lambda steps: steps.max(0),
+    "is_success": lambda steps: steps.max(0),
+    "cost": lambda steps: steps.sum(0),
+}
+
 # Each takes `xp`, the rewards and which of them count, of which there is at least one.
 _NAMED: dict[str, Callable[[Any, Any, Any], Any]] = {
     "sum": lambda xp, rewards, ran: xp.sum(rewards, where=ran),
