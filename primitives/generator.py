@@ -176,8 +176,9 @@ class Generator(abc.ABC):
         """The features 0 to T `periods` after the plan's start."""
         if cursor.init_time is None:
             return jnp.asarray(self._feature_table, float)[periods]
-        time = cursor.init_time + self.row_period * periods
-        return self._features(jnp, self.phase.timing(cursor.timing), cursor.init_time, time)
+        init_time = _rounded(cursor.init_time)
+        time = init_time + _rounded(self.row_period * periods)
+        return self._features(jnp, self.phase.timing(cursor.timing), init_time, time)
 
     @functools.cached_property
     def _feature_table(self) -> np.ndarray:
@@ -226,6 +227,16 @@ class Generator(abc.ABC):
                 f"The first parameter is tau, the movement's length in seconds, and is "
                 f"{known[0]:g}. It must be above 0: clip the parameters to the generator's bounds."
             )
+
+
+def _rounded(product: Any) -> jax.Array:
+    """Keeps a product from merging with the next sum into one instruction, which rounds once.
+
+    XLA computes a time anew for each use, and may merge in one copy and not in another. Most times
+    lie on a boundary between rows of ProDMP's table, where the copies would then read different
+    rows. `optimization_barrier` does not prevent this on a CPU.
+    """
+    return jnp.maximum(product, -1e30)
 
 
 # Without this, every call from outside `jit` would compile a DMP's scan again.

@@ -39,8 +39,6 @@ class ProDMPBasis:
     def at(self, xp: ModuleType, scaled_start: AnyArray, scaled_time: AnyArray) -> AnyArray:
         """(..., 2, K + 3): values and derivatives of the forced, then the two free solutions."""
         index = xp.clip(scaled_time * self.resolution, 0, len(self.table) - 1).astype(int)
-        # The row's time is read, not derived from `index`. XLA may compute the index once per
-        # use, and at a row boundary the copies can round to different rows.
         row = xp.asarray(self.table, float)[index]
         step = 1 / self.resolution
         row_time = xp.maximum(row[..., 0], scaled_time - step)  # Goes on past the table's end.

@@ -29,7 +29,10 @@ def episode(env):
 
 
 def compiled(function):
-    """Each program runs once or twice, so optimising it would take longer than it saves."""
+    """Each program runs once or twice, so optimising it would take longer than it saves.
+
+    Unoptimised code also rounds differently, which shows results that depend on the compiler.
+    """
     program = jax.jit(function, compiler_options={"xla_backend_optimization_level": 0})
     return lambda *arguments: jax.device_get(program(*arguments))
 

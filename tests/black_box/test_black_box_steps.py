@@ -57,7 +57,8 @@ def test_an_episode_run_second_equals_the_same_episode_run_first(wrappers):
         [SimpleReacherInterface, *wrappers],
         mp_type="ProDMP",
         phase_kwargs=LEARNS_TAU,
-        black_box_kwargs=REPLANS | {"condition_on_desired": True},
+        black_box_kwargs=REPLANS | {"replan_every": 4, "condition_on_desired": True},
+        max_episode_steps=16,
     )
     params = random_params(env, 3)
 

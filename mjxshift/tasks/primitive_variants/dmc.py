@@ -58,7 +58,7 @@ class ReachSiteInterface(RawInterfaceWrapper):
     def context_mask(self) -> np.ndarray:
         space = self.env.observation_space
         if isinstance(space, gymnasium.spaces.Dict):
-            parts = dict(space)
+            parts: dict[str, Any] = dict(space)
         elif space.shape == self.unwrapped.observation_space.shape:
             parts = self.original.observation_spec()
         else:
