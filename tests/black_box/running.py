@@ -28,12 +28,15 @@ def episode(env):
     return run
 
 
-def compiled(function):
+def compiled(function, usual_emitters=False):
     """Each program runs once or twice, so optimising it would take longer than it saves.
 
     Unoptimised code also rounds differently, which shows results that depend on the compiler.
     """
-    program = jax.jit(function, compiler_options={"xla_backend_optimization_level": 0})
+    options = {"xla_backend_optimization_level": 0}
+    if not usual_emitters and jax.__version__.startswith("0.10."):
+        options["xla_cpu_use_fusion_emitters"] = False  # This halves the time again.
+    program = jax.jit(function, compiler_options=options)
     return lambda *arguments: jax.device_get(program(*arguments))
 
 

@@ -31,7 +31,7 @@ def via_point_rewards(case, prefix):
 @functools.cache
 def loaded(task, *options):
     env = mjxshift.load(task, black_box_kwargs=dict(options))
-    return env, compiled(episode(env))
+    return env, compiled(episode(env), usual_emitters="ProDMP" in task)
 
 
 @named("episodes")
