@@ -44,14 +44,14 @@ def visit(task_id, edit=lambda model: None):
     source, rows, done = originals.original(task_id), [], True
     edit(source.model)
     mujoco.mj_setConst(source.model, source.env.data)
-    for step in range(4 * STATES):
+    for step in range(2 * STATES):
         if done:
             obs = source.reset().obs
         start, action = source.start(), np.asarray(actor(task_id)(obs))
         source.restart(start)
         result = source.step(action)
         obs, done = result.obs, result.terminated
-        if step % 4 == 0 or done:
+        if step % 2 == 0 or done:
             rows.append((start, action, result[:3], source.env.data.qpos.copy()))
     return originals.stacked(rows[:STATES])
 

@@ -1,0 +1,30 @@
+"""Which tasks stay on the fused engine. Its numbers for these models are tested with the engine."""
+
+import functools
+import operator
+
+import pytest
+
+from mjxshift.evaluation.default_grid import default_grid
+from mjxshift.physics.fused.coverage import unsupported
+from mjxshift.tasks.registry import EXTRAS, entries
+from mjxshift.tasks.resolving import resolve
+from mjxshift.wrappers.survey import Survey
+from shifts import build_stack
+
+COVERED = """Ant-v5 Humanoid-v5 Swimmer-v5 Reacher-v5 InvertedPendulum-v5 InvertedDoublePendulum-v5
+    PointMaze_Large-v3 dmc:cartpole-swingup dmc:cheetah-run dmc:hopper-hop dmc:walker-walk
+    dmc:reacher-easy dmc:ball_in_cup-catch""".split()  # noqa: SIM905
+
+
+@pytest.mark.parametrize("task_id", COVERED)
+def test_fused_covers_a_task_under_every_axis_of_its_default_grid(task_id):
+    if extra := entries()[task_id].extra:
+        pytest.importorskip(EXTRAS[extra])
+    survey = Survey(resolve(task_id).task)
+    context = survey.context()
+    axes = {one["axis"]: one["shifts"] for one in default_grid(context)["grid"][1:]}
+    assert {"mass", "gear"} <= axes.keys()
+    written = [survey.writes_of(build_stack(shifts, context)) for shifts in axes.values()]
+    varying = functools.reduce(operator.or_, written, survey.writes)
+    assert unsupported(survey.mj_model, varying, survey.reads) == []
