@@ -14,7 +14,7 @@ from mjxshift.errors import UsageError
 from mjxshift.rendering.cameras import CameraLike, Rays, camera_pose, find_camera, pixel_rays
 from mjxshift.rendering.lighting import Finish, Light, lights_in_view, lit_colour
 from mjxshift.rendering.poses import Bodies
-from mjxshift.rendering.shapes import SHAPES
+from mjxshift.rendering.shapes import PLANE, SHAPES
 from mjxshift.rendering.surfaces import FLAT_TEXTURE, NO_TEXTURE, Surfaces
 from mjxshift.rendering.textures import cube_place
 from mjxshift.rendering.vectors import Vec, where
@@ -182,7 +182,12 @@ class Renderer:
         kind, start, *mean = fields["texture"]
         scale = Vec(*fields["texture_scale"])
         place, is_flat = local * scale, kind == FLAT_TEXTURE
-        face, s, t = where(is_flat, Vec(0.0, place.x - 0.5, place.y - 0.5), cube_place(place))
+        # The pattern of a bounded plane begins at its corner, and any other at the centre.
+        s, t = (
+            along + jnp.where((fields["shape"][0] == PLANE) & (half > 0), abs(rate) * half, -0.5)
+            for along, rate, half in zip((place.x, place.y), scale, fields["size"], strict=False)
+        )
+        face, s, t = where(is_flat, Vec(0.0, s, t), cube_place(place))
         texel = self._surfaces.atlas.colour(start + face, s, t)
         # A pattern that repeats within a few pixels would flicker, so it fades to its mean.
         blur = jnp.where(is_flat, jnp.clip(2 * footprint * abs(scale.x) - 0.25, 0.0, 1.0), 0.0)

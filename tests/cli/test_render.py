@@ -15,7 +15,7 @@ import pytest
 import mjxshift
 from mjxshift.cli import main
 from mjxshift.learning.policy import ConstantPolicy
-from tests import quick
+from tests.quick import unoptimised  # noqa: F401
 from tests.rendering import opengl
 from tests.toys import Countdown, grid_of, scale
 
@@ -131,7 +131,7 @@ def test_mistakes_are_named(render, arguments, message):
 )
 def test_a_classic_task_is_drawn_where_gymnasium_has_it(task, state, towards):
     env = mjxshift.load(task)
-    begun = quick.jit(env.reset)(jax.random.key(0), {"state": np.float32(state)})
+    begun = jax.jit(env.reset)(jax.random.key(0), {"state": np.float32(state)})
     picture = mjxshift.Viewer(env, width=90, height=60).render(begun).astype(int)
     rows, columns = np.nonzero(picture[..., 2] > picture[..., 0] + 100)
     assert (np.sign(columns.mean() - 44.5), np.sign(30.5 - rows.mean())) == towards
@@ -139,6 +139,7 @@ def test_a_classic_task_is_drawn_where_gymnasium_has_it(task, state, towards):
 
 BOTH_BACKENDS = """
 import jax, numpy as np, mjxshift
+jax.config.update("jax_disable_most_optimizations", True)
 from tests.rendering.still_life import StillLife
 from tests.toys import shift
 shifts = [

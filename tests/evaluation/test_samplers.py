@@ -14,6 +14,7 @@ import mjxshift
 from mjxshift import TaskSampler, UsageError
 from mjxshift.core.sampler import task_number
 from mjxshift.core.streams import seed_key
+from tests.quick import unoptimised  # noqa: F401
 from tests.toys import idle, scale, shift
 
 

@@ -10,7 +10,7 @@ import pytest
 
 import mjxshift
 from mjxshift.learning.imitation import DaggerSettings
-from tests import quick
+from tests.quick import unoptimised  # noqa: F401
 from tests.toys import Slope
 
 SMALL = {"num_envs": 16, "unroll": 8, "width": 16, "channels": 8, "learning_rate": 1e-2}
@@ -85,7 +85,7 @@ class Homing(mjxshift.Task):
 def mean_return(task, policy):
     env, keys = mjxshift.load(task), jax.random.split(jax.random.key(1), 200)
     episode = jax.vmap(lambda key: mjxshift.rollout(env, policy, key, task.max_episode_steps))
-    return float(quick.jit(episode)(keys).reward.sum(1).mean())
+    return float(jax.jit(episode)(keys).reward.sum(1).mean())
 
 
 @pytest.fixture(scope="module")
@@ -116,7 +116,7 @@ def test_a_policy_refuses_pictures_of_another_size(dagger):
 
 def test_cloning_is_one_pure_function_and_fits_continuous_actions():
     learn = mjxshift.learner(Homing(), "bc", steps=6000, **SMALL)
-    policy, progress = quick.jit(learn)(jax.random.key(0))
+    policy, progress = jax.jit(learn)(jax.random.key(0))
     assert (progress.total_return == 0).all(), "only the expert acts"
     assert mean_return(Homing(), policy) > -4 * 0.05
 

@@ -11,9 +11,9 @@ XML = """
 <mujoco>
   <visual><headlight ambient=".2 .2 .2" diffuse=".3 .3 .3" specular="0 0 0"/></visual>
   <asset>
-    <texture name="tiles" type="2d" builtin="checker" width="64" height="64"
+    <texture name="tiles" type="2d" builtin="checker" width="256" height="256"
              rgb1=".3 .4 .5" rgb2=".5 .5 .4"/>
-    <material name="tiles" texture="tiles"/>
+    <material name="tiles" texture="tiles" texuniform="true" texrepeat="1.5 1"/>
     <material name="red" rgba=".9 .2 .1 1" specular=".2"/>
   </asset>
   <worldbody>
@@ -21,7 +21,7 @@ XML = """
     <light name="spot" pos="1 -2 3" dir="-1 2 -3" diffuse=".3 .3 .2" specular="0 0 0" cutoff="70"/>
     <camera name="front" pos="0 -2.4 1.8" xyaxes="1 0 0 0 .55 .85"/>
     <camera name="aimed" mode="targetbody" target="arm" pos="1.5 -1.5 1.2" fovy="60"/>
-    <geom name="floor" type="plane" size="2 2 .05" material="tiles"/>
+    <geom name="floor" type="plane" size="2.3 1.7 .05" material="tiles"/>
     <geom name="drum" type="cylinder" size=".2 .25" pos="-.8 .3 .3" euler="20 10 0"
           rgba=".9 .8 .1 1"/>
     <site name="mark" size=".08" pos="-.6 -.6 .1" rgba="1 1 1 1"/>
