@@ -118,7 +118,7 @@ class Classroom:
                 "that says whether the expert knows."
             )
         action = jnp.asarray(answer[0], expected.dtype)
-        # A derived field that only the expert reads is NaN unless `Task.reads` names it.
+        # Just before a blow-up, the expert's numbers may already have overflowed.
         known = jnp.asarray(answer[1], bool) & jnp.isfinite(action).all()
         return jnp.where(known, action, 0), known
 

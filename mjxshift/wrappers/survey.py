@@ -132,7 +132,9 @@ class Survey:
         )
         written = get_fields(scene.model, model_written), get_fields(scene.data, data_written)
         results = outcome._replace(info=dict(outcome.info)), dict(task.metrics(scene))
-        return obs, reset_info, goal, scene.memory, written, results
+        has_expert = type(task).query_expert is not Task.query_expert
+        advice = task.query_expert(scene) if has_expert else None
+        return obs, reset_info, goal, scene.memory, written, results, advice
 
 
 def _check_defaults(kind: type[Task]) -> None:

@@ -5,12 +5,14 @@ import dataclasses
 import gymnasium
 import jax
 import jax.numpy as jnp
+import mujoco
 import numpy as np
 import pytest
 
 import mjxshift
 from mjxshift.learning.imitation import DaggerSettings
 from tests.quick import unoptimised  # noqa: F401
+from tests.rendering.still_life import StillLife
 from tests.toys import Slope
 
 SMALL = {"num_envs": 16, "unroll": 8, "width": 16, "channels": 8, "learning_rate": 1e-2}
@@ -119,6 +121,19 @@ def test_cloning_is_one_pure_function_and_fits_continuous_actions():
     policy, progress = jax.jit(learn)(jax.random.key(0))
     assert (progress.total_return == 0).all(), "only the expert acts"
     assert mean_return(Homing(), policy) > -4 * 0.05
+
+
+def test_the_engine_computes_what_only_the_expert_reads():
+    class Advised(StillLife):
+        def query_expert(self, scene):
+            return scene.data.xpos[2, 2:], True
+
+    task = mjxshift.TaskSampler(Advised(), engine="mujoco").next_task()
+    model = task.env.task.make_model()
+    data = mujoco.MjData(model)
+    data.qpos = task.get_observations()[: model.nq]
+    mujoco.mj_kinematics(model, data)
+    np.testing.assert_allclose(task.query_expert()[0], data.xpos[2, 2:], rtol=1e-5)
 
 
 @pytest.mark.parametrize(
