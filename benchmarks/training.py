@@ -38,7 +38,7 @@ def mean_return(task: Any, policy: Any) -> float:
 
 
 def timed_ppo(task: str, seed: int) -> tuple[float, float, Any]:
-    """Returns the CPU seconds and steps of a default run and its policy; call it in a new process."""
+    """Returns a default run's CPU seconds, steps and policy. Call it in a new process."""
     began = time.process_time()
     run = mjxshift.train(task, seed=seed)
     return time.process_time() - began, run.config["steps"], jax.device_get(run.policy)
@@ -92,7 +92,11 @@ def robustness_grid() -> dict[str, Any]:
     every = {"index": "all"}
     conditions = [
         {"name": f"{param}_{factor}", "shifts": [shift("scale", param, factor=factor, **entities)]}
-        for param, entities in {"gravity": {}, "body_pos_xyz": every, "actuator_gear": every}.items()
+        for param, entities in {
+            "gravity": {},
+            "body_pos_xyz": every,
+            "actuator_gear": every,
+        }.items()
         for factor in (0.6, 0.7, 0.8, 0.9, 1.1, 1.2, 1.3, 1.4)
     ]
     return {"episodes": 20, "seed": 10000, "grid": conditions}
@@ -175,7 +179,7 @@ if __name__ == "__main__":
     parser.add_argument("parts", nargs="*", default=["ppo"], help=", ".join(parts))
     parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--tasks", nargs="+", choices=TARGETS, default=list(TARGETS))
-    parser.add_argument("--steps", type=int, default=12_000_000, help="of each run in `robust`")
+    parser.add_argument("--steps", type=int, default=10_000_000, help="of each run in `robust`")
     parser.add_argument("--sb3-steps", type=int, default=16_384, help="to time its PPO on")
     options = parser.parse_args()
     for name in options.parts:

@@ -1,4 +1,7 @@
-"""Double deep Q-learning, with a head for each dimension of the action."""
+"""Double deep Q-learning, with a head for each dimension of the action.
+
+An action's value is the mean of its heads' values (Seyde et al., 2023), so each picks its own best.
+"""
 
 import dataclasses
 from typing import Any
@@ -59,7 +62,7 @@ class Dqn(OffPolicy):
     def explore(self, state: OffPolicyState, obs: jax.Array, noise: jax.Array) -> jax.Array:
         left = 1 - (1 - self.remaining(state.updates)) / self.settings.exploration
         chance, counts = jnp.maximum(left, self.settings.epsilon), np.array(self.actions.counts)
-        # A uniform number that fell below `chance` is uniform up to it, so it also makes the choice.
+        # A uniform number that fell below `chance` is uniform up to it, so it can choose too.
         random = jnp.minimum((noise / chance * counts).astype(int), counts - 1)
         return jnp.where(noise < chance, random, self._values(state.agent.params, obs).argmax(-1))
 
@@ -70,7 +73,8 @@ class Dqn(OffPolicy):
 
         def loss(params: Any) -> jax.Array:
             values = self.actions.pick(self._values(params, batch.obs), batch.action)
-            return (batch.weight[:, None] * optax.huber_loss(values - target[:, None])).mean()
+            # Fitted one by one, a head would take the credit for what the others chose with it.
+            return (batch.weight * optax.huber_loss(values.mean(-1) - target)).mean()
 
         value_loss, gradients = jax.value_and_grad(loss)(agent.params)
         params, optimizer = descended(

@@ -1,6 +1,7 @@
 """The learners' networks, and how one becomes a policy that needs no flax."""
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Mapping
 from typing import Any, Literal
@@ -72,7 +73,7 @@ class Mlp(nn.Module):
     def draw(self, key: jax.Array, inputs: int) -> Any:
         """Returns first parameters. Unlike `init` it makes one draw, so it compiles at once."""
         sizes = [inputs, *[self.width] * self.depth, self.outputs]
-        shapes = list(zip(sizes, sizes[1:], strict=False))
+        shapes = list(itertools.pairwise(sizes))
         ends = np.cumsum([math.prod(shape) for shape in shapes])
         parts = jnp.split(jax.random.uniform(key, (ends[-1],), minval=-1), ends[:-1])
         gains = [math.sqrt(2)] * self.depth + [self.output_gain]

@@ -14,7 +14,7 @@ _B1, _B2, _COVARIANCE_DECAY, _EPSILON = 0.9, 0.99, 0.99, 1e-8
 
 
 class _Layer(NamedTuple):
-    """For a gradient (m, n). The moments are in the eigenbases; `left` is (m, m), `right` (n, n)."""
+    """For a gradient (m, n). Moments are in the eigenbases; `left` is (m, m), `right` (n, n)."""
 
     first: jax.Array
     second: jax.Array

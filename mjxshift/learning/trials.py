@@ -59,7 +59,7 @@ class NativeTrials:
         self.env, self.plans = env, horizon_of(env)
 
     def begin(self, starts: jax.Array, draws: jax.Array, severity: Any) -> tuple[State, jax.Array]:
-        """Returns episodes and their contexts, for keys (episodes, 2) of the task and the shifts."""
+        """Returns episodes and their contexts, for (episodes, 2) keys of task and shifts."""
 
         def reset(start: jax.Array, draw: jax.Array) -> State:
             stack = weakened(self.env.shifts, severity)

@@ -68,7 +68,9 @@ def test_a_job_agrees_with_one_device_resumes_and_fails_when_a_process_dies(tmp_
         mjxshift.train(Aim, "ppo", GAIN, 256, out=tmp_path / name, **SMALL)
         for name in ("killed", "alone")
     )
-    saved = [mjxshift.load_policy(tmp_path / n / "policy.safetensors") for n in ("whole", "resumed")]
+    saved = [
+        mjxshift.load_policy(tmp_path / n / "policy.safetensors") for n in ("whole", "resumed")
+    ]
     for expected, *found in zip(
         *map(jax.tree.leaves, [alone.policy, resumed.policy, *saved]), strict=True
     ):

@@ -34,14 +34,18 @@ def test_ppo_is_a_pure_function_of_its_seed_and_survives_divergence():
 
 def test_ppo_chooses_one_hot_among_unequal_numbers_of_intervals():
     one_hot = [ActionDiscretizer(INTERVALS, categorical=False)]
-    run = mjxshift.train(Aim, steps=100_000, transforms=one_hot, gamma=0.5, learning_rate=0.01, **SMALL)
+    run = mjxshift.train(
+        Aim, steps=100_000, transforms=one_hot, gamma=0.5, learning_rate=0.01, **SMALL
+    )
     box = Aim().action_space(None)
     np.testing.assert_allclose(one_hot[0].inv(answers(run.policy), box), GOALS, atol=1e-6)
 
 
 def test_dqn_has_a_head_for_each_dimension_and_its_file_runs_on_the_continuous_task(tmp_path):
     transforms = [ActionDiscretizer(INTERVALS)]
-    run = mjxshift.train(POISONED, "dqn", steps=40_000, transforms=transforms, gamma=0.5, n_step=1, depth=1)
+    run = mjxshift.train(
+        POISONED, "dqn", steps=40_000, transforms=transforms, gamma=0.5, n_step=1, depth=1
+    )
     np.testing.assert_array_equal(answers(run.policy), [[0, 1], [1, 0], [2, 1]])
     assert run.progress["diverged"].sum() > 100
     mjxshift.save_policy(run.policy, tmp_path / "policy")
@@ -54,7 +58,9 @@ def test_dqn_has_a_head_for_each_dimension_and_its_file_runs_on_the_continuous_t
 def test_sac_swings_the_pendulum_up():
     run = mjxshift.train("Pendulum-v1", "sac", steps=40_000, batch_size=128, buffer_size=20_000)
     # Doing nothing earns about -1,200.
-    assert mjxshift.evaluate("Pendulum-v1", run.policy, grid_of(), 50)["nominal"].returns.mean() > -200
+    assert (
+        mjxshift.evaluate("Pendulum-v1", run.policy, grid_of(), 50)["nominal"].returns.mean() > -200
+    )
 
 
 def test_the_episodic_learner_answers_each_context_under_a_ramp():
@@ -70,7 +76,12 @@ def test_the_episodic_learner_answers_each_context_under_a_ramp():
 @pytest.mark.parametrize(("objective", "best"), [("mean", 1.5 / (2.25 + 1 / 3)), ("worst", 2 / 3)])
 def test_cma_es_finds_the_best_action_for_its_objective(objective, best):
     gain = shift("dynamics", "uniform", param="gain", low=0.5, high=2.5)
-    settings = {"objective": objective, "draws": 1024, "population": 12, "start": {"goal": [1.0, 1]}}
+    settings = {
+        "objective": objective,
+        "draws": 1024,
+        "population": 12,
+        "start": {"goal": [1.0, 1]},
+    }
     run = mjxshift.train(Aim(max_episode_steps=1), "cmaes", [gain], 700_000, **settings)
     np.testing.assert_allclose(run.policy.action, [best, best], atol=0.02)
 
@@ -81,5 +92,7 @@ def test_a_primitive_is_searched_for_on_a_hosted_task():
     run = mjxshift.train(task, "cmaes", steps=200, population=8, draws=1)
     assert run.config["engine"] == "hosted" and run.progress["mean_return"][0] < -0.1
     assert mjxshift.evaluate(task, run.policy, grid_of(), 1)["nominal"].returns[0] > -0.02
-    with pytest.raises(mjxshift.UsageError, match=r"ppo needs a native.*These fit: episodic, cmaes"):
+    with pytest.raises(
+        mjxshift.UsageError, match=r"ppo needs a native.*These fit: episodic, cmaes"
+    ):
         mjxshift.train(task)

@@ -62,7 +62,8 @@ def test_a_candidate_is_scored_over_its_draws(objective, expected):
 
 
 def test_moments_are_those_of_all_batches_and_shrug_off_a_blow_up():
-    batches = np.random.default_rng(0).normal([1, -7], [2, 0.1], (3, 50, 2)) + [[[0]], [[1]], [[5]]]
+    batches = np.random.default_rng(0).normal([1, -7], [2, 0.1], (3, 50, 2))
+    batches += np.reshape([0, 1, 5], (3, 1, 1))
     moments, update = Moments.unit((2,)), jax.jit(Moments.updated)
     for batch in batches:
         moments = update(moments, batch)
@@ -86,7 +87,9 @@ def test_soap_solves_a_regression_whose_inputs_are_nearly_collinear():
         return (jax.tree.map(lambda p, d: p - rate * d, params, directions), memory), None
 
     params = {"kernel": np.zeros((6, 2), np.float32), "bias": np.zeros(2, np.float32)}
-    solve = jax.jit(lambda: jax.lax.scan(step, (params, soap.init(params)), np.linspace(0.03, 0, 4000)))
+    solve = jax.jit(
+        lambda: jax.lax.scan(step, (params, soap.init(params)), np.linspace(0.03, 0, 4000))
+    )
     np.testing.assert_allclose(solve()[0][0]["kernel"], truth, atol=0.01)
 
 
