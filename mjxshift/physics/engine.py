@@ -85,6 +85,24 @@ class Engine(abc.ABC):
         return np.size(get_field(self.data, field)) > 0
 
 
+def off_centre_bodies(mj_model: mujoco.MjModel, varying: Writes) -> np.ndarray:
+    """Returns the bodies that were compiled as simple although their inertial frame varies.
+
+    The mass matrix has no room to couple such a body's joints, so one that has any is refused.
+    """
+    moved = np.zeros(mj_model.nbody, bool)
+    for field in {"body_ipos", "body_iquat"}.intersection(varying.model):
+        moved |= varying.model[field].any(1)
+    bodies = np.flatnonzero(moved & (mj_model.body_simple > 0))
+    if names := [mj_model.body(b).name or str(b) for b in bodies if mj_model.body_dofnum[b]]:
+        raise UsageError(
+            f"MuJoCo compiled {', '.join(names)} on the promise that the centre of mass and the "
+            'axes of inertia stay put. Give the body simple="false" in the model, leave it out of '
+            "the shift's index, or use the fused engine."
+        )
+    return bodies
+
+
 def model_digest(mj_model: mujoco.MjModel) -> str:
     """Returns a text that is equal for equal compiled models."""
     buffer = np.zeros(mujoco.mj_sizeModel(mj_model), np.uint8)

@@ -15,7 +15,7 @@ from jax.experimental.buffer_callback import buffer_callback
 from mujoco.batch import MODEL_FIELDS
 
 from mjxshift.errors import UsageError
-from mjxshift.physics.engine import Engine
+from mjxshift.physics.engine import Engine, off_centre_bodies
 from mjxshift.physics.pytrees import INPUT_FIELDS, STATE_FIELDS, Pytrees
 from mjxshift.physics.quiet import quiet_mujoco
 from mjxshift.physics.simulations import Simulations
@@ -42,6 +42,7 @@ class MujocoEngine(Engine):
         super().__init__(pytrees, varying, outputs)
         _check_batchable(self.mj_model, varying)
         self._batch_model = copy.copy(self.mj_model)
+        self._batch_model.body_simple[off_centre_bodies(self.mj_model, varying)] = 0
         self._parameters = [field for field in varying.model if field in MODEL_FIELDS]
         self._state = [field for field in STATE_FIELDS if field in self.carried.data]
         self._inputs = self._state + [field for field in INPUT_FIELDS if field in self.carried.data]

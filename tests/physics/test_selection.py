@@ -4,6 +4,7 @@ import warnings
 
 import jax
 import mujoco
+import numpy as np
 import pytest
 
 from mjxshift.errors import UsageError
@@ -105,3 +106,19 @@ def test_warp_takes_what_the_jax_implementation_does_not_get_right(monkeypatch):
     assert isinstance(create_engine("mjx", plain, Writes()), JaxEngine)
     fixed = Writes(whole_fields(plain.model, ["geom_condim"]))
     assert create_engine("mjx", plain, fixed) == "Warp"
+
+
+@pytest.mark.parametrize("engine", ["mujoco", "mjx"])
+def test_moving_the_centre_of_a_body_that_was_compiled_as_centred_is_refused(engine):
+    model = pytrees()
+    with pytest.raises(UsageError, match='compiled load .* simple="false"'):
+        create_engine(engine, model, Writes(whole_fields(model.model, ["body_ipos"])))
+
+
+def test_the_centre_of_a_fixed_body_can_move():
+    xml = XML.format(**PLAIN).replace("</worldbody>", '<body pos="3 0 0"/></worldbody>')
+    moved = np.outer([0, 0, 1], [0.1, 0, 0])
+    varying = Writes({"body_ipos": moved != 0})
+    engine = create_engine("mujoco", put(mujoco.MjModel.from_xml_string(xml)), varying, ["xipos"])
+    data = engine.forward(engine.model.replace(body_ipos=moved), engine.data)
+    np.testing.assert_allclose(data.xipos[2], [3.1, 0, 0])

@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 
 import mjxshift
+from mjxshift.wrappers.shifted import ShiftedEnv
 from shifts import ShiftError, ShiftSpec, ShiftWarning, Stack, build_stack
 from shifts.registry import MODES
 
@@ -251,6 +252,32 @@ def check_odd_shifts(seed, tries):
 
 def test_any_list_is_refused_clearly_or_runs_to_finite_flagged_results():
     check_odd_shifts(seed=0, tries=1000)
+
+
+def check_odd_lists(seed, lists):
+    """Whole entries and their fields are odd too, and sound shifts stand between them."""
+    rng, built = random.Random(seed), 0
+    env = mjxshift.load(Puck(), engine="mujoco")
+    while built < lists:
+        specs = [dict(vars(setting(rng.choice(NAMES), True))) for _ in range(rng.randint(1, 6))]
+        place, odd = rng.randrange(len(specs)), rng.choice(ODD_VALUES)
+        field = rng.choice([*specs[place], "extra"])
+        specs[place] = rng.choice([odd, specs[place] | {field: odd}, odd_spec(rng)])
+        try:
+            stack = build_stack(specs, env.survey.context(actor), lambda message: None)
+        except ShiftError as error:
+            assert str(error).startswith(f"Shift {place + 1}"), specs
+            continue
+        built += 1
+        shifted = ShiftedEnv(env.survey, stack, "mujoco")
+        first = jax.eval_shape(shifted.reset, KEY)
+        assert jax.tree.flatten(
+            jax.eval_shape(shifted.step, first, ACTIONS[0])
+        ) == jax.tree.flatten(first), specs
+
+
+def test_any_list_is_refused_at_its_faulty_place_or_steps_with_the_tree_of_its_reset():
+    check_odd_lists(seed=0, lists=8)
 
 
 def test_a_shift_that_is_switched_off_leaves_no_trace():

@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from mjxshift.physics.engine import Engine
+from mjxshift.physics.engine import Engine, off_centre_bodies
 from mjxshift.physics.pytrees import INPUT_FIELDS, STATE_FIELDS, Pytrees
 from shifts.fields import Writes, get_fields, set_fields
 from shifts.quiet_mjx import mjx
@@ -27,6 +27,7 @@ class MjxEngine(Engine):
 
     def __init__(self, pytrees: Pytrees, varying: Writes, outputs: Collection[str] = ()) -> None:
         super().__init__(pytrees, varying, outputs)
+        off_centre_bodies(self.mj_model, varying)
         self._inputs = [f for f in self.carried.data if f in (*STATE_FIELDS, *INPUT_FIELDS)]
         self._results = [f for f in self.carried.data if f in (*STATE_FIELDS, *self.outputs)]
         # Tracing the physics takes seconds, and outside `jit` every call would compile it anew.
