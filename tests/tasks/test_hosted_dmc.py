@@ -9,6 +9,7 @@ import sys
 import mujoco
 import numpy as np
 import pytest
+from gymnasium.utils.env_checker import check_env
 
 import mjxshift
 from mjxshift.hosted.building import host
@@ -122,6 +123,12 @@ def test_a_blow_up_is_flagged_and_the_next_episode_is_sound():
         assert (reward, terminated, info["diverged"]) == (0.0, True, True)
         assert env.reset()[0] in env.observation_space
         assert not env.step(np.zeros(5))[4]["diverged"]
+
+
+@pytest.mark.filterwarnings("ignore:.*WARN")
+@pytest.mark.parametrize("task_id", ["dmc:stacker-stack_2", "dm_control/reach_site_features-v0"])
+def test_gymnasiums_checker_accepts_a_hosted_task(task_id):
+    check_env(mjxshift.make(task_id), skip_render_check=True)
 
 
 def test_evaluate_runs_a_hosted_task_on_paired_seeds():

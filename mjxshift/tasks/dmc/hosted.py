@@ -47,12 +47,14 @@ class _Hosted(gymnasium.Env):
     """
 
     package: ClassVar[str]
+    metadata = {"render_modes": ["rgb_array", "depth_array"]}  # noqa: RUF012
 
     def __init__(
         self, name: str, flat: bool, render_mode: str | None, view: Mapping[str, Any]
     ) -> None:
-        self.spec, self.render_mode = EnvSpec(f"dmc:{name}"), render_mode
-        self._flat, self._view = flat, view
+        arguments = {"name": name, "flat": flat, "render_mode": render_mode, "view": view}
+        self.spec = EnvSpec(f"dmc:{name}", f"{__name__}:{type(self).__name__}", kwargs=arguments)
+        self.render_mode, self._flat, self._view = render_mode, flat, view
         # The import takes over MuJoCo's warnings, and complains if there is no display.
         with quiet_mujoco(), warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -64,7 +66,7 @@ class _Hosted(gymnasium.Env):
             sample = self._shown(self._readings())
         self._random.seed()
         self.dt = float(self.original.control_timestep())
-        self.metadata = {"render_modes": ["rgb_array", "depth_array"], "render_fps": 1 / self.dt}
+        self.metadata = self.metadata | {"render_fps": 1 / self.dt}
         self.observation_space = _space_of(sample)
         actions = self.original.action_spec()
         bounds = np.broadcast_arrays(actions.minimum, actions.maximum, np.zeros(actions.shape))
