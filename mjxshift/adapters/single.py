@@ -17,6 +17,7 @@ from mjxshift.adapters.blueprint import PINNED, Blueprint
 from mjxshift.adapters.layers import (
     as_action,
     as_start,
+    begin,
     check_adaptable,
     goal_functions,
     observation_space_of,
@@ -92,7 +93,12 @@ class GymnasiumEnv(gymnasium.Env):
             start[PINNED] = self.pinned
         # A reset that is refused must not use up a draw.
         keys = copy.copy(self._keys)
-        self._packed, results = self._programs.reset(keys.draw(seed), start, self._numbers)
+        given = keys.draw(seed), start, self._numbers
+        packed, results = self._programs.reset(*given)
+        if options and self._programs.read(results)[-1]["diverged"]:
+            # Only outside `jit` can a task look at an option's value, and say what is wrong.
+            begin(self.pure, *given)
+        self._packed = packed
         super().reset(seed=None if seed is None else checked_seed(seed))
         self._keys, self._last_step, self._frames = keys, None, []
         obs, *_, info = self._finish(results)

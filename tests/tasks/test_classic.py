@@ -108,6 +108,8 @@ def test_reset_options_bound_the_draw(task_id, start, low, high):
 def test_reversed_reset_bounds_are_refused():
     with pytest.raises(UsageError, match="is above 'high'"):
         mjxshift.load("CartPole-v1").reset(KEY, {"low": 1.0})
+    with pytest.raises(UsageError, match="is above 'high'"):
+        mjxshift.make("CartPole-v1").reset(options={"low": 1.0})
 
 
 def test_a_drawn_constant_differs_between_episodes_and_reaches_the_model():

@@ -131,6 +131,8 @@ def test_cells_place_the_ball_and_the_goal_as_in_the_original():
         np.testing.assert_array_equal(np.round(ours[name]), np.round(theirs[name]))
     with pytest.raises(mjxshift.UsageError, match="a free cell in the 5 by 5 maze"):
         env.reset(KEY, {"goal_cell": (0, 0)})
+    with pytest.raises(mjxshift.UsageError, match="a free cell"):
+        mjxshift.make("PointMaze_UMaze-v3", engine="mujoco").reset(options={"reset_cell": [0, 0]})
     for cell in ([0, 0], [1, 7], [-2, 1]):
         assert reset(KEY, cells | {"reset_cell": np.array(cell)}).diverged
 

@@ -70,7 +70,8 @@ def uniform_start(
     is_traced = isinstance(low, jax.core.Tracer) or isinstance(high, jax.core.Tracer)
     if not is_traced and np.greater(low, high).any():
         raise UsageError(f"start: 'low' ({low}) is above 'high' ({high}).")
-    return jax.random.uniform(key, (size,), minval=low, maxval=high)
+    # Traced bounds cannot be refused, so reversed ones make the episode diverge.
+    return jnp.where(low > high, jnp.nan, jax.random.uniform(key, (size,), minval=low, maxval=high))
 
 
 def box(low: Any, high: Any) -> gymnasium.spaces.Box:
