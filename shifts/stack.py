@@ -56,7 +56,7 @@ class Layer(PyTreeNode):
 
     def edit_model(self, model: Any, t: Any, call: Any) -> Any:
         key = nth_key(self.key, 0 if self.schedule is None else call)
-        return self._gate(model, self.shift.edit_model(model, self.strength(t), key))
+        return self.gate(model, self.shift.edit_model(model, self.strength(t), key))
 
     def reset(self, frame: Frame) -> tuple["Layer", Frame]:
         frame = frame.replace(strength=self.strength(frame.t))
@@ -77,7 +77,7 @@ class Layer(PyTreeNode):
         drawn = self.shift.report(self.memory)
         return {f"{self.label}/{name}": value for name, value in drawn.items()}
 
-    def _gate(self, before: Any, after: Any) -> Any:
+    def gate(self, before: Any, after: Any) -> Any:
         if self.enabled is None:
             return after
         paths = changed_fields(before, after)
@@ -94,8 +94,8 @@ class Layer(PyTreeNode):
         signals = jax.tree.map(choose, get_fields(before, _SIGNALS), get_fields(after, _SIGNALS))
         shared = {name: after.info[name] for name in before.info}
         return after.replace(
-            model=self._gate(before.model, after.model),
-            data=self._gate(before.data, after.data),
+            model=self.gate(before.model, after.model),
+            data=self.gate(before.data, after.data),
             info={**after.info, **jax.tree.map(choose, dict(before.info), shared)},
             **signals,
         )
@@ -149,9 +149,11 @@ class Stack(PyTreeNode):
         for layer in self.layers:
             before, edited = edited, layer.edit_model(edited, t, 2 * t + 1)
             if layer.schedule is not None:
-                drifting += changed_fields(before, edited)
+                drifting.append((layer, changed_fields(before, edited)))
         # Other fields keep their identity, so their derived constants are not computed again.
-        return set_fields(model, get_fields(edited, drifting))
+        for layer, paths in drifting:
+            model = layer.gate(model, set_fields(model, get_fields(edited, paths)))
+        return model
 
     def report(self) -> dict[str, jax.Array]:
         """Returns the values that the shifts have drawn, as `label/name`."""

@@ -92,10 +92,14 @@ def run_group(
         with reporting:
             finished(numbers, rows)
 
+    # A new thread does not inherit the caller's `with jax.enable_x64()`.
+    x64 = jax.enable_x64.value
+
     def work(worker: int) -> None:
         try:
-            programs.compile(worker)
-            _keep_busy(programs, fresh, report, queue)
+            with jax.enable_x64(x64):
+                programs.compile(worker)
+                _keep_busy(programs, fresh, report, queue)
         except BaseException:
             queue.stopped = True
             raise

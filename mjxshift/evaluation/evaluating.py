@@ -26,6 +26,7 @@ from mjxshift.files import PathLike, check_writable, refuse_to_overwrite
 from mjxshift.learning.sources import find_policy, policy_digest
 from mjxshift.tasks.resolving import TaskLike
 from shifts import ShiftWarning
+from shifts.arguments import convert
 
 _PACKAGES = ("mjxshift", "mujoco", "jax", "gymnasium")
 
@@ -116,6 +117,7 @@ class Evaluation:
         batch_size: int | None = None,
     ) -> Result:
         run, first = self.run, jax.process_index() == 0
+        batch_size = convert("batch_size", batch_size, int | None)
         if batch_size is not None and batch_size < 1:
             raise UsageError(f"'batch_size' must be 1 or more, not {batch_size}.")
         with contextlib.ExitStack() as stack:

@@ -122,7 +122,6 @@ class Programs:
             )
         over = lane.state.idle
         tally = {name: jnp.where(over, lane.tally[name], value) for name, value in tally.items()}
-        memory = jax.tree.map(lambda new, old: jnp.asarray(new, old.dtype), memory, lane.memory)
         return Lane(state.replace(info={}, idle=over | state.done), memory, lane.tally | tally)
 
     def _standing(self, state: State) -> dict[str, jax.Array]:

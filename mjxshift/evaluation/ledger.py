@@ -55,17 +55,18 @@ class Journal:
     """A line of JSON that says which run this is, then one for each handful of finished episodes.
 
     Each line reaches the system at once, and the disk within seconds. One that a crash has cut
-    short is dropped.
+    short is dropped. `overwrite` drops them all, unless this very run was begun with it: that is
+    the same command again.
     """
 
     def __init__(self, path: Path, run: Mapping[str, Any], ledger: Ledger, overwrite: bool) -> None:
         self.path, header = path, {"version": JOURNAL_VERSION, **run}
-        kept = 0 if overwrite or not path.exists() else self._replay(header, ledger)
+        kept = self._replay(header, ledger, overwrite) if path.exists() else 0
         self._file = path.open("ab", buffering=0)
         self._file.truncate(kept)
         self._synced = time.monotonic()
         if not kept:
-            self._write(header)
+            self._write(header | {"overwrite": overwrite})
 
     def add(self, rows: np.ndarray, columns: Mapping[str, np.ndarray]) -> None:
         packed = {name: [values.dtype.name, values.tolist()] for name, values in columns.items()}
@@ -88,7 +89,7 @@ class Journal:
                 "make room and run the same command again to go on."
             ) from error
 
-    def _replay(self, header: Mapping[str, Any], ledger: Ledger) -> int:
+    def _replay(self, header: Mapping[str, Any], ledger: Ledger, overwrite: bool) -> int:
         """Fills the ledger, and returns the length of the journal's sound part."""
         length = 0
         with self.path.open("rb") as file:
@@ -102,6 +103,8 @@ class Journal:
                 if length:
                     columns = {n: np.array(v, dtype) for n, (dtype, v) in entry["columns"].items()}
                     ledger.add(np.array(entry["rows"]), columns)
+                elif overwrite and entry != {**header, "overwrite": True}:
+                    break
                 elif differing := [key for key in header if entry.get(key) != header[key]]:
                     raise UsageError(
                         f"{self.path.parent} holds an unfinished run with another "

@@ -14,8 +14,10 @@ from mjxshift.errors import UsageError
 from mjxshift.evaluation.conditions import Condition
 from mjxshift.learning.policy import Policy, fitted_policy
 from mjxshift.wrappers.loading import native_task, transformed
+from mjxshift.wrappers.observe_draws import ObserveDraws
 from mjxshift.wrappers.shifted import ShiftedEnv
 from mjxshift.wrappers.survey import Survey
+from mjxshift.wrappers.transform import actor_inside
 from shifts import NeedsActor, ShiftError, Stack, Writes, build_stack
 from shifts.stack import Layer
 
@@ -49,14 +51,14 @@ class Group:
 
     Attributes:
         numbers: `env.shifts`, with one row in each leaf for each of `conditions`.
-        labels: the labels of each condition's own shifts.
+        labels: for each condition, the labels of its own shifts, by their labels in `env.shifts`.
     """
 
     env: Env
     policy: Policy
     conditions: tuple[Condition, ...]
     numbers: Stack
-    labels: tuple[frozenset[str], ...]
+    labels: tuple[Mapping[str, str], ...]
 
 
 class Planner:
@@ -69,7 +71,7 @@ class Planner:
     def plan(
         self, conditions: Sequence[Condition], policy: Policy, notes: Notes, episodes: int
     ) -> list[Group]:
-        context = self.survey.context(self._actor(policy))
+        context = self.survey.context(actor_inside(policy.actor, self.recipe.transforms))
         stacks = {}
         for condition in conditions:
             build = functools.partial(build_stack, condition.shifts, context)
@@ -79,46 +81,48 @@ class Planner:
         by_name = {condition.name: condition for condition in conditions}
         compiles_slowly = self.engine.startswith("mjx") or jax.default_backend() != "cpu"
         few = compiles_slowly or episodes <= _MAX_EPISODES_TO_MERGE_STEPS
-        families = _families(stacks, self._is_switchable if few else lambda layer: False)
+        families = _families(stacks, functools.partial(self._merges, few))
         # One kernel then serves the whole grid.
         varying = Writes()
         for family in families:
             varying |= self.survey.writes_of(family.template)
-        groups, fitted = [], None
+        groups, fitted, spaces = [], policy, None
         for family in families:
             env = ShiftedEnv(self.survey, family.template, self.engine, varying)
             env = transformed(env, self.recipe.transforms)
-            fitted = fitted or fitted_policy(policy, env.observation_space, env.action_space)
+            if spaces != (env.observation_space, env.action_space):
+                spaces = env.observation_space, env.action_space
+                fitted = fitted_policy(policy, *spaces)
             members = tuple(by_name[name] for name in family.names)
             labels = tuple(
-                frozenset(layer.label for layer in stacks[name].layers) for name in family.names
+                {family.layers[place].label: family.own_labels[place] for place in places}
+                for places in family.places.values()
             )
             groups.append(Group(env, fitted, members, family.numbers(stacks), labels))
         return groups
 
-    def _is_switchable(self, layer: Layer) -> bool:
+    def _merges(self, at_steps: bool, layer: Layer) -> bool:
+        """Whether the layer may also run, switched off, in the conditions that lack it."""
+        if any(isinstance(transform, ObserveDraws) for transform in self.recipe.transforms):
+            return False
+        if layer.acts_at_reset_only:
+            return True
         # A change of the state brings a forward pass, which would freshen what the task reads.
         moves = {"qpos", "qvel"}.intersection((layer.shift.writes() or Writes()).data)
-        return layer.shift.switchable and not (moves and self.survey.reads)
-
-    def _actor(self, policy: Policy) -> Callable[[Any], Any] | None:
-        """An attack acts on the task's own observation, so the transforms are part of its aim."""
-        actor = policy.actor
-        for transform in reversed(self.recipe.transforms):
-            adapt = getattr(transform, "adapt_actor", None)
-            actor = None if actor is None or adapt is None else adapt(actor)
-        return actor
+        return at_steps and layer.shift.switchable and not (moves and self.survey.reads)
 
 
 @dataclasses.dataclass
 class _Family:
     """Stacks that fit one row of layers. With `gated`, each enables only its own among them.
 
-    `places` gives, for each stack by name, where in the row each of its layers goes.
+    `places` gives, for each stack by name, where in the row each of its layers goes. Two layers of
+    a row may come with one label, so `layers` has unique ones, and `own_labels` what they replace.
     """
 
     gated: bool
     layers: list[Layer] = dataclasses.field(default_factory=list)
+    own_labels: list[str] = dataclasses.field(default_factory=list)
     places: dict[str, list[int]] = dataclasses.field(default_factory=dict)
 
     @property
@@ -136,8 +140,11 @@ class _Family:
 
     def embed(self, stack: Stack) -> list[int] | None:
         """Finds the stack's layers in the row, in order, and appends those that are missing."""
-        row, places = [_structure(layer) for layer in self.layers], list[int]()
-        added = []
+        row = [
+            _structure(layer.replace(label=label))
+            for layer, label in zip(self.layers, self.own_labels, strict=True)
+        ]
+        places, added = list[int](), []
         for layer in stack.layers:
             start, structure = places[-1] + 1 if places else 0, _structure(layer)
             if structure not in row[start:]:
@@ -146,7 +153,10 @@ class _Family:
             places.append(row.index(structure, start))
         if self.places and len(row) > _MAX_MERGED_LAYERS:
             return None
-        self.layers += added
+        for layer in added:
+            suffix = f"@{len(self.layers)}" * (layer.label in self.own_labels)
+            self.layers.append(layer.replace(label=layer.label + suffix))
+            self.own_labels.append(layer.label)
         return places
 
     def numbers(self, stacks: Mapping[str, Stack]) -> Stack:
@@ -170,14 +180,14 @@ def _structure(tree: Any) -> Any:
     return shape, tuple((leaf.shape, leaf.dtype) for leaf in leaves)
 
 
-def _families(stacks: Mapping[str, Stack], switchable: Callable[[Layer], bool]) -> list[_Family]:
+def _families(stacks: Mapping[str, Stack], merges: Callable[[Layer], bool]) -> list[_Family]:
     """Stacks whose layers can all be switched off are merged; others share by structure alone."""
     families: list[_Family] = []
     known: dict[Any, tuple[_Family, list[int]]] = {}
     for name, stack in stacks.items():
         structure = _structure(stack)
         if structure not in known:
-            gated = all(layer.acts_at_reset_only or switchable(layer) for layer in stack.layers)
+            gated = all(map(merges, stack.layers))
             for family in [*(f for f in families if gated and f.gated), _Family(gated)]:
                 if (places := family.embed(stack)) is not None:
                     known[structure] = family, places

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from mjxshift.core.env import Env, Start
 from mjxshift.core.state import State
 from mjxshift.core.streams import Stream, stream_key
+from mjxshift.errors import UsageError
 from mjxshift.learning.policy import Policy, PolicyLike, fitted_policy
 from shifts.pytree import PyTreeNode
 
@@ -35,7 +36,8 @@ def first_memory(policy: Policy, state: State) -> Any:
 
 
 def choose(policy: Policy, state: State, memory: Any) -> tuple[Any, Any]:
-    return policy.act(state.obs, memory, stream_key(state.key, Stream.POLICY, state.t + 1))
+    action, after = policy.act(state.obs, memory, stream_key(state.key, Stream.POLICY, state.t + 1))
+    return action, jax.tree.map(lambda new, old: jnp.asarray(new, old.dtype), after, memory)
 
 
 def rollout(
@@ -46,6 +48,10 @@ def rollout(
     `rollout(...).reward.sum()` is the episode's return. With an environment that resets itself,
     every step is valid, and the policy's memory is cleared between episodes.
     """
+    if not isinstance(env, Env):
+        raise UsageError(f"rollout takes a pure environment from mjxshift.load, not {env!r}.")
+    if num_steps < 0:
+        raise UsageError(f"'num_steps' cannot be negative; it is {num_steps}.")
     fitted = fitted_policy(policy, env.observation_space, env.action_space)
 
     def step(carry: tuple[State, Any, jax.Array], _: None) -> tuple[Any, Transition]:

@@ -1,8 +1,11 @@
 """Runs conditions, native or hosted, and gathers their episodes."""
 
+import contextlib
 import dataclasses
 import functools
+import inspect
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -10,7 +13,7 @@ import gymnasium
 import jax
 import numpy as np
 
-from mjxshift.core.task import Recipe
+from mjxshift.core.task import Recipe, Task
 from mjxshift.errors import UsageError
 from mjxshift.evaluation.batches import run_group
 from mjxshift.evaluation.conditions import Condition, Grid, canonical
@@ -18,6 +21,7 @@ from mjxshift.evaluation.episodes import ConditionResult
 from mjxshift.evaluation.grids import card_part
 from mjxshift.evaluation.ledger import Ledger
 from mjxshift.evaluation.planning import Group, Notes, Planner
+from mjxshift.evaluation.samplers import TaskSampler
 from mjxshift.learning.policy import Policy
 from mjxshift.physics.engine import model_digest
 from mjxshift.physics.selection import check_engine_name
@@ -40,12 +44,12 @@ class Bench:
         self._task = task
         self._recipes: dict[str, Recipe] = {}
         self._planners: dict[str, Planner] = {}
-        self.sampler: Any = None
+        self.sampler: TaskSampler | None = None
         self.recipe = self._recipe(Condition(""))
         if self.recipe.sampler is not None:
             # Its conditions become the grid, so each episode must take only its start from it.
             self.sampler, self._recipes = self.recipe.sampler, {}
-            self.task_kwargs = self.sampler.task_kwargs
+            self.task_kwargs = self.recipe.sampler.task_kwargs
             self.recipe = self._recipe(Condition(""))
 
     def prepare(self, grid: Grid, policy: Policy) -> "Run":
@@ -73,9 +77,10 @@ class Bench:
         return hosted_context(self.recipe)
 
     def digest(self) -> list[str]:
-        """Changes when a model file or the sampler does."""
-        models = [planner.survey.mj_model for planner in self._planners.values()]
-        digests = [model_digest(model) for model in models if model is not None]
+        """Changes when a model file, a task's settings or class, or the sampler does."""
+        surveys = [planner.survey for planner in self._planners.values()]
+        digests = [model_digest(s.mj_model) for s in surveys if s.mj_model is not None]
+        digests += [_task_text(survey.task) for survey in surveys]
         return [*digests, self.sampler.digest()] if self.sampler else digests
 
     def planner(self, condition: Condition) -> Planner:
@@ -120,6 +125,16 @@ def _read_card(task: Any) -> Document | None:
     if not isinstance(card.value, Mapping) or not {"env_id", "task"} & set(card.value):
         raise card.error("a task card has an 'env_id', and an experiment card has a 'task'.")
     return card
+
+
+def _task_text(task: Task) -> str:
+    settings = {field.name: getattr(task, field.name) for field in dataclasses.fields(task)}
+    # An object's address differs from run to run.
+    text = re.sub(r" at 0x\w+", "", canonical(settings))
+    if not type(task).__module__.startswith("mjxshift."):
+        with contextlib.suppress(OSError, TypeError):
+            text += inspect.getsource(type(task))
+    return text
 
 
 def _task_of(condition: Condition) -> str:
@@ -183,14 +198,11 @@ class Run:
         results = {}
         for position, condition in enumerate(self.grid.conditions):
             name = condition.name
-            columns = {
-                column: values
-                for column, values in sorted(self.ledger.columns(position).items())
-                if name not in own or _belongs(column, own[name])
-            }
+            columns = self.ledger.columns(position)
+            columns = _own_columns(columns, own[name]) if name in own else columns
             results[name] = ConditionResult(
                 condition,
-                columns,
+                dict(sorted(columns.items())),
                 self.anchors[name],
                 self.notes.skipped.get(name),
                 tuple(self.notes.warnings.get(name, ())),
@@ -209,7 +221,13 @@ class Run:
         return rows, np.flatnonzero(mine & ~self.ledger.done[rows])
 
 
-def _belongs(column: str, labels: frozenset[str]) -> bool:
+def _own_columns(columns: Mapping[str, Any], labels: Mapping[str, str]) -> dict[str, Any]:
     """A merged program also makes the draws of the shifts that a condition leaves out."""
-    kind, _, name = column.partition("/")
-    return kind != "drawn" or name.rpartition("/")[0] in labels
+    own = {}
+    for column, values in columns.items():
+        label, _, name = column.removeprefix("drawn/").rpartition("/")
+        if not column.startswith("drawn/"):
+            own[column] = values
+        elif label in labels:
+            own[f"drawn/{labels[label]}/{name}"] = values
+    return own

@@ -10,7 +10,7 @@ from jax.experimental.buffer_callback import buffer_callback
 
 from mjxshift.core.spaces import shapes_in
 from mjxshift.errors import UsageError
-from mjxshift.learning.policy import Policy
+from mjxshift.learning.policy import Policy, check_memory
 from shifts.pytree import static
 
 
@@ -46,8 +46,7 @@ class HostPolicy(Policy):
                 f"For a batch of 2 observations the policy must return the shape "
                 f"{(2, *action.shape)}, not {np.shape(found)}."
             )
-        if jax.tree.map(np.shape, next_memory) != jax.tree.map(np.shape, memory):
-            raise UsageError("The policy must return a memory of the shape that it is given.")
+        check_memory(memory, next_memory)
         return self.replace(action=action)
 
     def act(self, obs: Any, memory: Any, key: jax.Array) -> tuple[Any, Any]:

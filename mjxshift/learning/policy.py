@@ -1,10 +1,12 @@
 """What a policy is, and the helpers for one with memory or with a key."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
 import gymnasium
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from mjxshift.core.spaces import shapes_in
@@ -40,6 +42,22 @@ class Policy(PyTreeNode):
 
 
 PolicyLike = Policy | Callable[[Any], Any]
+
+
+class _Opaque:
+    """A callable that JAX can compare, though it may be an object that holds arrays."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.function(*arguments)
+
+    def __hash__(self) -> int:
+        return id(self.function)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Opaque) and self.function is other.function
 
 
 class FunctionPolicy(Policy):
@@ -79,7 +97,7 @@ class MemoryPolicy(Policy):
 
 def with_key(function: Callable[[Any, jax.Array], Any]) -> Policy:
     """Makes a policy of `function(obs, key) -> action`."""
-    return KeyedPolicy(function)
+    return KeyedPolicy(_Opaque(function))
 
 
 def with_memory(
@@ -89,7 +107,7 @@ def with_memory(
 
     Every episode begins with the memory `initial`. With `key`, a key is the third argument.
     """
-    return MemoryPolicy(function, key, initial)
+    return MemoryPolicy(_Opaque(function), key, initial)
 
 
 def as_policy(policy: Any) -> Policy:
@@ -102,9 +120,9 @@ def as_policy(policy: Any) -> Policy:
     if is_host_model(policy):
         return host_policy(policy)
     if callable(policy):
-        return FunctionPolicy(policy)
+        return FunctionPolicy(_Opaque(policy))
     if isinstance(policy, np.ndarray | jax.Array | list | tuple):
-        return ConstantPolicy(jax.numpy.asarray(policy))
+        return ConstantPolicy(jnp.asarray(policy))
     raise UsageError(f"A policy is a function from an observation to an action, not {policy!r}.")
 
 
@@ -112,10 +130,14 @@ def fitted_policy(policy: Any, observations: gymnasium.Space, actions: gymnasium
     """Returns `policy` as a `Policy` that is known to run on these spaces."""
     fitted = as_policy(policy).fitted(observations, actions)
     expected, key = shapes_in(actions), jax.ShapeDtypeStruct((2,), np.uint32)
+
+    def first_step(obs: Any, key: jax.Array) -> tuple[Any, Any, Any]:
+        memory = jax.tree.map(jnp.asarray, fitted.start(key))
+        action, after = fitted.act(obs, memory, key)
+        return action, memory, after
+
     try:
-        action, _ = jax.eval_shape(
-            lambda obs, key: fitted.act(obs, fitted.start(key), key), shapes_in(observations), key
-        )
+        action, memory, after = jax.eval_shape(first_step, shapes_in(observations), key)
     except UsageError:
         raise
     except jax.errors.JAXTypeError as error:
@@ -126,7 +148,8 @@ def fitted_policy(policy: Any, observations: gymnasium.Space, actions: gymnasium
     except Exception as error:
         raise UsageError(
             f"The policy fails on this task's observations, {observations}: {error}. A policy "
-            "that is no JAX function needs mjxshift.host_policy."
+            "that is no JAX function needs mjxshift.host_policy; one that takes a key or a memory "
+            "needs mjxshift.with_key or with_memory."
         ) from error
     found = getattr(action, "shape", None)
     if found != expected.shape:
@@ -134,4 +157,31 @@ def fitted_policy(policy: Any, observations: gymnasium.Space, actions: gymnasium
             f"The policy returns {type(action).__name__ if found is None else f'the shape {found}'}"
             f", but this task's action has the shape {expected.shape}."
         )
+    if _is_cut(action, expected):
+        warnings.warn(
+            "The policy returns fractions, and this task's actions are whole numbers: 0.9 acts as "
+            "0. Round them, or take an argmax.",
+            stacklevel=2,
+        )
+    check_memory(memory, after)
     return fitted
+
+
+def check_memory(given: Any, returned: Any) -> None:
+    """A compiled loop keeps the memory in the form that it begins with."""
+    shapes = [jax.tree.map(np.shape, memory) for memory in (given, returned)]
+    if shapes[0] != shapes[1]:
+        raise UsageError(
+            f"The policy must return a memory of the shape that it is given, {shapes[0]}, not "
+            f"{shapes[1]}. Give it an initial memory of that shape."
+        )
+    if any(jax.tree.leaves(jax.tree.map(_is_cut, returned, given))):
+        raise UsageError(
+            "The policy's memory begins as whole numbers and then holds fractions. Begin it with "
+            "floats, such as 0.0."
+        )
+
+
+def _is_cut(value: Any, kept_as: Any) -> bool:
+    is_float = [jnp.issubdtype(jnp.result_type(x), jnp.floating) for x in (value, kept_as)]
+    return is_float[0] and not is_float[1]

@@ -67,7 +67,8 @@ def policy_digest(policy: Policy, observations: gymnasium.Space) -> str:
             shapes_in(observations),
         )
         key = np.zeros(2, np.uint32)
-        act = jax.jit(jax.vmap(lambda obs: policy.act(obs, policy.start(key), key)))
+        memory = jax.tree.map(jax.numpy.asarray, policy.start(key))
+        act = jax.jit(jax.vmap(lambda obs: policy.act(obs, memory, key)))
         identity, leaves = "", leaves + jax.tree.leaves(act(probes))
     digest = hashlib.sha256(identity.encode())
     for leaf in leaves:

@@ -1,5 +1,7 @@
 """What `evaluate` counts, on tasks whose answer is known."""
 
+import dataclasses
+
 import chex
 import gymnasium
 import jax
@@ -9,7 +11,9 @@ import pytest
 
 import mjxshift
 from mjxshift import UsageError
+from mjxshift.core.task import Recipe
 from mjxshift.evaluation import batches
+from mjxshift.learning.policy import fitted_policy
 from tests.toys import Countdown, Slope, countdown_lengths, grid_of, idle, scale, shift
 
 NOMINAL = grid_of()
@@ -221,3 +225,73 @@ def test_reset_and_step_give_one_tree_so_that_a_step_is_traced_once():
         for _ in range(3):
             state = step(state, np.zeros(3, np.float32))
     assert state.t == 3
+
+
+def drawn_pay(low, high, **fields):
+    return shift("dynamics", "uniform", param="pay", low=low, high=high) | fields
+
+
+def test_conditions_that_share_a_label_report_their_own_draws():
+    other = shift("dynamics", "uniform", param="poison", low=0, high=1)
+    grid = grid_of(
+        first=[drawn_pay(1, 2), other],
+        swapped=[other, drawn_pay(3, 4)],
+        salted=[drawn_pay(5, 6, seed=3)],
+    )
+    result = mjxshift.evaluate(Countdown, idle, grid, 8)
+    for name in ("first", "swapped", "salted"):
+        pay = result[name].drawn["dynamics/uniform/pay/factor"]
+        np.testing.assert_allclose(result[name].returns, pay * result[name].lengths, rtol=1e-5)
+    assert [len(one.drawn) for one in result.values()] == [0, 2, 2, 1]
+
+
+def test_a_policy_sees_no_draw_of_another_condition():
+    shown = mjxshift.ObserveDraws({"dynamics/uniform/pay/factor": 1.0})
+    task = Recipe(Countdown(), transforms=(shown,))
+    result = mjxshift.evaluate(task, lambda obs: -obs[-1:], grid_of(rich=[drawn_pay(3, 4)]), 8)
+    for one in result.values():
+        np.testing.assert_allclose(one.returns, 0, atol=1e-5)
+
+
+def test_a_schedule_of_another_condition_undoes_nothing_that_the_task_writes():
+    class Raises(Countdown):
+        def step(self, scene, action, physics):
+            after, outcome = super().step(scene, action, physics)
+            return after.replace(model=after.model | {"pay": after.model["pay"] + 1}), outcome
+
+    ramp = scale("pay", 1) | {"schedule": {"type": "linear", "start": 1, "end": 2, "t1": 9}}
+    nominal = mjxshift.evaluate(Raises, idle, grid_of(ramp=[ramp]), 8)["nominal"]
+    np.testing.assert_array_equal(nominal.returns, nominal.lengths * (nominal.lengths + 1) / 2)
+
+
+def test_a_policy_can_be_an_object_that_holds_arrays():
+    @dataclasses.dataclass
+    class Network:
+        weights: np.ndarray
+
+        def __call__(self, obs):
+            return jnp.sum(self.weights, keepdims=True)
+
+    for _ in range(2):
+        nominal = mjxshift.evaluate(Countdown, Network(np.ones(2)), NOMINAL, 4)["nominal"]
+        np.testing.assert_array_equal(nominal.returns, 3 * nominal.lengths)
+
+
+@pytest.mark.parametrize("helper", [mjxshift.with_memory, mjxshift.host_policy])
+@pytest.mark.parametrize(("initial", "message"), [([0, 0], "whole numbers"), (0.0, "shape")])
+def test_a_memory_that_the_loop_cannot_keep_is_refused(helper, initial, message):
+    policy = helper(lambda obs, memory: (obs[..., :1], obs / 2), np.array(initial))
+    with pytest.raises(UsageError, match=message):
+        mjxshift.evaluate(Countdown, policy, NOMINAL)
+
+
+def test_fractions_as_discrete_actions_draw_a_warning():
+    with pytest.warns(UserWarning, match="whole numbers"):
+        fitted_policy(jnp.sum, gymnasium.spaces.Box(0, 1, (2,)), gymnasium.spaces.Discrete(2))
+
+
+def test_every_core_follows_a_local_64_bit_mode(monkeypatch):
+    monkeypatch.setattr(batches, "available_cores", lambda: 2)
+    with jax.enable_x64(True):
+        rich = mjxshift.evaluate(Countdown, idle, grid_of(rich=[scale("pay", 0.1)]), 300)["rich"]
+    np.testing.assert_allclose(rich.returns, 0.1 * rich.lengths, rtol=1e-13)

@@ -157,3 +157,20 @@ def test_a_full_disk_ends_in_a_message_and_loses_nothing(tmp_path, monkeypatch):
     assert (tmp_path / ledger.JOURNAL).stat().st_size == 20_000
     resumed = mjxshift.evaluate(*arguments, out=tmp_path)
     np.testing.assert_array_equal(resumed["nominal"].returns, countdown_lengths(0, 2000))
+
+
+def test_a_run_begun_with_overwrite_resumes_unless_its_task_has_changed(tmp_path, monkeypatch):
+    def interrupt(result, folder):
+        raise KeyboardInterrupt
+
+    def run(task, **options):
+        mjxshift.evaluate(task, idle, grid_of(), 4, out=tmp_path, **options)
+
+    monkeypatch.setattr(evaluating, "write_folder", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        run(Countdown(), overwrite=True)
+    monkeypatch.setattr(batches, "Programs", None)
+    with pytest.raises(KeyboardInterrupt):
+        run(Countdown(), overwrite=True)
+    with pytest.raises(UsageError, match="another task"):
+        run(Countdown(longest=5))
