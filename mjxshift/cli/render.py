@@ -3,7 +3,7 @@
 import math
 import warnings
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -52,7 +52,7 @@ def command(
     films.check_destination(out, overwrite)
     chosen = int(camera) if camera and camera.lstrip("-").isdecimal() else camera
     given = {"width": width, "height": height, "camera": chosen}
-    view = {name: value for name, value in given.items() if value is not None}
+    view: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
     if Path(task).name == RESULTS or (Path(task) / RESULTS).is_file():
         if grid is not None or task_arg or engine != "auto":
             raise UsageError("A result has its own --grid, --task-arg and --engine; give none.")

@@ -64,7 +64,7 @@ class Starts:
 
     def at(self, number: Any, key: jax.Array) -> dict[str, jax.Array]:
         """Returns the start with this number, for the episode with this key."""
-        start = {}
+        start: dict[str, jax.Array] = {}
         for table in reversed(self.tables):
             number, row = jnp.divmod(number, _length(table))
             start |= {name: jnp.asarray(column)[row] for name, column in table.items()}

@@ -42,6 +42,9 @@ class TaskSampler(Sampler):
         task_kwargs: the task's arguments.
     """
 
+    last_sampled_task: SampledTask | None
+    _order: np.ndarray | None
+
     def __init__(
         self,
         task_id: TaskLike,
@@ -59,9 +62,8 @@ class TaskSampler(Sampler):
         if base.sampler is not None:
             raise UsageError("A sampler ranges over a task, not over another sampler.")
         self.starts = Starts.read(starts, native_task(base))
-        if isinstance(conditions, list | tuple):
-            conditions = {"grid": conditions}
-        self.grid: Grid | None = None if conditions is None else read_grid(conditions)
+        grid: Any = {"grid": conditions} if isinstance(conditions, list | tuple) else conditions
+        self.grid: Grid | None = None if grid is None else read_grid(grid)
         check_count(self._count)
         self.endless = endless or not (self.starts.tables or self.grid)
         self._shuffle, self._envs = shuffle, dict[str, CompiledEnv]()
@@ -107,7 +109,7 @@ class TaskSampler(Sampler):
         drawn = {
             k.removeprefix("start/"): v for k, v in state.info.items() if k.startswith("start/")
         }
-        task_info = {name: np.asarray(value)[()] for name, value in drawn.items()}
+        task_info: dict[str, Any] = {name: np.asarray(value)[()] for name, value in drawn.items()}
         task_info |= {_CONDITION: condition.name} if self.grid else {}
         self._given += 1
         self.last_sampled_task = SampledTask(env, state, task_info)
@@ -116,8 +118,7 @@ class TaskSampler(Sampler):
     def reset(self) -> None:
         """Begins again, with the same tasks in the same order."""
         self._random, self._given = np.random.default_rng(self.seed), 0
-        self._order: np.ndarray | None = None
-        self.last_sampled_task: SampledTask | None = None
+        self._order = self.last_sampled_task = None
 
     def set_seed(self, seed: int) -> None:
         """Begins again. The seed fixes the order, and all that is random within each task."""

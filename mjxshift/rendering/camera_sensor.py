@@ -45,7 +45,7 @@ class CameraSensor:
         largest = max(
             renderer.mj_model.ngeom, renderer.mj_model.nsite, mujoco.mjtObj.mjOBJ_SITE.value
         )
-        spaces = {
+        spaces: dict[str, gymnasium.Space] = {
             "rgb": box(0, 255, (*size, 3), np.uint8),
             "depth": box(0, np.float32(renderer.far), (*size, 1), np.float32),
             "segmentation": box(-1, largest, (*size, 2), np.int32),

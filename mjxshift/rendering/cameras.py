@@ -29,7 +29,7 @@ class FreeCamera:
     """
 
     lookat: Any = None
-    distance: float | None = None
+    distance: Any = None
     azimuth: float | None = None
     elevation: float | None = None
     track: str | int | None = None

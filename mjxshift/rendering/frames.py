@@ -17,9 +17,9 @@ from mjxshift.core.state import State
 from mjxshift.core.task import Task
 from mjxshift.errors import UsageError
 from mjxshift.physics.mujoco_engine import write_model_field
+from mjxshift.physics.quiet import quiet_mujoco
 from mjxshift.rendering.cameras import CameraLike, FreeCamera, find_camera
 from mjxshift.rendering.renderer import Renderer, check_size
-from mjxshift.physics.quiet import quiet_mujoco
 from shifts.entities import entity_names
 from shifts.errors import unknown_name
 
@@ -62,7 +62,8 @@ class Viewer:
         if backend not in BACKENDS:
             raise UsageError(unknown_name("rendering backend", backend, BACKENDS))
         check_size(width, height)
-        self._env: Any = env.unwrapped
+        inner: Any = env.unwrapped
+        self._env = inner
         self.render_mode, self.width, self.height = render_mode, width, height
         self._backend, self._mj_model = backend, self._env.survey.mj_model
         self._screen: _Traced | _OpenGl | None = None
@@ -177,7 +178,9 @@ class _OpenGl:
         if self._is_window:
             from gymnasium.envs.mujoco.mujoco_rendering import WindowViewer
 
-            self._target = WindowViewer(self._model, self._data, width, height, max_geom=10_000)
+            self._target: Any = WindowViewer(
+                self._model, self._data, width, height, max_geom=10_000
+            )
         else:
             self._target = mujoco.Renderer(self._model, height, width)
             if mode == "depth_array":
@@ -206,7 +209,9 @@ class _OpenGl:
 
     def _write_model(self, fields: Mapping[str, np.ndarray]) -> None:
         model = self._model
-        if all(np.array_equal(value, self._written.get(name)) for name, value in fields.items()):
+        if all(
+            np.array_equal(value, self._written.get(name, ())) for name, value in fields.items()
+        ):
             return
         for name, value in fields.items():
             write_model_field(model, name, value)

@@ -46,8 +46,9 @@ def lights_in_view(bodies: Bodies, camera: jax.Array) -> list[Light]:
     mj_model, model, to_camera = bodies.mj_model, bodies.model, inverse(camera)
     lights, head = [], mj_model.vis.headlight
     if head.active:
-        colours = (Vec(*part.tolist()) for part in (head.ambient, head.diffuse, head.specular))
-        lights.append(Light(Vec(0.0, 0.0, -1.0), *colours))
+        parts = (head.ambient, head.diffuse, head.specular)
+        ambient, diffuse, specular = (Vec(*part.tolist()) for part in parts)
+        lights.append(Light(Vec(0.0, 0.0, -1.0), ambient, diffuse, specular))
     for light in mj_model.light_active.nonzero()[0]:
         mounted, target = bodies.mount(
             mj_model.light_mode[light],

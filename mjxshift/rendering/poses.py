@@ -13,8 +13,8 @@ import mujoco
 import numpy as np
 
 _JOINT, _MODE = mujoco.mjtJoint, mujoco.mjtCamLight
-_CORNER = np.diag(np.float32([0, 0, 0, 1]))
-NO_TURN = np.float32([1, 0, 0, 0])
+_CORNER = np.diag(np.array([0, 0, 0, 1], np.float32))
+NO_TURN = np.array([1, 0, 0, 0], np.float32)
 
 
 def _rotation_terms() -> np.ndarray:

@@ -105,7 +105,9 @@ class Renderer:
         colour = where(hit != _NOTHING, shade(hit)[0], colour)
         if layered:
             veil = self._nearest(table, rays, (alpha > 0) & (alpha < _OPAQUE))
-            tint, share = shade(veil)
+            tint, opacity = shade(veil)
+            # MuJoCo blends each translucent geom in twice.
+            share = 1 - (1 - opacity) ** 2
             colour = where(veil < hit, colour + (tint - colour) * share, colour)
             hit = jnp.minimum(hit, veil)
 

@@ -117,7 +117,8 @@ def _hull_entry(origin: Vec, direction: Vec, size: Size) -> Any:
 
 
 def _hull_normal(point: Vec, size: Size) -> Vec:
-    farthest, normal = -jnp.inf, Vec(0.0, 0.0, 1.0)
+    farthest: Any = -jnp.inf
+    normal = Vec(0.0, 0.0, 1.0)
     for way, middle, half in _slabs(size):
         offset = point.dot(way) - middle
         normal = where(abs(offset) - half > farthest, way * offset, normal)

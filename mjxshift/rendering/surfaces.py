@@ -87,8 +87,8 @@ class Surfaces:
         extent = jnp.where(shapes == int(_GEOM.mjGEOM_SPHERE), size[:, :1], extent)
         per_metre = mj_model.mat_texuniform[self._materials, None].astype(bool) | (extent <= 0)
         repeat = np.pad(mj_model.mat_texrepeat[self._materials] * [0.5, -0.5], ((0, 0), (0, 1)))
-        scale = np.where(flat, repeat, 1) / jnp.where(per_metre, 1.0, extent)
-        scale = jnp.where((shapes == PLANE) & ~flat, 1.0, scale)
+        rates = np.where(flat, repeat, 1) / jnp.where(per_metre, 1.0, extent)
+        scale = jnp.where((shapes == PLANE) & ~flat, 1.0, rates)
         facts = jnp.asarray(np.column_stack([kind, start, mean]), size.dtype)
         return {"texture": facts, "texture_scale": scale.astype(size.dtype)}
 

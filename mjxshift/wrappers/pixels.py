@@ -47,7 +47,8 @@ def with_pixels(
         groups=groups,
         hulls=hulls,
     )
-    seen = _seen_class(type(inner))(
+    kind: Any = type(inner)
+    seen = _seen_class(kind)(
         max_episode_steps=inner.max_episode_steps,
         frame_skip=inner.frame_skip,
         inner=inner,

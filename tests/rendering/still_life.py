@@ -20,7 +20,6 @@ XML = """
     <light name="sun" directional="true" dir="-.3 .5 -1" diffuse=".5 .5 .5" specular=".1 .1 .1"/>
     <light name="spot" pos="1 -2 3" dir="-1 2 -3" diffuse=".3 .3 .2" specular="0 0 0" cutoff="70"/>
     <camera name="front" pos="0 -2.4 1.8" xyaxes="1 0 0 0 .55 .85"/>
-    <camera name="aimed" mode="targetbody" target="arm" pos="1.5 -1.5 1.2" fovy="60"/>
     <geom name="floor" type="plane" size="2.3 1.7 .05" material="tiles"/>
     <geom name="drum" type="cylinder" size=".2 .25" pos="-.8 .3 .3" euler="20 10 0"
           rgba=".9 .8 .1 1"/>

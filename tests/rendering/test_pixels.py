@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 
 import mjxshift
+from mjxshift.physics.pytrees import put
+from mjxshift.tasks.resolving import resolve
 from tests import quick
 from tests.rendering import opengl
 from tests.rendering.still_life import StillLife
@@ -69,11 +71,12 @@ def references(episodes, tmp_path_factory):
     return dict(zip(episodes, pictures, strict=True))
 
 
-def assert_agree(ours, theirs):
+def assert_agree(ours, theirs, colour_error=5):
     assert (ours["segmentation"] == theirs["segmentation"]).all(-1).mean() > 0.98
     seen = theirs["segmentation"][..., 0] >= 0
     assert np.median(abs(ours["depth"].squeeze() / theirs["depth"] - 1)[seen]) < 1e-3
-    assert abs(ours["rgb"].astype(int) - theirs["rgb"])[seen].mean() < 5
+    if colour_error is not None:
+        assert abs(ours["rgb"].astype(int) - theirs["rgb"])[seen].mean() < colour_error
 
 
 def pixels_of(episode, geom):
@@ -118,21 +121,49 @@ def test_a_colour_mode_repaints_its_geoms_alone(episodes, name, brightest):
         assert shifted["rgb"][pixels_of(nominal, geom)].mean(0).argmax() == channel
 
 
-@pytest.mark.parametrize(
-    ("task", "camera"), [("Hopper-v5", "track"), (StillLife(), "aimed")], ids=["track", "aimed"]
-)
-def test_cameras_that_follow_a_body_agree_with_mujoco(task, camera, tmp_path):
-    survey = mjxshift.load(task, engine="mujoco").survey
-    model, scene = survey.mj_model, survey.nominal
-    poses = model.qpos0 + np.random.default_rng(0).uniform(-0.1, 0.5, (4, model.nq))
-    references = opengl.pictures([(model, qpos, camera) for qpos in poses], 64, 64, tmp_path)
-    renderer = mjxshift.Renderer(model, 64, 64, camera)
-    draw = jax.vmap(lambda qpos: renderer(scene.model, scene.data.replace(qpos=qpos)))
+def both_ways(model, poses, camera, folder, **options):
+    """Yields our picture and MuJoCo's, for each `qpos`."""
+    references = opengl.pictures([(model, qpos, camera) for qpos in poses], 64, 64, folder)
+    renderer, pytrees = mjxshift.Renderer(model, 64, 64, camera, **options), put(model)
+    draw = jax.vmap(lambda qpos: renderer(pytrees.model, pytrees.data.replace(qpos=qpos)))
     pictures = jax.device_get(quick.jit(draw)(poses))._asdict()
     for row, theirs in enumerate(references):
-        ours = {name: part[row] for name, part in pictures.items()}
-        # Hopper's floor has a pattern finer than a pixel, which the two blur in their own ways.
-        assert_agree(ours | ({"rgb": theirs["rgb"]} if camera == "track" else {}), theirs)
+        yield {name: part[row] for name, part in pictures.items()}, theirs
+
+
+def test_hoppers_tracking_camera_agrees_with_mujoco(tmp_path):
+    model = resolve("Hopper-v5").task.make_model()
+    poses = model.qpos0 + np.random.default_rng(0).uniform(-0.1, 0.5, (4, model.nq))
+    for ours, theirs in both_ways(model, poses, "track", tmp_path):
+        # The floor has a pattern finer than a pixel, which the two blur in their own ways.
+        assert_agree(ours, theirs, colour_error=None)
+
+
+ODDITIES = """
+<mujoco>
+  <asset>
+    <mesh name="block" vertex="0 0 0  1 0 0  0 1 0  0 0 1  1 0 1  0 1 1  1 1 0  1 1 1"
+          scale=".9 .6 .4"/>
+  </asset>
+  <worldbody>
+    <camera name="plan" projection="orthographic" fovy="2"
+            mode="targetbody" target="pane" pos="1 -3 2"/>
+    <geom name="rock" type="mesh" mesh="block" euler="0 0 25" rgba="1 .2 0 1"/>
+    <body name="pane" pos=".3 -.4 .4">
+      <joint type="slide" axis="1 0 0"/>
+      <geom type="box" size=".4 .02 .3" rgba="0 .3 1 .5"/>
+    </body>
+  </worldbody>
+</mujoco>
+"""
+
+
+def test_a_hull_behind_glass_through_an_aimed_orthographic_camera(tmp_path):
+    model = mujoco.MjModel.from_xml_string(ODDITIES)
+    with pytest.raises(mjxshift.UsageError, match=r"rock.*hulls=True"):
+        mjxshift.Renderer(model)
+    for ours, theirs in both_ways(model, np.array([[0.0], [0.4]]), "plan", tmp_path, hulls=True):
+        assert_agree(ours, theirs, colour_error=2)
 
 
 @pytest.mark.parametrize(
@@ -150,13 +181,3 @@ def test_cameras_that_follow_a_body_agree_with_mujoco(task, camera, tmp_path):
 def test_mistakes_are_named(task, options, message):
     with pytest.raises(mjxshift.UsageError, match=message):
         mjxshift.with_pixels(task, **options)
-
-
-def test_a_mesh_is_refused_unless_its_hull_will_do():
-    model = mujoco.MjModel.from_xml_string(
-        """<mujoco><asset><mesh name="m" vertex="0 0 0 1 0 0 0 1 0 0 0 1"/></asset>
-        <worldbody><geom name="rock" type="mesh" mesh="m"/></worldbody></mujoco>"""
-    )
-    with pytest.raises(mjxshift.UsageError, match=r"rock.*hulls=True"):
-        mjxshift.Renderer(model)
-    assert mjxshift.Renderer(model, hulls=True).width == 64

@@ -137,19 +137,18 @@ def generate(number: Any) -> Flat:
 
     # The first slot holds no furniture, so the object that gets it stands on the floor.
     halves = _between(next(draws).reshape(-1, 3), (0.25, 0.25, 0.15), (0.36, 0.36, 0.5))
-    halves = jnp.concatenate([np.float32([[0.3, 0.3, 0]]), halves])
+    halves = jnp.concatenate([np.array([[0.3, 0.3, 0]], np.float32), halves])
     gaps = jnp.pad(0.1 * next(draws).reshape(-1, 2), ((1, 0), (0, 0))) + _WALL / 2
     places = slots[:, :2] + slots[:, 2:] * (halves[:, :2] + gaps)
     furniture = jnp.column_stack([places, halves[:, 2]])
-    extents = np.float32([kind.extent for kind in OBJECTS.values()])
+    extents = np.array([kind.extent for kind in OBJECTS.values()], np.float32)
     objects = jnp.column_stack([places[owners], 2 * halves[owners, 2] + extents[:, 2]])
 
     outer, inner, floor, shade = next(draws).reshape(4, 3)
     paints = _between(jnp.stack([outer] * 4 + [inner] * (_WALLS - 4)), 0.65, 0.9)
     woods = _between(next(draws).reshape(-1, 3), (0.35, 0.25, 0.2), (0.6, 0.45, 0.4))
-    own = np.float32([kind.colour for kind in OBJECTS.values()]) + _between(
-        next(draws).reshape(-1, 3), -0.1, 0.1
-    )
+    colours = np.array([kind.colour for kind in OBJECTS.values()], np.float32)
+    own = colours + _between(next(draws).reshape(-1, 3), -0.1, 0.1)
     boards = _between(shade[0], 0.25, 0.45) + 0.12 * floor
     return Flat(
         sides,

@@ -13,7 +13,7 @@ import numpy as np
 from mjxshift.tasks.objectnav.flats import BOXES, CELL, CELLS, EYE_HEIGHT, FIELD_OF_VIEW, Flat
 
 RADIUS = 0.15
-TILTS = np.radians(np.float32([-30, 0, 30, 60]))
+TILTS = np.radians(np.array([-30, 0, 30, 60], np.float32))
 """Downwards is positive."""
 LEVEL = 1
 HEADINGS = np.array([(1, 0), (0, 1), (-1, 0), (0, -1)])

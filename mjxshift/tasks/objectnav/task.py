@@ -105,7 +105,7 @@ class ObjectNav(Task):
         return None
 
     def sensors(self) -> Sequence[SensorLike]:
-        view = {"width": self.width, "height": self.height, "camera": "eye"}
+        view: dict[str, Any] = {"width": self.width, "height": self.height, "camera": "eye"}
         view |= {"groups": (0,), "opaque": True}
         kinds = gymnasium.spaces.Discrete(len(OBJECT_TYPES))
         return (
