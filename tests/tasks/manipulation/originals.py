@@ -60,6 +60,15 @@ class MetaWorld:
             warnings.simplefilter("ignore")
             return self.script.get_action(obs.copy())
 
+    def scripted_episode(self, steps):
+        """Returns a new layout, and whether the script solves it within so many steps."""
+        obs = self.reset()
+        for _ in range(steps):
+            obs, *_, info = self.env.step(self.act(obs))
+            if info["success"]:
+                break
+        return self.layout(), bool(info["success"])
+
     def layout(self):
         placed = self.env._last_rand_vec[:3].copy()
         if type(self.env).__base__.__name__ == "SawyerPushEnvV3":

@@ -56,25 +56,36 @@ def test_a_native_task_is_its_original(name):
         np.testing.assert_array_equal(ours, theirs, err_msg=field)
 
 
+def scripted_successes(native, source, state, steps):
+    succeeded = np.zeros(native.SIZE, bool)
+    while not succeeded.all() and state.t[0] < steps:
+        actions, going = np.zeros((native.SIZE, 4), np.float32), np.flatnonzero(~succeeded)
+        actions[going] = [source.act(obs) for obs in np.asarray(state.obs)[going]]
+        state = native.step(state.replace(idle=succeeded), actions)
+        succeeded = succeeded | (np.asarray(state.info["success"]) > 0)
+    return succeeded
+
+
 @pytest.mark.parametrize("name", [*NATIVE, *FETCH])
 def test_resets_are_drawn_as_in_the_original_and_the_scripts_succeed(name):
     source, env = pair(name)
     native = originals.Native(env)
 
+    source.reset()
     draws = 2 * native.SIZE
     ours = np.vstack([columns(native.reset(seed=seed).obs) for seed in range(2)])
     theirs = columns(stacked([source.draw() for _ in range(draws)]))
     # Equal distributions pass this in all but one column in ten thousand.
     assert distribution_gap(ours, theirs) < np.sqrt(-np.log(1e-4 / 2) / draws)
 
-    if name in NATIVE:
-        state, succeeded = native.reset(), np.zeros(native.SIZE, bool)
-        while not (succeeded.all() or state.truncated.any()):
-            actions, going = np.zeros((native.SIZE, 4), np.float32), np.flatnonzero(~succeeded)
-            actions[going] = [source.act(obs) for obs in np.asarray(state.obs)[going]]
-            state = native.step(state.replace(idle=succeeded), actions)
-            succeeded = succeeded | (np.asarray(state.info["success"]) > 0)
-        assert succeeded.mean() >= 0.95
+    if name == "peg-insert-side":
+        # Its script misses about one hole in five in the original too.
+        layouts, theirs = zip(*(source.scripted_episode(120) for _ in range(16)), strict=True)
+        starts = stacked(layouts * (native.SIZE // 16))
+        ours = scripted_successes(native, source, native.reset(starts), 120)
+        assert ours[:16].tolist() == list(theirs) and np.mean(theirs) > 0.5
+    elif name in NATIVE:
+        assert scripted_successes(native, source, native.reset(), 500).mean() >= 0.95
 
 
 def test_a_scripted_pick_and_place_succeeds_as_often_as_in_the_original():
