@@ -1,5 +1,6 @@
 """`mjxshift evaluate`."""
 
+import sys
 from typing import Annotated
 
 import typer
@@ -32,6 +33,12 @@ def command(
     bench = Bench(task, options.key_values(task_arg, "--task-arg"), engine)
     planned = grid_for(bench, grid, episodes, seed)
     evaluation = Evaluation(bench, policy, planned, options.command_line())
-    print_result(evaluation.finish(out, overwrite, True, batch_size))
+    try:
+        result = evaluation.finish(out, overwrite, True, batch_size)
+    except KeyboardInterrupt:
+        kept = f"What has finished is kept in {out}; the same command goes on from there."
+        print(f"Stopped. {kept if out else 'With --out, a run can go on later.'}", file=sys.stderr)
+        raise
+    print_result(result)
     if out is not None:
         print(f"Wrote results.json, episodes.csv and report.html to {out}")

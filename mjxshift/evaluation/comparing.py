@@ -23,7 +23,7 @@ from mjxshift.tasks.resolving import TaskLike
 
 
 def compare(
-    methods: Mapping[str, Any],
+    methods: Mapping[str, Any] | Sequence[PathLike],
     task_id: TaskLike | None = None,
     grid: GridLike | None = None,
     episodes: int | None = None,
@@ -41,7 +41,13 @@ def compare(
     Each method is one run or a list of them: a `Result`, a result folder, a policy as `evaluate`
     takes it, or a pattern such as `runs/ppo/*`. Policies are evaluated here: on `task_id` or else
     the task that their file names, and on `grid` or else that of a result among the runs.
+    In a list of paths, each is a method of its own.
     """
+    if not isinstance(methods, Mapping):
+        is_list = isinstance(methods, list | tuple)
+        if not (is_list and all(isinstance(path, str | os.PathLike) for path in methods)):
+            raise UsageError('Name the methods, as in {"old": one_policy, "new": another}.')
+        methods = {os.fspath(path): path for path in methods}
     if not methods:
         raise UsageError("Give at least one method to compare.")
     if out is not None:

@@ -13,7 +13,7 @@ from scipy import special
 from mjxshift.errors import UsageError
 from mjxshift.evaluation import bootstrap
 from mjxshift.evaluation.aggregates import axis_means
-from mjxshift.evaluation.conditions import canonical
+from mjxshift.evaluation.conditions import canonical, meaning
 from mjxshift.evaluation.metrics import Metrics, put
 from mjxshift.evaluation.results import Result, some_names
 
@@ -212,9 +212,9 @@ def _check_comparable(first_label: str, first: Result, label: str, result: Resul
         ("numbers of episodes", "episodes"),
         ("task arguments", "task_args"),
     ):
-        one, other = (canonical(getattr(r.run, field)) for r in (first, result))
-        if one != other:
-            refuse(f"their {what} differ, {one} and {other}")
+        one, other = (getattr(r.run, field) for r in (first, result))
+        if meaning(one) != meaning(other):
+            refuse(f"their {what} differ, {canonical(one)} and {canonical(other)}")
     ran, other_ran = ({one.condition.name for one in r.ran} for r in (first, result))
     if ran != other_ran:
         refuse(f"only one of them ran {some_names(sorted(ran ^ other_ran))}")
@@ -226,4 +226,4 @@ def _meaning(result: Result, name: str) -> Any:
     one = result[name]
     condition = one.condition
     shifts = [dict(shift) for shift in condition.shifts]
-    return canonical([shifts, condition.env_id, condition.env_kwargs, one.axis, one.score_anchors])
+    return meaning([shifts, condition.env_id, condition.env_kwargs, one.axis, one.score_anchors])

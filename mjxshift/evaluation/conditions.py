@@ -1,7 +1,9 @@
 """A grid as the evaluator sees it: every condition written out."""
 
+import contextlib
 import dataclasses
 import json
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -64,9 +66,32 @@ def plain(value: Any) -> Any:
         return dict(value)
     if hasattr(value, "__array__"):
         return np.asarray(value).tolist()
-    return getattr(value, "__qualname__", None) or repr(value)
+    # An object's address differs from run to run.
+    return getattr(value, "__qualname__", None) or re.sub(r" at 0x\w+", "", repr(value))
 
 
 def canonical(value: Any) -> str:
     """Returns a text that is equal for equal settings."""
     return json.dumps(value, sort_keys=True, default=plain)
+
+
+def unquoted(value: Any) -> Any:
+    """Returns `value` with each text in it that reads as a number turned into that number."""
+    if isinstance(value, Mapping):
+        return {key: part if key == "name" else unquoted(part) for key, part in value.items()}
+    if isinstance(value, list | tuple):
+        return [unquoted(part) for part in value]
+    for kind in (int, float) if isinstance(value, str) else ():
+        with contextlib.suppress(ValueError):
+            return kind(value)
+    return value
+
+
+def meaning(value: Any) -> str:
+    """As `canonical`, but `2`, `2.0` and `"2"` are one number, as they are to a shift."""
+    settings = unquoted(json.loads(canonical(value)))
+    return canonical(json.loads(canonical(settings), parse_float=_whole_if_possible))
+
+
+def _whole_if_possible(text: str) -> float:
+    return int(float(text)) if float(text).is_integer() else float(text)

@@ -59,6 +59,7 @@ def evaluate(
         overwrite: whether to replace what `out` holds.
         progress: whether to show a progress bar on a terminal.
         batch_size: the episodes that run side by side on a core or device.
+        task_kwargs: the task's arguments, and `transforms` as in `load`.
     """
     bench = Bench(task_id, task_kwargs, engine)
     evaluation = Evaluation(bench, policy, grid_for(bench, grid, episodes, seed))
@@ -96,7 +97,7 @@ class Evaluation:
             warnings.warn(f"{some_names(names)}: {text}", ShiftWarning, stacklevel=3)
         self.info = RunInfo(
             task=bench.recipe.name,
-            task_args=bench.task_kwargs,
+            task_args=bench.task_args,
             engine=run.engine,
             policy=source,
             policy_digest=policy_digest(*run.player) if run.size else "",

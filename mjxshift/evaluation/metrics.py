@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mjxshift.evaluation import bootstrap
-from mjxshift.evaluation.conditions import canonical
+from mjxshift.evaluation.conditions import meaning
 from mjxshift.evaluation.episodes import ConditionResult
 
 CVAR_SHARE = 0.1
@@ -106,7 +106,7 @@ def compounds(
     plain = [r for r in results if not (r.condition.env_id or r.condition.env_kwargs)]
     if len({len(r.condition.shifts) for r in plain} - {0}) < 2:
         return
-    keys = [tuple(sorted(map(canonical, result.condition.shifts))) for result in plain]
+    keys = [tuple(sorted(map(meaning, result.condition.shifts))) for result in plain]
     by_shifts = dict(zip(reversed(keys), reversed(plain), strict=True))
 
     def split(shifts: tuple[str, ...], most: int) -> list[ConditionResult] | None:

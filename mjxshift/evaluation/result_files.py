@@ -22,7 +22,7 @@ RESULTS, EPISODES = "results.json", "episodes.csv"
 
 
 def write_results(result: Result, folder: Path) -> None:
-    run = dataclasses.asdict(result.run)
+    run = vars(result.run)
     head = {"format": FORMAT, "version": FORMAT_VERSION, **run}
     # RobustRLlib's names for the same facts, which its analysis scripts read.
     head |= {"run": str(folder), "checkpoint_rule": "file", "checkpoint": run["policy"]}

@@ -113,12 +113,14 @@ class Result(Mapping[str, ConditionResult]):
             import pandas
         except ImportError as error:
             raise UsageError("A data frame needs pandas: pip install pandas") from error
+        frames = []
+        for c in (result.condition for result in self.ran):
+            # A swept value may be a list, which pandas would deal out among the episodes.
+            shared = {"condition": c.name, **c.labels, **c.point}
+            repeated = {name: [value] * self.run.episodes for name, value in shared.items()}
+            frames.append(pandas.DataFrame(repeated | self.table(c.name)))
         return pandas.concat(
-            [
-                pandas.DataFrame({"condition": c.name, **c.labels, **c.point, **self.table(c.name)})
-                for c in (result.condition for result in self.ran)
-            ],
-            ignore_index=True,
+            frames or [pandas.DataFrame({"return": []})], ignore_index=True
         ).astype({"return": float})
 
 

@@ -5,7 +5,6 @@ import dataclasses
 import functools
 import inspect
 import os
-import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -13,6 +12,7 @@ import gymnasium
 import jax
 import numpy as np
 
+from mjxshift.core.env import Env
 from mjxshift.core.task import Recipe, Task
 from mjxshift.errors import UsageError
 from mjxshift.evaluation.batches import run_group
@@ -26,6 +26,7 @@ from mjxshift.learning.policy import Policy
 from mjxshift.physics.engine import model_digest
 from mjxshift.physics.selection import check_engine_name
 from mjxshift.tasks.resolving import TaskLike, resolve
+from mjxshift.wrappers.loading import checked_transforms
 from mjxshift.yaml_files import Document, read_yaml
 from shifts import Context
 
@@ -35,11 +36,19 @@ CARD_SUFFIXES = (".yaml", ".yml", ".json")
 
 
 class Bench:
-    """A task and an engine, on which any number of runs can be prepared."""
+    """A task and an engine, on which any number of runs can be prepared.
+
+    Among the task's arguments, `transforms` are those of `load`.
+    """
 
     def __init__(self, task: TaskLike, task_kwargs: Mapping[str, Any], engine: str) -> None:
         check_engine_name(engine)
         self.task_kwargs, self.engine = dict(task_kwargs), engine
+        if isinstance(task, Env):
+            raise UsageError(
+                "This environment is already loaded. Give its id or task, with its shifts in the "
+                "grid and its transforms as transforms=[...]."
+            )
         self.card = _read_card(task)
         self._task = task
         self._recipes: dict[str, Recipe] = {}
@@ -49,7 +58,7 @@ class Bench:
         if self.recipe.sampler is not None:
             # Its conditions become the grid, so each episode must take only its start from it.
             self.sampler, self._recipes = self.recipe.sampler, {}
-            self.task_kwargs = self.recipe.sampler.task_kwargs
+            self.task_kwargs = self.recipe.sampler.task_kwargs | self.task_kwargs
             self.recipe = self._recipe(Condition(""))
 
     def prepare(self, grid: Grid, policy: Policy) -> "Run":
@@ -67,6 +76,14 @@ class Bench:
                 planner = self.planner(conditions[0])
                 run.groups += planner.plan(conditions, policy, run.notes, grid.episodes)
         return run
+
+    @property
+    def task_args(self) -> dict[str, Any]:
+        """The arguments given, over those with which a task of the user's own was made."""
+        fields = dataclasses.fields(self._task) if isinstance(self._task, Task) else ()
+        own = {f.name: (getattr(self._task, f.name), f.default) for f in fields if f.init}
+        changed = {name: a for name, (a, b) in own.items() if canonical(a) != canonical(b)}
+        return changed | self.task_kwargs
 
     def context(self) -> Context:
         """What shifts are resolved against, on the task without a condition's arguments."""
@@ -100,9 +117,12 @@ class Bench:
         key, kwargs = _task_of(condition), {**self.task_kwargs, **condition.env_kwargs}
         if key not in self._recipes:
             try:
-                self._recipes[key] = self._resolved(condition.env_id, kwargs)
+                added = checked_transforms(kwargs.pop("transforms", ()))
+                recipe = self._resolved(condition.env_id, kwargs)
             except UsageError as error:
                 raise UsageError(f"{condition.place}: {error}".removeprefix(": ")) from error
+            transforms = (*recipe.transforms, *added)
+            self._recipes[key] = dataclasses.replace(recipe, transforms=transforms)
         return self._recipes[key]
 
     def _resolved(self, env_id: str | None, kwargs: Mapping[str, Any]) -> Recipe:
@@ -128,9 +148,7 @@ def _read_card(task: Any) -> Document | None:
 
 
 def _task_text(task: Task) -> str:
-    settings = {field.name: getattr(task, field.name) for field in dataclasses.fields(task)}
-    # An object's address differs from run to run.
-    text = re.sub(r" at 0x\w+", "", canonical(settings))
+    text = canonical({field.name: getattr(task, field.name) for field in dataclasses.fields(task)})
     if not type(task).__module__.startswith("mjxshift."):
         with contextlib.suppress(OSError, TypeError):
             text += inspect.getsource(type(task))

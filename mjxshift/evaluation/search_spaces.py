@@ -8,7 +8,7 @@ import numpy as np
 
 from mjxshift.errors import UsageError
 from mjxshift.evaluation import sweeps
-from mjxshift.evaluation.conditions import Condition, canonical
+from mjxshift.evaluation.conditions import Condition, canonical, meaning
 from mjxshift.evaluation.grids import Template
 from mjxshift.evaluation.sweeps import Dimension, Sweep
 
@@ -106,7 +106,7 @@ def _line_through(axis: str, conditions: Sequence[Condition]) -> Space | None:
         > 1
     ):
         return None
-    differing = [place for place in tables[0] if len({canonical(t[place]) for t in tables}) > 1]
+    differing = [place for place in tables[0] if len({meaning(t[place]) for t in tables}) > 1]
     if len(differing) != 1 or differing[0][1] == "":
         return None
     position, section, key = differing[0]

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mjxshift.errors import UsageError
-from mjxshift.evaluation.conditions import MAX_CONDITIONS, Condition
+from mjxshift.evaluation.conditions import MAX_CONDITIONS, Condition, unquoted
 from shifts.arguments import convert, read_arguments
 from shifts.registry import find_mode
 
@@ -95,6 +95,8 @@ def dimensions(shifts: Sequence[Mapping[str, Any]]) -> list[Dimension]:
                     sweep = Sweep(values=value)
                 else:
                     continue
+                if sweep.values is not None and accepted <= _NUMBERS | {np.ndarray}:
+                    sweep = dataclasses.replace(sweep, values=unquoted(sweep.values))
                 whole = int in accepted and accepted <= _NUMBERS - {float}
                 found.append(Dimension("", sweep, position, section, key, whole))
     return _named(found, shifts)

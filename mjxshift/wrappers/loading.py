@@ -30,7 +30,7 @@ def load(
     recipe = resolve(task_id, task_kwargs)
     survey = Survey(native_task(recipe))
     env = ShiftedEnv(survey, build_stack(shifts, survey.context(actor)), engine)
-    return transformed(env, (*recipe.transforms, *transforms))
+    return transformed(env, (*recipe.transforms, *checked_transforms(transforms)))
 
 
 def native_task(recipe: Recipe) -> Task:
@@ -40,6 +40,16 @@ def native_task(recipe: Recipe) -> Task:
             "no pure environment. Use mjxshift.make, make_robust or evaluate."
         )
     return recipe.task
+
+
+def checked_transforms(given: Any) -> tuple[Transform, ...]:
+    is_list = isinstance(given, Iterable | None)
+    listed = tuple(given or ()) if is_list else ()
+    if not (is_list and all(hasattr(t, "wrap") or hasattr(t, "wrap_hosted") for t in listed)):
+        raise UsageError(
+            f"'transforms' is a list such as [mjxshift.RescaleAction()], not {given!r}."
+        )
+    return listed
 
 
 def transformed(env: Env, transforms: Iterable[Transform]) -> Env:

@@ -85,3 +85,14 @@ def test_results_that_are_not_comparable_are_refused_with_the_reason(other, mess
     methods = {"one": mjxshift.evaluate(**usual), "other": mjxshift.evaluate(**usual | other)}
     with pytest.raises(mjxshift.UsageError, match=message):
         mjxshift.compare(methods)
+
+
+def test_numbers_are_compared_by_value_and_own_tasks_by_their_settings():
+    def run(task, factors):
+        return mjxshift.evaluate(task, constant(0), grid_of(more=[scale("a", factors)]), 2)
+
+    clean, quoted = run(Slope(), [2.0, 3.0]), run(Slope(), ["2", "3"])
+    assert [one.severity for one in quoted.values()] == [None, 2, 3]
+    assert mjxshift.compare({"a": clean, "b": quoted}).improvements[0]["difference"] == 0
+    with pytest.raises(mjxshift.UsageError, match="task arguments differ"):
+        mjxshift.compare({"a": clean, "b": run(Slope(noise=1), [2, 3])})

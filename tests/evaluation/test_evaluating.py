@@ -11,7 +11,6 @@ import pytest
 
 import mjxshift
 from mjxshift import UsageError
-from mjxshift.core.task import Recipe
 from mjxshift.evaluation import batches
 from mjxshift.learning.policy import fitted_policy
 from tests.toys import Countdown, Slope, countdown_lengths, grid_of, idle, scale, shift
@@ -187,6 +186,7 @@ def test_a_gymnasium_environment_is_run_by_its_own_code_on_paired_seeds():
         ({"policy": "missing.safetensors"}, "no policy file"),
         ({"task_id": "Walker2d-v5", "policy": None, "episodes": 0}, "1 or more"),
         ({"batch_size": 0}, "batch_size"),
+        ({"transforms": mjxshift.RescaleAction()}, "is a list"),
         ({"out": __file__ + "/below"}, "Cannot write"),
     ],
 )
@@ -247,8 +247,8 @@ def test_conditions_that_share_a_label_report_their_own_draws():
 
 def test_a_policy_sees_no_draw_of_another_condition():
     shown = mjxshift.ObserveDraws({"dynamics/uniform/pay/factor": 1.0})
-    task = Recipe(Countdown(), transforms=(shown,))
-    result = mjxshift.evaluate(task, lambda obs: -obs[-1:], grid_of(rich=[drawn_pay(3, 4)]), 8)
+    grid = grid_of(rich=[drawn_pay(3, 4)])
+    result = mjxshift.evaluate(Countdown, lambda obs: -obs[-1:], grid, 8, transforms=[shown])
     for one in result.values():
         np.testing.assert_allclose(one.returns, 0, atol=1e-5)
 

@@ -174,3 +174,10 @@ def test_a_run_begun_with_overwrite_resumes_unless_its_task_has_changed(tmp_path
         run(Countdown(), overwrite=True)
     with pytest.raises(UsageError, match="another task"):
         run(Countdown(longest=5))
+
+
+def test_a_data_frame_repeats_a_swept_list_in_every_row():
+    pytest.importorskip("pandas")
+    bias = shift("observation", "shift", shift={"values": [[1, 2], [3, 4]], "name": "bias"})
+    frame = mjxshift.evaluate(Countdown, idle, grid_of(biased=[bias]), 2).frame()
+    assert frame["bias"].tolist()[2:] == [[1, 2], [1, 2], [3, 4], [3, 4]]

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from mjxshift.evaluation.aggregates import by_axis
-from mjxshift.evaluation.conditions import Condition, canonical
+from mjxshift.evaluation.conditions import Condition, canonical, unquoted
 from mjxshift.evaluation.episodes import ConditionResult
 from mjxshift.evaluation.report import figures
 from mjxshift.evaluation.report.figures import Curve, Picture
@@ -127,7 +127,7 @@ def _is_factor(members: Sequence[ConditionResult]) -> bool:
         len(m.condition.shifts) == 1
         and set(m.condition.shifts[0]) == {"target", "mode", "params"}
         and "operation" not in m.condition.shifts[0]["params"]
-        and m.condition.shifts[0]["params"].get("factor") == m.severity
+        and unquoted(m.condition.shifts[0]["params"].get("factor")) == m.severity
         for m in members
     )
 
