@@ -31,7 +31,7 @@ def write_atomically(path: PathLike, content: str | bytes | Iterable[str]) -> No
 
 def refuse_to_overwrite(path: PathLike, overwrite: bool) -> None:
     if not overwrite and os.path.lexists(path):
-        raise UsageError(f"{path} exists. Choose another place, or ask to overwrite it.")
+        raise UsageError(f"{path} exists. Choose another place, or overwrite it (--overwrite).")
 
 
 def check_writable(folder: PathLike) -> None:

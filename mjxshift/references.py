@@ -3,7 +3,7 @@
 import pkgutil
 from typing import Any
 
-from mjxshift.errors import UsageError
+from mjxshift.errors import UsageError, described
 
 
 def is_reference(text: str) -> bool:
@@ -16,6 +16,8 @@ def import_reference(reference: str) -> Any:
         return pkgutil.resolve_name(reference)
     except (ImportError, AttributeError) as error:
         raise UsageError(
-            f"Cannot import {reference!r}: {error}. Write it as module:name, with the module in "
-            "the current folder or installed."
+            f"Cannot import {reference!r}: {error}. Write it as module:name, without '.py', with "
+            "the module in the current folder or installed."
         ) from error
+    except Exception as error:
+        raise UsageError(f"Importing {reference!r} fails with {described(error)}.") from error

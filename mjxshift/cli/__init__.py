@@ -10,7 +10,7 @@ from typing import Any
 
 import typer
 
-from mjxshift.errors import UsageError
+from mjxshift.errors import UsageError, interruptible
 
 
 def application() -> typer.Typer:
@@ -23,7 +23,7 @@ def application() -> typer.Typer:
     for found in pkgutil.iter_modules(__path__):
         module = importlib.import_module(f"{__name__}.{found.name}")
         if hasattr(module, "command"):
-            app.command(found.name.replace("_", "-"))(module.command)
+            app.command(found.name.replace("_", "-"))(interruptible()(module.command))
     return app
 
 

@@ -49,7 +49,7 @@ def command(
         overwrite=overwrite,
         progress=True,
         command=options.command_line(),
-        **options.key_values(task_arg, "--task-arg"),
+        **options.task_arguments(task_arg, compare),
     )
     print_table(INTERVALS, *axis_table(comparison), left=2)
     if comparison.improvements:

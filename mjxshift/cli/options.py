@@ -1,8 +1,9 @@
 """The arguments that several commands share."""
 
+import inspect
 import shlex
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -52,6 +53,14 @@ def key_values(pairs: Iterable[str] | None, option: str) -> dict[str, Any]:
             values[key] = YAML(typ="safe", pure=True).load(text)
         except YAMLError:
             raise UsageError(f"{option} {pair}: cannot read the value {text!r}.") from None
+    return values
+
+
+def task_arguments(pairs: Iterable[str] | None, function: Callable[..., Any]) -> dict[str, Any]:
+    """Reads `--task-arg` for a function that takes the task's arguments beside its own."""
+    values = key_values(pairs, "--task-arg")
+    for key in values.keys() & inspect.signature(function).parameters.keys():
+        raise UsageError(f"--task-arg cannot set {key!r}, which is the command's own; see --help.")
     return values
 
 

@@ -59,7 +59,7 @@ def command(
             retain=retain,
             out=out,
             overwrite=overwrite,
-            **options.key_values(task_arg, "--task-arg"),
+            **options.task_arguments(task_arg, search),
         )
     _print(findings)
     if out is not None:

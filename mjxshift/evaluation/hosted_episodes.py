@@ -14,9 +14,9 @@ from mjxshift.core.task import Recipe
 from mjxshift.errors import UsageError
 from mjxshift.evaluation.conditions import Condition
 from mjxshift.evaluation.lanes import success_flag
-from mjxshift.evaluation.planning import Notes
+from mjxshift.evaluation.planning import Notes, fitted_to
 from mjxshift.hosted.building import host, released
-from mjxshift.learning.policy import Policy, fitted_policy
+from mjxshift.learning.policy import Policy
 from mjxshift.wrappers.transform_hosted import as_member, plain
 
 MAX_STEPS = 1_000_000
@@ -43,7 +43,7 @@ class HostedRunner:
                 with released(recipe, env):
                     if not self.conditions:
                         self.observation_space = env.observation_space
-                        self.policy = fitted_policy(policy, env.observation_space, env.action_space)
+                        self.policy = fitted_to(policy, env, condition)
                 self.conditions.append(condition)
 
     def run(

@@ -109,7 +109,7 @@ class Journal:
                     raise UsageError(
                         f"{self.path.parent} holds an unfinished run with another "
                         f"{' and '.join(differing)}. Repeat its command to finish it, choose "
-                        "another folder, or ask to overwrite it."
+                        "another folder, or overwrite it (--overwrite)."
                     )
                 length += len(line)
         return length

@@ -45,6 +45,16 @@ class Notes:
             raise UsageError(f"{condition.place or condition.name}: {error}") from None
 
 
+def fitted_to(policy: Policy, env: Any, condition: Condition) -> Policy:
+    """A condition that brings a task of its own is named if the policy does not fit that."""
+    try:
+        return fitted_policy(policy, env.observation_space, env.action_space)
+    except UsageError as error:
+        if condition.env_id or condition.env_kwargs:
+            raise UsageError(f"{condition.place or condition.name}: {error}") from error
+        raise
+
+
 @dataclasses.dataclass(frozen=True)
 class Group:
     """Conditions that differ only in numbers.
@@ -90,10 +100,10 @@ class Planner:
         for family in families:
             env = ShiftedEnv(self.survey, family.template, self.engine, varying)
             env = transformed(env, self.recipe.transforms)
+            members = tuple(by_name[name] for name in family.names)
             if spaces != (env.observation_space, env.action_space):
                 spaces = env.observation_space, env.action_space
-                fitted = fitted_policy(policy, *spaces)
-            members = tuple(by_name[name] for name in family.names)
+                fitted = fitted_to(policy, env, members[0])
             labels = tuple(
                 {family.layers[place].label: family.own_labels[place] for place in places}
                 for places in family.places.values()

@@ -14,7 +14,7 @@ import numpy as np
 
 from mjxshift.core.env import Env
 from mjxshift.core.task import Recipe, Task
-from mjxshift.errors import UsageError
+from mjxshift.errors import UsageError, interruptible
 from mjxshift.evaluation.batches import run_group
 from mjxshift.evaluation.conditions import Condition, Grid, canonical
 from mjxshift.evaluation.episodes import ConditionResult
@@ -189,6 +189,7 @@ class Run:
     def size(self) -> int:
         return (len(self.grid.conditions) - len(self.notes.skipped)) * self.grid.episodes
 
+    @interruptible()
     def execute(self, recorders: Sequence[Recorder] = (), lanes: int | None = None) -> None:
         """Runs this process's share of the episodes that the ledger does not hold yet."""
         episodes, seed = self.grid.episodes, self.grid.seed

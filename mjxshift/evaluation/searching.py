@@ -111,6 +111,12 @@ def search(
 
     (nominal,) = play([Condition("nominal")])
     level = _threshold(nominal, bench.recipe.score_anchors, threshold, retain or 0.5, bool(lines))
+    if lines and threshold is not None and nominal.mean() < threshold:
+        warnings.warn(
+            f"The nominal return, {nominal.mean():.4g}, is below the threshold already, so the "
+            "policy counts as broken before any shift.",
+            stacklevel=2,
+        )
     cases = {box.name: worst_case(box, play, settings.seed, settings.episodes) for box in boxes}
     findings = Findings(
         bench.recipe.name,

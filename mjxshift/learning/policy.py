@@ -1,5 +1,6 @@
 """What a policy is, and the helpers for one with memory or with a key."""
 
+import reprlib
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -123,7 +124,8 @@ def as_policy(policy: Any) -> Policy:
         return FunctionPolicy(_Opaque(policy))
     if isinstance(policy, np.ndarray | jax.Array | list | tuple):
         return ConstantPolicy(jnp.asarray(policy))
-    raise UsageError(f"A policy is a function from an observation to an action, not {policy!r}.")
+    shown = reprlib.repr(policy)
+    raise UsageError(f"A policy is a function from an observation to an action, not {shown}.")
 
 
 def fitted_policy(policy: Any, observations: gymnasium.Space, actions: gymnasium.Space) -> Policy:

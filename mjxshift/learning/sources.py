@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 from mjxshift.core.spaces import shapes_in
-from mjxshift.errors import UsageError
+from mjxshift.errors import UsageError, described
 from mjxshift.learning.bundled import bundled_policies
 from mjxshift.learning.policy import Policy, as_policy
 from mjxshift.learning.policy_files import load_policy
@@ -42,18 +42,32 @@ def find_policy(source: Any, task_id: str) -> tuple[Policy, str]:
     if name in bundled and not (source and os.path.exists(name)):
         return load_policy(bundled[name]), f"bundled ({name})"
     if is_reference(name) and not os.path.exists(name):
-        found = import_reference(name)
-        return as_policy(found() if _takes_nothing(found) else found), name
+        return as_policy(_imported(name)), name
+    if name.partition(":")[0].endswith(".py"):
+        raise UsageError(
+            f"Name a policy in {name.partition(':')[0]} as module:callable, such as "
+            f"{Path(name.partition(':')[0]).stem}:act, with its folder as the current one or on "
+            "PYTHONPATH."
+        )
     path = Path(name) / RUN_POLICY if Path(name).is_dir() else Path(name)
     if not path.exists() and bundled:
         raise UsageError(f"There is no policy file {path}. Bundled ones: {', '.join(bundled)}.")
     return load_policy(path), name
 
 
-def _takes_nothing(found: Any) -> bool:
-    """Such a callable is a factory, which loads the weights when it is asked to."""
-    is_plain = inspect.isfunction(found) or inspect.isclass(found)
-    return is_plain and not inspect.signature(found).parameters
+def _imported(reference: str) -> Any:
+    """A callable that needs no argument is a factory, which loads the weights when asked to."""
+    found = import_reference(reference)
+    if not (inspect.isfunction(found) or inspect.isclass(found)):
+        return found
+    if any(p.default is p.empty for p in inspect.signature(found).parameters.values()):
+        return found
+    try:
+        return found()
+    except UsageError:
+        raise
+    except Exception as error:
+        raise UsageError(f"{reference}() fails with {described(error)}.") from error
 
 
 def policy_digest(policy: Policy, observations: gymnasium.Space) -> str:

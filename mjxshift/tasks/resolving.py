@@ -68,7 +68,7 @@ def _from_entry(name: str, entry: Entry, kwargs: Mapping[str, Any]) -> Recipe:
     make = functools.partial(factory, **_read(factory, {**entry.kwargs, **kwargs}, name))
     try:
         made = make()
-    except gymnasium.error.Error as error:
+    except (gymnasium.error.Error, ImportError, OSError) as error:
         raise UsageError(f"Cannot make {name}: {error}") from error
     except TypeError as error:
         if "unexpected keyword" not in str(error):

@@ -33,6 +33,32 @@ def python(code, folder):
     return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
 
 
+def lost_weights(path="weights.npz"):
+    raise FileNotFoundError(path)
+
+
+def interrupted():
+    def act(obs):
+        if obs.any():
+            raise KeyboardInterrupt
+        return obs[:, :1]
+
+    return mjxshift.host_policy(act)
+
+
+def test_ctrl_c_inside_a_callback_ends_without_a_traceback(run, monkeypatch):
+    monkeypatch.setattr("mjxshift.evaluation.evaluating.policy_digest", lambda *_: "")
+    status, _, err = run("evaluate", "tests.toys:Countdown", "--policy", f"{__name__}:interrupted")
+    assert status == 130 and err.startswith("Stopped.")
+
+
+def test_a_fault_in_a_users_module_is_named_with_its_line(run, tmp_path, monkeypatch):
+    (tmp_path / "faulty.py").write_text("\n1 / 0")
+    monkeypatch.syspath_prepend(tmp_path)
+    status, _, err = run("evaluate", *TOY, "--policy", "faulty:act")
+    assert status == 2 and "ZeroDivisionError" in err and "faulty.py, line 2" in err
+
+
 def test_evaluate_needs_nothing_but_a_task(run):
     status, out, err = run("evaluate", "Hopper-v5", "--episodes", 2)
     assert (status, err) == (0, "")
@@ -65,15 +91,19 @@ def test_list_shows_what_can_be_shifted(run):
         (["evaluate", "Hopper-v5", "--grid", "absent.yaml"], "absent.yaml"),
         (["evaluate", "Hopper-v5", "--task-arg", "frame_skip"], "K=V"),
         (["evaluate", "Hopper-v5", "--policy", "nowhere:act"], "nowhere"),
-        (["evaluate", "Hopper-v5", "--policy", __file__], "not a whole mjxshift policy"),
+        (["evaluate", "Hopper-v5", "--policy", ROOT / "LICENSE"], "not a whole mjxshift policy"),
         (["compare", "a=absent/*"], "Nothing matches"),
         (["search", "Hopper-v5", "--vary", "gravity"], "--vary"),
         (["import-sb3", "absent.zip"], "checkpoint"),
+        (["evaluate", "Hopper-v3"], "Cannot make Hopper-v3"),
+        (["evaluate", *TOY, "--policy", "tests/toys.py:idle"], "toys:act"),
+        (["evaluate", *TOY, "--policy", f"{__name__}:lost_weights"], "weights.npz"),
+        (["search", *TOY, "--task-arg", "seed=1"], "command's own"),
     ],
 )
 def test_a_mistake_ends_in_one_message_and_status_2(run, arguments, message):
     status, _, err = run(*arguments)
-    assert status == 2 and message in err and err.count("Error:") == 1
+    assert status == 2 and message in err and err.startswith("Error:") and "\nError:" not in err
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["list"]])
