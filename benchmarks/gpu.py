@@ -20,15 +20,16 @@ SECONDS = 590
 SECONDS_A_CHECK = 240
 SKIPPED = 77
 # Of a control step's `qpos`: the median and the 99th percentile.
-PARITY = (1e-6, 1e-4)
+# MJX works in world coordinates, which float32 rounds to 1e-5 by the end of HalfCheetah's run.
+PARITY = {"fused": (1e-6, 1e-4), "mjx": (1e-5, 1e-4), "mjx-warp": (1e-5, 1e-4)}
 
 
 def step_rows(engine: str, tasks: tuple[str, ...], batch: int) -> bool:
     found = {task: measure(task, engine, batch) for task in (tasks[:1] if on_cpu() else tasks)}
     columns = ["task", "steps/s", "compile", "qpos error: median / p99 / worst"]
     rows = [[task, *measured.cells()] for task, measured in found.items()]
-    show(f"A control step on {engine}, batch {batch}; parity is {PARITY}", columns, rows)
-    return all((measured.errors[:2] < PARITY).all() for measured in found.values())
+    show(f"A control step on {engine}, batch {batch}; parity is {PARITY[engine]}", columns, rows)
+    return all((measured.errors[:2] < PARITY[engine]).all() for measured in found.values())
 
 
 def mjx() -> bool:

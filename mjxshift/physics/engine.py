@@ -13,7 +13,7 @@ import numpy as np
 from mjxshift.errors import UsageError
 from mjxshift.physics.pytrees import STATE_FIELDS, Pytrees
 from shifts.constants import derived_fields
-from shifts.fields import Writes, get_field, whole_fields
+from shifts.fields import Writes, get_field, get_fields, whole_fields
 from shifts.quiet_mjx import mjx
 
 
@@ -71,6 +71,7 @@ class Engine(abc.ABC):
         self, idle: Any, model: mjx.Model, data: mjx.Data, steps: Any
     ) -> tuple[mjx.Data, jax.Array]:
         """As `step`, but leaves the data alone if the traced flag `idle` is set."""
+        self._refuse_gradients(model, data)
         return self.step(model, data, jnp.where(idle, 0, steps))
 
     @abc.abstractmethod
@@ -81,8 +82,23 @@ class Engine(abc.ABC):
     def refresh(self, model: mjx.Model) -> mjx.Model:
         """Returns `model` with its derived constants computed anew, as by `mj_setConst`."""
 
+    def _refuse_gradients(self, model: mjx.Model, data: mjx.Data) -> None:
+        _undifferentiable(
+            (get_fields(model, self.carried.model), get_fields(data, self.carried.data))
+        )
+
     def _has(self, field: str) -> bool:
         return np.size(get_field(self.data, field)) > 0
+
+
+@jax.custom_jvp
+def _undifferentiable(inputs: Any) -> Any:
+    return inputs
+
+
+@_undifferentiable.defjvp
+def _explain_gradients(primals: Any, tangents: Any) -> Any:
+    raise UsageError('This engine has no gradients. Load the task with engine="mjx-jax".')
 
 
 def off_centre_bodies(mj_model: mujoco.MjModel, varying: Writes) -> np.ndarray:

@@ -58,6 +58,10 @@ class WarpEngine(MjxEngine):
         self._step_worlds = _over_worlds(functools.partial(self._run, mjx.step, self._results))
         self._forward_worlds = _over_worlds(functools.partial(self._run, mjx.forward, self.outputs))
 
+    def step(self, model: mjx.Model, data: mjx.Data, steps: Any) -> tuple[mjx.Data, jax.Array]:
+        self._refuse_gradients(model, data)
+        return super().step(model, data, steps)
+
     def _one_step(self, parameters: Fields, inputs: Fields) -> tuple[Fields, jax.Array]:
         return _in_one_world(self._step_worlds, self._used(parameters), inputs)
 

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import mujoco
 import numpy as np
+import pytest
 
 import mjxshift
 from mjxshift.core.task import Recipe
@@ -74,6 +75,13 @@ def test_the_gradient_of_a_return_through_contact_is_that_of_mujoco_by_finite_di
         expected = [(exact(numbers + move) - exact(numbers - move)) / (2 * step) for move in moves]
     assert np.abs(expected).min() > 1e-4
     np.testing.assert_allclose(found, expected, rtol=1e-3)
+
+
+def test_an_engine_without_gradients_names_the_one_that_has_them():
+    env = mjxshift.load(Puck(), engine="mujoco")
+    state = env.reset(jax.random.key(0))
+    with pytest.raises(mjxshift.UsageError, match="mjx-jax"):
+        jax.grad(jax.jit(lambda action: env.step(state, action).reward))(jnp.ones(1))
 
 
 def test_a_shifted_promp_evaluation_lowers_for_cuda_with_no_callback_and_in_full_precision():
