@@ -22,6 +22,9 @@ _MAX_TRIALS = 30
 _ROUNDINGS = 8
 # A line search ends when the slope has fallen to this share of the first.
 _FLAT = 1e-2
+# Beside a stiffer row than this allows, rounding would erase the mass from the Hessian. A friction
+# pyramid stiffens as 1 / friction^2, so ice gets there; a row at the cap is as good as rigid.
+_MASS_ROUNDINGS = 1024
 
 
 class _Cones(PyTreeNode):
@@ -111,18 +114,23 @@ def _problem(model: mjx.Model, data: mjx.Data) -> _Problem:
     row = np.arange(rows.nefc)
     is_equality, is_friction = row < rows.ne, (row >= rows.ne) & (row < rows.ne + rows.nf)
     loss = rows.efc_frictionloss
+    mass = mjx.full_m(model, data)
+    mobility = _times(rows.efc_J**2, 1 / jnp.diag(mass))
+    excess = rows.efc_D * mobility * _MASS_ROUNDINGS * jnp.finfo(mass.dtype).eps
     cones = []
     if model.opt.cone == mujoco.mjtCone.mjCONE_ELLIPTIC:
         for dim in np.unique(contact.dim[contact.dim > 1]):
             chosen = contact.dim == dim
             places = Constant(contact.efc_address[chosen, None] + np.arange(dim))
             cones.append(_Cones(places, contact.friction[chosen, : dim - 1], model.opt.impratio))
+            # The zones of a cone meet only if its rows keep their ratios.
+            excess = excess.at[places.array].set(0)
     return _Problem(
-        mass=mjx.full_m(model, data),
+        mass=mass,
         smooth=data.qfrc_smooth,
         jacobian=rows.efc_J,
         reference=rows.efc_aref,
-        stiffness=rows.efc_D,
+        stiffness=rows.efc_D / jnp.maximum(excess, 1),
         lowest=jnp.where(is_friction, -loss, np.where(is_equality, -np.inf, 0)),
         highest=jnp.where(is_friction, loss, np.inf),
         cones=tuple(cones),

@@ -1,16 +1,20 @@
 """The JAX implementation against Gymnasium and C MuJoCo."""
 
+import functools
 import subprocess
 import sys
 
 import gymnasium
 import jax
+import mujoco
 import numpy as np
 
 import mjxshift
 from mjxshift.learning.bundled import bundled_policies
+from mjxshift.physics.mjx.solver import solve
 from mjxshift.physics.pytrees import put
 from mjxshift.physics.selection import create_engine
+from shifts.quiet_mjx import mjx
 from tests.physics.mjx import models
 from tests.toys import scale
 
@@ -59,6 +63,25 @@ def test_elliptic_cones_friction_loss_equalities_and_sensors_under_rk4_are_mujoc
     )
     models.assert_same(found, models.stepped_in_mujoco(edited, states, steps, names))
     assert not unconverged.any()
+
+
+def test_contacts_on_ice_are_solved_in_float32():
+    model = models.yard()
+    model.geom_friction[:] = 1e-4
+    states = models.lively_states(model, 12)
+    for state in states:
+        mujoco.mj_forward(model, state)
+    given = [mjx.put_data(model, state) for state in states]
+    # Without this each would start from the answer.
+    given = [data.replace(qacc_warmstart=0 * data.qacc) for data in given]
+    run = jax.jit(
+        functools.partial(solve, mjx.put_model(model)), compiler_options=models.QUICK_COMPILE
+    )
+    assert sum(state.ncon for state in states) > 6
+    for state, (solved, gave_up) in zip(states, map(run, given), strict=True):
+        assert not gave_up
+        # The solver stops at 8 roundings of rows that may be 1 / 1024 roundings stiff.
+        assert abs(solved.qacc - state.qacc).max() < 8 / 1024 * (1 + abs(state.qacc).max())
 
 
 SECOND_PROCESS = """
