@@ -62,7 +62,13 @@ class MlpPolicy(Policy):
     answer: Literal["index", "one_hot", "level"] = static(default="index")
 
     def __call__(self, obs: Any) -> jax.Array:
-        x = (self._joined(obs) - self.obs_mean) / self.obs_std
+        x = self._joined(obs)
+        if len(x) != len(self.weights[0]):
+            raise UsageError(
+                f"The policy takes one observation of {len(self.weights[0])} numbers, not "
+                f"{len(x)}. For a batch, use jax.vmap."
+            )
+        x = (x - self.obs_mean) / self.obs_std
         x = jnp.clip(x, -self.obs_clip, self.obs_clip)
         for layer, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
             x = ACTIVATIONS[self.activation](x) if layer else x

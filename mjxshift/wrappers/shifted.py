@@ -166,7 +166,12 @@ class ShiftedEnv(Env):
     def data(self, state: State) -> Any:
         """Derived fields that the task reads are as it saw them; the others are computed now."""
         data = self.scene(state).data
-        return data if self._engine is None else set_fields(data, self._others(state.episode))
+        if self._engine is None:
+            return data
+        derive = self._others
+        for _ in range(jnp.ndim(state.t)):
+            derive = jax.vmap(derive)
+        return set_fields(data, derive(state.episode))
 
     @functools.cached_property
     def _others(self) -> Any:

@@ -13,6 +13,7 @@ import mjxshift
 from mjxshift import UsageError
 from mjxshift.evaluation import batches
 from mjxshift.learning.policy import fitted_policy
+from mjxshift.learning.sources import find_policy
 from tests.toys import Countdown, Slope, countdown_lengths, grid_of, idle, scale, shift
 
 NOMINAL = grid_of()
@@ -295,3 +296,16 @@ def test_every_core_follows_a_local_64_bit_mode(monkeypatch):
     with jax.enable_x64(True):
         rich = mjxshift.evaluate(Countdown, idle, grid_of(rich=[scale("pay", 0.1)]), 300)["rich"]
     np.testing.assert_allclose(rich.returns, 0.1 * rich.lengths, rtol=1e-13)
+
+
+def test_the_data_of_a_batch_of_states_is_a_batch():
+    env = mjxshift.load("InvertedPendulum-v5", engine="mujoco")
+    starts = {"qpos": np.array([[-0.5, 0], [0.25, 0]])}
+    states = jax.jit(jax.vmap(env.reset, (None, 0)))(jax.random.key(0), starts)
+    np.testing.assert_allclose(env.data(states).xpos[:, 1, 0], [-0.5, 0.25])
+
+
+def test_a_policy_file_that_is_given_a_batch_points_to_vmap():
+    policy, _ = find_policy("sb3", "Hopper-v5")
+    with pytest.raises(UsageError, match="vmap"):
+        policy(np.zeros((5, 11)))
