@@ -93,7 +93,7 @@ class GymnasiumEnv(gymnasium.Env):
             start[PINNED] = self.pinned
         # A reset that is refused must not use up a draw.
         keys = copy.copy(self._keys)
-        given = keys.draw(seed), start, self._numbers
+        given: tuple[Any, Any, Any] = keys.draw(seed), start, self._numbers
         packed, results = self._programs.reset(*given)
         if options and self._programs.read(results)[-1]["diverged"]:
             # Only outside `jit` can a task look at an option's value, and say what is wrong.

@@ -63,8 +63,11 @@ class Physics(Protocol):
         dt: the seconds that they last.
     """
 
-    substeps: Any
-    dt: Any
+    @property
+    def substeps(self) -> Any: ...
+
+    @property
+    def dt(self) -> Any: ...
 
     def step(self, scene: Scene, substeps: Any = None) -> Scene:
         """Advances as `mj_step` does, so derived fields are one physics step stale."""

@@ -144,9 +144,10 @@ def _keep_busy(
         leaves = programs.advance(leaves, steps)
         view = programs.view(leaves)
         over = np.flatnonzero(view.state.idle & (running >= 0))
-        steps_taken += steps * np.count_nonzero(running >= 0)
+        steps_taken += steps * int(np.count_nonzero(running >= 0))
         if len(over):
-            finished(running[over], {name: column[over] for name, column in view.tally.items()})
+            rows = {name: np.asarray(column)[over] for name, column in view.tally.items()}
+            finished(running[over], rows)
             running[over] = -1
             ended += len(over)
         mean_length = steps_taken // max(ended, 1)

@@ -113,7 +113,9 @@ def _point(line: Space, returns: dict[float, np.ndarray], threshold: Threshold) 
     if not dimension.whole:
         # Between two values that were run, the true crossing can lie anywhere.
         shares = np.array(sorted(returns))
-        mild = shares[max(np.searchsorted(shares, mild, "right") - 1, 0)] if mild <= 1 else mild
+        mild = (
+            shares[max(int(np.searchsorted(shares, mild, "right")) - 1, 0)] if mild <= 1 else mild
+        )
         severe = shares[np.searchsorted(shares, severe - 1e-12)] if severe <= 1 else severe
     severity, *bounds = (value(share) if share <= 1 else None for share in (estimate, mild, severe))
     low, high = bounds if value(0) < value(1) else reversed(bounds)

@@ -87,7 +87,7 @@ def latex(table: Table) -> str:
 
     columns, rows = table
     lines = [rf"\begin{{tabular}}{{ll{'r' * (len(columns) - 2)}}}", r"\toprule", line(columns)]
-    for previous, row in zip([[None], *rows], rows, strict=False):
+    for previous, row in zip([[""], *rows], rows, strict=False):
         lines += [line(["", *row[1:]])] if previous[0] == row[0] else [r"\midrule", line(row)]
     return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
 

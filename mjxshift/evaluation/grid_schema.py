@@ -30,8 +30,8 @@ _SWEPT = {"$ref": "#/definitions/swept"}
 
 def grid_schema() -> Schema:
     """It knows the built-in modes; `mjxshift evaluate` also checks a grid against its task."""
-    free = {key: {} for key in FREE_KEYS}
-    condition = {
+    free: Schema = {key: {} for key in FREE_KEYS}
+    condition: Schema = {
         "name": {"type": ["string", "number"]},
         "shifts": {"type": ["array", "null"], "items": {"$ref": "#/definitions/shift"}},
         "env_id": {"type": "string", "description": "Another task, in place of the run's."},
@@ -41,7 +41,7 @@ def grid_schema() -> Schema:
         "severity": {"description": "The condition's place along its axis."},
         **{key: {} for key in ("quartile", "channel", "sweep", "point")},
     }
-    conditions = _closed(condition | free, ["name"]) | {"patternProperties": {"^x-": {}}}
+    conditions: Schema = _closed(condition | free, ["name"]) | {"patternProperties": {"^x-": {}}}
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "mjxshift grid",
@@ -72,7 +72,7 @@ def _shift() -> Schema:
     for target, modes in sorted(MODES.items()):
         cases.append(_when({"target": target}, {"mode": {"enum": sorted(modes)}}))
         for mode, builder in sorted(modes.items()):
-            params = _arguments(builder, skip=1) | {"type": ["object", "null"]}
+            params: Schema = _arguments(builder, skip=1) | {"type": ["object", "null"]}
             if target == "dynamics" and "param" in params["properties"]:
                 params["properties"]["param"]["examples"] = list(PARAMETERS)
             cases.append(_when({"target": target, "mode": mode}, {"params": params}))

@@ -24,7 +24,7 @@ _CPU_OPTIONS = {"xla_cpu_multi_thread_eigen": False, "xla_cpu_prefer_vector_widt
 _UNOPTIMISED = _CPU_OPTIONS | {"xla_backend_optimization_level": 0}
 _MAX_KEPT_PROGRAMS = 64
 
-_programs: collections.OrderedDict[str, Any] = collections.OrderedDict()
+_programs: collections.OrderedDict[Any, Any] = collections.OrderedDict()
 _programs_lock = threading.Lock()
 
 
@@ -57,7 +57,7 @@ class Programs:
         start = _sharded(jax.vmap(self._start, (0, 0, None)), (each, each, shared))
         lowered = jax.jit(start).lower(keys, numbers, self._policy)
         lanes = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), lowered.out_info)
-        self._tree = jax.tree.structure(lanes)
+        self._tree: Any = jax.tree.structure(lanes)
 
         def advance(leaves: list[jax.Array], max_steps: jax.Array, policy: Policy) -> Any:
             return jax.tree.leaves(self._advance(self._tree.unflatten(leaves), max_steps, policy))

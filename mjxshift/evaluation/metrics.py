@@ -26,7 +26,7 @@ def nominal_of(results: Sequence[ConditionResult]) -> ConditionResult | None:
 def condition_metrics(results: Sequence[ConditionResult]) -> dict[str, Metrics]:
     """Returns the metrics by condition; `intervals` holds the 95% bounds of those that have any."""
     ran = [result for result in results if not result.skipped]
-    nominal, found = nominal_of(ran), {}
+    nominal, found = nominal_of(ran), dict[str, Metrics]()
     for first in range(0, len(ran), _CONDITIONS_AT_ONCE):
         some = ran[first : first + _CONDITIONS_AT_ONCE]
         found |= dict(zip((r.condition.name for r in some), _measure(some, nominal), strict=True))

@@ -98,8 +98,8 @@ class Planner:
             varying |= self.survey.writes_of(family.template)
         groups, fitted, spaces = [], policy, None
         for family in families:
-            env = ShiftedEnv(self.survey, family.template, self.engine, varying)
-            env = transformed(env, self.recipe.transforms)
+            shifted = ShiftedEnv(self.survey, family.template, self.engine, varying)
+            env = transformed(shifted, self.recipe.transforms)
             members = tuple(by_name[name] for name in family.names)
             if spaces != (env.observation_space, env.action_space):
                 spaces = env.observation_space, env.action_space
@@ -177,7 +177,8 @@ class _Family:
                 jax.tree.leaves(stacks[name].layers[places.index(place)] if on else filler)
                 for (name, places), on in zip(self.places.items(), enabled, strict=True)
             ]
-            column = jax.tree.structure(filler).unflatten(map(np.stack, zip(*rows, strict=True)))
+            leaves = map(np.stack, zip(*rows, strict=True))
+            column = jax.tree.unflatten(jax.tree.structure(filler), leaves)
             columns.append(column if enabled.all() else column.replace(enabled=enabled))
         return Stack(tuple(columns))
 

@@ -35,7 +35,7 @@ def search_spaces(templates: Sequence[Template]) -> tuple[list[Space], list[Spac
     A sweep of one parameter is a line, and one of several is a box. So is an axis of written-out
     conditions a line, if they differ in one number alone.
     """
-    lines, boxes = [], []
+    lines, boxes = list[Space](), list[Space]()
     axes: dict[str, list[Condition]] = {}
     for condition, swept, _ in templates:
         if swept:

@@ -80,7 +80,7 @@ def policy_digest(policy: Policy, observations: gymnasium.Space) -> str:
             lambda part: random.uniform(-0.5, 1.5, (16, *part.shape)).astype(part.dtype),
             shapes_in(observations),
         )
-        key = np.zeros(2, np.uint32)
+        key: Any = np.zeros(2, np.uint32)
         memory = jax.tree.map(jax.numpy.asarray, policy.start(key))
         act = jax.jit(jax.vmap(lambda obs: policy.act(obs, memory, key)))
         identity, leaves = "", leaves + jax.tree.leaves(act(probes))

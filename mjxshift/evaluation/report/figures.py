@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -24,7 +25,7 @@ _STYLE: dict[Any, Any] = {
     "axes.titlesize": 10,
     "axes.formatter.useoffset": False,
     "axes.formatter.limits": (-3, 5),
-    "axes.prop_cycle": matplotlib.rcsetup.cycler(color=COLOURS),
+    "axes.prop_cycle": cycler(color=COLOURS),
     "legend.frameon": False,
     "pdf.fonttype": 42,
     "svg.fonttype": "none",
@@ -57,7 +58,7 @@ def _drawing(
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         # A browser has the glyphs that Matplotlib's own font lacks.
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = Figure((_WIDTH, height), layout="none")
+        figure = Figure((_WIDTH, height), layout="none")  # type: ignore[arg-type]
         figure.subplots_adjust(left / _WIDTH, below / height, 0.95, 1 - 0.3 / height)
         axes = figure.subplots()
         axes.set_title(_short(title, round(12 * (_WIDTH - left))), y=1)

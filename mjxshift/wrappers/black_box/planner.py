@@ -126,7 +126,8 @@ class Planner:
     def inspected(self, params: Any, positions: Any, velocities: Any) -> tuple[Any, Any, Any]:
         """Returns whether the task accepts the plan, and the plan as the task leaves it."""
         plan = self.hooks.set_episode_arguments(params, positions, velocities)
-        return self.hooks.preprocessing_and_validity_callback(params, *plan, *self.timing_bounds)
+        arguments: list[Any] = [params, *plan, *self.timing_bounds]
+        return self.hooks.preprocessing_and_validity_callback(*arguments)
 
     def refusal(self, params: Any, positions: Any, velocities: Any) -> tuple[Any, ...]:
         """Returns the five results of a step whose plan the task has not accepted."""
