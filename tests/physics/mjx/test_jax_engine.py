@@ -80,8 +80,10 @@ def test_contacts_on_ice_are_solved_in_float32():
     assert sum(state.ncon for state in states) > 6
     for state, (solved, gave_up) in zip(states, map(run, given), strict=True):
         assert not gave_up
-        # The solver stops at 8 roundings of rows that may be 1 / 1024 roundings stiff.
-        assert abs(solved.qacc - state.qacc).max() < 8 / 1024 * (1 + abs(state.qacc).max())
+        # The cap on stiffness lets a contact creep that would stick. That changes a force by no
+        # more than the friction, but a light body's spin by much, so forces are compared.
+        error = abs(solved.qfrc_constraint - state.qfrc_constraint).max()
+        assert error < 1e-3 * (1 + abs(state.qfrc_constraint).max())
 
 
 SECOND_PROCESS = """
