@@ -26,7 +26,7 @@ class Writes:
 
 def _union(first: Masks, second: Masks) -> Masks:
     return {
-        path: first.get(path, np.False_) | second.get(path, np.False_)
+        path: np.asarray(first.get(path, np.False_) | second.get(path, np.False_))
         for path in sorted({*first, *second})
     }
 

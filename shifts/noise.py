@@ -1,5 +1,6 @@
 """The perturbations that several targets share."""
 
+from collections.abc import Callable
 from typing import Any, Literal
 
 import jax
@@ -16,6 +17,7 @@ Numbers = float | np.ndarray
 """One number, or one for each element."""
 
 Perturbing = tuple[jax.Array, Any]
+_Modes = dict[str, Callable[..., Perturbation]]
 
 
 class Gauss(Perturbation):
@@ -148,5 +150,5 @@ def quantize(channel: Channel, step: Numbers = 0.05) -> Perturbation:
     return Quantize(channel.fit("step", step, low=0))
 
 
-ADDITIVE = {"gauss": gauss, "uniform": uniform, "shift": offset}
-FAULTS = {"correlated": correlated, "dropout": dropout, "quantize": quantize}
+ADDITIVE: _Modes = {"gauss": gauss, "uniform": uniform, "shift": offset}
+FAULTS: _Modes = {"correlated": correlated, "dropout": dropout, "quantize": quantize}

@@ -157,7 +157,7 @@ class Simulations:
         return copy.copy(self._model), mujoco.MjData(self._model)
 
     def _any(self, flags: np.ndarray) -> np.ndarray:
-        return flags.reshape(self._size, -1).any(1)
+        return np.asarray(flags.reshape(self._size, -1).any(1))
 
 
 def _last_stage(mj_model: mujoco.MjModel, outputs: Collection[str]) -> int:

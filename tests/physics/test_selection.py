@@ -111,7 +111,7 @@ def test_warp_takes_what_the_jax_implementation_does_not_get_right(monkeypatch):
 @pytest.mark.parametrize("engine", ["mujoco", "mjx"])
 def test_moving_the_centre_of_a_body_that_was_compiled_as_centred_is_refused(engine):
     model = pytrees()
-    with pytest.raises(UsageError, match='compiled load .* simple="false"'):
+    with pytest.raises(UsageError, match=r'compiled load .* simple="false"'):
         create_engine(engine, model, Writes(whole_fields(model.model, ["body_ipos"])))
 
 
