@@ -56,6 +56,10 @@ class Result(Mapping[str, ConditionResult]):
     def __len__(self) -> int:
         return len(self._conditions)
 
+    # A mapping would compare its arrays, which have no single truth value.
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
+
     def __repr__(self) -> str:
         run = self.run
         return f"<Result of {run.task} on {run.engine}: {len(self)} x {run.episodes} episodes>"

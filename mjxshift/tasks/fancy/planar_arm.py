@@ -121,7 +121,9 @@ class PlanarArm(Task):
         layers.append((distance_to(joints_of(scene), x, y) < thickness, (25, 100, 180)))
         picture = jnp.full((height, width, 3), 255, jnp.uint8)
         for covered, colour in layers:
-            picture = jnp.where(jnp.asarray(covered)[..., None], np.uint8(colour), picture)
+            picture = jnp.where(
+                jnp.asarray(covered)[..., None], np.array(colour, np.uint8), picture
+            )
         return picture
 
 

@@ -98,3 +98,11 @@ def test_stiff_contacts_get_float64():
     assert not needs_float64(arm(), Writes())
     assert needs_float64(arm(geom='priority="1" friction=".01"'), Writes())
     assert needs_float64(arm(), Writes({"geom_friction": np.ones((2, 3), bool)}))
+
+
+@pytest.mark.parametrize(("links", "needed"), [(3, False), (16, True)])
+def test_a_long_chain_is_computed_in_float64(links, needed):
+    link = '<body pos=".1 0 0"><joint/><geom type="capsule" size=".01" fromto="0 0 0 .1 0 0"/>'
+    chain = f"<worldbody>{link * links}{'</body>' * links}</worldbody>"
+    xml = f'<mujoco><default><geom contype="0"/></default>{chain}</mujoco>'
+    assert needs_float64(mujoco.MjModel.from_xml_string(xml), Writes()) == needed
