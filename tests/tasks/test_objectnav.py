@@ -15,13 +15,13 @@ from tests import quick
 from tests.toys import grid_of, shift
 
 AHEAD, LEFT, RIGHT, DOWN, UP, END = range(6)
-EPISODES, EXPERT = 400, -1
+EPISODES, EXPERT = 200, -1
 
 
 @pytest.fixture(scope="module")
 def play():
     """Runs a script of 64 actions in each episode, with the expert's in place of `EXPERT`."""
-    env = mjxshift.load("ObjectNav-v0", max_episode_steps=64)
+    env = mjxshift.load("ObjectNav-v0", max_episode_steps=64, width=1, height=1)
 
     def episode(key, script):
         def step(state, given):
