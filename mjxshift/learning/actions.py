@@ -114,6 +114,8 @@ def _levels(env: Any, choices: Choices) -> np.ndarray | None:
         return None
     options = np.minimum(np.arange(max(choices.counts))[:, None], np.subtract(choices.counts, 1))
     with jax.ensure_compile_time_eval():
-        values = jax.jit(lambda: hooks.inv(choices.to_env(options), env.env.action_space))()
+        values = jax.jit(
+            lambda: hooks.inv(choices.to_env(jnp.asarray(options)), env.env.action_space)
+        )()
     table = np.reshape(values, options.shape)
     return np.concatenate([table[:count, entry] for entry, count in enumerate(choices.counts)])

@@ -64,7 +64,8 @@ class Step(PyTreeNode):
             jnp.where(self.finished, self.length, 0).sum(),
             self.diverged.sum(),
         )
-        return Progress(*(jax.lax.psum(totals, axis_name) if axis_name else totals), figures)
+        episodes, score, length, diverged = jax.lax.psum(totals, axis_name) if axis_name else totals
+        return Progress(episodes, score, length, diverged, figures)
 
 
 class Runner:

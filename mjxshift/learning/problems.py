@@ -49,7 +49,8 @@ class Problem:
                 "An attack on the observation needs a finished policy to aim at, so it is for "
                 "`evaluate`. Train under observation noise instead."
             ) from None
-        mj_model = None if recipe.hosted else self.env.unwrapped.survey.mj_model
+        inner: Any = self.env.unwrapped
+        mj_model = None if recipe.hosted else inner.survey.mj_model
         self.description = plain(
             {
                 "task": recipe.name,

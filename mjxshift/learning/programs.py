@@ -42,7 +42,7 @@ class Programs:
 
     def policy(self, leaves: list[Any]) -> Policy:
         leaves = leaves if self._mesh is None else self.to_host(leaves)
-        return jax.jit(self.learner.policy)(self._tree.unflatten(leaves))
+        return jax.jit(self.learner.policy)(jax.tree.unflatten(self._tree, leaves))
 
     def to_host(self, leaves: list[Any]) -> list[np.ndarray]:
         """Every process of a job must call this together."""
@@ -69,7 +69,7 @@ class Programs:
         axis = () if self._mesh is None else (_AXIS,)
 
         def update(leaves: list[Any]) -> tuple[list[Any], Progress]:
-            state, progress = self.learner.update(self._tree.unflatten(leaves), *axis)
+            state, progress = self.learner.update(jax.tree.unflatten(self._tree, leaves), *axis)
             return strongly_typed(jax.tree.leaves(state)), progress
 
         if not self.learner.pure:

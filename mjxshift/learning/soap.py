@@ -25,7 +25,7 @@ class _Layer(NamedTuple):
 
 
 class SoapState(NamedTuple):
-    count: jax.Array
+    updates: jax.Array
     layers: list[_Layer]
 
 
@@ -41,11 +41,11 @@ def scale_by_soap(refresh_every: int = 32) -> optax.GradientTransformation:
 
     def update(gradients: Any, state: SoapState, params: Any = None) -> tuple[Any, SoapState]:
         layers = jax.lax.cond(
-            (state.count % refresh_every == 0) & (state.count > 0),
+            (state.updates % refresh_every == 0) & (state.updates > 0),
             lambda: [_refreshed(layer) for layer in state.layers],
             lambda: state.layers,
         )
-        count = state.count + 1
+        count = state.updates + 1
         correction = jnp.sqrt(1 - _B2**count) / (1 - _B1**count)
         stepped = [
             _step(layer, gradient, correction)
@@ -93,9 +93,10 @@ def _matrices(tree: Any) -> list[jax.Array]:
 
 def _shaped_like(tree: Any, matrices: Any) -> Any:
     nodes, structure = jax.tree.flatten(tree, _is_dense)
-    return structure.unflatten(
+    shaped = [
         {"kernel": matrix[:-1], "bias": matrix[-1]}
         if _is_dense(node)
         else matrix.reshape(node.shape)
         for node, matrix in zip(nodes, matrices, strict=True)
-    )
+    ]
+    return jax.tree.unflatten(structure, shaped)

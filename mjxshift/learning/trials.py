@@ -38,8 +38,8 @@ class Played(NamedTuple):
     diverged: Any
 
     def progress(self, figures: dict[str, jax.Array]) -> Progress:
-        totals = (jnp.sum(part) for part in self)
-        return Progress(jnp.int32(self.returns.size), *totals, figures)
+        score, length, diverged = (jnp.sum(part) for part in self)
+        return Progress(jnp.int32(self.returns.size), score, length, diverged, figures)
 
 
 def scores(played: Played, settings: SearchSettings) -> jax.Array:
