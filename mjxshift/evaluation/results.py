@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -73,11 +74,11 @@ class Result(Mapping[str, ConditionResult]):
         """The conditions that were not skipped."""
         return [result for result in self._conditions.values() if not result.skipped]
 
-    @property
+    @functools.cached_property
     def nominal(self) -> ConditionResult | None:
         return nominal_of(self.ran)
 
-    @property
+    @functools.cached_property
     def is_scored(self) -> bool:
         return bool(self.ran) and all(result.scale for result in self.ran)
 
@@ -103,9 +104,9 @@ class Result(Mapping[str, ConditionResult]):
         """Returns a condition's episodes as flat columns; an array drawn takes one per element."""
         result, flat = self[condition], {}
         first = ("return", "length", "success", "cost", "diverged", "unphysical", "unconverged")
-        for name in (*(name for name in first if name in result.columns), *result.columns):
-            values = result.columns[name]
-            for index in np.ndindex(values.shape[1:]):
+        ordered = {name: result.columns[name] for name in first if name in result.columns}
+        for name, values in {**ordered, **result.columns}.items():
+            for index in itertools.product(*map(range, values.shape[1:])):
                 suffix = f"[{','.join(map(str, index))}]" if index else ""
                 flat[name.removeprefix("drawn/") + suffix] = values[:, *index]
         episodes = np.arange(len(result.returns))
