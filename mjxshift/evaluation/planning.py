@@ -24,7 +24,7 @@ from shifts.stack import Layer
 # Past this, running every condition's edits for each of them costs more than a compilation.
 _MAX_MERGED_LAYERS = 32
 # On a CPU, so does running the others' shifts at every step of more episodes than this.
-_MAX_EPISODES_TO_MERGE_STEPS = 128
+_MAX_EPISODES_TO_MERGE_STEPS = 1024
 
 
 @dataclasses.dataclass
