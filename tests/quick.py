@@ -5,7 +5,13 @@ import functools
 import jax
 import pytest
 
-jit = functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
+UNOPTIMISED = {"xla_backend_optimization_level": 0}
+# XLA's older emitters halve the time again. JAX 0.11 no longer has them.
+QUICKEST = UNOPTIMISED | (
+    {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
+)
+
+jit = functools.partial(jax.jit, compiler_options=UNOPTIMISED)
 
 
 @pytest.fixture(scope="module", autouse=True)

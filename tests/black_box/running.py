@@ -6,6 +6,8 @@ from pathlib import Path
 import jax
 import numpy as np
 
+from tests import quick
+
 DATA = Path(__file__).parent / "data"
 KEY = np.zeros(2, np.uint32)
 
@@ -33,9 +35,7 @@ def compiled(function, usual_emitters=False):
 
     Unoptimised code also rounds differently, which shows results that depend on the compiler.
     """
-    options = {"xla_backend_optimization_level": 0}
-    if not usual_emitters and jax.__version__.startswith("0.10."):
-        options["xla_cpu_use_fusion_emitters"] = False  # This halves the time again.
+    options = quick.UNOPTIMISED if usual_emitters else quick.QUICKEST
     program = jax.jit(function, compiler_options=options)
     return lambda *arguments: jax.device_get(program(*arguments))
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from shifts import Context, Frame, build_stack
+from tests import quick
 
 
 def box(*shape, bound=np.inf):
@@ -68,5 +69,5 @@ def _play(*specs, steps, episodes=1, obs=None, actions=None, rewards=None, data=
 
     keys = np.stack([np.zeros(episodes), np.arange(episodes)], 1).astype(np.uint32)
     # Optimising takes longer than these short runs do.
-    run = jax.jit(jax.vmap(episode), compiler_options={"xla_backend_optimization_level": 0})
+    run = quick.jit(jax.vmap(episode))
     return types.SimpleNamespace(**jax.device_get(run(keys)), warned=warned)

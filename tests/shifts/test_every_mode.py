@@ -17,6 +17,7 @@ import mjxshift
 from mjxshift.wrappers.shifted import ShiftedEnv
 from shifts import ShiftError, ShiftSpec, ShiftWarning, Stack, build_stack
 from shifts.registry import MODES
+from tests import quick
 
 pytestmark = pytest.mark.filterwarnings("ignore::shifts.ShiftWarning")
 
@@ -39,7 +40,6 @@ XML = """
 </mujoco>
 """
 KEY = jax.random.key(0)
-QUICK = {"xla_backend_optimization_level": 0}
 ACTIONS = np.random.default_rng(0).uniform(0.2, 0.7, (12, 2))
 VISIBLE = ("geom_rgba", "light_pos", "light_diffuse", "light_ambient", "cam_pos", "cam_fovy")
 
@@ -175,9 +175,9 @@ def test_every_mode_acts_and_its_neutral_setting_does_not_in_one_program():
             np.eye(len(NAMES), len(NAMES) + 1, 1, int), both.layers, strict=True
         )
     ]
-    shifted = jax.jit(jax.vmap(lambda shifts: outputs(env, shifts)), compiler_options=QUICK)(
-        Stack(tuple(layers))
-    )
+    shifted = jax.jit(
+        jax.vmap(lambda shifts: outputs(env, shifts)), compiler_options=quick.UNOPTIMISED
+    )(Stack(tuple(layers)))
     neutral, *strong = np.abs(shifted - jax.jit(lambda: outputs(plain))()).max(1)
     assert neutral < 1e-6
     assert [name for name, change in zip(NAMES, strong, strict=True) if not change > 1e-3] == []
@@ -244,7 +244,7 @@ def check_odd_shifts(seed, tries):
             assert str(error).startswith(f"Shift 1 ({spec.target}/{spec.mode}): "), spec
     specs = rng.sample(accepted, 8)
     env = mjxshift.load(Puck(), specs, actor=actor)
-    states = jax.jit(lambda: run(env, ACTIONS), compiler_options=QUICK)()
+    states = jax.jit(lambda: run(env, ACTIONS), compiler_options=quick.UNOPTIMISED)()
     assert np.isfinite(states.obs).all() and np.isfinite(states.reward).all(), specs
     sound = np.isfinite(states.episode.data["qvel"]).all(1)
     assert (sound | (states.diverged & states.terminated)).all(), specs
@@ -297,6 +297,6 @@ def test_a_shift_that_is_switched_off_leaves_no_trace():
         return states.obs, states.reward, states.info["cost"], states.unphysical
 
     found, expected = jax.jit(
-        lambda off: (outputs(env, off), outputs(plain)), compiler_options=QUICK
+        lambda off: (outputs(env, off), outputs(plain)), compiler_options=quick.UNOPTIMISED
     )(off)
     chex.assert_trees_all_close(found, expected, atol=1e-6)

@@ -17,14 +17,12 @@ import numpy as np
 
 from mjxshift.physics.quiet import quiet_mujoco
 from mjxshift.tasks.registry import entries
+from tests import quick
 
 SUITES = tuple(f"mjxshift.tasks.{name}." for name in ("classic", "gym", "maze", "dmc"))
 
 # Stale derived fields matter from the second step on.
 STEPS = 2
-
-# These programs run once, so optimising them would take longer than it saves.
-QUICK_COMPILE = {"xla_backend_optimization_level": 0, "xla_cpu_use_fusion_emitters": False}
 
 
 def native_ids():
@@ -276,7 +274,7 @@ def replay(env, starts, actions, draws=0):
         return jax.vmap(run)(starts, actions), resets
 
     keys = np.arange(2 * draws, dtype=np.uint32).reshape(-1, 2)
-    return jax.device_get(jax.jit(both, compiler_options=QUICK_COMPILE)(starts, actions, keys))
+    return jax.device_get(jax.jit(both, compiler_options=quick.QUICKEST)(starts, actions, keys))
 
 
 def errors(ours, theirs):

@@ -11,6 +11,7 @@ import pytest
 import mjxshift
 from mjxshift.learning.bundled import bundled_policies
 from shifts import ShiftWarning, build_stack
+from tests import quick
 from tests.tasks import originals
 from tests.toys import scale, shift
 
@@ -61,7 +62,7 @@ def one_step(env):
         state = env.step(env.reset(np.zeros(2, np.uint32), start, stack), action)
         return (state.obs, state.reward, state.terminated), state.episode.data["qpos"]
 
-    return jax.jit(jax.vmap(run, (None, 0, 0)), compiler_options=originals.QUICK_COMPILE)
+    return jax.jit(jax.vmap(run, (None, 0, 0)), compiler_options=quick.QUICKEST)
 
 
 def assert_same_step(step, stack, visited):

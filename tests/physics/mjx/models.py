@@ -7,9 +7,6 @@ import numpy as np
 
 from shifts.fields import Writes, get_field, get_fields, set_fields, whole_fields
 
-# Optimising a program that runs once takes longer than running it unoptimised.
-QUICK_COMPILE = {"xla_backend_optimization_level": 0, "xla_cpu_use_fusion_emitters": False}
-
 YARD = """
 <mujoco>
   <option timestep="0.004" integrator="{integrator}" cone="{cone}" impratio="2" tolerance="1e-14"/>

@@ -15,7 +15,7 @@ from mjxshift.evaluation.grids import read_grid
 from mjxshift.evaluation.lanes import Programs
 from mjxshift.evaluation.runs import Bench
 from mjxshift.learning.policy import as_policy
-from tests.physics.mjx.models import QUICK_COMPILE
+from tests import quick
 from tests.toys import scale, shift
 
 XML = """
@@ -68,7 +68,7 @@ def episode_return(engine):
 def test_the_gradient_of_a_return_through_contact_is_that_of_mujoco_by_finite_differences():
     # Actions are float32 even with x64, and their rounding would swamp a finer step.
     numbers, step = np.array([*WEIGHTS, 1.3, 0.8]), 1e-4
-    found = jax.jit(jax.grad(episode_return("mjx")), compiler_options=QUICK_COMPILE)(numbers)
+    found = jax.jit(jax.grad(episode_return("mjx")), compiler_options=quick.QUICKEST)(numbers)
     with jax.enable_x64(True):
         exact = jax.jit(episode_return("mujoco"))
         moves = step * np.eye(len(numbers))

@@ -15,6 +15,7 @@ from mjxshift.physics.mjx.solver import solve
 from mjxshift.physics.pytrees import put
 from mjxshift.physics.selection import create_engine
 from shifts.quiet_mjx import mjx
+from tests import quick
 from tests.physics.mjx import models
 from tests.toys import scale
 
@@ -37,7 +38,7 @@ def test_a_step_from_a_trained_hoppers_states_is_gymnasiums():
     def step(start, action, idle):
         return env.step(env.reset(jax.random.key(0), start).replace(idle=idle), action)
 
-    state = jax.jit(jax.vmap(step), compiler_options=models.QUICK_COMPILE)(start, action, idle)
+    state = jax.jit(jax.vmap(step), compiler_options=quick.QUICKEST)(start, action, idle)
     state = jax.device_get(state)
 
     assert env.engine == "mjx"
@@ -57,7 +58,7 @@ def test_elliptic_cones_friction_loss_equalities_and_sensors_under_rk4_are_mujoc
     states, steps = models.lively_states(model, 24), np.arange(24) % 3 + 1
     engine = create_engine("mjx", put(model), varying, ["sensordata", "xpos", "qacc"])
     names = ("qpos", "qvel", "act", "time", *engine.outputs)
-    run = jax.jit(jax.vmap(models.stepper(engine, names)), compiler_options=models.QUICK_COMPILE)
+    run = jax.jit(jax.vmap(models.stepper(engine, names)), compiler_options=quick.QUICKEST)
     found, unconverged = run(
         models.stacked(edited, varying.model), models.stacked(states, models.STATE), steps
     )
@@ -74,9 +75,7 @@ def test_contacts_on_ice_are_solved_in_float32():
     given = [mjx.put_data(model, state) for state in states]
     # Without this each would start from the answer.
     given = [data.replace(qacc_warmstart=0 * data.qacc) for data in given]
-    run = jax.jit(
-        functools.partial(solve, mjx.put_model(model)), compiler_options=models.QUICK_COMPILE
-    )
+    run = jax.jit(functools.partial(solve, mjx.put_model(model)), compiler_options=quick.QUICKEST)
     assert sum(state.ncon for state in states) > 6
     for state, (solved, gave_up) in zip(states, map(run, given), strict=True):
         assert not gave_up

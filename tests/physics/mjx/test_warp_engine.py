@@ -9,6 +9,7 @@ from mjxshift.physics.engine import UnsupportedModel
 from mjxshift.physics.pytrees import DERIVED_FIELDS, put
 from mjxshift.physics.selection import create_engine
 from shifts.fields import Writes, whole_fields
+from tests import quick
 from tests.physics.mjx import models
 
 pytest.importorskip("warp")
@@ -27,7 +28,7 @@ def test_nested_batches_step_as_in_mujoco_with_a_moved_floor_and_a_frame_velocit
 
     run = jax.vmap(jax.vmap(models.stepper(engine, names)))
     nested = jax.tree.map(lambda x: x.reshape(6, 8, *x.shape[1:]), given)
-    results = jax.jit(run, compiler_options=models.QUICK_COMPILE)(*nested)
+    results = jax.jit(run, compiler_options=quick.QUICKEST)(*nested)
     found, unconverged = jax.tree.map(lambda x: np.reshape(x, (48, *x.shape[2:])), results)
 
     assert np.isnan(found["qvel"][0]).all() and not unconverged.any()

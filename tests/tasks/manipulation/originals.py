@@ -12,7 +12,8 @@ import mujoco
 import numpy as np
 
 from mjxshift.tasks.workarounds import repair_robotics
-from tests.tasks.originals import QUICK_COMPILE, Step, rounded, stacked
+from tests import quick
+from tests.tasks.originals import Step, rounded, stacked
 
 STEPS = 2
 
@@ -165,8 +166,8 @@ class Native:
 
     def __init__(self, env):
         self.env = env
-        self._reset = jax.jit(jax.vmap(env.reset), compiler_options=QUICK_COMPILE)
-        self.step = jax.jit(jax.vmap(env.step), compiler_options=QUICK_COMPILE)
+        self._reset = jax.jit(jax.vmap(env.reset), compiler_options=quick.QUICKEST)
+        self.step = jax.jit(jax.vmap(env.step), compiler_options=quick.QUICKEST)
 
     def reset(self, starts=None, seed=0):
         keys = np.stack([np.full(self.SIZE, seed), np.arange(self.SIZE)], 1).astype(np.uint32)

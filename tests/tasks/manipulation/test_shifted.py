@@ -9,8 +9,9 @@ import pytest
 
 import mjxshift
 from mjxshift.cli import main
+from tests import quick
 from tests.tasks.manipulation import originals
-from tests.tasks.originals import QUICK_COMPILE, errors
+from tests.tasks.originals import errors
 from tests.toys import scale, shift
 
 KEY = np.zeros(2, np.uint32)
@@ -21,7 +22,7 @@ def first_steps(env, start=None, action=(0.5, -0.3, 0.2, 1.0)):
         state = env.reset(KEY, start)
         return state, env.step(state, np.array(action))
 
-    return jax.device_get(jax.jit(run, compiler_options=QUICK_COMPILE)())
+    return jax.device_get(jax.jit(run, compiler_options=quick.QUICKEST)())
 
 
 def test_success_falls_as_the_puck_grows_heavy_or_slippery(tmp_path):

@@ -6,8 +6,9 @@ import pytest
 
 import mjxshift
 from mjxshift.tasks.registry import EXTRAS, entries
+from tests import quick
 from tests.tasks.manipulation import originals
-from tests.tasks.originals import QUICK_COMPILE, errors
+from tests.tasks.originals import errors
 
 pytest.importorskip("warp")
 
@@ -34,7 +35,7 @@ def test_warp_steps_a_grasp_as_the_original_does(task_id, make, length):
 
         return jax.lax.scan(step, env.reset(np.zeros(2, np.uint32), start), actions)[1]
 
-    obs, rewards, overflows = jax.jit(jax.vmap(run), compiler_options=QUICK_COMPILE)(
+    obs, rewards, overflows = jax.jit(jax.vmap(run), compiler_options=quick.QUICKEST)(
         starts, actions
     )
     assert not overflows.any()
