@@ -88,4 +88,4 @@ def test_reward_and_cost_read_the_schedule_after_the_step(play):
     )
     np.testing.assert_allclose(run.reward[0], [11, 21.5, 32])
     np.testing.assert_allclose(run.info["cost"][0], [3, 4, 5])
-    assert stats.kstest(run.info["wear"].ravel(), "uniform", (3, 1)).pvalue > 1e-3
+    assert stats.kstest(run.info["wear"].ravel(), stats.uniform(3, 1).cdf).pvalue > 1e-3

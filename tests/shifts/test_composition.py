@@ -60,7 +60,7 @@ def test_one_reported_factor_serves_every_body_for_the_episode(masses, mode, law
     run, factors = masses(edit(mode), episodes=4000)
     reported = run.info[f"dynamics/{mode}/body_mass/all/factor"][:, 0]
     np.testing.assert_allclose(factors / reported[:, None, None], 1, rtol=1e-6)
-    assert stats.kstest(reported, law, arguments).pvalue > 1e-3
+    assert stats.kstest(reported, getattr(stats, law)(*arguments).cdf).pvalue > 1e-3
 
 
 def test_independent_scheduled_draws_differ_by_body_and_by_step(masses):

@@ -54,7 +54,7 @@ def test_substep_stretches_the_period_by_an_exponential_draw(play, hopper):
     spec = latency("substep", {"start": 2})
     run = play(spec, steps=400, episodes=200, mj_model=hopper.mj_model, frame_skip=4)
     rate, count = run.info["latency/substep/lambda"], run.info["latency/substep/substeps"]
-    assert stats.kstest(rate[:, 0], "uniform", (125, 875)).pvalue > 1e-3
+    assert stats.kstest(rate[:, 0], stats.uniform(125, 875).cdf).pvalue > 1e-3
     np.testing.assert_allclose(run.dt, count * 0.002, rtol=1e-6)
     assert count.min() == 4
     for extra in (1, 2, 5):

@@ -16,7 +16,7 @@ def observation(mode, schedule=None, **params):
 
 
 def follows(values, law, *args):
-    return stats.kstest(np.ravel(values), law, args).pvalue > 1e-3
+    return stats.kstest(np.ravel(values), getattr(stats, law)(*args).cdf).pvalue > 1e-3
 
 
 def test_gauss_scales_its_deviation_but_not_its_mean(play):

@@ -28,7 +28,7 @@ def test_pushes_come_at_a_drawn_phase_and_keep_their_direction(pushed):
             expected[start : start + 2] = 50 * np.exp(1j * angles[-1])
         np.testing.assert_allclose(force, expected[:20] * (1 + np.arange(20) / 10), atol=1e-4)
     assert len(set(angles)) > 0.99 * len(angles)
-    assert stats.kstest(angles, "uniform", (-np.pi, 2 * np.pi)).pvalue > 1e-3
+    assert stats.kstest(angles, stats.uniform(-np.pi, 2 * np.pi).cdf).pvalue > 1e-3
     assert not wrenches[:, :, [0, 2, 3, 4]].any() and not wrenches[..., 2:].any()
     np.testing.assert_array_equal(run.data["xfrc_applied"][:, :-1], wrenches[:, :-1])
     assert not run.data["xfrc_applied"][:, -1].any()
@@ -53,5 +53,5 @@ def test_state_noise_follows_each_step_but_the_last(play, hopper):
     run = play(spec, steps=5, episodes=300, data=data, mj_model=hopper.mj_model)
     for name, sigma in (("qpos", 0.5), ("qvel", 2)):
         added = (run.data[name] - run.during[name]) / (1 + np.arange(1, 6) / 10)[:, None]
-        assert stats.kstest(added[:, :-1].ravel(), "norm", (0, sigma)).pvalue > 1e-3
+        assert stats.kstest(added[:, :-1].ravel(), stats.norm(0, sigma).cdf).pvalue > 1e-3
         assert not added[:, -1].any()

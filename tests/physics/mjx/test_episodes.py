@@ -97,7 +97,8 @@ def test_a_shifted_promp_evaluation_lowers_for_cuda_with_no_callback_and_in_full
 
     traced = jax.jit(evaluation).trace(jnp.zeros((1, 2), "uint32"), group.numbers, group.policy)
     text = traced.lower(lowering_platforms=("cuda",)).as_text()
-    calls = set(re.findall(r"custom_call @(\w+)", text))
+    # AllocateBuffer is XLA's own, and reserves memory on the device.
+    calls = set(re.findall(r"custom_call @(\w+)", text)) - {"AllocateBuffer"}
     assert calls and all(name.startswith("cu") for name in calls), calls
     products = [line for line in text.splitlines() if "dot_general" in line]
     assert products and all("HIGHEST, HIGHEST" in line for line in products)
