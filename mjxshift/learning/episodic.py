@@ -76,7 +76,9 @@ class Episodic(Search):
     @classmethod
     def defaults(cls, env: Any) -> dict[str, Any]:
         if isinstance(env, gymnasium.Env):
-            return {"steps": 4_000, "contexts": 16}
+            # Hosted episodes are dear, so a small network takes long strides on few of them.
+            network = {"depth": 1, "optimizer": "adam", "learning_rate": 0.012}
+            return {"steps": 4_000, "contexts": 8, "initial_std": 1.0, **network}
         return {"steps": 600_000} | ({"draws": 4, "contexts": 32} if is_shifted(env) else {})
 
     def init(self, key: jax.Array) -> EpisodicState:
