@@ -2,12 +2,15 @@
 
 import os
 import time
+import warnings
 from collections.abc import Callable
 
 from rich.console import Console
 from rich.table import Table
 
 ALL_CORES = sorted(os.sched_getaffinity(0))
+# The benchmarks' morphology shifts are RobustRLlib's, which move the root too.
+warnings.filterwarnings("ignore", ".*also moves the root body")
 
 
 def pin(cores: int = 1) -> None:

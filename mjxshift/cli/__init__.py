@@ -1,5 +1,7 @@
 """The command line. Each module here that defines `command` is one command."""
 
+import atexit
+import gc
 import importlib
 import io
 import os
@@ -34,6 +36,8 @@ def main(arguments: list[str] | None = None) -> None:
     # A name that the terminal cannot show must not cost the user a finished run's table.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    # Otherwise the interpreter spends half a second at its exit on collecting JAX's objects.
+    atexit.register(gc.freeze)
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
         try:
