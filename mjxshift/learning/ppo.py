@@ -133,7 +133,7 @@ class Ppo(Learner):
         if is_black_box(env):
             # Each of its steps is a whole plan.
             return {"steps": 100_000 * min(horizon_of(env), 4), "unroll": 8}
-        return {"steps": 4_000_000}
+        return {"steps": 3_000_000}
 
     def init(self, key: jax.Array) -> PpoState:
         key, actor_key, critic_key, lanes_key = jax.random.split(key, 4)
