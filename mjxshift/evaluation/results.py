@@ -108,7 +108,7 @@ class Result(Mapping[str, ConditionResult]):
         for name, values in {**ordered, **result.columns}.items():
             for index in itertools.product(*map(range, values.shape[1:])):
                 suffix = f"[{','.join(map(str, index))}]" if index else ""
-                flat[name.removeprefix("drawn/") + suffix] = values[:, *index]
+                flat[name.removeprefix("drawn/") + suffix] = values.T[index[::-1]]
         episodes = np.arange(len(result.returns))
         return {"episode": episodes, "seed": self.run.seed + episodes, **flat}
 
