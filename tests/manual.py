@@ -1,0 +1,62 @@
+"""Runs the code of a page of the manual.
+
+A page's `python` blocks run from top to bottom in one namespace, in an empty folder. A block whose
+fence says `python skip` does not. One whose fence says `title="name"` is first saved as that file.
+"""
+
+import contextlib
+import re
+import sys
+import types
+from pathlib import Path
+
+import pytest
+
+import shifts
+from mjxshift.tasks.registry import entries
+from shifts.registry import MODES
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^```(\w+)([^\n]*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+OPTIONAL = ("torch", "stable_baselines3", "Box2D", "dm_control", "metaworld", "gymnasium_robotics")
+
+
+def examples_of(page):
+    """The language, the fence's options and the code of each block that runs or is saved."""
+    blocks = BLOCK.findall(page.read_text("utf-8"))
+    return [block for block in blocks if block[0] == "python" or "title=" in block[1]]
+
+
+def run_examples(page, folder, monkeypatch):
+    text, module = page.read_text("utf-8"), types.ModuleType("manual")
+    monkeypatch.chdir(folder)
+    monkeypatch.syspath_prepend(folder)
+    monkeypatch.setitem(sys.modules, "manual", module)
+    with _registries_restored():
+        for block in BLOCK.finditer(text):
+            language, options, code = block.groups()
+            if title := re.search(r'title="([^"]+)"', options):
+                Path(title[1]).write_text(code, "utf-8")
+            if language != "python" or "skip" in options:
+                continue
+            # The blank lines make a traceback point into the page.
+            lines = "\n" * text.count("\n", 0, block.start(3))
+            try:
+                exec(compile(lines + code, str(page), "exec"), vars(module))
+            except Exception as error:
+                if "needs the extra" in str(error) or getattr(error, "name", "") in OPTIONAL:
+                    pytest.skip(str(error))
+                raise
+
+
+@contextlib.contextmanager
+def _registries_restored():
+    tables = [entries(), shifts.Context().parameters, MODES, *MODES.values()]
+    before = [dict(table) for table in tables]
+    try:
+        yield
+    finally:
+        for table, content in zip(tables, before, strict=True):
+            table.clear()
+            table.update(content)
