@@ -92,7 +92,7 @@ def peak_megabytes(task: str) -> float:
     """In a new process: the rise of its peak memory from after the imports to after one batch."""
     import jax.numpy as jnp
 
-    import mjxshift.wrappers.loading  # noqa: F401
+    import mjxshift.envs.load  # noqa: F401
 
     jnp.zeros(1).block_until_ready()
     before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

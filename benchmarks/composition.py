@@ -65,7 +65,7 @@ def grid_of(conditions: dict[str, Any]) -> dict[str, Any]:
 
 def numpy_policy() -> NumpyPolicy:
     import mjxshift
-    from mjxshift.learning.bundled import bundled_policies
+    from mjxshift.policies.bundled import bundled_policies
 
     return NumpyPolicy(mjxshift.load_policy(bundled_policies("Hopper-v5")["sb3"]))
 

@@ -61,7 +61,7 @@ def gymnasium_loop(task: str, episodes: int) -> tuple[int, float]:
     import numpy as np
 
     import mjxshift
-    from mjxshift.learning.bundled import bundled_policies
+    from mjxshift.policies.bundled import bundled_policies
 
     policy = jax.tree.map(np.asarray, mjxshift.load_policy(bundled_policies(task)["sb3"]))
     (w0, w1, w2), (b0, b1, b2) = policy.weights, policy.biases
@@ -152,7 +152,7 @@ def memory() -> None:
 
 def sweep() -> None:
     import mjxshift
-    from mjxshift.evaluation.evaluating import write_folder
+    from mjxshift.evaluation.evaluate import write_folder
 
     plain, _ = warm_rate("Hopper-v5", 200)
     run = functools.partial(mjxshift.evaluate, "Hopper-v5", "sb3", SWEEP, 20)

@@ -77,7 +77,7 @@ def native(task_id: str, batch: int) -> tuple[Callable[[], Any], int]:
 def measure(task_id: str, batch: int, cores: int) -> dict[str, float]:
     pin(cores)
     warnings.simplefilter("ignore")
-    import mjxshift.wrappers.loading  # noqa: F401
+    import mjxshift.envs.load  # noqa: F401
 
     began = time.process_time()
     play, steps = native(task_id, batch)

@@ -57,7 +57,7 @@ def visits(task: str, count: int = 256) -> Visits:
     import mujoco
 
     import mjxshift
-    from mjxshift.learning.bundled import bundled_policies
+    from mjxshift.policies.bundled import bundled_policies
 
     policy = NumpyPolicy(mjxshift.load_policy(bundled_policies(task)["sb3"]))
     env, rows = gymnasium.make(task), []
@@ -77,7 +77,7 @@ def visits(task: str, count: int = 256) -> Visits:
 def stock_step(task: str) -> Callable[..., Any]:
     import jax
 
-    from shifts.quiet_mjx import mjx
+    from shifts.model.mjx_import import mjx
 
     original = visits(task).original
     model, blank = mjx.put_model(original.model), mjx.make_data(original.model)

@@ -36,7 +36,7 @@ from mjxshift.physics.fused.engine import FusedEngine  # noqa: E402
 from mjxshift.physics.fused.programs import Programs  # noqa: E402
 from mjxshift.physics.pytrees import put  # noqa: E402
 from mjxshift.physics.quiet import quiet_mujoco  # noqa: E402
-from shifts.fields import Writes, get_fields, set_fields  # noqa: E402
+from shifts.model.fields import Writes, get_fields, set_fields  # noqa: E402
 
 EPISODES = 1024
 EPISODE_LENGTH = 256

@@ -24,7 +24,7 @@ import jax  # noqa: E402
 import numpy as np  # noqa: E402
 
 import mjxshift  # noqa: E402
-from mjxshift.learning.bundled import RANDOMIZATION  # noqa: E402
+from mjxshift.policies.bundled import RANDOMIZATION  # noqa: E402
 
 # The return that PPO must reach, and RobustRLlib's best published shifted score.
 TARGETS = {"Hopper-v5": (2500, 58.5), "Walker2d-v5": (3500, 81.6), "HalfCheetah-v5": (4000, 60.2)}

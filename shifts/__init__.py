@@ -1,27 +1,17 @@
 """Shifts as pure functions on MJX pytrees. This package knows no task and no engine."""
 
-# A module registers its modes when it is imported.
-from shifts import (  # noqa: F401
-    action,
-    appearance,
-    draws,
-    dynamics,
-    latency,
-    observation,
-    push,
-    reward,
-    transition,
-)
+from shifts import draws
 from shifts.base import Frame, Shift, SignalShift
-from shifts.building import build_stack
 from shifts.context import Context
 from shifts.errors import NeedsActor, ShiftError, ShiftWarning
-from shifts.fields import Writes
-from shifts.parameters import Parameter, register_parameter
+from shifts.model.fields import Writes
+from shifts.model.parameters import Parameter, register_parameter
+from shifts.modes import action, appearance, latency, observation, push, reward, transition  # noqa: F401
 from shifts.pytree import static
 from shifts.registry import register_mode
 from shifts.spec import ShiftSpec, is_attack
 from shifts.stack import Stack
+from shifts.stack_builder import build_stack
 from shifts.standalone import build
 
 __all__ = [

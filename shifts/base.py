@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import jax
 from jax.typing import ArrayLike
 
-from shifts.fields import Writes
+from shifts.model.fields import Writes
 from shifts.pytree import PyTreeNode
 
 

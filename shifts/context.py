@@ -7,8 +7,8 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from shifts.fields import Writes, get_field
-from shifts.parameters import PARAMETERS, Parameter
+from shifts.model.fields import Writes, get_field
+from shifts.model.parameters import PARAMETERS, Parameter
 from shifts.schedules import Schedule
 
 

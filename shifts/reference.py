@@ -4,7 +4,7 @@ import inspect
 import json
 from collections.abc import Iterator
 
-from shifts.parameters import PARAMETERS, Parameter
+from shifts.model.parameters import PARAMETERS, Parameter
 from shifts.registry import MODES, Builder
 
 _TARGETS = ["dynamics", "transition", "observation", "action", "reward", "cost", "latency"]

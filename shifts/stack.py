@@ -8,16 +8,16 @@ import jax.numpy as jnp
 import numpy as np
 
 from shifts.base import Frame, Shift
-from shifts.constants import SET_CONST_INPUTS
 from shifts.draws import fold_in, nth_key
-from shifts.fields import (
+from shifts.keys import key_data
+from shifts.model.constants import SET_CONST_INPUTS
+from shifts.model.fields import (
     Writes,
     changed_fields,
     get_fields,
     set_fields,
     whole_fields,
 )
-from shifts.keys import key_data
 from shifts.pytree import PyTreeNode, static
 from shifts.schedules import Schedule
 

@@ -8,14 +8,14 @@ import mujoco
 import numpy as np
 
 from shifts.base import Frame
-from shifts.building import build_stack
-from shifts.constants import derived_fields, set_const
 from shifts.context import Context
 from shifts.errors import ShiftError
-from shifts.fields import Masks, changed_fields
 from shifts.keys import key_data
-from shifts.quiet_mjx import mjx
+from shifts.model.constants import derived_fields, set_const
+from shifts.model.fields import Masks, changed_fields
+from shifts.model.mjx_import import mjx
 from shifts.spec import SpecLike
+from shifts.stack_builder import build_stack
 
 
 def build(

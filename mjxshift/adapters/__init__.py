@@ -1,4 +1,4 @@
-"""Gymnasium and Stable-Baselines3."""
+"""Gymnasium environments, around native and hosted tasks."""
 
 from typing import Any
 

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from mjxshift.errors import UsageError
-from mjxshift.wrappers.transform import actor_inside
+from mjxshift.wrappers.filter import actor_inside
 from mjxshift.wrappers.transform_hosted import HostedFilter
 from shifts import ShiftError, is_attack
 from shifts.spec import as_spec

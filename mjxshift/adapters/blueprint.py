@@ -9,14 +9,14 @@ import jax
 
 from mjxshift.core.env import Env, Start
 from mjxshift.core.state import State
-from mjxshift.wrappers.loading import transformed
-from mjxshift.wrappers.shifted import ShiftedEnv
-from mjxshift.wrappers.survey import Survey
-from mjxshift.wrappers.transform import actor_inside
+from mjxshift.envs.load import transformed
+from mjxshift.envs.shifted import ShiftedEnv
+from mjxshift.envs.task_info import Survey
+from mjxshift.wrappers.filter import actor_inside
 from shifts import NeedsActor, Stack, Writes, build_stack
-from shifts.building import Warn, warn_user
-from shifts.fields import get_fields
+from shifts.model.fields import get_fields
 from shifts.spaces import flatten
+from shifts.stack_builder import Warn, warn_user
 
 PINNED = "pinned model"
 """The entry of `start` that holds model fields to use in place of the nominal ones."""

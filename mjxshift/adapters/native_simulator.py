@@ -9,7 +9,7 @@ import numpy as np
 
 from mjxshift.hosted.simulator import Fields, Simulator
 from shifts import Context
-from shifts.fields import get_field
+from shifts.model.fields import get_field
 
 
 class NativeSimulator(Simulator):

@@ -10,7 +10,7 @@ from mjxshift.errors import UsageError
 from mjxshift.hosted.box2d_simulator import ENGINES, Box2dSimulator
 from mjxshift.hosted.shifted import simulator_for
 from shifts.arguments import convert
-from shifts.selection import Selection, Slot, select
+from shifts.model.selection import Selection, Slot, select
 
 
 def get_adapter(env: gymnasium.Env) -> "ParameterAdapter":

@@ -23,7 +23,7 @@ def register_with_gymnasium(task_ids: Iterable[str] | None = None) -> None:
         spec = EnvSpec(
             f"mjxshift/{re.sub('[:/]', '-', task_id)}",
             entry_point=f"{__name__}:create",
-            vector_entry_point="mjxshift.adapters.making:make_vec",
+            vector_entry_point="mjxshift.adapters.make:make_vec",
             kwargs={"task_id": task_id},
             order_enforce=False,
             disable_env_checker=True,
@@ -35,7 +35,7 @@ def register_with_gymnasium(task_ids: Iterable[str] | None = None) -> None:
 
 
 def create(task_id: Any, **kwargs: Any) -> gymnasium.Env:
-    from mjxshift.adapters.making import make
+    from mjxshift.adapters.make import make
 
     # `gymnasium.make` keeps `max_episode_steps` for a wrapper of its own. The task's limit lies
     # inside the shifts, where it would cut a longer episode short, so it has to learn of it.

@@ -14,7 +14,8 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
 from mjxshift.adapters.blueprint import PINNED, Blueprint
-from mjxshift.adapters.layers import (
+from mjxshift.adapters.compiled import Packed, programs_for
+from mjxshift.adapters.conversions import (
     as_action,
     as_start,
     begin,
@@ -23,18 +24,17 @@ from mjxshift.adapters.layers import (
     observation_space_of,
     shift_count,
 )
-from mjxshift.adapters.mirror import Mirror
-from mjxshift.adapters.programs import Packed, programs_for
+from mjxshift.adapters.mujoco_view import Mirror
 from mjxshift.adapters.registration import create
-from mjxshift.adapters.screen import Screen
+from mjxshift.adapters.render_modes import Screen
 from mjxshift.core.env import Env
+from mjxshift.core.episode_keys import EpisodeKeys, checked_seed, shift_seeds
 from mjxshift.core.spaces import shapes_in
 from mjxshift.core.state import State
 from mjxshift.errors import UsageError
-from mjxshift.wrappers.episode_keys import EpisodeKeys, checked_seed, shift_seeds
 from mjxshift.wrappers.transform_hosted import as_member
 from shifts import NeedsActor, Writes, is_attack
-from shifts.fields import get_field
+from shifts.model.fields import get_field
 
 
 class GymnasiumEnv(gymnasium.Env):

@@ -12,7 +12,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space, iterate
 
-from mjxshift.adapters.layers import (
+from mjxshift.adapters.conversions import (
     action_check,
     as_action,
     as_start,
@@ -23,13 +23,13 @@ from mjxshift.adapters.layers import (
     outputs,
     shift_count,
 )
-from mjxshift.adapters.screen import Screen
+from mjxshift.adapters.render_modes import Screen
 from mjxshift.core.env import Env
+from mjxshift.core.episode_keys import checked_seed, first_keys, next_keys
 from mjxshift.core.spaces import shapes_in
 from mjxshift.core.state import State
 from mjxshift.errors import UsageError
 from mjxshift.wrappers.auto_reset import update_lanes
-from mjxshift.wrappers.episode_keys import checked_seed, first_keys, next_keys
 from mjxshift.wrappers.transform_hosted import as_member
 from shifts.errors import unknown_name
 

@@ -29,8 +29,8 @@ def command(
     task_arg: options.TaskArgs = None,
 ) -> None:
     """Compare policies or result folders on paired episodes."""
-    from mjxshift.evaluation.comparing import compare
-    from mjxshift.evaluation.comparison_files import FILES, INTERVALS, axis_table, improvement_table
+    from mjxshift.evaluation.compare.compare import compare
+    from mjxshift.evaluation.compare.tables import FILES, INTERVALS, axis_table, improvement_table
 
     methods: dict[str, list[str]] = {}
     for given in runs:

@@ -27,8 +27,8 @@ def command(
     With --out, a run that was cut short goes on when the same command is given again.
     """
     from mjxshift.cli.tables import print_result
-    from mjxshift.evaluation.evaluating import Evaluation, grid_for
-    from mjxshift.evaluation.runs import Bench
+    from mjxshift.evaluation.evaluate import Evaluation, grid_for
+    from mjxshift.evaluation.run.plan import Bench
 
     bench = Bench(task, options.key_values(task_arg, "--task-arg"), engine)
     planned = grid_for(bench, grid, episodes, seed)

@@ -26,9 +26,9 @@ def command(
 
     Checkpoints are pickles, which can run code: import only those that you trust.
     """
-    from mjxshift.adapters.sb3 import import_sb3
-    from mjxshift.evaluation.runs import Bench
-    from mjxshift.learning.policy_files import save_policy
+    from mjxshift.evaluation.run.plan import Bench
+    from mjxshift.policies.files import save_policy
+    from mjxshift.policies.sb3 import import_sb3
 
     out = out or Path(f"{checkpoint.name.removesuffix('.zip')}.safetensors")
     refuse_to_overwrite(out, overwrite)

@@ -7,7 +7,7 @@ import typer
 
 from mjxshift.cli import options
 from mjxshift.cli.tables import print_table
-from mjxshift.learning.bundled import bundled_policies
+from mjxshift.policies.bundled import bundled_policies
 from mjxshift.tasks.registry import entries, is_installed
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ def _print_tasks() -> None:
 
 
 def _print_task(task: str, task_arg: list[str] | None) -> None:
-    from mjxshift.evaluation.runs import Bench
+    from mjxshift.evaluation.run.plan import Bench
     from shifts.registry import MODES
 
     bench = Bench(task, options.key_values(task_arg, "--task-arg"), "auto")
@@ -57,8 +57,8 @@ def _print_task(task: str, task_arg: list[str] | None) -> None:
 
 def _parameter_rows(context: "Context") -> Iterator[list[str]]:
     from shifts import ShiftError
-    from shifts.entities import entity_names
-    from shifts.selection import select
+    from shifts.model.entities import entity_names
+    from shifts.model.selection import select
 
     for name, parameter in context.parameters.items():
         entities = (

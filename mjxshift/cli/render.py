@@ -45,9 +45,10 @@ def command(
 
     Given a result folder, it replays the worst episode in it.
     """
-    from mjxshift.evaluation import films, replays
-    from mjxshift.evaluation.result_files import RESULTS, load_result
-    from mjxshift.evaluation.takes import takes_of
+    from mjxshift.evaluation.results.files import RESULTS, load_result
+    from mjxshift.evaluation.video import select as replays
+    from mjxshift.evaluation.video import write as films
+    from mjxshift.evaluation.video.record import takes_of
 
     films.check_destination(out, overwrite)
     chosen = int(camera) if camera and camera.lstrip("-").isdecimal() else camera

@@ -9,7 +9,7 @@ from mjxshift.cli.tables import print_table
 from mjxshift.errors import UsageError
 
 if TYPE_CHECKING:
-    from mjxshift.evaluation.searching import Findings
+    from mjxshift.evaluation.search.search import Findings
 
 
 def command(
@@ -43,7 +43,7 @@ def command(
     """Find where a policy breaks along each axis, and its worst case within a box."""
     from rich.console import Console
 
-    from mjxshift.evaluation.searching import SEARCH, WORST_GRID, search
+    from mjxshift.evaluation.search.search import SEARCH, WORST_GRID, search
 
     if vary and grid:
         raise UsageError("Give --grid or --vary, not both.")
@@ -67,7 +67,7 @@ def command(
 
 
 def _varied(ranges: list[str]) -> dict[str, Any]:
-    from mjxshift.evaluation.searching import DEFAULT_EPISODES
+    from mjxshift.evaluation.search.search import DEFAULT_EPISODES
 
     lines = []
     for given in ranges:
@@ -84,7 +84,7 @@ def _varied(ranges: list[str]) -> dict[str, Any]:
 
 
 def _print(findings: "Findings") -> None:
-    from mjxshift.evaluation.wording import number, span
+    from mjxshift.evaluation.results.text import number, span
 
     print(f"{findings.task}, policy {findings.policy}, {findings.episodes} episodes at each point")
     print(f"Nominal return: {number(findings.nominal_return)}\n")

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from mjxshift.evaluation.results import Result
+    from mjxshift.evaluation.results.result import Result
 
 _MAX_ROWS = 100
 _WEAKEST_ROWS = 20
@@ -34,7 +34,7 @@ def print_table(
 
 
 def print_result(result: "Result") -> None:
-    from mjxshift.evaluation.wording import condition_table, summary_sentences
+    from mjxshift.evaluation.results.text import condition_table, summary_sentences
 
     run, names = result.run, list(result)
     title = f"{run.task}, policy {run.policy}, {run.episodes:,} episodes each, engine {run.engine}"

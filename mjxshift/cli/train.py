@@ -59,7 +59,7 @@ def command(
         raise UsageError("--arm names a list in a file; give that file with --shifts.")
     settings = options.key_values(set_, "--set")
     from mjxshift.learning.problems import Problem
-    from mjxshift.learning.training import Training
+    from mjxshift.learning.train import Training
     from mjxshift.wrappers.discretizer import ActionDiscretizer
 
     problem = Problem(

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from mjxshift.core.streams import Stream, stream_key
-from shifts.fields import get_field, set_fields
+from shifts.model.fields import get_field, set_fields
 
 
 @dataclasses.dataclass(frozen=True)

@@ -15,7 +15,7 @@ from mjxshift.core.scene import Physics, Scene
 from mjxshift.core.sensors import SensorLike, read_sensors
 from mjxshift.errors import UsageError
 from shifts import Parameter, Writes
-from shifts.parameters import PARAMETERS
+from shifts.model.parameters import PARAMETERS
 
 if TYPE_CHECKING:
     from mjxshift.core.env import Transform

@@ -1,1 +1,1 @@
-"""Grids, batched rollouts, metrics and result files."""
+"""How a policy does over a grid, and all that is made of the episodes."""

@@ -9,7 +9,7 @@ from mjxshift.core.env import Env, Start
 from mjxshift.core.state import State
 from mjxshift.core.streams import Stream, stream_key
 from mjxshift.errors import UsageError
-from mjxshift.learning.policy import Policy, PolicyLike, fitted_policy
+from mjxshift.policies.policy import Policy, PolicyLike, fitted_policy
 from shifts.pytree import PyTreeNode
 
 

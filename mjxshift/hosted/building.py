@@ -10,10 +10,10 @@ import gymnasium
 from mjxshift.core.task import Recipe, Task
 from mjxshift.errors import UsageError
 from mjxshift.hosted.shifted import HostedShifts
-from mjxshift.wrappers.transform import actor_inside
+from mjxshift.wrappers.filter import actor_inside
 from shifts import Context
-from shifts.building import Warn, warn_user
 from shifts.spec import SpecLike
+from shifts.stack_builder import Warn, warn_user
 
 
 def host(

@@ -9,10 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import Var
 
+from mjxshift.core.episode_keys import with_keys
 from mjxshift.core.spaces import zeros_like
-from mjxshift.wrappers.episode_keys import with_keys
 from shifts import Context, Frame, ShiftError, Stack
-from shifts.fields import changed_fields, get_field, get_fields, set_fields
+from shifts.model.fields import changed_fields, get_field, get_fields, set_fields
 from shifts.spaces import layout
 
 _SIGNALS = ("obs", "action", "reward", "substeps", "dt", "unphysical")

@@ -16,9 +16,9 @@ from mjxshift.hosted.simulator import Fields, Simulator
 from mjxshift.physics.mujoco_engine import write_model_field
 from mjxshift.physics.pytrees import put
 from shifts import Context
-from shifts.constants import SET_CONST_INPUTS
-from shifts.fields import get_field
-from shifts.parameters import PARAMETERS
+from shifts.model.constants import SET_CONST_INPUTS
+from shifts.model.fields import get_field
+from shifts.model.parameters import PARAMETERS
 
 _BLOW_UPS = [
     int(getattr(mujoco.mjtWarning, f"mjWARN_BAD{name}"))

@@ -6,8 +6,8 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from mjxshift.core.episode_keys import checked_seed
 from mjxshift.errors import UsageError
-from mjxshift.wrappers.episode_keys import checked_seed
 from shifts.errors import unknown_name
 
 # Keeps the draws apart from the task's, whose generator starts from the same seed.

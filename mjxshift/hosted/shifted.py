@@ -11,16 +11,16 @@ import jax
 import mujoco
 import numpy as np
 
+from mjxshift.core.episode_keys import EpisodeKeys, shift_seeds
 from mjxshift.hosted.box2d_simulator import Box2dSimulator
 from mjxshift.hosted.hooks import Hooks, Values
 from mjxshift.hosted.mujoco_simulator import MujocoSimulator
 from mjxshift.hosted.simulator import Edits, Simulator
-from mjxshift.wrappers.episode_keys import EpisodeKeys, shift_seeds
 from mjxshift.wrappers.transform_hosted import as_member, plain
 from shifts import NeedsActor, ShiftError, Stack, build_stack, is_attack
-from shifts.building import Warn, warn_user
-from shifts.latency import Substep
+from shifts.modes.latency import Substep
 from shifts.spec import SpecLike
+from shifts.stack_builder import Warn, warn_user
 
 _FLAGS = ("diverged", "unphysical")
 

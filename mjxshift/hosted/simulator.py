@@ -10,7 +10,7 @@ import numpy as np
 
 from mjxshift.errors import UsageError
 from shifts import Context, Parameter
-from shifts.fields import get_field
+from shifts.model.fields import get_field
 
 Fields = Mapping[str, np.ndarray]
 

@@ -1,1 +1,1 @@
-"""Policies, their files, and the learners."""
+"""Training: the learners, their experience, and a run's folder."""

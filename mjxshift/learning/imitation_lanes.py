@@ -11,7 +11,7 @@ from mjxshift.core.state import State
 from mjxshift.core.streams import Stream, stream_key
 from mjxshift.errors import UsageError
 from mjxshift.learning.ramps import weakened
-from mjxshift.learning.vision import Memory, VisionPolicy
+from mjxshift.policies.vision import Memory, VisionPolicy
 from shifts import draws
 from shifts.keys import key_data
 from shifts.pytree import PyTreeNode

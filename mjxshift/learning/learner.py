@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 
 from mjxshift.errors import UsageError
-from mjxshift.learning.policy import Policy
+from mjxshift.policies.policy import Policy
 from shifts.pytree import PyTreeNode
 
 # Counters are 32-bit integers.

@@ -12,11 +12,11 @@ import numpy as np
 from mjxshift.core.env import Env, Start, Wrapper
 from mjxshift.core.state import State
 from mjxshift.core.task import Recipe
+from mjxshift.envs.load import load, transformed
+from mjxshift.envs.resolve import TaskLike, resolve
+from mjxshift.envs.shift_files import ShiftsLike, read_shifts
 from mjxshift.errors import UsageError
-from mjxshift.learning.shift_files import ShiftsLike, read_shifts
 from mjxshift.physics.engine import model_digest
-from mjxshift.tasks.resolving import TaskLike, resolve
-from mjxshift.wrappers.loading import load, transformed
 from mjxshift.yaml_files import read_yaml
 from shifts import NeedsActor, Stack
 
@@ -83,7 +83,7 @@ def plain(value: Any) -> Any:
 
 def _recipe(task: Any, kwargs: Mapping[str, Any]) -> Recipe:
     if isinstance(task, str | os.PathLike) and os.fspath(task).endswith((".yaml", ".yml", ".json")):
-        from mjxshift.wrappers.cards import recipe_from_card
+        from mjxshift.envs.cards import recipe_from_card
 
         return recipe_from_card(read_yaml(task), kwargs)
     return resolve(task, kwargs)

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from mjxshift.learning.learner import Progress
-from mjxshift.learning.run_files import Row
+from mjxshift.learning.run_folder import Row
 
 _LINE_SECONDS = 10.0
 _RECENT_EPISODES = 100

@@ -9,8 +9,8 @@ from jax.typing import ArrayLike
 
 from shifts import Frame, Stack, Writes
 from shifts.base import Shift
-from shifts.edits import Edit
-from shifts.fields import changed_fields, get_fields, set_fields
+from shifts.model.fields import changed_fields, get_fields, set_fields
+from shifts.modes.edits import Edit
 from shifts.pytree import static
 
 # A shift's own draws split its key, which takes the smallest numbers.

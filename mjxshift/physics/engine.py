@@ -12,9 +12,9 @@ import numpy as np
 
 from mjxshift.errors import UsageError
 from mjxshift.physics.pytrees import STATE_FIELDS, Pytrees
-from shifts.constants import derived_fields
-from shifts.fields import Writes, get_field, get_fields, whole_fields
-from shifts.quiet_mjx import mjx
+from shifts.model.constants import derived_fields
+from shifts.model.fields import Writes, get_field, get_fields, whole_fields
+from shifts.model.mjx_import import mjx
 
 
 class UnsupportedModel(UsageError):

@@ -19,8 +19,8 @@ from mjxshift.physics.engine import Engine, off_centre_bodies
 from mjxshift.physics.pytrees import INPUT_FIELDS, STATE_FIELDS, Pytrees
 from mjxshift.physics.quiet import quiet_mujoco
 from mjxshift.physics.simulations import Simulations
-from shifts.fields import Writes, get_field, get_fields, set_fields
-from shifts.quiet_mjx import mjx
+from shifts.model.fields import Writes, get_field, get_fields, set_fields
+from shifts.model.mjx_import import mjx
 
 _OVERFLOWS = "overflows"
 _SHARED_SHAPES = ("hfield_", "mesh_")

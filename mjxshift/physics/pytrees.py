@@ -8,8 +8,8 @@ import jax
 import mujoco
 import numpy as np
 
-from shifts.fields import get_field, set_fields
-from shifts.quiet_mjx import mjx
+from shifts.model.fields import get_field, set_fields
+from shifts.model.mjx_import import mjx
 
 STATE_FIELDS = (
     "time",

@@ -15,7 +15,7 @@ from mjxshift.physics.mjx.warp_engine import WarpEngine
 from mjxshift.physics.mujoco_engine import MujocoEngine
 from mjxshift.physics.pytrees import DERIVED_FIELDS, Pytrees
 from shifts.errors import unknown_name
-from shifts.fields import Writes
+from shifts.model.fields import Writes
 
 FUSED_ON_GPU = "MJXSHIFT_FUSED_GPU"
 

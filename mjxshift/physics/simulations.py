@@ -11,7 +11,7 @@ import numpy as np
 from mujoco.batch import Batch, SimulationError
 
 from mjxshift.machine import available_cores
-from shifts.fields import get_field
+from shifts.model.fields import get_field
 
 # A thread pays for itself once it has this many bodies to step, over all its simulations.
 BODIES_PER_THREAD = 256

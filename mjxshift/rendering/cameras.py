@@ -12,8 +12,8 @@ import numpy as np
 from mjxshift.errors import UsageError
 from mjxshift.rendering.poses import Bodies, moved, pose, product, turn
 from mjxshift.rendering.vectors import Vec
-from shifts.entities import entity_names
 from shifts.errors import unknown_name
+from shifts.model.entities import entity_names
 
 _X, _Z = np.eye(3, dtype=np.float32)[[0, 2]]
 

@@ -20,8 +20,8 @@ from mjxshift.physics.mujoco_engine import write_model_field
 from mjxshift.physics.quiet import quiet_mujoco
 from mjxshift.rendering.cameras import CameraLike, FreeCamera, find_camera
 from mjxshift.rendering.renderer import Renderer, check_size
-from shifts.entities import entity_names
 from shifts.errors import unknown_name
+from shifts.model.entities import entity_names
 
 RENDER_MODES = ("rgb_array", "depth_array", "human")
 BACKENDS = ("auto", "opengl", "jax")

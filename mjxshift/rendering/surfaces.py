@@ -12,8 +12,8 @@ from mjxshift.errors import UsageError
 from mjxshift.rendering.poses import Bodies, inverse, pose, product
 from mjxshift.rendering.shapes import HULL, HULL_SIZE, PLANE, SHAPES, hull_size
 from mjxshift.rendering.textures import Atlas
-from shifts.colours import shown_rgba
-from shifts.entities import entity_names
+from shifts.model.colours import shown_rgba
+from shifts.model.entities import entity_names
 
 _GEOM = mujoco.mjtGeom
 _PLAIN_FINISH = np.array([0.0, 0.5, 0.5], np.float32)

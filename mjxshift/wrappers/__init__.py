@@ -1,1 +1,1 @@
-"""An `Env` in, an `Env` out; and the `Env` that runs a task under shifts."""
+"""An environment in, an environment out."""

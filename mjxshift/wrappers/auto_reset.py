@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from mjxshift.core.env import Env, Start, Wrapper
 from mjxshift.core.state import State
 from mjxshift.core.streams import Stream, stream_key
-from mjxshift.wrappers.transform import strongly_typed
+from mjxshift.wrappers.filter import strongly_typed
 from shifts import Stack
 
 _Tree = TypeVar("_Tree")

@@ -6,8 +6,8 @@ import gymnasium
 import jax
 import numpy as np
 
-from mjxshift.wrappers.episode_keys import EpisodeKeys
-from mjxshift.wrappers.transform import Filter, filter_key, inward, strongly_typed
+from mjxshift.core.episode_keys import EpisodeKeys
+from mjxshift.wrappers.filter import Filter, filter_key, inward, strongly_typed
 
 
 class HostedFilter(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):

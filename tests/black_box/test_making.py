@@ -11,10 +11,10 @@ from numpy.testing import assert_allclose
 
 import mjxshift
 from mjxshift import UsageError
+from mjxshift.envs.resolve import resolve
 from mjxshift.rendering.frames import Viewer
 from mjxshift.tasks.fancy.simple_reacher import SimpleReacher
 from mjxshift.tasks.primitive_variants.fancy import SimpleReacherInterface
-from mjxshift.tasks.resolving import resolve
 from tests.toys import grid_of, scale
 
 pytestmark = pytest.mark.usefixtures("registries_restored")

@@ -6,9 +6,9 @@ from numpy.testing import assert_allclose
 
 import mjxshift
 import primitives
+from mjxshift.envs.resolve import resolve
 from mjxshift.tasks.primitive_variants import metaworld
 from mjxshift.tasks.registry import entries
-from mjxshift.tasks.resolving import resolve
 from tests.black_box.running import random_params
 
 

@@ -10,7 +10,7 @@ import pytest
 
 import mjxshift
 from mjxshift.cli import main
-from mjxshift.learning.policy import ConstantPolicy
+from mjxshift.policies.policy import ConstantPolicy
 
 ROOT = Path(__file__).parents[2]
 TOY = ["tests.toys:Slope", "--policy", "tests.toys:idle", "--task-arg", "noise=0"]
@@ -47,7 +47,7 @@ def interrupted():
 
 
 def test_ctrl_c_inside_a_callback_ends_without_a_traceback(run, monkeypatch):
-    monkeypatch.setattr("mjxshift.evaluation.evaluating.policy_digest", lambda *_: "")
+    monkeypatch.setattr("mjxshift.evaluation.evaluate.policy_digest", lambda *_: "")
     status, _, err = run("evaluate", "tests.toys:Countdown", "--policy", f"{__name__}:interrupted")
     assert status == 130 and err.startswith("Stopped.")
 

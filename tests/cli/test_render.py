@@ -14,7 +14,7 @@ import pytest
 
 import mjxshift
 from mjxshift.cli import main
-from mjxshift.learning.policy import ConstantPolicy
+from mjxshift.policies.policy import ConstantPolicy
 from tests.quick import unoptimised  # noqa: F401
 from tests.rendering import opengl
 from tests.toys import Countdown, grid_of, scale

@@ -8,8 +8,8 @@ import pytest
 from scipy import stats
 
 import mjxshift
-from mjxshift.evaluation import lanes
-from mjxshift.learning.policy import ConstantPolicy
+from mjxshift.evaluation.run import programs as lanes
+from mjxshift.policies.policy import ConstantPolicy
 from tests.toys import Slope, grid_of, scale
 
 TASK = "tests.toys:Slope"

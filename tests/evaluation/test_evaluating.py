@@ -11,9 +11,9 @@ import pytest
 
 import mjxshift
 from mjxshift import UsageError
-from mjxshift.evaluation import batches
-from mjxshift.learning.policy import fitted_policy
-from mjxshift.learning.sources import find_policy
+from mjxshift.evaluation.run import batches
+from mjxshift.policies.find import find_policy
+from mjxshift.policies.policy import fitted_policy
 from tests.toys import Countdown, Slope, countdown_lengths, grid_of, idle, scale, shift
 
 NOMINAL = grid_of()
@@ -87,7 +87,7 @@ def test_a_host_callable_sees_numpy_batches():
 
 @pytest.mark.parametrize("on_cpu", [True, False], ids=["in place", "as on an accelerator"])
 def test_a_host_callable_can_have_a_memory(on_cpu, monkeypatch):
-    monkeypatch.setattr("mjxshift.learning.host_policies._on_cpu", lambda: on_cpu)
+    monkeypatch.setattr("mjxshift.policies.host._on_cpu", lambda: on_cpu)
     counting = mjxshift.host_policy(lambda obs, count: (count, count + 1), np.zeros(1))
     result = mjxshift.evaluate(Countdown, counting, NOMINAL, 50, seed=0, batch_size=4)
     n = countdown_lengths(0, 50)

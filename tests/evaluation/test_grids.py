@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 import mjxshift
 from mjxshift import UsageError
-from mjxshift.evaluation.grid_schema import grid_schema
-from mjxshift.evaluation.grids import read_grid
-from mjxshift.evaluation.runs import Bench
-from mjxshift.learning.policy import as_policy
+from mjxshift.evaluation.run.plan import Bench
+from mjxshift.grids.read import read_grid
+from mjxshift.grids.schema import grid_schema
+from mjxshift.policies.policy import as_policy
 from tests.toys import Slope, grid_of, idle, scale, shift
 
 CLEAN = """\

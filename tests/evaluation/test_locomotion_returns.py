@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import mjxshift
-from mjxshift.learning.bundled import bundled_policies
+from mjxshift.policies.bundled import bundled_policies
 from tests.toys import grid_of, scale, shift
 
 REFERENCE = json.loads((Path(__file__).parent / "data/gymnasium_returns.json").read_bytes())

@@ -18,7 +18,8 @@ TOY_GRID = grid_of(drawn=[shift("dynamics", "uniform", param="pay", low=1, high=
 PRELUDE = f"""
 import os, sys, jax
 import mjxshift
-from mjxshift.evaluation import evaluating, result_files
+from mjxshift.evaluation import evaluate as evaluating
+from mjxshift.evaluation.results import files as result_files
 from tests.toys import *
 GRID, TOY_GRID, out = {GRID}, {TOY_GRID}, sys.argv[1]
 evaluating.write_folder = result_files.write_results
@@ -99,7 +100,7 @@ def test_a_killed_run_resumes_to_the_results_of_an_undisturbed_one(start, tmp_pa
         time.sleep(0.002)
     process.kill()
     assert process.wait() != 0 and journal.exists()
-    monkeypatch.setattr("mjxshift.evaluation.evaluating.write_folder", lambda *_: None)
+    monkeypatch.setattr("mjxshift.evaluation.evaluate.write_folder", lambda *_: None)
     resumed = mjxshift.evaluate(Countdown, idle, TOY_GRID, 1000, 0, out=tmp_path, batch_size=2)
     np.testing.assert_array_equal(resumed["nominal"].returns, countdown_lengths(0, 1000))
     assert_same_episodes(resumed, mjxshift.evaluate(Countdown, idle, TOY_GRID, 1000, 0), 1e-6)

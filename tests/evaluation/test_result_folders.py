@@ -12,7 +12,9 @@ import pytest
 
 import mjxshift
 from mjxshift import UsageError
-from mjxshift.evaluation import batches, evaluating, ledger
+from mjxshift.evaluation import evaluate as evaluating
+from mjxshift.evaluation.run import batches
+from mjxshift.evaluation.run import episode_table as ledger
 from tests.toys import Countdown, countdown_lengths, grid_of, idle, scale, shift
 
 MARKUP, FORMULA = "<script>document.title='run'</script>$x_$", "=SUM(1,2)"

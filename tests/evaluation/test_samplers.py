@@ -12,8 +12,8 @@ import pytest
 
 import mjxshift
 from mjxshift import TaskSampler, UsageError
-from mjxshift.core.sampler import task_number
 from mjxshift.core.streams import seed_key
+from mjxshift.samplers.starts import task_number
 from tests.quick import unoptimised  # noqa: F401
 from tests.toys import idle, scale, shift
 

@@ -5,9 +5,9 @@ import pytest
 from scipy import stats
 
 import mjxshift
-from mjxshift.evaluation.conditions import Condition
-from mjxshift.evaluation.episodes import ConditionResult
-from mjxshift.evaluation.results import Result, RunInfo
+from mjxshift.evaluation.results.condition_result import ConditionResult
+from mjxshift.evaluation.results.result import Result, RunInfo
+from mjxshift.grids.conditions import Condition
 from tests.toys import Slope, grid_of, idle, scale
 
 

@@ -6,9 +6,9 @@ from gymnasium.spaces import Box
 
 import mjxshift
 from mjxshift import UsageError
-from mjxshift.evaluation.default_grid import default_grid
+from mjxshift.envs.resolve import resolve
+from mjxshift.grids.default import default_grid
 from mjxshift.hosted.building import hosted_context
-from mjxshift.tasks.resolving import resolve
 from tests.toys import grid_of, scale, shift
 
 

@@ -10,8 +10,8 @@ from gymnasium.utils.env_checker import check_env
 
 import mjxshift
 from mjxshift import ShiftError, ShiftSpec, ShiftWarning
+from mjxshift.envs.resolve import resolve
 from mjxshift.hosted.building import host
-from mjxshift.tasks.resolving import resolve
 
 ACTIONS = np.random.default_rng(0).uniform(-1, 1, (10, 3))
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import mjxshift
-from mjxshift.learning.bundled import bundled_policies
-from mjxshift.learning.policy_files import describe_policy
+from mjxshift.policies.bundled import bundled_policies
+from mjxshift.policies.files import describe_policy
 from tests.toys import grid_of
 
 FLOORS = {

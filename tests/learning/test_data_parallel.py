@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 import mjxshift
-from mjxshift.learning.run_files import CHECKPOINT
+from mjxshift.learning.run_folder import CHECKPOINT
 from tests.learning.toys import GAIN, SMALL, Aim
 
 JOB = """
@@ -18,7 +18,9 @@ import os, sys, jax
 out, address, rank = sys.argv[1], sys.argv[2], int(sys.argv[3])
 jax.distributed.initialize(address, 2, rank, coordinator_bind_address=address,
     heartbeat_timeout_seconds=30, shutdown_timeout_seconds=5)
-from mjxshift.learning import problems, run_files, training
+from mjxshift.learning import problems
+from mjxshift.learning import run_folder as run_files
+from mjxshift.learning import train as training
 from tests.learning.toys import *
 run_files._curve = lambda *_: b""
 job = training.Training(problems.Problem(Aim, GAIN, (), None, None, "auto"), "ppo", 256, 0, SMALL)

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import mjxshift
-from mjxshift.learning.imitation import DaggerSettings
+from mjxshift.learning.algorithms.imitation import DaggerSettings
 from tests.quick import unoptimised  # noqa: F401
 from tests.rendering.still_life import StillLife
 from tests.toys import Slope

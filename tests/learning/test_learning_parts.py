@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 import mjxshift
-from mjxshift.learning.lanes import Runner, Step
-from mjxshift.learning.moments import Moments
-from mjxshift.learning.off_policy import transitions
-from mjxshift.learning.ppo import advantages
+from mjxshift.learning.algorithms.black_box_search import Played, SearchSettings, scores
+from mjxshift.learning.algorithms.off_policy import transitions
+from mjxshift.learning.algorithms.ppo import advantages
+from mjxshift.learning.collector import Runner, Step
+from mjxshift.learning.networks.moments import Moments
+from mjxshift.learning.networks.soap import scale_by_soap
 from mjxshift.learning.ramps import weakened
-from mjxshift.learning.soap import scale_by_soap
-from mjxshift.learning.trials import Played, SearchSettings, scores
 from tests.learning.toys import Aim
 from tests.toys import Countdown, scale, shift
 

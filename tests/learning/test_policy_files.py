@@ -7,7 +7,7 @@ import pytest
 import safetensors.numpy
 
 import mjxshift
-from mjxshift.learning.bundled import FOLDER, bundled_policies
+from mjxshift.policies.bundled import FOLDER, bundled_policies
 
 HOPPER = bundled_policies("Hopper-v5")["sb3"]
 

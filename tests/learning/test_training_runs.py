@@ -8,10 +8,10 @@ import pytest
 
 import mjxshift
 from mjxshift.cli import main
-from mjxshift.learning import training
+from mjxshift.envs.shift_files import read_shifts
+from mjxshift.learning import train as training
 from mjxshift.learning.problems import Problem
-from mjxshift.learning.run_files import CHECKPOINT, RunFolder
-from mjxshift.learning.shift_files import read_shifts
+from mjxshift.learning.run_folder import CHECKPOINT, RunFolder
 from tests.learning.toys import GAIN, SMALL, Aim
 
 NOISE = "{target: reward, mode: gauss, params: {sigma: 5e-1}}"

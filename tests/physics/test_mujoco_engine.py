@@ -12,7 +12,7 @@ import pytest
 from mjxshift.errors import UsageError
 from mjxshift.physics.mujoco_engine import MujocoEngine, write_model_field
 from mjxshift.physics.pytrees import DERIVED_FIELDS, put
-from shifts.fields import Writes, get_field, get_fields, set_fields, whole_fields
+from shifts.model.fields import Writes, get_field, get_fields, set_fields, whole_fields
 
 # A welded hand, a muscle-like arm on a ball joint, a loose cylinder and a movable post.
 WORKSHOP = """

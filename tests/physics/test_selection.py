@@ -14,7 +14,7 @@ from mjxshift.physics.mjx import warp_engine
 from mjxshift.physics.mjx.jax_engine import JaxEngine
 from mjxshift.physics.pytrees import put
 from mjxshift.physics.selection import EngineFallback, create_engine
-from shifts.fields import Writes, whole_fields
+from shifts.model.fields import Writes, whole_fields
 
 XML = """
 <mujoco>

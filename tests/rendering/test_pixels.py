@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import mjxshift
+from mjxshift.envs.resolve import resolve
 from mjxshift.physics.pytrees import put
-from mjxshift.tasks.resolving import resolve
 from tests import quick
 from tests.rendering import opengl
 from tests.rendering.still_life import StillLife

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from shifts import Frame, Parameter, Shift, ShiftError, ShiftSpec, build_stack, register_parameter
-from shifts.parameters import PARAMETERS
+from shifts.model.parameters import PARAMETERS
 from shifts.registry import MODES
 
 RAMP = {"type": "linear", "start": 1, "end": 2, "t1": 4}

@@ -2,8 +2,8 @@ import jax
 import mujoco
 import numpy as np
 
-from shifts.constants import derived_fields, set_const
-from shifts.quiet_mjx import mjx
+from shifts.model.constants import derived_fields, set_const
+from shifts.model.mjx_import import mjx
 
 XML = """
 <mujoco><worldbody>

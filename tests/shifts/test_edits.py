@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 from shifts import Context, Frame, ShiftSpec, build_stack
-from shifts.constants import SET_CONST_INPUTS, derived_fields, set_const
-from shifts.fields import changed_fields, get_field, get_fields, set_fields
-from shifts.parameters import PARAMETERS
-from shifts.quiet_mjx import mjx
+from shifts.model.constants import SET_CONST_INPUTS, derived_fields, set_const
+from shifts.model.fields import changed_fields, get_field, get_fields, set_fields
+from shifts.model.mjx_import import mjx
+from shifts.model.parameters import PARAMETERS
 
 XML = """
 <mujoco>

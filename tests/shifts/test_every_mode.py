@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import mjxshift
-from mjxshift.wrappers.shifted import ShiftedEnv
+from mjxshift.envs.shifted import ShiftedEnv
 from shifts import ShiftError, ShiftSpec, ShiftWarning, Stack, build_stack
 from shifts.registry import MODES
 from tests import quick

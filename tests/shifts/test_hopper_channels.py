@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 import mjxshift
-from mjxshift.learning.bundled import bundled_policies
+from mjxshift.policies.bundled import bundled_policies
 from tests.toys import grid_of, shift
 
 POLICY = mjxshift.load_policy(bundled_policies("Hopper-v5")["sb3"])

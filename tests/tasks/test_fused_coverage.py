@@ -5,11 +5,11 @@ import operator
 
 import pytest
 
-from mjxshift.evaluation.default_grid import default_grid
+from mjxshift.envs.resolve import resolve
+from mjxshift.envs.task_info import Survey
+from mjxshift.grids.default import default_grid
 from mjxshift.physics.fused.coverage import unsupported
 from mjxshift.tasks.registry import EXTRAS, entries
-from mjxshift.tasks.resolving import resolve
-from mjxshift.wrappers.survey import Survey
 from shifts import build_stack
 
 COVERED = """Ant-v5 Humanoid-v5 Swimmer-v5 Reacher-v5 InvertedPendulum-v5 InvertedDoublePendulum-v5

@@ -12,11 +12,11 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 import mjxshift
+from mjxshift.envs.resolve import resolve
 from mjxshift.hosted.building import host
 from mjxshift.physics.quiet import quiet_mujoco
 from mjxshift.tasks.dmc.hosted import _require_opengl
 from mjxshift.tasks.registry import entries
-from mjxshift.tasks.resolving import resolve
 
 pytest.importorskip("dm_control")
 pytestmark = pytest.mark.filterwarnings("ignore:::(dm_control|glfw)", "ignore::DeprecationWarning")
@@ -166,7 +166,7 @@ def test_every_vision_task_steps_and_takes_a_shift(task_id, monkeypatch):
 
 SEEING = f"""
 from mjxshift.hosted.building import host
-from mjxshift.tasks.resolving import resolve
+from mjxshift.envs.resolve import resolve
 env = host(resolve("dmc:manipulation-reach_site_vision"), [{DAMPED}])
 env.reset(seed=0)
 obs = env.step(env.action_space.sample())[0]

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import mjxshift
-from mjxshift.learning.bundled import bundled_policies
+from mjxshift.policies.bundled import bundled_policies
 from mjxshift.tasks.objectnav.task import ACTIONS, OBJECT_TYPES, ObjectNav
 from tests import quick
 from tests.toys import grid_of, shift

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import mjxshift
-from mjxshift.learning.bundled import bundled_policies
+from mjxshift.policies.bundled import bundled_policies
 from shifts import ShiftWarning, build_stack
 from tests import quick
 from tests.tasks import originals

@@ -11,7 +11,7 @@ from scipy import stats
 
 import mjxshift
 from mjxshift import UsageError
-from mjxshift.wrappers.checks import check_env_specs
+from mjxshift.envs.check import check_env_specs
 from mjxshift.wrappers.discretizer import ActionDiscretizer
 
 CASES = json.loads((Path(__file__).parent / "data" / "discretizer.json").read_text())["cases"]

@@ -7,10 +7,11 @@ from gymnasium.spaces import Box, Dict, Discrete
 
 import mjxshift
 from mjxshift import UsageError
+from mjxshift.envs.cards import recipe_from_card
+from mjxshift.envs.check import check_env_specs
 from mjxshift.wrappers.auto_reset import AutoReset
-from mjxshift.wrappers.cards import recipe_from_card
-from mjxshift.wrappers.checks import check_env_specs
-from mjxshift.wrappers.filters import (
+from mjxshift.wrappers.filter import Filter
+from mjxshift.wrappers.standard_filters import (
     CastAction,
     CastObservation,
     ClipAction,
@@ -20,7 +21,6 @@ from mjxshift.wrappers.filters import (
     SelectObservation,
     StackFrames,
 )
-from mjxshift.wrappers.transform import Filter
 from mjxshift.yaml_files import Document, read_yaml
 
 VECTOR = Box(np.float32([-1, -2, -3]), np.float32([1, 2, 3]))

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from mjxshift.evaluation.aggregates import by_axis
-from mjxshift.evaluation.conditions import Condition, canonical, unquoted
-from mjxshift.evaluation.episodes import ConditionResult
 from mjxshift.evaluation.report import figures
 from mjxshift.evaluation.report.figures import Curve, Picture
 from mjxshift.evaluation.report.page import Section, write_page
-from mjxshift.evaluation.results import Result, RunInfo, some_names
-from mjxshift.evaluation.wording import condition_table, summary_sentences, with_interval
+from mjxshift.evaluation.results.aggregates import by_axis
+from mjxshift.evaluation.results.condition_result import ConditionResult
+from mjxshift.evaluation.results.result import Result, RunInfo, some_names
+from mjxshift.evaluation.results.text import condition_table, summary_sentences, with_interval
+from mjxshift.grids.conditions import Condition, canonical, unquoted
 
 WEAKEST = 8
 MAX_PICTURES = 12

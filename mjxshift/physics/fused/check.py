@@ -11,7 +11,7 @@ from mjxshift.physics.fused.codegen.kernel import Kernel, LaunchError
 from mjxshift.physics.fused.programs import NO_ADVANCE, Programs
 from mjxshift.physics.mujoco_engine import write_model_field
 from mjxshift.physics.quiet import quiet_mujoco
-from shifts.fields import Masks, get_field
+from shifts.model.fields import Masks, get_field
 
 Batch = dict[str, np.ndarray]
 

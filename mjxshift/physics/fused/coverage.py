@@ -14,7 +14,7 @@ from mjxshift.physics.fused.readout.derived import DERIVED
 from mjxshift.physics.fused.readout.sensors import FRAME_OBJECTS, SENSORS, sensor_name
 from mjxshift.physics.fused.readout.touch import ZONES
 from mjxshift.physics.fused.smooth.kinematics import BALL, FREE
-from shifts.fields import Writes
+from shifts.model.fields import Writes
 
 # The program's length grows with these, and LLVM's time faster than that.
 MAX_DOFS = 40

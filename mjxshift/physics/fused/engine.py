@@ -17,10 +17,10 @@ from mjxshift.physics.fused.codegen.kernel import Kernel
 from mjxshift.physics.fused.coverage import needs_float64, unsupported
 from mjxshift.physics.fused.programs import NO_ADVANCE, UNCONVERGED, Programs
 from mjxshift.physics.pytrees import Pytrees
-from shifts.constants import BOUND_FIELDS, geom_bounds
-from shifts.fields import Writes, get_field, set_fields
+from shifts.model.constants import BOUND_FIELDS, geom_bounds
+from shifts.model.fields import Writes, get_field, set_fields
+from shifts.model.mjx_import import mjx
 from shifts.pytree import Constant
-from shifts.quiet_mjx import mjx
 
 KERNELS: dict[str, type[Kernel]] = {"cpu": CpuKernel, "gpu": CudaKernel}
 _CHECKED: dict[Any, Programs] = {}

@@ -5,7 +5,7 @@ import numpy as np
 
 from mjxshift.physics.fused.algebra import Array, snapped
 from mjxshift.physics.fused.codegen.tracer import Graph
-from shifts.fields import Masks, get_field
+from shifts.model.fields import Masks, get_field
 
 
 class Model:

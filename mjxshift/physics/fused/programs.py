@@ -18,7 +18,7 @@ from mjxshift.physics.fused.readout.bodies import Bodies
 from mjxshift.physics.fused.readout.constants import derived_constants
 from mjxshift.physics.fused.readout.derived import DERIVED
 from mjxshift.physics.fused.readout.sensors import sensor_data
-from shifts.fields import Writes
+from shifts.model.fields import Writes
 
 UNCONVERGED = "unconverged"
 NO_ADVANCE = -1

@@ -10,8 +10,8 @@ import jax.numpy as jnp
 
 from mjxshift.physics.engine import Engine, off_centre_bodies
 from mjxshift.physics.pytrees import INPUT_FIELDS, STATE_FIELDS, Pytrees
-from shifts.fields import Writes, get_fields, set_fields
-from shifts.quiet_mjx import mjx
+from shifts.model.fields import Writes, get_fields, set_fields
+from shifts.model.mjx_import import mjx
 
 Fields = dict[str, jax.Array]
 

@@ -7,7 +7,7 @@ import mujoco
 import numpy as np
 
 from mjxshift.physics.pytrees import Pytrees
-from shifts.fields import get_field
+from shifts.model.fields import get_field
 
 # isort: split
 from mujoco.mjx._src.collision_driver import geom_pairs

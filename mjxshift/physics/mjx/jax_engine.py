@@ -10,8 +10,8 @@ from mjxshift.physics.mjx import stepping
 from mjxshift.physics.mjx.base import Fields, MjxEngine
 from mjxshift.physics.mjx.coverage import unsupported
 from mjxshift.physics.pytrees import Pytrees, put
-from shifts.constants import set_const
-from shifts.fields import Writes, get_fields, set_fields
+from shifts.model.constants import set_const
+from shifts.model.fields import Writes, get_fields, set_fields
 from shifts.standalone import with_friction_rows
 
 # MJX leaves out the forces that the nominal model lacks, unless these flags say otherwise.

@@ -13,8 +13,8 @@ import mujoco
 import numpy as np
 from jax.scipy.linalg import cho_factor, cho_solve
 
+from shifts.model.mjx_import import mjx
 from shifts.pytree import Constant, PyTreeNode, static
-from shifts.quiet_mjx import mjx
 
 MAX_PASSES = 50
 _MAX_TRIALS = 30

@@ -10,8 +10,8 @@ import numpy as np
 
 from mjxshift.physics.mjx.solver import solve
 from mjxshift.physics.pytrees import ADDED_FIELDS, STATE_FIELDS
-from shifts.fields import get_fields, set_fields
-from shifts.quiet_mjx import mjx
+from shifts.model.fields import get_fields, set_fields
+from shifts.model.mjx_import import mjx
 
 # isort: split
 from mujoco.mjx._src.forward import _advance, _integrate_pos, _rk_correct_vel

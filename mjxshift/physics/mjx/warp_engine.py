@@ -28,9 +28,9 @@ from mjxshift.physics.pytrees import (
     equivalent_for_mjx,
     put,
 )
-from shifts.constants import set_const
-from shifts.fields import Writes, get_field, get_fields, set_fields
-from shifts.quiet_mjx import mjx
+from shifts.model.constants import set_const
+from shifts.model.fields import Writes, get_field, get_fields, set_fields
+from shifts.model.mjx_import import mjx
 
 _GEOM_POSE_INPUTS = frozenset({"body_pos", "body_quat", "geom_pos", "geom_quat"})
 # Warp's physics does not read these, and they may have no room for a value per episode.

@@ -5,9 +5,9 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
-from shifts.constants import subtrees
-from shifts.fields import get_fields, set_fields
-from shifts.quiet_mjx import mjx
+from shifts.model.constants import subtrees
+from shifts.model.fields import get_fields, set_fields
+from shifts.model.mjx_import import mjx
 
 # isort: split
 from mujoco.mjx._src import math

@@ -10,7 +10,7 @@ import numpy as np
 
 from mjxshift.core.scene import Physics, Scene
 from mjxshift.tasks.draws import draw_until
-from shifts.geom_pairs import colliding_pairs
+from shifts.model.geom_pairs import colliding_pairs
 
 _JOINT, _GEOM = mujoco.mjtJoint, mujoco.mjtGeom
 _PLANE, _SPHERE, _CAPSULE = map(

@@ -23,7 +23,7 @@ from mjxshift.tasks.fetch.robot import (
     site_velocity,
 )
 from shifts import Parameter
-from shifts.parameters import PARAMETERS
+from shifts.model.parameters import PARAMETERS
 
 _CLEARANCE = 0.1
 

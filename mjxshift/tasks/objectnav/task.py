@@ -19,7 +19,7 @@ from mjxshift.tasks.objectnav import flats, routes
 from shifts import Parameter
 from shifts.draws import fold_in
 from shifts.errors import unknown_name
-from shifts.parameters import PARAMETERS
+from shifts.model.parameters import PARAMETERS
 
 ACTIONS = ("MoveAhead", "RotateLeft", "RotateRight", "LookDown", "LookUp", "End")
 END = ACTIONS.index("End")

@@ -7,7 +7,7 @@ from typing import Any
 from mjxshift.tasks.registry import Entry
 
 MP_TYPES = ("ProMP", "DMP", "ProDMP")
-FACTORY = "mjxshift.wrappers.black_box.recipes:primitive_task"
+FACTORY = "mjxshift.envs.primitive_tasks:primitive_task"
 
 Configs = Mapping[str, Mapping[str, Any]]
 """For each of some `MP_TYPES`, the configuration's departures from that type's defaults."""

@@ -11,7 +11,7 @@ import numpy as np
 from mjxshift.physics.fused.codegen.cpu import CpuKernel
 from mjxshift.physics.fused.programs import Programs
 from mjxshift.tasks.mjcf import load_mjcf
-from shifts.fields import Writes, get_field, get_fields, set_fields
+from shifts.model.fields import Writes, get_field, get_fields, set_fields
 
 STATE = ("time", "qpos", "qvel", "qacc_warmstart", "ctrl")
 INPUTS = ("qfrc_applied", "xfrc_applied", "mocap_pos", "mocap_quat")

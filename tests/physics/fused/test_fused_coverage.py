@@ -8,7 +8,7 @@ from mjxshift.physics.engine import UnsupportedModel
 from mjxshift.physics.fused.coverage import MAX_DOFS, needs_float64, unsupported
 from mjxshift.physics.pytrees import put
 from mjxshift.physics.selection import EngineFallback, create_engine
-from shifts.fields import Writes
+from shifts.model.fields import Writes
 
 
 def arm(extra="", joint="", geom=""):

@@ -14,7 +14,7 @@ from mjxshift.physics.fused import engine as fused
 from mjxshift.physics.fused.codegen import cuda
 from mjxshift.physics.pytrees import put
 from mjxshift.physics.selection import EngineFallback, create_engine
-from shifts.fields import Writes
+from shifts.model.fields import Writes
 from tests.physics.fused import emulated_gpu, oracle
 from tests.physics.fused.random_models import random_model
 

@@ -18,7 +18,7 @@ from mjxshift.physics.fused.readout.derived import DERIVED
 from mjxshift.physics.fused.smooth import motion
 from mjxshift.physics.pytrees import put
 from mjxshift.physics.selection import EngineFallback, create_engine
-from shifts.fields import Writes, set_fields
+from shifts.model.fields import Writes, set_fields
 from tests.physics.fused import oracle
 
 EPISODES = 96

@@ -8,8 +8,8 @@ import pytest
 
 from mjxshift.physics.fused.engine import FusedEngine
 from mjxshift.physics.pytrees import put
-from shifts.fields import Writes, get_field
-from shifts.parameters import PARAMETERS
+from shifts.model.fields import Writes, get_field
+from shifts.model.parameters import PARAMETERS
 from tests.physics.fused import oracle
 
 FRAME_SKIPS = {"hopper": 4, "walker2d_v5": 4, "half_cheetah": 5}

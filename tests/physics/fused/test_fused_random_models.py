@@ -11,8 +11,8 @@ from mjxshift.physics.fused.programs import NO_ADVANCE
 from mjxshift.physics.fused.readout.derived import DERIVED
 from mjxshift.physics.fused.readout.sensors import SENSORS, sensor_name
 from mjxshift.physics.mujoco_engine import write_model_field
-from shifts.constants import BOUND_FIELDS, derived_fields
-from shifts.fields import Writes, get_field
+from shifts.model.constants import BOUND_FIELDS, derived_fields
+from shifts.model.fields import Writes, get_field
 from tests.physics.fused import oracle
 from tests.physics.fused.random_models import random_model
 

@@ -14,7 +14,7 @@ from mjxshift.physics.fused.engine import FusedEngine
 from mjxshift.physics.pytrees import put
 from mjxshift.physics.selection import create_engine
 from mjxshift.tasks.mjcf import load_mjcf
-from shifts.fields import Writes
+from shifts.model.fields import Writes
 from tests.physics.fused import oracle
 
 GYMNASIUM = {

@@ -5,7 +5,7 @@ import copy
 import mujoco
 import numpy as np
 
-from shifts.fields import Writes, get_field, get_fields, set_fields, whole_fields
+from shifts.model.fields import Writes, get_field, get_fields, set_fields, whole_fields
 
 YARD = """
 <mujoco>

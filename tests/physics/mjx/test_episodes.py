@@ -11,10 +11,10 @@ import pytest
 
 import mjxshift
 from mjxshift.core.task import Recipe
-from mjxshift.evaluation.grids import read_grid
-from mjxshift.evaluation.lanes import Programs
-from mjxshift.evaluation.runs import Bench
-from mjxshift.learning.policy import as_policy
+from mjxshift.evaluation.run.plan import Bench
+from mjxshift.evaluation.run.programs import Programs
+from mjxshift.grids.read import read_grid
+from mjxshift.policies.policy import as_policy
 from tests import quick
 from tests.toys import scale, shift
 

@@ -10,11 +10,11 @@ import mujoco
 import numpy as np
 
 import mjxshift
-from mjxshift.learning.bundled import bundled_policies
 from mjxshift.physics.mjx.solver import solve
 from mjxshift.physics.pytrees import put
 from mjxshift.physics.selection import create_engine
-from shifts.quiet_mjx import mjx
+from mjxshift.policies.bundled import bundled_policies
+from shifts.model.mjx_import import mjx
 from tests import quick
 from tests.physics.mjx import models
 from tests.toys import scale

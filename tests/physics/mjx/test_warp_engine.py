@@ -8,7 +8,7 @@ import pytest
 from mjxshift.physics.engine import UnsupportedModel
 from mjxshift.physics.pytrees import DERIVED_FIELDS, put
 from mjxshift.physics.selection import create_engine
-from shifts.fields import Writes, whole_fields
+from shifts.model.fields import Writes, whole_fields
 from tests import quick
 from tests.physics.mjx import models
 

@@ -131,7 +131,7 @@ def test_native_tasks_leave_both_packages_alone():
     pytest.importorskip("gymnasium_robotics")
     code = """if True:
         import sys
-        from mjxshift.tasks.resolving import resolve
+        from mjxshift.envs.resolve import resolve
         for task_id in ("metaworld:reach-v3", "FetchReach-v4"):
             resolve(task_id).task.make_model()
         print({"metaworld", "gymnasium_robotics"} & set(sys.modules))

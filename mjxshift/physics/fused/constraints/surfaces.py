@@ -7,7 +7,7 @@ import mujoco
 from mjxshift.physics.fused.algebra import Array, array
 from mjxshift.physics.fused.codegen.tracer import Scalar, maximum, minimum, select
 from mjxshift.physics.fused.model import Model
-from shifts.geom_pairs import colliding_pairs
+from shifts.model.geom_pairs import colliding_pairs
 
 
 class Surface(NamedTuple):

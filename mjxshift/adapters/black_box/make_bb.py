@@ -1,0 +1,158 @@
+"""`make_bb`: a black box around any task, with any Gymnasium wrappers in between."""
+
+import dataclasses
+import functools
+import math
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import gymnasium
+
+from mjxshift.adapters.black_box.bridge import NativeBridge
+from mjxshift.adapters.make import make
+from mjxshift.adapters.render_modes import VIEW_ARGUMENTS
+from mjxshift.core.task import Recipe, Task
+from mjxshift.envs.resolve import TaskLike, resolve
+from mjxshift.errors import UsageError
+from mjxshift.references import import_reference
+from mjxshift.tasks.primitive_variants.interface import RawInterface
+from mjxshift.tasks.registry import entries
+from mjxshift.wrappers.black_box.config import config_for, take_layers
+from mjxshift.wrappers.black_box.hosted import HostedBlackBox, interface_of, time_limit_of
+from mjxshift.wrappers.black_box.transform import BlackBox
+from primitives.options import is_number
+
+
+def make_bb(
+    base_env_id: TaskLike, wrappers: Iterable[Any], seed: int | None = None, **kwargs: Any
+) -> gymnasium.Env:
+    """Returns a Gymnasium environment whose action is a movement primitive's parameter vector.
+
+    Args:
+        base_env_id: an id, a `Task` or a Gymnasium environment.
+        wrappers: classes, innermost first. One is the task's interface: a `RawInterface`, which
+            runs an episode as one compiled scan, or a `RawInterfaceWrapper`, which runs it in
+            Python. Others are Gymnasium wrappers, and need the Python loop too.
+        kwargs: the five configuration dictionaries, `mp_config_override`, `mp_type`, `time_limit`
+            (the episode's seconds), `fallback_max_steps` (the limit of a task that has none), and
+            whatever `make` takes.
+    """
+    if isinstance(wrappers, str) or not isinstance(wrappers, Iterable):
+        raise UsageError(f"`wrappers` is a list of classes, such as [MPWrapper], not {wrappers!r}.")
+    if isinstance(seed, Mapping):
+        raise UsageError("make_bb's third argument is the seed. Pass each dictionary by its name.")
+    task: Any = functools.partial(black_box_recipe, base_env_id, tuple(wrappers), ())
+    task.__name__ = base_env_id if isinstance(base_env_id, str) else "BlackBox"
+    return make(task, seed, **kwargs)
+
+
+def black_box_recipe(
+    base: TaskLike,
+    wrappers: Sequence[Any],
+    layers: Sequence[Mapping[str, Any]],
+    /,
+    mp_type: str | None = None,
+    time_limit: float | None = None,
+    fallback_max_steps: int | None = None,
+    **kwargs: Any,
+) -> Recipe:
+    """`layers` override the interface's configuration, and those in `kwargs` override them."""
+    layers = (*layers, *take_layers(kwargs))
+    _check_limits(layers, time_limit, fallback_max_steps)
+    wrappers = [_read_wrapper(wrapper) for wrapper in wrappers]
+    native = [wrapper for wrapper in wrappers if _is_a(wrapper, RawInterface)]
+    # The black box flattens observations itself.
+    others = set(wrappers) - {*native, gymnasium.wrappers.FlattenObservation}
+    if native and not others:
+        recipe = resolve(base, kwargs)
+        task = recipe.task
+        if time_limit is not None and isinstance(task, Task):
+            steps = _steps_in(time_limit, task.control_period(task.make_model()))
+            task = dataclasses.replace(task, max_episode_steps=steps)
+        black_box = BlackBox(native[-1], mp_type, *layers)
+        return dataclasses.replace(recipe, task=task, transforms=(*recipe.transforms, black_box))
+    recipe = _adapted(base, kwargs) if native else _hosted(base, kwargs)
+    loop = _PythonLoop(wrappers, mp_type, layers, time_limit, fallback_max_steps)
+    return dataclasses.replace(recipe, transforms=(*recipe.transforms, loop))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _PythonLoop:
+    wrappers: Sequence[Callable[[gymnasium.Env], gymnasium.Env]]
+    mp_type: str | None
+    layers: Sequence[Mapping[str, Any]]
+    time_limit: float | None
+    fallback_max_steps: int | None
+
+    def wrap(self, env: Any) -> Any:
+        raise UsageError("Gymnasium wrappers cannot go around a pure environment.")
+
+    def wrap_hosted(self, env: gymnasium.Env) -> gymnasium.Env:
+        for wrapper in self.wrappers:
+            env = NativeBridge(env, wrapper) if _is_a(wrapper, RawInterface) else wrapper(env)
+        interface, own = interface_of(env), time_limit_of(env)
+        steps = own or self.fallback_max_steps
+        if self.time_limit is not None:
+            steps = _steps_in(self.time_limit, interface.dt)
+            if own is not None and steps > own:
+                raise UsageError(
+                    f"time_limit is {steps} steps, but the task ends after {own}. Also pass "
+                    f"max_episode_steps={steps}."
+                )
+        if steps != own:
+            env = gymnasium.wrappers.TimeLimit(env, int(steps))  # type: ignore[arg-type]
+        return HostedBlackBox(env, config_for(interface.mp_config, self.mp_type, *self.layers))
+
+
+def _hosted(base: TaskLike, kwargs: Mapping[str, Any]) -> Recipe:
+    """A Gymnasium wrapper is written for a suite's own class, so it gets that if there is one."""
+    # Only `make` knows what to do with these for a native task.
+    own = {name: v for name, v in kwargs.items() if name not in ("render_mode", *VIEW_ARGUMENTS)}
+    name = base if isinstance(base, str) else ""
+    if name in gymnasium.registry and name in entries() and "/" not in name:
+        return resolve(f"gymnasium:{name.replace('Reacher-v2', 'Reacher-v4')}", kwargs)
+    if (recipe := resolve(base, own)).hosted:
+        return recipe if len(own) == len(kwargs) else resolve(base, kwargs)
+    if match := re.fullmatch(r"dmc:(.+)|dm_control/(.+)-v0", name):
+        named = {"name": match[1] or match[2], "flat_observation": bool(match[1])}
+        return resolve("mjxshift.tasks.dmc.hosted:make_hosted", {**named, **kwargs})
+    if match := re.fullmatch(r"metaworld[:/](.+)-v\d", name):
+        return resolve("mjxshift.tasks.metaworld.hosted:make", {"name": match[1], **kwargs})
+    return _adapted(base, kwargs)
+
+
+def _adapted(base: TaskLike, kwargs: Mapping[str, Any]) -> Recipe:
+    return Recipe(functools.partial(make, base, **kwargs))
+
+
+def _is_a(candidate: Any, kind: type) -> bool:
+    return isinstance(candidate, type) and issubclass(candidate, kind)
+
+
+def _read_wrapper(given: Any) -> Any:
+    wrapper = import_reference(given) if isinstance(given, str) else given
+    if not callable(wrapper):
+        raise UsageError(f"Each of `wrappers` is a class, or a function, not {given!r}.")
+    return wrapper
+
+
+def _steps_in(seconds: float, dt: float | None) -> int:
+    if dt is None or round(seconds / dt) < 1:
+        raise UsageError(f"A time_limit of {seconds:g} s holds no step of this task.")
+    return round(seconds / dt)
+
+
+def _check_limits(layers: Sequence[Mapping[str, Any]], seconds: Any, steps: Any) -> None:
+    if steps is not None and not (is_number(steps) and steps == int(steps) and steps >= 1):
+        raise UsageError(f"fallback_max_steps must be a whole number, 1 or more, not {steps!r}.")
+    if seconds is None:
+        return
+    if not is_number(seconds):
+        raise UsageError(f"time_limit must be a number of seconds, not {seconds!r}.")
+    duration = config_for({}, "ProMP", *layers)["traj_gen_kwargs"].get("duration", seconds)
+    if not (is_number(duration) and math.isclose(duration, seconds)):
+        raise UsageError(
+            f"traj_gen_kwargs['duration'] is {duration!r}, but time_limit is {seconds:g}. Make "
+            "them equal, or leave the first out."
+        )

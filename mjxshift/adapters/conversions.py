@@ -1,0 +1,119 @@
+"""What both Gymnasium adapters ask of a pure environment and its wrappers."""
+
+import copy
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import gymnasium
+import jax
+import numpy as np
+
+from mjxshift.core.env import Env, Wrapper
+from mjxshift.core.episode_keys import with_keys
+from mjxshift.core.state import State
+from mjxshift.envs.check import check_discrete
+from mjxshift.errors import UsageError
+from mjxshift.wrappers.auto_reset import AutoReset
+from mjxshift.wrappers.filter import FilteredEnv
+
+_FLOAT64_SUITES = tuple(
+    f"mjxshift.tasks.{suite}."
+    for suite in ("gym", "maze", "fetch", "adroit", "metaworld", "fancy", "dmc")
+)
+
+
+def layers_of(env: Env) -> list[Env]:
+    """Returns `env` and all that it wraps, outermost first."""
+    return [env, *layers_of(env.env)] if isinstance(env, Wrapper) else [env]
+
+
+def check_adaptable(env: Any) -> None:
+    if not isinstance(env, Env):
+        raise UsageError(
+            f"Expected a pure environment, such as mjxshift.load returns, not {env!r}."
+        )
+    if any(isinstance(layer, AutoReset) for layer in layers_of(env)):
+        raise UsageError(
+            "A Gymnasium environment is reset by its caller, and a vector one by itself. "
+            "Leave out AutoReset."
+        )
+
+
+def observation_space_of(env: Env) -> gymnasium.Space:
+    """Another suite's task keeps its float64: a saved agent loads only onto an equal space."""
+    space, kinds = copy.deepcopy(env.observation_space), type(getattr(env, "task", None)).__mro__
+    is_bare = env.observation_space is env.unwrapped.observation_space
+    is_wide = any(kind.__module__.startswith(_FLOAT64_SUITES) for kind in kinds)
+    return _widened(space) if is_bare and is_wide else space
+
+
+def _widened(space: gymnasium.Space) -> gymnasium.Space:
+    if isinstance(space, gymnasium.spaces.Dict):
+        return gymnasium.spaces.Dict([(name, _widened(part)) for name, part in space.items()])
+    if isinstance(space, gymnasium.spaces.Box) and space.dtype.kind == "f":
+        low, high = space.low.astype(float), space.high.astype(float)
+        return gymnasium.spaces.Box(low, high, dtype=np.float64)
+    return space
+
+
+def goal_functions(env: Env) -> dict[str, Callable[..., Any]]:
+    """Returns what hindsight replay calls on a goal task: functions of two goals and `info`."""
+
+    def on_host(function: Any) -> Callable[..., Any]:
+        def call(achieved_goal: Any, desired_goal: Any, info: Any = None) -> Any:
+            return np.array(function(achieved_goal, desired_goal, info))[()]
+
+        return call
+
+    task = getattr(env, "task", None)
+    names = ("compute_reward", "compute_terminated", "compute_truncated")
+    return {name: on_host(getattr(task, name)) for name in names if hasattr(task, name)}
+
+
+def action_check(env: Env) -> Callable[[Any], None]:
+    """Returns the check that the environment itself cannot make under `jit`."""
+    for layer in layers_of(env):
+        if isinstance(layer, FilteredEnv) and layer.hooks.filters_actions:
+            return functools.partial(layer.hooks.check_action, space=layer.env.action_space)
+        if not isinstance(layer, FilteredEnv):
+            break
+    return functools.partial(check_discrete, space=env.action_space)
+
+
+def as_action(action: Any, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    try:
+        array = np.asarray(action, dtype)
+    except (TypeError, ValueError):
+        raise UsageError(f"An action is an array of numbers, not {action!r}.") from None
+    if array.shape == shape:
+        return array
+    if array.size == np.prod(shape) and array.squeeze().shape == np.empty(shape).squeeze().shape:
+        return array.reshape(shape)
+    raise UsageError(f"The action must have the shape {shape}, not {array.shape}.")
+
+
+def as_start(options: Any) -> dict[str, np.ndarray]:
+    if options is not None and not isinstance(options, Mapping):
+        raise UsageError(f"'options' must be a mapping, such as {{'qpos': ...}}, not {options!r}.")
+    start = {name: np.asarray(value) for name, value in (options or {}).items()}
+    for name, value in start.items():
+        if value.dtype.kind not in "biuf":
+            raise UsageError(f"options[{name!r}] must hold numbers, not {value.tolist()!r}.")
+    return start
+
+
+def shift_count(env: Env) -> int:
+    return len(env.shifts.layers) if hasattr(env, "shifts") else 0
+
+
+def begin(env: Env, keys: jax.Array, start: Mapping[str, Any], shifts: Any = None) -> State:
+    """Resets with `keys`, (1 + shifts, 2): the task's key, and then each shift's."""
+    if len(keys) > 1:
+        shifts = with_keys(env.shifts if shifts is None else shifts, keys[1:])
+    return env.reset(keys[0], start, shifts)
+
+
+def outputs(state: State) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+    info = {**state.info, "diverged": state.diverged, "unphysical": state.unphysical}
+    return state.obs, state.reward, state.terminated, state.truncated, info

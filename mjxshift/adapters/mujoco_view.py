@@ -1,0 +1,100 @@
+"""An `MjModel` and an `MjData` that follow a native episode."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any
+
+import mujoco
+import numpy as np
+
+from mjxshift.errors import UsageError
+from mjxshift.physics.mujoco_engine import write_model_field
+from mjxshift.physics.quiet import quiet_mujoco
+from shifts.model.constants import SET_CONST_INPUTS
+from shifts.model.fields import get_field, get_fields
+from shifts.model.parameters import PARAMETERS
+
+_DATA_INPUTS = ("qpos", "qvel", "xfrc_applied", "qfrc_applied", "mocap_pos", "mocap_quat")
+
+
+class Mirror:
+    """Users may write the parameters of `model` and the inputs of `data`, as in Gymnasium.
+
+    All other arrays are read-only, since a write to them would never reach the episode.
+    """
+
+    def __init__(self, nominal: mujoco.MjModel) -> None:
+        self._nominal, self.model = nominal, copy.copy(nominal)
+        self.data = mujoco.MjData(self.model)
+        fields = {f for p in PARAMETERS.values() for f in (p.field, *p.also_scales)} - {"qpos0"}
+        live = get_fields(self.model, sorted(fields)) | get_fields(self.data, _DATA_INPUTS)
+        self._open = {path: part for path, part in live.items() if isinstance(part, np.ndarray)}
+        self._model_views = self._frozen(self.model) | self._frozen(self.model.opt, "opt.")
+        self._data_views = self._frozen(self.data)
+        options = {name: getattr(self.model.opt, name) for name in dir(self.model.opt)}
+        self._options = {n: v for n, v in options.items() if isinstance(v, int | float)}
+        self._shown: dict[str, np.ndarray] = {}
+        self._remember()
+
+    def take_writes(self) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
+        """Returns the written fields of the model and of the data, and masks of what changed."""
+        for name, value in self._options.items():
+            if getattr(self.model.opt, name) != value:
+                setattr(self.model.opt, name, value)
+                raise UsageError(
+                    f"model.opt.{name} of a native task is fixed. Change it in the task's model, "
+                    "or make the hosted original, such as gymnasium:Hopper-v5."
+                )
+        written = [path for path, now in self._open.items() if now.tobytes() != self._bytes[path]]
+        model, data, masks = dict[str, Any](), dict[str, Any](), {}
+        for path in written:
+            now = self._open[path].copy()
+            masks[path] = now != np.frombuffer(self._bytes[path], now.dtype).reshape(now.shape)
+            (data if path in _DATA_INPUTS else model)[path] = now
+            self._shown.pop(path, None)
+            self._bytes[path] = now.tobytes()
+        return model, data, masks
+
+    def show(self, model: Mapping[str, Any], data: Mapping[str, Any]) -> None:
+        """Takes the fields that vary. Derived ones among them stay as the task saw them."""
+        changed = [p for p in model if not np.array_equal(model[p], self._shown.get(p, ()))]
+        self._shown = {path: np.array(value) for path, value in model.items()}
+        for path in changed:
+            nominal = np.asarray(get_field(self._nominal, path))
+            value = np.reshape(model[path], nominal.shape)
+            # An element that no shift has touched keeps the digits that float32 drops.
+            value = np.where(value == nominal.astype(value.dtype), nominal, value)
+            _write(self.model, self._model_views, path, value)
+        with quiet_mujoco():
+            if SET_CONST_INPUTS.intersection(changed):
+                mujoco.mj_setConst(self.model, self.data)
+            self._write_data(data)
+            mujoco.mj_forward(self.model, self.data)
+            mujoco.mj_rnePostConstraint(self.model, self.data)
+            self._write_data(data)
+        self._remember()
+
+    def _remember(self) -> None:
+        self._bytes = {path: value.tobytes() for path, value in self._open.items()}
+
+    def _write_data(self, fields: Mapping[str, Any]) -> None:
+        for path, value in fields.items():
+            _write(self.data, self._data_views, path, value)
+
+    def _frozen(self, struct: Any, prefix: str = "") -> dict[str, np.ndarray]:
+        """Makes a struct's other arrays read-only, and returns writable views of them."""
+        views = {}
+        for name in dir(struct):
+            is_closed = not name.startswith("_") and prefix + name not in self._open
+            array = getattr(struct, name) if is_closed else None
+            if isinstance(array, np.ndarray) and array is getattr(struct, name):
+                views[prefix + name] = array.view()
+                array.flags.writeable = False
+        return views
+
+
+def _write(struct: Any, views: Mapping[str, np.ndarray], path: str, value: Any) -> None:
+    if path in views:
+        views[path][...] = np.reshape(value, views[path].shape)
+    else:
+        write_model_field(struct, path, value)

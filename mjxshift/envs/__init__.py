@@ -1,0 +1,1 @@
+"""From whatever names a task and its shifts to an environment."""

@@ -1,0 +1,127 @@
+"""Task cards: an id with its arguments, its score anchors and how a learner sees it."""
+
+import dataclasses
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from gymnasium import Space, spaces
+
+from mjxshift.core.task import Recipe
+from mjxshift.envs.resolve import resolve
+from mjxshift.errors import UsageError
+from mjxshift.wrappers.filter import Filter
+from mjxshift.wrappers.standard_filters import CastObservation, FlattenObservation, StackFrames
+from mjxshift.yaml_files import Document
+from shifts import ShiftError
+from shifts.arguments import convert
+from shifts.errors import unknown_name
+
+_CARD_KEYS = (
+    "name",
+    "env_id",
+    "env_kwargs",
+    "max_episode_steps",
+    "score",
+    "dataset",
+    "observation",
+)
+_OBSERVATION_KEYS = ("keys", "relative_goal", "frames", "gray")
+_LUMA = np.array([0.299, 0.587, 0.114])
+
+
+class RelativeGoal(Filter):
+    """Subtracts `observation[:3]`, a gripper's position, from `desired_goal`."""
+
+    def observation(self, obs: Any) -> Any:
+        return {**obs, "desired_goal": obs["desired_goal"] - obs["observation"][:3]}
+
+    def transform_observation_space(self, space: Any) -> Space:
+        parts = space.spaces if isinstance(space, spaces.Dict) else {}
+        if "observation" not in parts or getattr(parts.get("desired_goal"), "shape", ()) != (3,):
+            raise UsageError(
+                "'relative_goal' needs a dict observation with 'observation' and a 'desired_goal' "
+                f"of 3 numbers, not {space}."
+            )
+        return super().transform_observation_space(space)
+
+
+@dataclasses.dataclass(frozen=True)
+class ChannelsFirst(Filter):
+    """Turns an image of (height, width, channels) into (channels, height, width).
+
+    With `gray` an RGB image gets one channel, of its luma.
+    """
+
+    gray: bool = False
+
+    def observation(self, obs: Any) -> Any:
+        if self.gray:
+            return (obs * _LUMA).sum(-1).astype(obs.dtype)[None]
+        return jnp.moveaxis(obs, -1, 0)
+
+    def transform_observation_space(self, space: Any) -> Space:
+        shape = space.shape if isinstance(space, spaces.Box) else ()
+        if len(shape) != 3 or (self.gray and shape[-1] != 3):
+            kind = "an RGB image" if self.gray else "an image"
+            raise UsageError(f"'frames' and 'gray' need {kind} as the observation, not {space}.")
+        shape = (1 if self.gray else shape[2], *shape[:2])
+        return spaces.Box(space.low.min(), space.high.max(), shape, space.dtype)
+
+
+def recipe_from_card(card: Document, env_kwargs: Mapping[str, Any] | None = None) -> Recipe:
+    """Returns the card's task. `env_kwargs` override the card's."""
+    entries = _mapping(card, "A task card", _CARD_KEYS)
+    if "env_id" not in entries:
+        raise card.error("a task card needs an 'env_id', such as Hopper-v5.")
+    kwargs = _mapping(card["env_kwargs"], "'env_kwargs'") if "env_kwargs" in entries else {}
+    if "max_episode_steps" in entries:
+        kwargs["max_episode_steps"] = _typed(card, "max_episode_steps", int)
+    recipe = resolve(entries["env_id"], {**kwargs, **(env_kwargs or {})})
+    if "score" in entries:
+        recipe = dataclasses.replace(recipe, score_anchors=_anchors(card["score"]))
+    adapter = _observation_filters(card["observation"]) if "observation" in entries else []
+    return dataclasses.replace(recipe, transforms=(*recipe.transforms, *adapter))
+
+
+def _anchors(score: Document) -> tuple[float, float]:
+    if not {"min", "max"} <= set(_mapping(score, "'score'", ("min", "max"))):
+        raise score.error("'score' needs both 'min' and 'max', the returns that score 0 and 100.")
+    return _typed(score, "min", float), _typed(score, "max", float)
+
+
+def _observation_filters(adapter: Document) -> list[Filter]:
+    entries, filters = _mapping(adapter, "'observation'", _OBSERVATION_KEYS), list[Filter]()
+    if "relative_goal" in entries and _typed(adapter, "relative_goal", bool):
+        filters.append(RelativeGoal())
+    if keys := entries.get("keys"):
+        if not isinstance(keys, str | list | tuple):
+            raise adapter["keys"].error(f"'keys' must be a list of names, not {keys!r}.")
+        filters += [FlattenObservation(keys), CastObservation(np.float32)]
+    gray = "gray" in entries and _typed(adapter, "gray", bool)
+    frames = _typed(adapter, "frames", int) if "frames" in entries else 0
+    if frames or gray:
+        filters += [ChannelsFirst(gray), StackFrames(frames or 1, axis=0)]
+    return filters
+
+
+def _mapping(document: Document, what: str, known: tuple[str, ...] = ()) -> dict[str, Any]:
+    """Returns the entries, leaving out those of the `known` keys that are null."""
+    if not isinstance(document.value, Mapping):
+        raise document.error(f"{what} must be a mapping, not {document.value!r}.")
+    if not known:
+        return dict(document.value)
+    for key in document.value:
+        if key not in known:
+            message = f"{document[key].place}: {unknown_name('key', key, known)} It is ignored."
+            warnings.warn(message, stacklevel=2)
+    return {key: value for key, value in document.value.items() if value is not None}
+
+
+def _typed(document: Document, key: str, kind: type) -> Any:
+    try:
+        return convert(key, document.value[key], kind)
+    except ShiftError as error:
+        raise document[key].error(str(error)) from None

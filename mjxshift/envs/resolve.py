@@ -1,0 +1,126 @@
+"""Turns whatever a user names a task by into a `Recipe`."""
+
+import dataclasses
+import functools
+import inspect
+import typing
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import gymnasium
+
+from mjxshift.core.task import Recipe, Task
+from mjxshift.errors import UsageError
+from mjxshift.references import import_reference, is_reference
+from mjxshift.samplers.starts import Sampler
+from mjxshift.tasks.registry import Entry, entries, require_extra
+from shifts import ShiftError
+from shifts.arguments import read_arguments
+from shifts.errors import unknown_name
+
+TaskLike = str | Task | Recipe | Sampler | gymnasium.Env | Callable[..., Any]
+"""An id, a `module:callable`, a task, a sampler, a Gymnasium environment, or a maker of one."""
+
+
+def resolve(task: TaskLike, kwargs: Mapping[str, Any] | None = None) -> Recipe:
+    kwargs = dict(kwargs or {})
+    if isinstance(task, str):
+        return _from_entry(task, _find(task), kwargs)
+    if isinstance(task, Sampler):
+        return task.recipe(kwargs)
+    if isinstance(task, Task) and kwargs:
+        fields = {f.name: getattr(task, f.name) for f in dataclasses.fields(task) if f.init}
+        task = type(task)(**_read(type(task), fields | kwargs, type(task).__name__))
+    elif isinstance(task, Recipe | gymnasium.Env) and kwargs:
+        raise UsageError(f"A ready-made environment takes no arguments: {', '.join(kwargs)}.")
+    if isinstance(task, Task | Recipe | gymnasium.Env):
+        return _as_recipe(task, type(getattr(task, "unwrapped", task)).__name__, None)
+    if not callable(task):
+        raise UsageError(f"A task is an id, a Task or a Gymnasium environment, not {task!r}.")
+    return _from_entry(getattr(task, "__name__", type(task).__name__), Entry(task), kwargs)
+
+
+def _find(task_id: str) -> Entry:
+    table = entries()
+    if task_id in table:
+        return table[task_id]
+    suites = {name.partition(":")[0] for name in table if ":" in name}
+    module, colon, _ = task_id.partition(":")
+    if not (colon and module in suites):
+        if is_reference(task_id):
+            return Entry(import_reference(task_id))
+        # Gymnasium reads `module:Id-v0` as an id that importing the module registers.
+        if task_id in gymnasium.registry or colon:
+            return Entry(functools.partial(gymnasium.make, task_id), hosted=True)
+    nearest = unknown_name("task", task_id, [*table, *gymnasium.registry]).partition(" Choose")[0]
+    raise UsageError(f"{nearest} `mjxshift list` shows the tasks.")
+
+
+def _from_entry(name: str, entry: Entry, kwargs: Mapping[str, Any]) -> Recipe:
+    require_extra(entry.extra, name)
+    factory = import_reference(entry.factory) if isinstance(entry.factory, str) else entry.factory
+    if isinstance(factory, Sampler):
+        return factory.recipe({**entry.kwargs, **kwargs})
+    if isinstance(factory, Task):
+        return dataclasses.replace(resolve(factory, {**entry.kwargs, **kwargs}), name=name)
+    if not callable(factory):
+        raise UsageError(f"{name} is neither a task nor a callable that returns one.")
+    make = functools.partial(factory, **_read(factory, {**entry.kwargs, **kwargs}, name))
+    try:
+        made = make()
+    except (gymnasium.error.Error, ImportError, OSError) as error:
+        raise UsageError(f"Cannot make {name}: {error}") from error
+    except TypeError as error:
+        if "unexpected keyword" not in str(error):
+            raise
+        raise UsageError(f"Cannot make {name}: {error}") from error
+    if isinstance(made, Sampler):
+        return made.recipe({})
+    if isinstance(made, gymnasium.Env):
+        made = Recipe(_first_then(made, make))
+    return _as_recipe(made, name, entry.score_anchors)
+
+
+def _first_then(first: gymnasium.Env, make: Callable[[], gymnasium.Env]) -> Callable[[], Any]:
+    unused = [first]
+    return lambda: unused.pop() if unused else make()
+
+
+def _as_recipe(made: Any, name: str, anchors: tuple[float, float] | None) -> Recipe:
+    if isinstance(made, gymnasium.Env):
+        made = Recipe(functools.partial(_itself, made))
+    elif isinstance(made, Task):
+        made = Recipe(made, score_anchors=made.score_anchors)
+    elif not isinstance(made, Recipe):
+        raise UsageError(f"{name} must return a Task or a Gymnasium environment, not {made!r}.")
+    named = name if name != Recipe.__name__ else made.name or name
+    return dataclasses.replace(made, name=named, score_anchors=anchors or made.score_anchors)
+
+
+def _itself(env: gymnasium.Env) -> gymnasium.Env:
+    return env
+
+
+def _read(factory: Callable[..., Any], given: Mapping[str, Any], name: str) -> dict[str, Any]:
+    """Checks arguments against the factory's signature, unless that is open-ended."""
+    parameters = inspect.signature(factory).parameters
+    if not given and all(p.default is not p.empty for p in parameters.values()):
+        return {}
+    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
+        return dict(given)
+    try:
+        arguments = read_arguments(factory, given, "argument")
+    except ShiftError as error:
+        raise UsageError(f"{name}: {error}") from None
+    annotations = inspect.signature(factory, eval_str=True).parameters
+    return {key: _as_range(name, key, arguments[key], annotations[key].annotation) for key in given}
+
+
+def _as_range(task: str, name: str, value: Any, annotation: Any) -> Any:
+    if typing.get_origin(annotation) is not tuple or typing.get_args(annotation) != (float, float):
+        return value
+    try:
+        low, high = map(float, [] if isinstance(value, str) else value)
+    except (TypeError, ValueError):
+        raise UsageError(f"{task}: {name!r} must be two numbers, not {value!r}.") from None
+    return low, high

@@ -1,0 +1,157 @@
+"""What a task reads, writes and returns, found by tracing it once without physics."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import mujoco
+from jax.extend.core import Var
+
+from mjxshift.core.scene import Scene
+from mjxshift.core.spaces import zeros_in, zeros_like
+from mjxshift.core.task import Task
+from mjxshift.errors import UsageError
+from mjxshift.physics.pytrees import DERIVED_FIELDS, Pytrees, put
+from shifts import Context, Frame, Stack, Writes
+from shifts.model.fields import changed_fields, get_fields, set_fields, whole_fields
+
+_KEY = jax.ShapeDtypeStruct((2,), jnp.uint32)
+
+
+@dataclasses.dataclass(frozen=True)
+class _NoPhysics:
+    substeps: Any
+    dt: Any
+
+    def step(self, scene: Scene, substeps: Any = None) -> Scene:
+        return scene
+
+    def forward(self, scene: Scene) -> Scene:
+        return scene
+
+    def refresh(self, scene: Scene) -> Scene:
+        return scene
+
+
+class Survey:
+    """The facts about a task that hold under any shifts.
+
+    Attributes:
+        pytrees: the nominal MJX pytrees; None for a task without a MuJoCo model.
+        nominal: the scene before a reset.
+        reads, writes: the derived fields that the task needs, and the elements that it changes.
+        step_info, reset_info: the shape and dtype of each entry of `info`.
+    """
+
+    def __init__(self, task: Task) -> None:
+        _check_defaults(type(task))
+        for name in ("frame_skip", "max_episode_steps"):
+            if not 1 <= getattr(task, name) < 2**31:
+                raise UsageError(f"{name!r} must be 1 or more, not {getattr(task, name)}.")
+        self.task = task
+        self.mj_model: mujoco.MjModel | None = task.make_model()
+        self.pytrees: Pytrees | None = None if self.mj_model is None else put(self.mj_model)
+        if self.pytrees is None:
+            self.nominal = Scene(_arrays(task.constants()), _arrays(task.variables()))
+        else:
+            self.nominal = Scene(self.pytrees.model, self.pytrees.data)
+        self.dt = task.control_period(self.mj_model)
+        self.action_space = task.action_space(self.mj_model)
+        traced_reads = self._fields_read(self._trace_task)
+        self.reads = traced_reads if (declared := task.reads()) is None else declared
+        self.observation_space = task.observation_space(self._observation)
+
+    def context(self, actor: Callable[[Any], Any] | None = None) -> Context:
+        return Context(
+            mj_model=self.mj_model,
+            constants=self.task.constants(),
+            parameters=self.task.parameters(),
+            observation_space=self.observation_space,
+            action_space=self.action_space,
+            frame_skip=self.task.frame_skip,
+            dt=self.dt,
+            horizon=self.task.max_episode_steps,
+            actor=actor,
+            has_goal=self._has_goal,
+        )
+
+    def writes_of(self, stack: Stack) -> Writes:
+        return stack.writes(self._frame(self.nominal.data))
+
+    def reads_of(self, stack: Stack) -> tuple[str, ...]:
+        """Returns the derived fields that users' own modes read; the library's read none."""
+        own = [layer for layer in stack.layers if not _is_built_in(layer.shift)]
+
+        def run_hooks(data: Any, key: jax.Array) -> Any:
+            begun, frame = Stack(tuple(own)).reset(self._frame(data), key, lambda model: model)
+            begun, frame = begun.before_step(frame, lambda model: model)
+            begun, frame = begun.after_step(frame, lambda model: model)
+            written = get_fields(frame.data, changed_fields(data, frame.data))
+            return begun, written, frame.obs, frame.action, frame.reward, dict(frame.info)
+
+        return self._fields_read(run_hooks) if own else ()
+
+    def _frame(self, data: Any) -> Frame:
+        obs, action = zeros_like(self._observation), zeros_in(self.action_space)
+        frame = Frame(self.nominal.model, data, jnp.int32(0), obs=obs, action=action)
+        goal = jnp.zeros(2) if self._has_goal else None
+        info = zeros_like(self.step_info)
+        return frame.replace(substeps=self.task.frame_skip, dt=self.dt or 1.0, goal=goal, info=info)
+
+    def _fields_read(self, function: Callable[[Any, jax.Array], Any]) -> tuple[str, ...]:
+        names = () if self.pytrees is None else DERIVED_FIELDS
+        derived = list(get_fields(self.nominal.data, names).values())
+
+        def run(values: list[jax.Array], key: jax.Array) -> Any:
+            return function(
+                set_fields(self.nominal.data, dict(zip(names, values, strict=True))), key
+            )
+
+        jaxpr = jax.make_jaxpr(run)(derived, _KEY).jaxpr
+        operands = [*jaxpr.outvars, *(v for equation in jaxpr.eqns for v in equation.invars)]
+        used = {operand for operand in operands if isinstance(operand, Var)}
+        return tuple(name for name, var in zip(names, jaxpr.invars, strict=False) if var in used)
+
+    def _trace_task(self, data: Any, key: jax.Array) -> Any:
+        task, physics = self.task, _NoPhysics(self.task.frame_skip, self.dt or 1.0)
+        nominal = self.nominal.replace(data=data, t=jnp.int32(0), key=key)
+        begun = task.reset(nominal, key, {}, physics)
+        scene, outcome = task.step(begun, zeros_in(self.action_space), physics)
+        obs, reset_info, goal = task.observe(scene), dict(task.reset_info(begun)), task.goal(scene)
+        self._observation, self.step_info, self.reset_info = jax.tree.map(
+            lambda leaf: jax.ShapeDtypeStruct(jnp.shape(leaf), jnp.result_type(leaf)),
+            (obs, dict(outcome.info), reset_info),
+        )
+        self._has_goal = goal is not None
+        model_written = changed_fields(nominal.model, scene.model)
+        data_written = changed_fields(nominal.data, scene.data)
+        self.writes = task.writes(self.mj_model) or Writes(
+            whole_fields(nominal.model, model_written), whole_fields(nominal.data, data_written)
+        )
+        written = get_fields(scene.model, model_written), get_fields(scene.data, data_written)
+        results = outcome._replace(info=dict(outcome.info)), dict(task.metrics(scene))
+        has_expert = type(task).query_expert is not Task.query_expert
+        advice = task.query_expert(scene) if has_expert else None
+        return obs, reset_info, goal, scene.memory, written, results, advice
+
+
+def _check_defaults(kind: type[Task]) -> None:
+    for field in dataclasses.fields(kind):
+        written = getattr(kind, field.name, field.default)
+        if field.default is not dataclasses.MISSING and written is not field.default:
+            raise UsageError(
+                f"{kind.__name__}.{field.name} = {written!r} has no effect. Annotate it with its "
+                "type, and decorate the class with @dataclasses.dataclass(frozen=True, "
+                "kw_only=True)."
+            )
+
+
+def _is_built_in(shift: Any) -> bool:
+    return type(shift).__module__.partition(".")[0] == "shifts"
+
+
+def _arrays(values: Mapping[str, Any]) -> dict[str, jax.Array]:
+    with jax.ensure_compile_time_eval():
+        return {name: jnp.asarray(v, jnp.result_type(v)) for name, v in values.items()}

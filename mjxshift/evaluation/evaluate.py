@@ -1,0 +1,199 @@
+"""`evaluate`: a policy over a grid."""
+
+import contextlib
+import hashlib
+import importlib.metadata
+import platform
+import warnings
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from mjxshift.envs.resolve import TaskLike
+from mjxshift.errors import UsageError
+from mjxshift.evaluation.report import REPORT
+from mjxshift.evaluation.results.files import EPISODES, RESULTS, write_episodes, write_results
+from mjxshift.evaluation.results.result import Result, RunInfo, grouped_warnings, some_names
+from mjxshift.evaluation.run.episode_table import JOURNAL, Journal
+from mjxshift.evaluation.run.plan import Bench, Recorder, Run
+from mjxshift.evaluation.run.processes import gather, wait_for_all
+from mjxshift.files import PathLike, check_writable, refuse_to_overwrite
+from mjxshift.grids.conditions import Grid, canonical
+from mjxshift.grids.default import default_grid
+from mjxshift.grids.read import GridLike, read_grid
+from mjxshift.policies.find import find_policy, policy_digest
+from shifts import ShiftWarning
+from shifts.arguments import convert
+
+_PACKAGES = ("mjxshift", "mujoco", "jax", "gymnasium")
+
+
+def evaluate(
+    task_id: TaskLike,
+    policy: Any = None,
+    grid: GridLike | None = None,
+    episodes: int | None = None,
+    seed: int | None = None,
+    engine: str = "auto",
+    *,
+    out: PathLike | None = None,
+    overwrite: bool = False,
+    progress: bool = False,
+    batch_size: int | None = None,
+    **task_kwargs: Any,
+) -> Result:
+    """Runs `policy` in every condition of `grid`, on the same seeds, and returns all episodes.
+
+    Args:
+        task_id: an id, a task of your own, a Gymnasium environment, or the path of a task card.
+            With a finite `TaskSampler`, each condition meets each of its starts once.
+        policy: a JAX function of one observation, a `Policy`, or a policy file. By default the
+            task's bundled policy.
+        grid: a path, or a mapping with a grid file's content. By default one made for the task.
+        episodes, seed: override the grid's. Episode i has the seed `seed + i`.
+        out: a folder for `results.json`, `episodes.csv` and `report.html`. A run that was cut
+            short there goes on where it stopped.
+        overwrite: whether to replace what `out` holds.
+        progress: whether to show a progress bar on a terminal.
+        batch_size: the episodes that run side by side on a core or device.
+        task_kwargs: the task's arguments, and `transforms` as in `load`.
+    """
+    bench = Bench(task_id, task_kwargs, engine)
+    evaluation = Evaluation(bench, policy, grid_for(bench, grid, episodes, seed))
+    return evaluation.finish(out, overwrite, progress, batch_size)
+
+
+def grid_for(bench: Bench, grid: GridLike | None, episodes: int | None, seed: int | None) -> Grid:
+    if episodes is None and bench.sampler and bench.sampler.starts.tables:
+        episodes = None if bench.sampler.endless else bench.sampler.starts.count
+    return read_grid(given_grid(bench, grid), episodes, seed)
+
+
+def given_grid(bench: Bench, grid: Any) -> Any:
+    """Without a grid, takes that of a sampler or a card, or else one made for the task."""
+    if bench.sampler and bench.sampler.grid:
+        if grid is not None:
+            raise UsageError("The sampler's conditions are the grid; give no other.")
+        own = bench.sampler.grid
+        listed = [condition.as_mapping() for condition in own.conditions]
+        return {"name": own.name, "episodes": own.episodes, "seed": own.seed, "grid": listed}
+    if grid is not None:
+        return grid
+    if bench.card is not None and "eval" in bench.card.value:
+        return bench.card.source
+    return default_grid(bench.context())
+
+
+class Evaluation:
+    """Making one checks all its inputs; `finish` simulates."""
+
+    def __init__(self, bench: Bench, policy: Any, grid: Grid, command: str = "") -> None:
+        found, source = find_policy(policy, bench.recipe.name)
+        self.run = run = bench.prepare(grid, found)
+        for text, names in grouped_warnings(run.notes.warnings).items():
+            warnings.warn(f"{some_names(names)}: {text}", ShiftWarning, stacklevel=3)
+        self.info = RunInfo(
+            task=bench.recipe.name,
+            task_args=bench.task_args,
+            engine=run.engine,
+            policy=source,
+            policy_digest=policy_digest(*run.player) if run.size else "",
+            grid=grid.name,
+            seed=grid.seed,
+            episodes=grid.episodes,
+            device=jax.local_devices()[0].device_kind,
+            versions=_versions(),
+            command=command,
+        )
+        self._world = bench.digest()
+
+    def finish(
+        self,
+        out: PathLike | None = None,
+        overwrite: bool = False,
+        progress: bool = False,
+        batch_size: int | None = None,
+    ) -> Result:
+        run, first = self.run, jax.process_index() == 0
+        batch_size = convert("batch_size", batch_size, int | None)
+        if batch_size is not None and batch_size < 1:
+            raise UsageError(f"'batch_size' must be 1 or more, not {batch_size}.")
+        with contextlib.ExitStack() as stack:
+            recorders: list[Recorder] = []
+            if out is not None:
+                journal = self._journal(Path(out), overwrite, batch_size)
+                recorders.append(stack.enter_context(contextlib.closing(journal)).add)
+            if progress and first:
+                recorders.append(stack.enter_context(_progress_bar(run, self.info.task)))
+            run.execute(recorders, batch_size)
+        gather(run.ledger)
+        result = Result(self.info, run.results())
+        if out is not None:
+            if first:
+                write_folder(result, Path(out))
+            wait_for_all()
+            journal.path.unlink(missing_ok=True)
+        return result
+
+    def _journal(self, folder: Path, overwrite: bool, batch_size: int | None) -> Journal:
+        suffix = f".{jax.process_index()}" if jax.process_count() > 1 else ""
+        path = folder / f"{JOURNAL}{suffix}"
+        check_writable(folder)
+        # With a journal there, these are the files of this very run, which was cut short.
+        for name in (RESULTS, EPISODES, REPORT):
+            refuse_to_overwrite(folder / name, overwrite or path.exists())
+        info, grid = self.info, self.run.grid
+        identity = {
+            "task": _digest([info.task, info.task_args, self._world]),
+            "policy": info.policy_digest,
+            "grid": _digest([condition.as_mapping() for condition in grid.conditions]),
+            "seed": grid.seed,
+            "number of episodes": grid.episodes,
+            "engine": [info.engine, batch_size, jax.device_count()],
+            "version of a package": dict(info.versions),
+        }
+        return Journal(path, identity, self.run.ledger, overwrite)
+
+
+def write_folder(result: Result, folder: Path) -> None:
+    from mjxshift.evaluation.report.contents import write_report
+
+    write_episodes(result, folder)
+    write_results(result, folder)
+    write_report(result, folder)
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(canonical(value).encode()).hexdigest()[:16]
+
+
+def _versions() -> Mapping[str, str]:
+    versions = {"python": platform.python_version()}
+    for name in _PACKAGES:
+        # A checkout that is on the path without being installed has no version.
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            versions[name] = importlib.metadata.version(name)
+    return versions
+
+
+@contextlib.contextmanager
+def _progress_bar(run: Run, task: str) -> Iterator[Recorder]:
+    from rich import console, progress
+
+    columns = (
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TextColumn("episodes"),
+        progress.TimeRemainingColumn(),
+    )
+    terminal = console.Console(stderr=True)
+    with progress.Progress(
+        *columns, console=terminal, transient=True, disable=not terminal.is_terminal
+    ) as bar:
+        done = int(np.count_nonzero(run.ledger.done))
+        line = bar.add_task(task, total=run.size // jax.process_count(), completed=done)
+        yield lambda rows, columns: bar.advance(line, len(rows))

@@ -1,0 +1,1 @@
+"""Finished episodes, their metrics and their files."""

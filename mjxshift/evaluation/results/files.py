@@ -1,0 +1,148 @@
+"""`results.json`, which holds a whole result, and `episodes.csv`, which is for other tools."""
+
+import csv
+import dataclasses
+import io
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mjxshift.errors import UsageError
+from mjxshift.evaluation.results.condition_result import ConditionResult
+from mjxshift.evaluation.results.result import Result, RunInfo
+from mjxshift.files import PathLike, write_atomically
+from mjxshift.grids.conditions import LABELS, Condition, plain
+
+FORMAT = "mjxshift results"
+FORMAT_VERSION = 1
+RESULTS, EPISODES = "results.json", "episodes.csv"
+
+
+def write_results(result: Result, folder: Path) -> None:
+    run = vars(result.run)
+    head = {"format": FORMAT, "version": FORMAT_VERSION, **run}
+    # RobustRLlib's names for the same facts, which its analysis scripts read.
+    head |= {"run": str(folder), "checkpoint_rule": "file", "checkpoint": run["policy"]}
+    head |= {"summary": result.summary, "axes": result.axes, "warnings": result.warnings}
+    write_atomically(folder / RESULTS, _json_lines(head, result))
+
+
+def _json_lines(head: Mapping[str, Any], result: Result) -> Iterator[str]:
+    """A line for each condition keeps the file readable, and the memory flat."""
+
+    def dumped(value: Any) -> str:
+        text = json.dumps(value, default=plain, ensure_ascii=False)
+        if "NaN" in text or "Infinity" in text:
+            return json.dumps(_finite(json.loads(text)), ensure_ascii=False)
+        return text
+
+    yield "{\n"
+    yield from (f" {dumped(key)}: {dumped(value)},\n" for key, value in head.items())
+    definitions = ",\n  ".join(dumped(one.condition.as_mapping()) for one in result.values())
+    yield f' "definitions": [\n  {definitions}\n ],\n "conditions": {{'
+    for position, (name, one) in enumerate(result.items()):
+        entry = dict(result.metrics[name])
+        if not one.skipped:
+            others = {k: v for k, v in one.columns.items() if k not in ("return", "length")}
+            entry |= {**one.condition.labels, "score_anchors": one.score_anchors}
+            entry |= {"returns": one.returns, "lengths": one.lengths, "per_episode": others}
+        yield f"{',' if position else ''}\n  {dumped(name)}: {dumped(entry)}"
+    yield "\n }\n}\n"
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no infinity and no NaN, so they are written as text."""
+    if isinstance(value, dict):
+        return {key: _finite(part) for key, part in value.items()}
+    if isinstance(value, list):
+        return [_finite(part) for part in value]
+    return str(value) if isinstance(value, float) and value - value != 0 else value
+
+
+def load_result(path: PathLike) -> Result:
+    """Opens a result folder, or its `results.json`."""
+    file = Path(path) / RESULTS if Path(path).is_dir() else Path(path)
+    try:
+        stored = json.loads(file.read_bytes())
+    except OSError as error:
+        raise UsageError(f"Cannot read {file}: {error.strerror}.") from error
+    except ValueError as error:
+        raise UsageError(f"{file} is cut short or is not JSON: {error}.") from error
+    if not isinstance(stored, dict) or stored.get("format") != FORMAT:
+        raise UsageError(f"{file} was not written by `mjxshift evaluate`.")
+    if stored.get("version") != FORMAT_VERSION:
+        raise UsageError(
+            f"{file} has the result format {stored.get('version')}; upgrade mjxshift to read it."
+        )
+    try:
+        return _rebuilt(stored)
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        raise UsageError(f"{file} is damaged ({error!r}). Evaluate again.") from error
+
+
+def _rebuilt(stored: Mapping[str, Any]) -> Result:
+    run = RunInfo(**{field.name: stored[field.name] for field in dataclasses.fields(RunInfo)})
+    warnings: dict[str, list[str]] = {}
+    for text, names in stored["warnings"].items():
+        for name in names:
+            warnings.setdefault(name, []).append(text)
+    conditions = {}
+    for given in stored["definitions"]:
+        labels = {key: given.pop(key) for key in LABELS if key in given}
+        condition = Condition(**(given | {"shifts": tuple(given["shifts"])}), labels=labels)
+        entry, columns = stored["conditions"][condition.name], {}
+        if "skipped" not in entry:
+            listed = {"return": entry["returns"], "length": entry["lengths"]} | entry["per_episode"]
+            columns = {name: _column(values) for name, values in sorted(listed.items())}
+            if {len(values) for values in columns.values()} != {run.episodes}:
+                raise ValueError(f"{condition.name} does not have {run.episodes} episodes")
+        anchors = entry.get("score_anchors")
+        conditions[condition.name] = ConditionResult(
+            condition,
+            columns,
+            anchors and tuple(anchors),
+            entry.get("skipped"),
+            tuple(warnings.get(condition.name, ())),
+        )
+    return Result(run, conditions)
+
+
+def _column(values: list[Any]) -> np.ndarray:
+    array = np.array(values)
+    return array if array.dtype.kind in "bif" else array.astype(float)
+
+
+def write_episodes(result: Result, folder: Path) -> None:
+    conditions = [one.condition for one in result.ran]
+    labels = [label for label in LABELS if any(label in c.labels for c in conditions)]
+    swept = list(dict.fromkeys(name for c in conditions for name in c.point))
+    columns = list(dict.fromkeys(name for c in conditions for name in result.table(c.name)))
+
+    def blocks() -> Iterator[str]:
+        yield csv_text([["condition", *labels, *(f"sweep/{name}" for name in swept), *columns]])
+        for c in conditions:
+            table = result.table(c.name)
+            lead = [c.name, *map(c.labels.get, labels), *map(c.point.get, swept)]
+            blank = np.full(result.run.episodes, "")
+            # NumPy writes a float32 with the few digits that it has.
+            cells = [table.get(name, blank).astype(str).tolist() for name in columns]
+            prefix = csv_text([lead + [""]]).removesuffix("\r\n")  # noqa: RUF005
+            yield "".join(f"{prefix}{','.join(row)}\r\n" for row in zip(*cells, strict=True))
+
+    write_atomically(folder / EPISODES, blocks())
+
+
+def csv_text(rows: Iterable[Sequence[Any]]) -> str:
+    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+
+    def guarded(cell: Any) -> Any:
+        is_text = isinstance(cell, str)
+        risky = is_text and (cell[:1] in ("\t", "\r") or cell.lstrip()[:1] in ("=", "+", "-", "@"))
+        return f"'{cell}" if risky else cell
+
+    text = io.StringIO()
+    csv.writer(text).writerows(map(guarded, row) for row in rows)
+    return text.getvalue()

@@ -1,0 +1,1 @@
+"""Plans a grid's episodes and simulates them."""

@@ -1,0 +1,166 @@
+"""The two compiled programs of a group: one starts a batch of episodes, one advances it."""
+
+import collections
+import hashlib
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh, PartitionSpec
+
+from mjxshift.core.state import State
+from mjxshift.evaluation.rollout import choose, first_memory
+from mjxshift.evaluation.run.groups import Group
+from mjxshift.policies.policy import Policy
+from shifts import Stack
+from shifts.pytree import PyTreeNode
+
+# Each core has a batch of its own, so XLA's threads would only get in each other's way.
+_CPU_OPTIONS = {"xla_cpu_multi_thread_eigen": False, "xla_cpu_prefer_vector_width": 512}
+# A reset runs once in an episode, so unless it draws a picture, optimising it does not pay.
+_UNOPTIMISED = _CPU_OPTIONS | {"xla_backend_optimization_level": 0}
+_MAX_KEPT_PROGRAMS = 64
+
+_programs: collections.OrderedDict[Any, Any] = collections.OrderedDict()
+_programs_lock = threading.Lock()
+
+
+class Lane(PyTreeNode):
+    """An episode in progress. `tally` is its row of the result so far; `state.idle` ends it."""
+
+    state: State
+    memory: Any
+    tally: dict[str, jax.Array]
+
+
+def success_flag(info: Any) -> Any:
+    return info.get("success", info.get("is_success"))
+
+
+class Programs:
+    """`start(keys, numbers) -> lanes` and `advance(lanes, max_steps) -> lanes`, for `size` lanes.
+
+    With several devices, the lanes are sharded over them.
+    """
+
+    def __init__(self, group: Group, size: int) -> None:
+        self.env, self.size = group.env, size
+        self._policy = jax.tree.map(jnp.asarray, group.policy)
+        keys = jax.ShapeDtypeStruct((size, 2), np.uint32)
+        numbers = jax.tree.map(
+            lambda leaf: jax.ShapeDtypeStruct((size, *leaf.shape[1:]), leaf.dtype), group.numbers
+        )
+        each, shared = PartitionSpec("lanes"), PartitionSpec()
+        start = _sharded(jax.vmap(self._start, (0, 0, None)), (each, each, shared))
+        lowered = jax.jit(start).lower(keys, numbers, self._policy)
+        lanes = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), lowered.out_info)
+        self._tree: Any = jax.tree.structure(lanes)
+
+        def advance(leaves: list[jax.Array], max_steps: jax.Array, policy: Policy) -> Any:
+            return jax.tree.leaves(self._advance(self._tree.unflatten(leaves), max_steps, policy))
+
+        self._lowered = (
+            lowered,
+            jax.jit(_sharded(advance, (each, shared, shared))).lower(
+                jax.tree.leaves(lanes), np.int32(0), self._policy
+            ),
+        )
+        sees = any(part.ndim > 2 for part in jax.tree.leaves(lanes.state.obs))
+        self._options = (_CPU_OPTIONS if sees else _UNOPTIMISED, _CPU_OPTIONS)
+        self._compiled: list[Any] = [None, None]
+        self._compiling = [threading.Lock(), threading.Lock()]
+
+    def compile(self, first: int = 0) -> None:
+        """Two threads that begin with different programs compile them side by side."""
+        for index in (first % 2, 1 - first % 2):
+            with self._compiling[index]:
+                if self._compiled[index] is None:
+                    self._compiled[index] = _compiled(self._lowered[index], self._options[index])
+
+    def start(self, keys: np.ndarray, numbers: Stack) -> list[np.ndarray]:
+        lanes = self._compiled[0](keys, numbers, self._policy)
+        return [np.asarray(leaf) for leaf in jax.tree.leaves(lanes)]
+
+    def advance(self, leaves: list[np.ndarray], max_steps: int) -> list[np.ndarray]:
+        return [np.array(x) for x in self._compiled[1](leaves, np.int32(max_steps), self._policy)]
+
+    def view(self, leaves: list[np.ndarray]) -> Lane:
+        """Returns the lanes as a tree over the very same arrays."""
+        return self._tree.unflatten(leaves)
+
+    def _start(self, key: jax.Array, numbers: Stack, policy: Policy) -> Lane:
+        state = self.env.reset(key, shifts=numbers)
+        tally = {"return": jnp.zeros((), float), **self._standing(state)}
+        if success_flag(state.info) is not None:
+            tally["success"] = jnp.bool_(False)
+        if "cost" in state.info:
+            tally["cost"] = jnp.zeros((), float)
+        tally |= {f"drawn/{name}": value for name, value in state.episode.shifts.report().items()}
+        tally |= {name: value for name, value in state.info.items() if name.startswith("start/")}
+        return Lane(state.replace(info={}), first_memory(policy, state), tally)
+
+    def _advance(self, lanes: Lane, max_steps: jax.Array, policy: Policy) -> Lane:
+        step = jax.vmap(self._step, (0, None))
+        return jax.lax.while_loop(
+            lambda carry: (carry[0] < max_steps) & ~carry[1].state.idle.all(),
+            lambda carry: (carry[0] + 1, step(carry[1], policy)),
+            (0, lanes),
+        )[1]
+
+    def _step(self, lane: Lane, policy: Policy) -> Lane:
+        action, memory = choose(policy, lane.state, lane.memory)
+        state = self.env.step(lane.state, action)
+        tally = {"return": lane.tally["return"] + state.reward, **self._standing(state)}
+        if "success" in lane.tally:
+            tally["success"] = lane.tally["success"] | jnp.any(success_flag(state.info))
+        if "cost" in lane.tally:
+            tally["cost"] = lane.tally["cost"] + jnp.where(
+                state.diverged, 0, jnp.sum(state.info["cost"])
+            )
+        over = lane.state.idle
+        tally = {name: jnp.where(over, lane.tally[name], value) for name, value in tally.items()}
+        return Lane(state.replace(info={}, idle=over | state.done), memory, lane.tally | tally)
+
+    def _standing(self, state: State) -> dict[str, jax.Array]:
+        metrics = self.env.unwrapped.metrics(state)  # type: ignore[attr-defined]
+        return {
+            "length": state.t,
+            "diverged": state.diverged,
+            "unphysical": state.unphysical,
+            "unconverged": state.unconverged,
+            **{f"metric/{name}": jnp.asarray(value, float) for name, value in metrics.items()},
+        }
+
+
+def _sharded(function: Callable[..., Any], in_specs: tuple[PartitionSpec, ...]) -> Any:
+    devices = jax.local_devices()
+    if len(devices) == 1:
+        return function
+    mesh = Mesh(np.array(devices), ("lanes",))
+    return jax.shard_map(
+        function, mesh=mesh, in_specs=in_specs, out_specs=PartitionSpec("lanes"), check_vma=False
+    )
+
+
+def _compiled(lowered: Any, cpu_options: dict[str, Any]) -> Any:
+    """Compiles a program unless one of the same text has been. Its text holds all its constants.
+
+    So a later run is warm, and yet a policy that closes over changed weights is never stale.
+    """
+    options = cpu_options if jax.default_backend() == "cpu" else {}
+    text = lowered.as_text()
+    if "callback" in text:
+        # The text does not say which Python function is called.
+        return lowered.compile(options)
+    name = hashlib.sha256(text.encode()).hexdigest(), lowered.in_tree, lowered.out_tree
+    with _programs_lock:
+        program = _programs.pop(name, None)
+    program = program or lowered.compile(options)
+    with _programs_lock:
+        _programs[name] = program
+        if len(_programs) > _MAX_KEPT_PROGRAMS:
+            _programs.popitem(last=False)
+    return program

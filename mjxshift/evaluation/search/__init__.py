@@ -1,0 +1,1 @@
+"""Where a policy breaks, and where it does worst."""

@@ -1,0 +1,169 @@
+"""`search`: where a policy breaks, and where it does worst."""
+
+import dataclasses
+import io
+import json
+import warnings
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ruamel.yaml import YAML
+
+from mjxshift.envs.resolve import TaskLike
+from mjxshift.errors import UsageError
+from mjxshift.evaluation.evaluate import given_grid
+from mjxshift.evaluation.run.plan import Bench
+from mjxshift.evaluation.run.processes import gather
+from mjxshift.evaluation.search.breaking_points import BreakingPoint, breaking_points
+from mjxshift.evaluation.search.spaces import search_spaces
+from mjxshift.evaluation.search.worst_cases import WorstCase, worst_case
+from mjxshift.files import PathLike, check_writable, refuse_to_overwrite, write_atomically
+from mjxshift.grids.conditions import Condition, Grid, plain
+from mjxshift.grids.read import GridLike, read_grid, read_templates
+from mjxshift.policies.find import find_policy
+from shifts import ShiftWarning
+
+FORMAT_VERSION = 1
+SEARCH, WORST_GRID = "search.json", "worst_cases.yaml"
+DEFAULT_EPISODES = 50
+
+
+@dataclasses.dataclass(frozen=True)
+class Findings:
+    """What a search found.
+
+    Attributes:
+        threshold: the return below which the policy counts as broken.
+        passed_over: axes that could not be searched, with the reason.
+    """
+
+    task: str
+    policy: str
+    episodes: int
+    seed: int
+    nominal_return: float
+    threshold: float
+    breaking_points: dict[str, BreakingPoint]
+    worst_cases: dict[str, WorstCase]
+    passed_over: dict[str, str]
+
+    @property
+    def grid(self) -> dict[str, Any]:
+        """The worst cases beside `nominal`, on the seeds that confirmed them."""
+        worst = [case.condition for case in self.worst_cases.values()]
+        seed = self.seed + 2 * self.episodes
+        return {"episodes": self.episodes, "seed": seed, "grid": [{"name": "nominal"}, *worst]}
+
+
+def search(
+    task_id: TaskLike,
+    policy: Any = None,
+    grid: GridLike | None = None,
+    episodes: int | None = None,
+    seed: int | None = None,
+    engine: str = "auto",
+    *,
+    threshold: float | None = None,
+    retain: float | None = None,
+    out: PathLike | None = None,
+    overwrite: bool = False,
+    **task_kwargs: Any,
+) -> Findings:
+    """Finds the breaking point of each axis of `grid`, and the worst case of each of its boxes.
+
+    The policy is broken where its mean return is below `threshold` or, by default, where it has
+    less than the share `retain` (a half) of its nominal score. The other arguments are those of
+    `evaluate`; `episodes` is the number at each point tried.
+    """
+    bench = Bench(task_id, task_kwargs, engine)
+    if threshold is not None and retain is not None:
+        raise UsageError("Give a threshold or the share to retain, not both.")
+    if not (0 < (0.5 if retain is None else retain) < 1 and np.isfinite(threshold or 0)):
+        raise UsageError("The share to retain lies between 0 and 1, and a threshold is finite.")
+    settings, templates = read_templates(given_grid(bench, grid))
+    lines, boxes, unfit = search_spaces(templates)
+    episodes = DEFAULT_EPISODES if episodes is None and grid is None else episodes
+    settings = read_grid(dataclasses.replace(settings, conditions=(Condition(""),)), episodes, seed)
+    if out is not None:
+        check_writable(out)
+        for name in (SEARCH, WORST_GRID):
+            refuse_to_overwrite(Path(out) / name, overwrite)
+    found_policy, source = find_policy(policy, bench.recipe.name)
+    ends = [
+        s.at(np.full(len(s.swept), end), f"{s.name} #{end}")
+        for s in lines + boxes
+        for end in (0, 1)
+    ]
+    notes = bench.prepare(dataclasses.replace(settings, conditions=tuple(ends)), found_policy).notes
+    for text in dict.fromkeys(
+        f"{n.rpartition(' #')[0]}: {t}" for n, ts in notes.warnings.items() for t in ts
+    ):
+        warnings.warn(text, ShiftWarning, stacklevel=2)
+
+    def play(conditions: Sequence[Condition], seeds: int = 0) -> list[np.ndarray]:
+        first = settings.seed + seeds * settings.episodes
+        run = bench.prepare(Grid(tuple(conditions), settings.episodes, first), found_policy)
+        run.execute()
+        gather(run.ledger)
+        return [result.returns for result in run.results().values()]
+
+    (nominal,) = play([Condition("nominal")])
+    level = _threshold(nominal, bench.recipe.score_anchors, threshold, retain or 0.5, bool(lines))
+    if lines and threshold is not None and nominal.mean() < threshold:
+        warnings.warn(
+            f"The nominal return, {nominal.mean():.4g}, is below the threshold already, so the "
+            "policy counts as broken before any shift.",
+            stacklevel=2,
+        )
+    cases = {box.name: worst_case(box, play, settings.seed, settings.episodes) for box in boxes}
+    findings = Findings(
+        bench.recipe.name,
+        source,
+        settings.episodes,
+        settings.seed,
+        float(nominal.mean()),
+        float(level(np.ones((len(nominal), 1)))[0]),
+        breaking_points(lines, play, level),
+        {name: case for name, case in cases.items() if case},
+        dict.fromkeys(unfit, "its conditions do not differ in exactly one number")
+        | {name.rpartition(" #")[0]: reason for name, reason in notes.skipped.items()},
+    )
+    if out is not None:
+        _write(findings, Path(out))
+    return findings
+
+
+def _threshold(
+    nominal: np.ndarray,
+    anchors: tuple[float, float] | None,
+    fixed: float | None,
+    share: float,
+    needed: bool,
+) -> Callable[[np.ndarray], np.ndarray]:
+    if fixed is not None:
+        return lambda counts: np.full(counts.shape[1], fixed)
+    floor = anchors[0] if anchors else 0.0
+    if needed and nominal.mean() <= floor:
+        raise UsageError(
+            f"The nominal return, {nominal.mean():.4g}, is not above {floor:g}, so a share of it "
+            "says nothing. Give the threshold as a return."
+        )
+    return lambda counts: floor + share * (nominal @ counts / len(nominal) - floor)
+
+
+def _write(findings: Findings, folder: Path) -> None:
+    content = {
+        "format": "mjxshift search",
+        "version": FORMAT_VERSION,
+        **dataclasses.asdict(findings),
+    }
+    write_atomically(folder / SEARCH, json.dumps(content, indent=1, default=plain))
+    if findings.worst_cases:
+        text, yaml = io.StringIO(), YAML(typ="safe", pure=True)
+        yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
+        yaml.dump(json.loads(json.dumps(findings.grid, default=plain)), text)
+        write_atomically(folder / WORST_GRID, text.getvalue())
+    else:
+        (folder / WORST_GRID).unlink(missing_ok=True)

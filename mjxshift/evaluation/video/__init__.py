@@ -1,0 +1,1 @@
+"""Videos of an evaluation's episodes."""

@@ -1,0 +1,113 @@
+"""Chooses the episodes that `mjxshift render` shows."""
+
+import dataclasses
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from mjxshift.errors import UsageError
+from mjxshift.evaluation.evaluate import Evaluation, grid_for
+from mjxshift.evaluation.results.result import Result, some_names
+from mjxshift.evaluation.run.plan import Bench, Run
+from mjxshift.grids.conditions import Condition, Grid
+from mjxshift.physics.selection import ENGINES
+from mjxshift.samplers.task_sampler import TaskSampler
+from shifts.errors import unknown_name
+
+
+@dataclasses.dataclass(frozen=True)
+class Replay:
+    """`names` are the conditions to show; `recorded` is a result's return for the last."""
+
+    run: Run
+    names: list[str]
+    seed: int
+    recorded: float | None = None
+
+
+def replay_of_task(
+    task: str,
+    task_kwargs: Mapping[str, Any],
+    engine: str,
+    policy: Any,
+    grid: Any,
+    name: str | None,
+    seed: int | None,
+    view: Mapping[str, Any],
+) -> Replay:
+    """Without a `name`, shows a given grid's only shifted condition, or else the nominal task."""
+    bench = _bench(task, task_kwargs, engine, view)
+    planned = grid_for(bench, grid, 1, seed)
+    shifted = [condition.name for condition in planned.conditions if not condition.is_nominal]
+    if name is None and grid is not None and shifted:
+        if len(shifted) > 1:
+            raise UsageError(f"Say which to show with --condition: {some_names(shifted, 20)}.")
+        name = shifted[0]
+    planned, names = _with_nominal(planned, name)
+    shown = tuple(condition for condition in planned.conditions if condition.name in names)
+    planned = dataclasses.replace(planned, conditions=shown)
+    return Replay(Evaluation(bench, policy, planned).run, names, planned.seed)
+
+
+def replay_of_result(
+    result: Result, policy: Any, name: str | None, seed: int | None, view: Mapping[str, Any]
+) -> Replay:
+    """By default shows the episode with the lowest score, by the policy that earned it."""
+    info, ran = result.run, {one.condition.name: one for one in result.ran}
+    if name is not None and name not in ran:
+        raise UsageError(unknown_name("condition", name, ran))
+    if seed is not None and not 0 <= seed - info.seed < info.episodes:
+        last = info.seed + info.episodes - 1
+        raise UsageError(f"The result has the seeds {info.seed} to {last}, and not {seed}.")
+    episodes = np.arange(info.episodes) if seed is None else np.array([seed - info.seed])
+    candidates = list(ran.values()) if name is None else [ran[name]]
+    worst = min(candidates, key=lambda one: one.performance[episodes].min())
+    episode = int(episodes[worst.performance[episodes].argmin()])
+
+    task: Any = info.task
+    if start := {key: values[episode] for key, values in worst.prefixed("start/").items()}:
+        task = TaskSampler(task, [start], **info.task_args)
+    engine = info.engine if info.engine in ENGINES else "auto"
+    bench = _bench(task, info.task_args, engine, view)
+    # The whole grid is planned again, since its conditions shape the program that they share.
+    conditions = tuple(one.condition for one in result.values())
+    grid, names = _with_nominal(Grid(conditions, info.episodes, info.seed), worst.condition.name)
+    source = re.sub(r"^bundled \((.*)\)$", r"\1", info.policy) if policy is None else policy
+    try:
+        evaluation = Evaluation(bench, source, grid)
+    except UsageError as error:
+        if policy is not None:
+            raise
+        raise UsageError(
+            f"{error} The result names its policy {info.policy}; --policy gives it."
+        ) from error
+    is_same = evaluation.info.policy_digest == info.policy_digest
+    if not is_same and policy is None:
+        raise UsageError(
+            f"The policy {info.policy} has changed since it was evaluated. Name one with --policy."
+        )
+    recorded = float(worst.returns[episode]) if is_same else None
+    return Replay(evaluation.run, names, info.seed + episode, recorded)
+
+
+def _bench(task: Any, kwargs: Mapping[str, Any], engine: str, view: Mapping[str, Any]) -> Bench:
+    """A hosted task draws itself, so it takes the view's arguments as its own."""
+    bench = Bench(task, kwargs, engine)
+    if not bench.recipe.hosted:
+        return bench
+    own = {"camera_name" if name == "camera" else name: value for name, value in view.items()}
+    return Bench(task, {**kwargs, **own, "render_mode": "rgb_array"}, engine)
+
+
+def _with_nominal(grid: Grid, name: str | None) -> tuple[Grid, list[str]]:
+    """Returns the grid with a nominal condition in it, and that one's name before `name`."""
+    known = [condition.name for condition in grid.conditions]
+    if name is not None and name not in known:
+        raise UsageError(unknown_name("condition", name, known))
+    nominal = next((condition for condition in grid.conditions if condition.is_nominal), None)
+    if nominal is None:
+        nominal = Condition("unshifted" if "nominal" in known else "nominal")
+        grid = dataclasses.replace(grid, conditions=(*grid.conditions, nominal))
+    return grid, list(dict.fromkeys([nominal.name, name or nominal.name]))

@@ -1,0 +1,198 @@
+"""Reads a grid from a file or a mapping."""
+
+import contextlib
+import dataclasses
+import math
+import os
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from mjxshift.errors import UsageError
+from mjxshift.files import PathLike
+from mjxshift.grids import sweeps
+from mjxshift.grids.conditions import (
+    LABELS,
+    MAX_CONDITIONS,
+    MAX_EPISODES,
+    Condition,
+    Grid,
+    canonical,
+)
+from mjxshift.yaml_files import Document, read_yaml
+from shifts import ShiftError
+from shifts.arguments import convert
+from shifts.errors import unknown_name
+from shifts.spec import as_spec
+
+GridLike = PathLike | Mapping[str, Any] | Grid
+
+GRID_KEYS = ("name", "episodes", "seed", "grid")
+CONDITION_KEYS = ("name", "shifts", "env_id", "env_kwargs", "samples", "sweep", "point", *LABELS)
+FREE_KEYS = ("description", "notes", "$schema")
+"""These are ignored, as is a key that begins with `x-` or that holds a YAML anchor."""
+
+_MAX_SEED = 2**62
+
+
+class Template(NamedTuple):
+    """A condition as it is written, with the parameters that it sweeps."""
+
+    condition: Condition
+    swept: list[sweeps.Dimension]
+    samples: Any
+
+
+def read_grid(grid: GridLike, episodes: int | None = None, seed: int | None = None) -> Grid:
+    """Returns the grid with its sweeps expanded. `episodes` and `seed` override its own."""
+    if isinstance(grid, Grid):
+        return _with_counts(grid, len(grid.conditions), episodes, seed)
+    settings, templates = read_templates(grid)
+    total = 0
+    for condition, swept, samples in templates:
+        with _placed(condition.place):
+            total += sweeps.count_points(swept, samples)
+    settings = _with_counts(settings, total, episodes, seed)
+    conditions: dict[str, Condition] = {}
+    for template, swept, samples in templates:
+        points = sweeps.expand(template, swept, samples, settings.seed) if swept else [template]
+        for condition in points:
+            if condition.name in conditions:
+                raise UsageError(
+                    f"{condition.place}: the name {condition.name!r} is already taken, at "
+                    f"{conditions[condition.name].place}. Each condition needs its own."
+                )
+            conditions[condition.name] = condition
+    return dataclasses.replace(settings, conditions=tuple(conditions.values()))
+
+
+def read_templates(grid: PathLike | Mapping[str, Any]) -> tuple[Grid, list[Template]]:
+    """Returns a grid's settings, without conditions, and its conditions as they are written."""
+    is_file = isinstance(grid, str | os.PathLike)
+    document = read_yaml(grid) if is_file else Document(grid, "The grid")  # type: ignore[arg-type]
+    if isinstance(document.value, Mapping) and "eval" in document.value:
+        document = card_part(document, "eval")
+    if not isinstance(document.value, Mapping):
+        raise document.error("a grid is a mapping whose key 'grid' holds a list of conditions.")
+    _check_keys(document, GRID_KEYS, "grid key")
+    given = {key: document[key] for key in GRID_KEYS if document.value.get(key) is not None}
+    if "grid" not in given or not isinstance(given["grid"].value, list | tuple):
+        raise document.error("the key 'grid' must hold a list of conditions.")
+    listed = given.pop("grid")
+    if not 1 <= len(listed.value) <= MAX_CONDITIONS:
+        raise listed.error(f"a grid has from 1 to {MAX_CONDITIONS:,} conditions.")
+    name = given.pop("name").text if "name" in given else Path(document.source).stem * is_file
+    counts = {}
+    for key, part in given.items():
+        with _placed(part.place):
+            counts[key] = convert(key, part.value, int)
+    templates = [_template(listed[position], position) for position in range(len(listed.value))]
+    return Grid((), name=name, **counts), templates
+
+
+def card_part(card: Document, key: str) -> Document:
+    """Returns a part of an experiment card, which is written inline or as a path.
+
+    The path starts at the root of the card's repository, that is, at some folder above the card.
+    """
+    part = card[key]
+    if not isinstance(part.value, str):
+        return part
+    for folder in (*Path(card.source).resolve().parents, Path()):
+        if (folder / part.value).is_file():
+            return read_yaml(folder / part.value)
+    raise part.error(f"there is no file {part.value} here or in a folder above this card.")
+
+
+def _with_counts(grid: Grid, conditions: int, episodes: int | None, seed: int | None) -> Grid:
+    episodes = grid.episodes if episodes is None else convert("episodes", episodes, int)
+    seed = grid.seed if seed is None else convert("seed", seed, int)
+    if conditions > MAX_CONDITIONS:
+        raise UsageError(
+            f"The grid has {conditions:,} conditions; the limit is {MAX_CONDITIONS:,}."
+        )
+    if episodes < 1:
+        raise UsageError(f"'episodes' must be 1 or more, not {episodes}.")
+    if conditions * episodes > MAX_EPISODES:
+        raise UsageError(
+            f"{conditions:,} conditions of {episodes:,} episodes pass the limit of "
+            f"{MAX_EPISODES:,} episodes in a run."
+        )
+    if not 0 <= seed <= _MAX_SEED:
+        raise UsageError(f"'seed' must be from 0 to 2^62, not {seed}.")
+    return dataclasses.replace(grid, episodes=episodes, seed=seed)
+
+
+def _template(document: Document, position: int) -> Template:
+    place = document.place if document.node else f"Condition {position + 1}"
+    document, given = (
+        dataclasses.replace(document, source=document.source if document.node else place),
+        document.value,
+    )
+    if not isinstance(given, Mapping):
+        raise document.error(f"a condition is a mapping with 'name' and 'shifts', not {given!r}.")
+    _check_keys(document, CONDITION_KEYS, "condition key")
+    if given.get("name") in (None, "") or isinstance(given["name"], list | Mapping):
+        raise document.error("this condition needs a 'name'.")
+    name = document["name"].text
+    place = f"{place} ({name})"
+    with _placed(place):
+        shifts = _shifts(given.get("shifts"))
+        for key in ("env_kwargs", "point"):
+            if not isinstance(given.get(key) or {}, Mapping):
+                raise UsageError(f"{key!r} must be a mapping of names to values.")
+        try:
+            canonical([shifts, given.get("env_kwargs"), given.get("point")])
+        except TypeError:
+            raise UsageError(
+                "One of its keys is not text. A decimal comma, as in 0,5, makes such a key."
+            ) from None
+        labels = {key: _label(key, document[key]) for key in LABELS if given.get(key) is not None}
+        condition = Condition(
+            name,
+            shifts,
+            convert("env_id", given.get("env_id"), str | None),
+            given.get("env_kwargs") or {},
+            labels,
+            convert("sweep", given.get("sweep"), str | None),
+            given.get("point") or {},
+            place,
+        )
+        return Template(condition, sweeps.dimensions(shifts), given.get("samples"))
+
+
+def _shifts(given: Any) -> tuple[dict[str, Any], ...]:
+    if not isinstance(given, list | tuple | None):
+        raise UsageError("'shifts' must be a list: begin each shift with a dash.")
+    shifts = []
+    for position, shift in enumerate(given or (), 1):
+        with _placed(f"Shift {position}"):
+            shifts.append({k: v for k, v in vars(as_spec(shift)).items() if v is not None})
+    return tuple(shifts)
+
+
+def _label(key: str, label: Document) -> Any:
+    """A severity or a quartile that reads as a number is that number, quoted or not."""
+    if key in ("severity", "quartile"):
+        with contextlib.suppress(ValueError):
+            number = float(label.text)
+            if math.isfinite(number):
+                return int(number) if label.text.strip().isdecimal() else number
+    return label.text
+
+
+def _check_keys(document: Document, known: Collection[str], kind: str) -> None:
+    for key in document.value:
+        is_free = key in FREE_KEYS or str(key).startswith("x-")
+        if key not in known and not is_free:
+            part = document[key]
+            if not (kind == "grid key" and part.has_anchor):
+                raise (part if part.node else document).error(unknown_name(kind, key, known))
+
+
+@contextlib.contextmanager
+def _placed(place: str) -> Iterator[None]:
+    try:
+        yield
+    except (UsageError, ShiftError) as error:
+        raise UsageError(f"{place}: {error}") from None

@@ -1,0 +1,1 @@
+"""A module for each learner, and for what several of them share."""

@@ -1,0 +1,75 @@
+"""CMA-ES, from evosax: a search for one parameter vector that serves every episode."""
+
+import dataclasses
+from typing import Any
+
+import gymnasium
+import jax
+import jax.numpy as jnp
+from evosax.algorithms import CMA_ES
+
+from mjxshift.learning.algorithms.black_box_search import (
+    Played,
+    Search,
+    SearchSettings,
+    is_shifted,
+    scores,
+)
+from mjxshift.learning.learner import setting
+from mjxshift.learning.networks.mlp import count_features
+from mjxshift.policies.policy import ConstantPolicy
+from shifts.keys import key_data
+from shifts.pytree import PyTreeNode
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class CmaEsSettings(SearchSettings):
+    population: int = setting(32, 4)
+    initial_std: float = setting(0.5, 1e-6)
+
+
+class CmaEsState(PyTreeNode):
+    key: jax.Array
+    updates: jax.Array
+    search: Any
+
+
+class CmaEs(Search):
+    settings: CmaEsSettings
+    settings_type = CmaEsSettings
+
+    def __init__(self, env: Any, steps: int, settings: CmaEsSettings) -> None:
+        super().__init__(env, steps, settings, settings.population, starts=0)
+        with jax.ensure_compile_time_eval():
+            self.strategy = CMA_ES(settings.population, jnp.zeros(self.actions.size))
+            constants = jax.jit(lambda: self.strategy.default_params)()
+        self.constants = constants.replace(std_init=settings.initial_std, std_min=1e-6)
+
+    @classmethod
+    def defaults(cls, env: Any) -> dict[str, Any]:
+        varies = is_shifted(env) or count_features(env.observation_space) > 0
+        if isinstance(env, gymnasium.Env):
+            return {"steps": 2_000, "population": 16, "draws": 2 if varies else 1}
+        return {"steps": 50_000 if varies else 10_000, "draws": 8 if varies else 1}
+
+    def init(self, key: jax.Array) -> CmaEsState:
+        search = self.strategy.init(key, jnp.zeros(self.actions.size), self.constants)
+        return CmaEsState(key_data(key), jnp.int32(0), search)
+
+    def propose(self, state: CmaEsState, contexts: jax.Array, key: jax.Array) -> tuple[Any, ...]:
+        with jax.default_matmul_precision("highest"):
+            candidates, search = self.strategy.ask(key, state.search, self.constants)
+        actions = self.actions.to_env(jnp.repeat(candidates[:, None], self.episodes, 1))
+        return state.replace(search=search), candidates, actions
+
+    def learn(
+        self, state: Any, contexts: jax.Array, candidates: Any, played: Played, key: jax.Array
+    ) -> tuple[CmaEsState, dict[str, jax.Array]]:
+        found = scores(played, self.settings)[:, 0]
+        with jax.default_matmul_precision("highest"):
+            search, _ = self.strategy.tell(key, candidates, -found, state.search, self.constants)
+        return state.replace(search=search), {"best_score": found.max(), "std": search.std}
+
+    def policy(self, state: CmaEsState) -> ConstantPolicy:
+        # The mean has averaged over many draws; the best candidate was lucky in its few.
+        return ConstantPolicy(self.actions.to_env(state.search.mean))

@@ -1,0 +1,94 @@
+"""Double deep Q-learning, with a head for each dimension of the action.
+
+An action's value is the mean of its heads' values (Seyde et al., 2023), so each picks its own best.
+"""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from mjxshift.core.env import Env
+from mjxshift.learning.algorithms.off_policy import (
+    Agent,
+    OffPolicy,
+    OffPolicySettings,
+    OffPolicyState,
+    Transitions,
+)
+from mjxshift.learning.learner import setting
+from mjxshift.learning.networks.actions import Choices, actions_of
+from mjxshift.learning.networks.mlp import as_mlp_policy, descended
+from mjxshift.policies.mlp import MlpPolicy
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class DqnSettings(OffPolicySettings):
+    """The chance of a random choice falls from 1 to `epsilon` over the share `exploration`."""
+
+    epsilon: float = setting(0.03, 0, 1)
+    exploration: float = setting(0.3, 1e-6, 1)
+    batch_size: int = setting(128, 1, 2**20)
+
+
+class Dqn(OffPolicy):
+    settings: DqnSettings
+    settings_type = DqnSettings
+    actions: Choices
+
+    def __init__(self, env: Env, steps: int, settings: DqnSettings) -> None:
+        super().__init__(env, steps, settings, actions_of(env))
+        # The last output is the state's value, to which each head adds its advantages.
+        self.network = settings.network(self.actions.outputs + 1, 0.1)
+
+    @classmethod
+    def objection(cls, env: Env) -> str | None:
+        return None if isinstance(actions_of(env), Choices) else "needs discrete actions"
+
+    @classmethod
+    def defaults(cls, env: Env) -> dict[str, Any]:
+        return {"steps": 200_000 if env.engine == "analytic" else 1_000_000}
+
+    def new_agent(self, key: jax.Array) -> Agent:
+        params = self.network.draw(key, self.inputs)
+        return Agent(params, self.optimizer.init(params), params)
+
+    def noise(self, key: jax.Array, shape: tuple[int, ...]) -> jax.Array:
+        return jax.random.uniform(key, (*shape, self.actions.size))
+
+    def explore(self, state: OffPolicyState, obs: jax.Array, noise: jax.Array) -> jax.Array:
+        left = 1 - (1 - self.remaining(state.updates)) / self.settings.exploration
+        chance, counts = jnp.maximum(left, self.settings.epsilon), np.array(self.actions.counts)
+        # A uniform number that fell below `chance` is uniform up to it, so it can choose too.
+        random = jnp.minimum((noise / chance * counts).astype(int), counts - 1)
+        return jnp.where(noise < chance, random, self._values(state.agent.params, obs).argmax(-1))
+
+    def improve(self, agent: Agent, batch: Transitions, noise: Any, rate: Any) -> tuple[Agent, Any]:
+        best = self._values(agent.params, batch.next_obs).argmax(-1)
+        later = self.actions.pick(self._values(agent.target, batch.next_obs), best).mean(-1)
+        target = batch.reward + batch.discount * later
+
+        def loss(params: Any) -> jax.Array:
+            values = self.actions.pick(self._values(params, batch.obs), batch.action)
+            # Fitted one by one, a head would take the credit for what the others chose with it.
+            return (batch.weight * optax.huber_loss(values.mean(-1) - target)).mean()
+
+        value_loss, gradients = jax.value_and_grad(loss)(agent.params)
+        params, optimizer = descended(
+            self.optimizer, agent.params, agent.optimizer, gradients, rate
+        )
+        agent = Agent(params, optimizer, self.trailed(agent.target, params))
+        return agent, {"value_loss": value_loss}
+
+    def policy(self, state: OffPolicyState) -> MlpPolicy:
+        return as_mlp_policy(self.network, state.agent.params, state.obs_moments, self.actions)
+
+    def _values(self, params: Any, obs: jax.Array) -> jax.Array:
+        """Returns (batch, heads, the most choices of a head)."""
+        outputs = self.network.run(params, obs)
+        advantages, counts = outputs[:, :-1], np.array(self.actions.counts)
+        means = self.actions.table(advantages, 0.0).sum(-1) / counts
+        return self.actions.table(advantages) + (outputs[:, -1:] - means)[..., None]

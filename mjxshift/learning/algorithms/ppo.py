@@ -1,0 +1,261 @@
+"""Proximal policy optimisation, for continuous, discrete and multi-discrete actions."""
+
+import dataclasses
+import math
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from mjxshift.core.env import Env
+from mjxshift.errors import UsageError
+from mjxshift.learning.collector import Lanes, Runner, Step, horizon_of, is_black_box
+from mjxshift.learning.learner import Learner, Progress, setting
+from mjxshift.learning.networks.actions import Choices, Continuous, actions_of
+from mjxshift.learning.networks.mlp import NetworkSettings, as_mlp_policy, count_features, descended
+from mjxshift.learning.networks.moments import Moments, mean_over
+from mjxshift.policies.mlp import MlpPolicy
+from shifts.keys import key_data
+from shifts.pytree import PyTreeNode
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class PpoSettings(NetworkSettings):
+    """An update takes `unroll` steps in each of `num_envs` lanes; docs/training.md has the rest."""
+
+    num_envs: int = setting(128, 1)
+    unroll: int = setting(64, 1)
+    epochs: int = setting(2, 1)
+    minibatches: int = setting(8, 1)
+    gamma: float = setting(0.995, 0, 1)
+    gae_lambda: float = setting(0.95, 0, 1)
+    clip: float = setting(0.2)
+    entropy: float = setting(0.002)
+    initial_std: float = setting(0.6, 1e-6)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.unroll % self.minibatches:
+            raise UsageError(
+                f"'minibatches' ({self.minibatches}) must divide 'unroll' ({self.unroll}): a "
+                "minibatch is some of the steps of all the lanes."
+            )
+
+
+class PpoState(PyTreeNode):
+    key: jax.Array
+    updates: jax.Array
+    params: Any
+    optimizer: Any
+    obs_moments: Moments
+    value_moments: Moments
+    lanes: Lanes
+
+
+class _Samples(NamedTuple):
+    """Each is (steps, lanes, ...). Observations, advantages and targets are scaled."""
+
+    obs: jax.Array
+    action: jax.Array
+    log_prob: jax.Array
+    advantage: jax.Array
+    target: jax.Array
+
+
+class _Gaussian:
+    def __init__(self, actions: Continuous, initial_std: float) -> None:
+        self.size, self.initial_std = actions.size, initial_std
+
+    def params(self) -> dict[str, jax.Array]:
+        return {"log_std": jnp.full(self.size, math.log(self.initial_std), float)}
+
+    def noise(self, key: jax.Array, steps: int) -> jax.Array:
+        return jax.random.normal(key, (steps, self.size))
+
+    def sample(self, params: Any, outputs: jax.Array, noise: jax.Array) -> jax.Array:
+        return outputs + jnp.exp(params["log_std"]) * noise
+
+    def log_prob(self, params: Any, outputs: jax.Array, action: jax.Array) -> jax.Array:
+        """Leaves out a constant, which cancels in a ratio."""
+        noise = (action - outputs) * jnp.exp(-params["log_std"])
+        return -0.5 * jnp.square(noise).sum(-1) - params["log_std"].sum()
+
+    def entropy(self, params: Any, outputs: jax.Array) -> jax.Array:
+        return params["log_std"].sum() + self.size * math.log(2 * math.pi * math.e) / 2
+
+
+class _Categorical:
+    def __init__(self, actions: Choices) -> None:
+        self.actions = actions
+
+    def params(self) -> dict[str, jax.Array]:
+        return {}
+
+    def noise(self, key: jax.Array, steps: int) -> jax.Array:
+        return jax.random.gumbel(key, (steps, self.actions.size, max(self.actions.counts)))
+
+    def sample(self, params: Any, outputs: jax.Array, noise: jax.Array) -> jax.Array:
+        return jnp.argmax(self.actions.table(outputs) + noise, -1)
+
+    def log_prob(self, params: Any, outputs: jax.Array, action: jax.Array) -> jax.Array:
+        return self.actions.pick(jax.nn.log_softmax(self.actions.table(outputs)), action).sum(-1)
+
+    def entropy(self, params: Any, outputs: jax.Array) -> jax.Array:
+        log_probs = jax.nn.log_softmax(self.actions.table(outputs))
+        return -(jnp.exp(log_probs) * log_probs).sum((-2, -1)).mean()
+
+
+class Ppo(Learner):
+    settings: PpoSettings
+    settings_type = PpoSettings
+
+    def __init__(self, env: Env, steps: int, settings: PpoSettings) -> None:
+        super().__init__(steps, settings.num_envs * settings.unroll)
+        actions = actions_of(env)
+        assert actions is not None
+        self.settings, self.actions, self.lanes = settings, actions, settings.num_envs
+        self.runner = Runner(env, settings.num_envs)
+        self.inputs = count_features(env.observation_space)
+        self.actor, self.critic = settings.network(actions.outputs, 0.01), settings.network(1)
+        self.distribution = (
+            _Categorical(actions)
+            if isinstance(actions, Choices)
+            else _Gaussian(actions, settings.initial_std)
+        )
+        self.optimizer = settings.scaler()
+
+    @classmethod
+    def objection(cls, env: Env) -> str | None:
+        return None if actions_of(env) else "needs continuous, discrete or multi-discrete actions"
+
+    @classmethod
+    def defaults(cls, env: Env) -> dict[str, Any]:
+        if is_black_box(env):
+            # Each of its steps is a whole plan.
+            return {"steps": 100_000 * min(horizon_of(env), 4), "unroll": 8}
+        return {"steps": 3_000_000}
+
+    def init(self, key: jax.Array) -> PpoState:
+        key, actor_key, critic_key, lanes_key = jax.random.split(key, 4)
+        params = {
+            "actor": self.actor.draw(actor_key, self.inputs),
+            "critic": self.critic.draw(critic_key, self.inputs),
+            **self.distribution.params(),
+        }
+        updates = jnp.int32(0)
+        return PpoState(
+            key=key_data(key),
+            updates=updates,
+            params=params,
+            optimizer=self.optimizer.init(params),
+            obs_moments=Moments.unit((self.inputs,)),
+            value_moments=Moments.unit(),
+            lanes=self.runner.start(lanes_key, self.severity(updates)),
+        )
+
+    def update(self, state: PpoState, axis_name: str | None = None) -> tuple[PpoState, Progress]:
+        """Under `shard_map`, `state.lanes` is split along `axis_name` and the rest is shared."""
+        lanes, steps, (action, log_prob) = self._collect(state)
+        obs = state.obs_moments.scale(steps.obs)
+
+        def value(obs: jax.Array) -> jax.Array:
+            scaled = self.critic.run(state.params["critic"], _merged(obs))
+            return state.value_moments.unscale(scaled).reshape(obs.shape[:2])
+
+        values, next_values = value(obs), value(state.obs_moments.scale(steps.next_obs))
+        advantage = advantages(
+            steps, values, next_values, self.settings.gamma, self.settings.gae_lambda
+        )
+        value_moments = state.value_moments.updated(values + advantage, axis_name)
+        target = value_moments.scale(values + advantage)
+        samples = _Samples(obs, action, log_prob, _standardised(advantage, axis_name), target)
+        params, optimizer, figures = self._learn(state, samples, axis_name)
+        state = state.replace(
+            updates=state.updates + 1,
+            params=params,
+            optimizer=optimizer,
+            obs_moments=state.obs_moments.updated(steps.obs, axis_name),
+            value_moments=value_moments,
+            lanes=lanes,
+        )
+        return state, steps.progress(figures, axis_name)
+
+    def policy(self, state: PpoState) -> MlpPolicy:
+        return as_mlp_policy(self.actor, state.params["actor"], state.obs_moments, self.actions)
+
+    def _collect(self, state: PpoState) -> tuple[Lanes, Step, tuple[jax.Array, jax.Array]]:
+        params, severity = state.params, self.severity(state.updates)
+
+        def noise_of(lane_key: jax.Array) -> jax.Array:
+            # By lane, so that it is the same on any number of devices. Episodes count upwards.
+            key = jax.random.fold_in(lane_key, ~state.updates)
+            return self.distribution.noise(key, self.settings.unroll)
+
+        def step(lanes: Lanes, noise: jax.Array) -> tuple[Lanes, Any]:
+            def act(obs: jax.Array) -> tuple[jax.Array, Any]:
+                outputs = self.actor.run(params["actor"], state.obs_moments.scale(obs))
+                action = self.distribution.sample(params, outputs, noise)
+                log_prob = self.distribution.log_prob(params, outputs, action)
+                return self.actions.to_env(action), (action, log_prob)
+
+            lanes, step, chosen = self.runner.step(lanes, act, severity)
+            return lanes, (step, chosen)
+
+        noise = jax.vmap(noise_of, out_axes=1)(state.lanes.key)
+        lanes, (steps, chosen) = jax.lax.scan(step, state.lanes, noise)
+        return lanes, steps, chosen
+
+    def _learn(self, state: PpoState, samples: _Samples, axis_name: str | None) -> tuple[Any, ...]:
+        settings = self.settings
+        rate = settings.learning_rate * self.remaining(state.updates)
+
+        def descend(carry: tuple[Any, Any], rows: jax.Array) -> tuple[Any, Any]:
+            params, optimizer = carry
+            batch = jax.tree.map(lambda part: _merged(part[rows]), samples)
+            found = jax.grad(self._loss, has_aux=True)(params, batch)
+            gradients, figures = mean_over(found, axis_name)
+            return descended(self.optimizer, params, optimizer, gradients, rate), figures
+
+        # Lanes are independent, so whole rows of them mix as well as samples do, and copy faster.
+        key = jax.random.fold_in(state.key, state.updates)
+        order = jnp.argsort(jax.random.bits(key, (settings.epochs, settings.unroll)))
+        rows = order.reshape(settings.epochs * settings.minibatches, -1)
+        (params, optimizer), figures = jax.lax.scan(descend, (state.params, state.optimizer), rows)
+        return params, optimizer, jax.tree.map(jnp.mean, figures)
+
+    def _loss(self, params: Any, batch: _Samples) -> tuple[jax.Array, dict[str, jax.Array]]:
+        outputs, clip = self.actor.run(params["actor"], batch.obs), self.settings.clip
+        log_ratio = self.distribution.log_prob(params, outputs, batch.action) - batch.log_prob
+        ratio = jnp.exp(jnp.minimum(log_ratio, 3.0))
+        clipped = jnp.clip(ratio, 1 - clip, 1 + clip)
+        gain = jnp.minimum(ratio * batch.advantage, clipped * batch.advantage).mean()
+        errors = self.critic.run(params["critic"], batch.obs)[:, 0] - batch.target
+        value_loss, entropy = jnp.square(errors).mean(), self.distribution.entropy(params, outputs)
+        kl = jnp.mean(ratio - 1 - log_ratio)
+        loss = value_loss - gain - self.settings.entropy * entropy
+        return loss, {"value_loss": value_loss, "entropy": entropy, "kl": kl}
+
+
+def advantages(
+    steps: Step, values: jax.Array, next_values: jax.Array, gamma: float, gae_lambda: float
+) -> jax.Array:
+    """Generalised advantage estimates, (steps, lanes), which bootstrap at a time limit."""
+    errors = steps.reward + gamma * jnp.where(steps.terminated, 0, next_values) - values
+    # A blow-up is the simulator's failure. Taken as an end, it would reward or punish the policy.
+    errors = jnp.where(steps.diverged, 0, errors)
+
+    def back(later: jax.Array, step: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        error, ended = step
+        advantage = error + gamma * gae_lambda * jnp.where(ended, 0, later)
+        return advantage, advantage
+
+    return jax.lax.scan(back, jnp.zeros_like(errors[0]), (errors, steps.ended), reverse=True)[1]
+
+
+def _standardised(x: jax.Array, axis_name: str | None) -> jax.Array:
+    centred = x - mean_over(x.mean(), axis_name)
+    return centred * jax.lax.rsqrt(mean_over(jnp.square(centred).mean(), axis_name) + 1e-12)
+
+
+def _merged(x: jax.Array) -> jax.Array:
+    return x.reshape(-1, *x.shape[2:])

@@ -1,0 +1,112 @@
+"""Soft actor-critic, with twin critics and a temperature that holds the entropy at a target."""
+
+import dataclasses
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from mjxshift.core.env import Env
+from mjxshift.learning.algorithms.off_policy import (
+    Agent,
+    OffPolicy,
+    OffPolicySettings,
+    OffPolicyState,
+    Transitions,
+)
+from mjxshift.learning.collector import is_black_box
+from mjxshift.learning.learner import setting
+from mjxshift.learning.networks.actions import Continuous, actions_of
+from mjxshift.learning.networks.mlp import as_mlp_policy, descended
+from mjxshift.policies.mlp import MlpPolicy
+
+_LOWEST_LOG_STD, _HIGHEST_LOG_STD = -5.0, 1.0
+_TEMPERATURE_RATE = 2e-3
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class SacSettings(OffPolicySettings):
+    """`target_entropy` is in nats for each dimension of an action that runs from -1 to 1."""
+
+    gamma: float = setting(0.995, 0, 1)
+    n_step: int = setting(5, 1, 64)
+    target_entropy: float = setting(-0.5, -10, math.log(2))
+    initial_temperature: float = setting(0.01, 1e-8)
+
+
+class Sac(OffPolicy):
+    settings: SacSettings
+    settings_type = SacSettings
+    actions: Continuous
+
+    def __init__(self, env: Env, steps: int, settings: SacSettings) -> None:
+        super().__init__(env, steps, settings, actions_of(env))
+        self.actor = settings.network(2 * self.actions.size, 0.01)
+        self.critic = settings.network(1, 0.1)
+
+    @classmethod
+    def objection(cls, env: Env) -> str | None:
+        actions = actions_of(env)
+        fits = isinstance(actions, Continuous) and actions.bounded
+        return None if fits else "needs continuous actions with bounds"
+
+    @classmethod
+    def defaults(cls, env: Env) -> dict[str, Any]:
+        return {"steps": 100_000 if env.engine == "analytic" or is_black_box(env) else 1_000_000}
+
+    def new_agent(self, key: jax.Array) -> Agent:
+        actor_key, *keys = jax.random.split(key, 3)
+        critics = [self.critic.draw(key, self.inputs + self.actions.size) for key in keys]
+        learned = {"actor": self.actor.draw(actor_key, self.inputs), "critics": critics}
+        log_temperature = jnp.log(jnp.asarray(self.settings.initial_temperature, float))
+        return Agent((learned, log_temperature), self.optimizer.init(learned), critics)
+
+    def noise(self, key: jax.Array, shape: tuple[int, ...]) -> jax.Array:
+        return jax.random.normal(key, (*shape, self.actions.size))
+
+    def explore(self, state: OffPolicyState, obs: jax.Array, noise: jax.Array) -> jax.Array:
+        return self._sample(state.agent.params[0]["actor"], obs, noise)[0]
+
+    def improve(self, agent: Agent, batch: Transitions, noise: Any, rate: Any) -> tuple[Agent, Any]:
+        learned, log_temperature = agent.params
+        temperature = jnp.exp(log_temperature)
+
+        def soft_value(actor: Any, critics: Any, obs: jax.Array, noise: Any) -> tuple[Any, Any]:
+            action, log_prob = self._sample(actor, obs, noise)
+            value = jnp.minimum(*self._values(critics, obs, action))
+            return value - temperature * log_prob, -log_prob.mean()
+
+        later, _ = soft_value(learned["actor"], agent.target, batch.next_obs, noise[::-1])
+        target = batch.reward + batch.discount * later
+
+        def loss(params: Any) -> tuple[jax.Array, dict[str, jax.Array]]:
+            values = self._values(params["critics"], batch.obs, batch.action)
+            value_loss = (batch.weight * jnp.square(jnp.stack(values) - target)).mean()
+            gain, entropy = soft_value(params["actor"], learned["critics"], batch.obs, noise)
+            return value_loss - gain.mean(), {"value_loss": value_loss, "entropy": entropy}
+
+        gradients, figures = jax.grad(loss, has_aux=True)(learned)
+        learned, optimizer = descended(self.optimizer, learned, agent.optimizer, gradients, rate)
+        lacking = self.settings.target_entropy - figures["entropy"] / self.actions.size
+        log_temperature += _TEMPERATURE_RATE * jnp.clip(lacking, -1, 1)
+        trailed = self.trailed(agent.target, learned["critics"])
+        agent = Agent((learned, log_temperature), optimizer, trailed)
+        return agent, figures | {"temperature": temperature}
+
+    def policy(self, state: OffPolicyState) -> MlpPolicy:
+        params = state.agent.params[0]["actor"]
+        return as_mlp_policy(self.actor, params, state.obs_moments, self.actions, squash=True)
+
+    def _values(self, critics: Any, obs: jax.Array, action: jax.Array) -> list[jax.Array]:
+        inputs = jnp.concatenate([obs, action], -1)
+        return [self.critic.run(params, inputs)[:, 0] for params in critics]
+
+    def _sample(self, params: Any, obs: jax.Array, noise: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """Returns actions from -1 to 1 and their log-densities."""
+        mean, raw = jnp.split(self.actor.run(params, obs), 2, -1)
+        log_std = _LOWEST_LOG_STD + (_HIGHEST_LOG_STD - _LOWEST_LOG_STD) * jax.nn.sigmoid(raw + 1.5)
+        x = mean + jnp.exp(log_std) * noise
+        log_slope = 2 * (math.log(2) - x - jax.nn.softplus(-2 * x))
+        log_density = -(jnp.square(noise) + math.log(2 * math.pi)) / 2 - log_std - log_slope
+        return jnp.tanh(x), log_density.sum(-1)

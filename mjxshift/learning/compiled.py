@@ -1,0 +1,105 @@
+"""A learner's functions, compiled for one device or, data-parallel, for all those of the job."""
+
+import functools
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from mjxshift.errors import UsageError
+from mjxshift.learning.learner import Learner, Progress
+from mjxshift.policies.policy import Policy
+from mjxshift.wrappers.filter import strongly_typed
+
+_AXIS = "lanes"
+# The matrices are so small that handing parts of one to other threads costs more than it saves.
+_CPU_OPTIONS = {"xla_cpu_multi_thread_eigen": False, "xla_cpu_prefer_vector_width": 512}
+
+
+class Programs:
+    """The state is a list of leaves, on the devices unless it has come from `to_host`."""
+
+    def __init__(self, learner: Learner, devices: list[Any] | None = None) -> None:
+        self.learner = learner
+        devices = devices or _devices_for(learner)
+        self._mesh = Mesh(np.array(devices), (_AXIS,)) if len(devices) > 1 else None
+        options = _CPU_OPTIONS if devices[0].platform == "cpu" else {}
+        self._jit = functools.partial(jax.jit, compiler_options=options)
+        self._init = self._jit(lambda key: strongly_typed(learner.init(key)))
+        shapes = self._init.eval_shape(np.zeros(2, np.uint32))
+        self.shapes, self._tree = jax.tree.flatten(shapes)
+        self._specs = [] if self._mesh is None else self._specs_of(shapes)
+        self._update = self._compiled_update()
+
+    def init(self, key: np.ndarray) -> list[Any]:
+        leaves = jax.tree.leaves(self._init(key))
+        return leaves if self._mesh is None else self.to_devices(jax.device_get(leaves))
+
+    def update(self, leaves: list[Any]) -> tuple[list[Any], Progress]:
+        """The leaves that are passed in are used up."""
+        return self._update(leaves)
+
+    def policy(self, leaves: list[Any]) -> Policy:
+        leaves = leaves if self._mesh is None else self.to_host(leaves)
+        return jax.jit(self.learner.policy)(jax.tree.unflatten(self._tree, leaves))
+
+    def to_host(self, leaves: list[Any]) -> list[np.ndarray]:
+        """Every process of a job must call this together."""
+        if self._mesh is not None:
+            leaves = jax.jit(list, out_shardings=NamedSharding(self._mesh, PartitionSpec()))(leaves)
+        return [np.array(leaf) for leaf in leaves]
+
+    def to_devices(self, leaves: list[np.ndarray]) -> list[Any]:
+        if self._mesh is None:
+            return [jax.device_put(leaf, may_alias=False) for leaf in leaves]
+        return [
+            jax.make_array_from_callback(
+                leaf.shape, NamedSharding(self._mesh, spec), np.asarray(leaf).__getitem__
+            )
+            for leaf, spec in zip(leaves, self._specs, strict=True)
+        ]
+
+    def _specs_of(self, shapes: Any) -> list[PartitionSpec]:
+        specs = jax.tree.map(lambda _: PartitionSpec(), shapes)
+        split = jax.tree.map(lambda _: PartitionSpec(_AXIS), shapes.lanes)
+        return jax.tree.leaves(specs.replace(lanes=split))
+
+    def _compiled_update(self) -> Any:
+        axis = () if self._mesh is None else (_AXIS,)
+
+        def update(leaves: list[Any]) -> tuple[list[Any], Progress]:
+            state, progress = self.learner.update(jax.tree.unflatten(self._tree, leaves), *axis)
+            return strongly_typed(jax.tree.leaves(state)), progress
+
+        if not self.learner.pure:
+            return update
+        if self._mesh is not None:
+            update = jax.shard_map(
+                update,
+                mesh=self._mesh,
+                in_specs=(self._specs,),
+                out_specs=(self._specs, PartitionSpec()),
+                check_vma=False,
+            )
+        return self._jit(update, donate_argnums=0)
+
+
+def from_first_process(value: Any) -> Any:
+    """Returns the first process's `value`, a tree of arrays, in every process of the job."""
+    if jax.process_count() == 1:
+        return value
+    from jax.experimental.multihost_utils import broadcast_one_to_all
+
+    return broadcast_one_to_all(value)
+
+
+def _devices_for(learner: Learner) -> list[Any]:
+    devices = jax.devices()
+    if not learner.lanes:
+        return jax.local_devices()[:1]
+    if jax.process_count() > 1 and learner.lanes % len(devices):
+        raise UsageError(
+            f"'num_envs' ({learner.lanes}) must be a multiple of the job's {len(devices)} devices."
+        )
+    return devices[: max(n for n in range(1, len(devices) + 1) if learner.lanes % n == 0)]

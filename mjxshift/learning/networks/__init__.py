@@ -1,0 +1,1 @@
+"""The learners' networks, action spaces, running statistics and optimiser."""

@@ -1,0 +1,174 @@
+"""`train`: runs a learner to its end, and goes on from a checkpoint if there is one."""
+
+import contextlib
+import dataclasses
+import json
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from mjxshift.core.streams import seed_key
+from mjxshift.envs.resolve import TaskLike
+from mjxshift.envs.shift_files import ShiftsLike
+from mjxshift.errors import UsageError
+from mjxshift.files import PathLike
+from mjxshift.learning.algorithms.registry import fitting_algorithm, learner_for
+from mjxshift.learning.compiled import Programs, from_first_process
+from mjxshift.learning.problems import Problem, plain
+from mjxshift.learning.progress import display, recent_return, row_of
+from mjxshift.learning.run_folder import FORMAT_VERSION, Row, RunFolder
+from mjxshift.policies.policy import Policy
+
+MAX_ROWS = 1000
+CHECKPOINT_SECONDS = 5.0
+# A large replay memory is saved less often, so that saving takes at most this share of the time.
+_CHECKPOINT_SHARE = 0.03
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainingRun:
+    """A finished training.
+
+    Attributes:
+        policy: the last one, without its exploration.
+        progress: the columns of `progress.csv`.
+        config: the content of `config.json`.
+        recent_return: the mean return of about the last 100 episodes, with exploration.
+        folder: where the files are, if any were written.
+    """
+
+    policy: Policy
+    progress: dict[str, np.ndarray] = dataclasses.field(repr=False)
+    config: dict[str, Any]
+    recent_return: float
+    folder: Path | None
+
+
+def train(
+    task_id: TaskLike,
+    algo: str = "ppo",
+    shifts: ShiftsLike = (),
+    steps: int | None = None,
+    seed: int = 0,
+    *,
+    out: PathLike | None = None,
+    overwrite: bool = False,
+    progress: bool = False,
+    transforms: Iterable[Any] = (),
+    start: Mapping[str, Any] | None = None,
+    task_kwargs: Mapping[str, Any] | None = None,
+    engine: str = "auto",
+    **hyperparameters: Any,
+) -> TrainingRun:
+    """Trains a policy, under shifts that are drawn afresh for each episode.
+
+    Args:
+        task_id: an id, a task of your own, a sampler, or the path of a task card.
+        algo: `ppo`, `sac`, `dqn`, `cmaes` or `episodic`; `auto` takes one that fits the task.
+        shifts: a list of shifts, the path of a file that holds one, or `path:arm`.
+        steps: steps of the environment, rounded up to whole updates. A black box's step is a plan.
+        out: a folder for the policy, the progress and checkpoints. A run that was cut short there
+            goes on to the result that it would have had.
+        overwrite: whether to replace what `out` holds.
+        progress: whether to show the current return on standard error.
+        transforms: go around the task, as in `load`.
+        start: fixes a part of every episode's start, such as the `goal`.
+        task_kwargs: the task's own arguments.
+    """
+    problem = Problem(task_id, shifts, transforms, start, task_kwargs, engine)
+    return Training(problem, algo, steps, seed, hyperparameters).finish(out, overwrite, progress)
+
+
+class Training:
+    """Making one checks all its inputs; `finish` trains."""
+
+    def __init__(
+        self, problem: Problem, algo: str, steps: Any, seed: int, hyperparameters: Mapping[str, Any]
+    ) -> None:
+        if not (isinstance(seed, int | np.integer) and 0 <= seed < 2**63):
+            raise UsageError(f"The seed must be a whole number from 0 to 2**63 - 1, not {seed!r}.")
+        algo = fitting_algorithm(algo, problem.env)
+        self.learner = learner_for(problem.env, algo, steps, hyperparameters)
+        self.config = {
+            "version": FORMAT_VERSION,
+            "algo": algo,
+            "steps": self.learner.steps,
+            "seed": int(seed),
+            **problem.description,
+            "hyperparameters": plain(dataclasses.asdict(self.learner.settings)),
+        }
+        self._programs = Programs(self.learner)
+        self._updates_per_row = -(-self.learner.num_updates // MAX_ROWS)
+
+    def finish(
+        self,
+        out: PathLike | None = None,
+        overwrite: bool = False,
+        progress: bool = False,
+        command: str = "",
+    ) -> TrainingRun:
+        """In a job of several processes, the first alone reads, writes and shows anything."""
+        first, learner = jax.process_index() == 0, self.learner
+        folder = RunFolder(out, self.config, overwrite) if out is not None and first else None
+        leaves, rows = self._restored(folder)
+        with contextlib.ExitStack() as stack:
+            show = None
+            if progress and first:
+                title = f"{self.config['task']}, {self.config['algo']}"
+                done = int(rows[-1]["steps"]) if rows else 0
+                show = stack.enter_context(display(title, done, learner.steps))
+            leaves = self._advance(leaves, rows, folder, show)
+        policy = self._programs.policy(leaves)
+        if any(np.isnan(leaf).any() for leaf in jax.tree.leaves(policy)):
+            raise UsageError("The policy's weights have blown up. Lower the 'learning_rate'.")
+        if folder is not None:
+            folder.finish(policy, rows, command or f"mjxshift.train: {json.dumps(self.config)}")
+        # No process reports success before the files are there.
+        from_first_process(np.int32(0))
+        columns = {name: np.array([row[name] for row in rows]) for name in rows[0]}
+        place = None if out is None else Path(out)
+        return TrainingRun(policy, columns, self.config, recent_return(rows), place)
+
+    def _restored(self, folder: RunFolder | None) -> tuple[list[Any], list[Row]]:
+        programs = self._programs
+        found = None if folder is None else folder.restore(programs.shapes)
+        text = json.dumps(found[1]).encode() if found else b""
+        size = int(from_first_process(np.int32(len(text))))
+        if not size:
+            return programs.init(seed_key(self.config["seed"])), []
+        leaves = found[0] if found else [np.zeros(x.shape, x.dtype) for x in programs.shapes]
+        leaves, rows = from_first_process((leaves, np.frombuffer(text.ljust(size), np.uint8)))
+        return programs.to_devices(leaves), json.loads(rows.astype(np.uint8).tobytes())
+
+    def _advance(
+        self,
+        leaves: list[Any],
+        rows: list[Row],
+        folder: RunFolder | None,
+        show: Callable[[Sequence[Row]], None] | None,
+    ) -> list[Any]:
+        """Runs the remaining updates, and appends to `rows`."""
+        learner, every, due = self.learner, self._updates_per_row, 0.0
+        for done in range(len(rows) * every, learner.num_updates, every):
+            updates = []
+            for _ in range(min(every, learner.num_updates - done)):
+                leaves, progress = self._programs.update(leaves)
+                updates.append(progress)
+            rows.append(row_of(updates, (done + len(updates)) * learner.steps_per_update))
+            if folder is not None and not done:
+                folder.begin()
+            began = time.monotonic()
+            if from_first_process(np.bool_(folder is not None and began >= due)):
+                saved = self._programs.to_host(leaves)
+                if folder is not None:
+                    folder.save(saved, rows)
+                due = began + max(
+                    CHECKPOINT_SECONDS, (time.monotonic() - began) / _CHECKPOINT_SHARE
+                )
+            if show is not None:
+                show(rows)
+        return leaves

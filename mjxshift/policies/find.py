@@ -1,0 +1,90 @@
+"""Finds the policy that a user names, and tells one policy from another."""
+
+import hashlib
+import inspect
+import os
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+import jax
+import numpy as np
+
+from mjxshift.core.spaces import shapes_in
+from mjxshift.errors import UsageError, described
+from mjxshift.policies.bundled import bundled_policies
+from mjxshift.policies.files import load_policy
+from mjxshift.policies.policy import Policy, as_policy
+from mjxshift.policies.scripted import has_script, scripted_policy
+from mjxshift.references import import_reference, is_reference
+
+RUN_POLICY = "policy.safetensors"
+
+
+def find_policy(source: Any, task_id: str) -> tuple[Policy, str]:
+    """Returns a policy and words that say where it is from.
+
+    `source` is a policy, a file, a run's folder, `module:callable`, the name of a bundled variant,
+    or None for the task's bundled policy.
+    """
+    if not isinstance(source, str | os.PathLike | None):
+        return as_policy(source), getattr(source, "__qualname__", type(source).__name__)
+    name, bundled = os.fspath(source or "default"), bundled_policies(task_id)
+    if has_script(task_id) and (
+        source is None or (name == "scripted" and not os.path.exists(name))
+    ):
+        return scripted_policy(task_id), "Meta-World's script"
+    if source is None and name not in bundled:
+        raise UsageError(
+            f"{task_id} has no bundled policy. Give one as a file or as module:callable; "
+            "`mjxshift train` makes one."
+        )
+    if name in bundled and not (source and os.path.exists(name)):
+        return load_policy(bundled[name]), f"bundled ({name})"
+    if is_reference(name) and not os.path.exists(name):
+        return as_policy(_imported(name)), name
+    if name.partition(":")[0].endswith(".py"):
+        raise UsageError(
+            f"Name a policy in {name.partition(':')[0]} as module:callable, such as "
+            f"{Path(name.partition(':')[0]).stem}:act, with its folder as the current one or on "
+            "PYTHONPATH."
+        )
+    path = Path(name) / RUN_POLICY if Path(name).is_dir() else Path(name)
+    if not path.exists() and bundled:
+        raise UsageError(f"There is no policy file {path}. Bundled ones: {', '.join(bundled)}.")
+    return load_policy(path), name
+
+
+def _imported(reference: str) -> Any:
+    """A callable that needs no argument is a factory, which loads the weights when asked to."""
+    found = import_reference(reference)
+    if not (inspect.isfunction(found) or inspect.isclass(found)):
+        return found
+    if any(p.default is p.empty for p in inspect.signature(found).parameters.values()):
+        return found
+    try:
+        return found()
+    except UsageError:
+        raise
+    except Exception as error:
+        raise UsageError(f"{reference}() fails with {described(error)}.") from error
+
+
+def policy_digest(policy: Policy, observations: gymnasium.Space) -> str:
+    """Hashes the weights or, for a policy that holds code, its actions on fixed observations."""
+    leaves, structure = jax.tree.flatten(policy)
+    identity = str(structure)
+    if hasattr(policy, "function") or not type(policy).__module__.startswith("mjxshift."):
+        random = np.random.default_rng(0)
+        probes = jax.tree.map(
+            lambda part: random.uniform(-0.5, 1.5, (16, *part.shape)).astype(part.dtype),
+            shapes_in(observations),
+        )
+        key: Any = np.zeros(2, np.uint32)
+        memory = jax.tree.map(jax.numpy.asarray, policy.start(key))
+        act = jax.jit(jax.vmap(lambda obs: policy.act(obs, memory, key)))
+        identity, leaves = "", leaves + jax.tree.leaves(act(probes))
+    digest = hashlib.sha256(identity.encode())
+    for leaf in leaves:
+        digest.update(np.asarray(leaf).tobytes())
+    return digest.hexdigest()[:16]

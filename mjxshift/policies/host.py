@@ -1,0 +1,148 @@
+"""Policies that run outside JAX, called from the compiled loop with NumPy batches."""
+
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium
+import jax
+import numpy as np
+from jax.experimental.buffer_callback import buffer_callback
+
+from mjxshift.core.spaces import shapes_in
+from mjxshift.errors import UsageError
+from mjxshift.policies.policy import Policy, check_memory
+from shifts.pytree import static
+
+
+class HostPolicy(Policy):
+    """`function` maps batches of observations and of memories to batches of actions and memories.
+
+    Attributes:
+        keeps_state: whether it remembers more than it is given, and so can play only one episode
+            at a time.
+    """
+
+    function: Callable[[Any, Any], tuple[Any, Any]] = static()
+    initial: Any = ()
+    keeps_state: bool = static(default=False)
+    action: jax.ShapeDtypeStruct | None = static(default=None)
+
+    def start(self, key: jax.Array) -> Any:
+        return self.initial
+
+    def fitted(self, observations: gymnasium.Space, actions: gymnasium.Space) -> "HostPolicy":
+        action = shapes_in(actions)
+        obs = jax.tree.map(lambda p: np.zeros((2, *p.shape), p.dtype), shapes_in(observations))
+        memory = jax.tree.map(lambda part: np.stack([part, part]), self.initial)
+        # An error inside a compiled program would come back wrapped, and late.
+        try:
+            found, next_memory = self.function(obs, memory)
+        except Exception as error:
+            raise UsageError(
+                f"The policy fails on a batch of this task's observations: {error}"
+            ) from error
+        if np.shape(found) != (2, *action.shape):
+            raise UsageError(
+                f"For a batch of 2 observations the policy must return the shape "
+                f"{(2, *action.shape)}, not {np.shape(found)}."
+            )
+        check_memory(memory, next_memory)
+        return self.replace(action=action)
+
+    def act(self, obs: Any, memory: Any, key: jax.Array) -> tuple[Any, Any]:
+        given = jax.eval_shape(lambda tree: tree, (obs, memory))
+        shapes = (self.action, given[1])
+
+        def on_host(inputs: Any) -> Any:
+            arrays = jax.tree.map(np.asarray, inputs)
+            first, one = jax.tree.leaves(arrays)[0], jax.tree.leaves(given)[0]
+            batch_shape = first.shape[: first.ndim - one.ndim]
+            rows = jax.tree.map(lambda one, x: x.reshape(-1, *one.shape).copy(), given, arrays)
+            return jax.tree.map(
+                lambda one, x: np.asarray(x, one.dtype).reshape(*batch_shape, *one.shape),
+                shapes,
+                self.function(*rows),
+            )
+
+        def in_place(context: Any, outputs: Any, inputs: Any) -> None:
+            jax.tree.map(lambda out, x: np.copyto(np.asarray(out), x), outputs, on_host(inputs))
+
+        # Only a CPU's buffers can be read where they lie, which spares JAX's copies.
+        if _on_cpu():
+            return buffer_callback(in_place, shapes, vmap_method="broadcast_all")((obs, memory))
+        return jax.pure_callback(on_host, shapes, (obs, memory), vmap_method="broadcast_all")
+
+
+def _on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
+def host_policy(function: Any, initial: Any = None) -> Policy:
+    """Makes a policy of any callable from a NumPy batch of observations to one of actions.
+
+    It must keep no state between calls: a row of the batch passes from one episode to the next.
+    With `initial`, one episode's first memory, it is `function(obs, memory) -> (actions, memory)`,
+    all in batches.
+
+    It also takes a PyTorch module, or an object with Stable-Baselines3's `predict`. Such an object
+    that has a `reset`, or is recurrent, is given single observations, one episode at a time.
+    """
+    if hasattr(function, "predict"):
+        if hasattr(function, "reset") or _is_recurrent(function):
+            return HostPolicy(_one_at_a_time(function), np.False_, keeps_state=True)
+        call, initial = lambda obs: _first(function.predict(obs, deterministic=True)), None
+    else:
+        call = _through_torch(function) if _is_torch_module(function) else function
+    if initial is None:
+        return HostPolicy(lambda obs, memory: (call(obs), memory))
+    return HostPolicy(lambda *batch: tuple(call(*batch)), jax.tree.map(jax.numpy.asarray, initial))
+
+
+def is_host_model(candidate: Any) -> bool:
+    return hasattr(candidate, "predict") or _is_torch_module(candidate)
+
+
+def _one_at_a_time(agent: Any) -> Callable[[Any, np.ndarray], tuple[np.ndarray, np.ndarray]]:
+    """The memory says only whether the episode has begun; the agent holds the rest."""
+    hidden: dict[str, Any] = {}
+
+    def play(obs: Any, begun: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if len(begun) > 1 and begun.any():
+            raise UsageError("An agent that keeps its own state cannot play a batch of episodes.")
+        actions = []
+        for row in range(len(begun)):
+            if not begun[row]:
+                hidden.clear()
+                getattr(agent, "reset", lambda: None)()
+            one = jax.tree.map(lambda part: part[row], obs)  # noqa: B023
+            prediction = agent.predict(one, deterministic=True, **hidden)
+            if _is_recurrent(agent):
+                hidden["state"] = prediction[1]
+            actions.append(_first(prediction))
+        return np.stack(actions), np.ones_like(begun)
+
+    return play
+
+
+def _through_torch(module: Any) -> Callable[..., Any]:
+    import torch
+
+    def forward(*arrays: Any) -> Any:
+        device = next((weight.device for weight in module.parameters()), None)
+        with torch.no_grad():
+            tensors = jax.tree.map(lambda part: torch.as_tensor(part, device=device), arrays)
+            return jax.tree.map(lambda tensor: tensor.cpu().numpy(), module(*tensors))
+
+    return forward
+
+
+def _first(prediction: Any) -> Any:
+    return prediction[0] if isinstance(prediction, tuple) else prediction
+
+
+def _is_recurrent(agent: Any) -> bool:
+    return hasattr(getattr(agent, "policy", agent), "lstm_actor")
+
+
+def _is_torch_module(candidate: Any) -> bool:
+    return any(base.__module__ == "torch.nn.modules.module" for base in type(candidate).__mro__)

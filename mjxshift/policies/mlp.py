@@ -1,0 +1,125 @@
+"""A feed-forward policy, which is what the learners give and checkpoints are imported as."""
+
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any, Literal
+
+import gymnasium
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from mjxshift.core.spaces import shapes_in
+from mjxshift.errors import UsageError
+from mjxshift.policies.policy import Policy
+from shifts.pytree import static
+
+ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {
+    "tanh": jnp.tanh,
+    "relu": jax.nn.relu,
+    "elu": jax.nn.elu,
+    "selu": jax.nn.selu,
+    "leaky_relu": jax.nn.leaky_relu,
+    "gelu": functools.partial(jax.nn.gelu, approximate=False),
+    "silu": jax.nn.silu,
+    "mish": jax.nn.mish,
+    "sigmoid": jax.nn.sigmoid,
+    "softplus": jax.nn.softplus,
+    "identity": lambda x: x,
+}
+
+Head = Literal["clip", "squash", "choice"]
+
+
+class MlpPolicy(Policy):
+    """Computes `head(network(clip((obs - obs_mean) / obs_std, -obs_clip, obs_clip)))`.
+
+    Attributes:
+        weights, biases: one (inputs, outputs) matrix and one vector for each layer.
+        low, high: the bounds of the action, in its shape. For `choice` they are the first and the
+            last integer of each entry, whose logits lie side by side in the network's output.
+        head: `clip` clips to the bounds, `squash` maps a tanh onto them, `choice` takes the best.
+        choices: for `choice`, how many logits each entry of the action has.
+        levels: for a `choice` among the intervals of a discretised action, the continuous value
+            that each logit stands for. With them the policy also runs on the continuous task.
+        answer: whether a `choice` comes as an `index`, `one_hot` or as its `level`.
+        obs_keys: the entries of a dict observation, in the order in which they are joined. With
+            none given, all in alphabetical order.
+    """
+
+    weights: tuple[Any, ...]
+    biases: tuple[Any, ...]
+    obs_mean: Any
+    obs_std: Any
+    obs_clip: Any
+    low: Any
+    high: Any
+    activation: str = static(default="tanh")
+    head: Head = static(default="clip")
+    choices: tuple[int, ...] = static(default=())
+    obs_keys: tuple[str, ...] = static(default=())
+    levels: Any = None
+    answer: Literal["index", "one_hot", "level"] = static(default="index")
+
+    def __call__(self, obs: Any) -> jax.Array:
+        x = self._joined(obs)
+        if len(x) != len(self.weights[0]):
+            raise UsageError(
+                f"The policy takes one observation of {len(self.weights[0])} numbers, not "
+                f"{len(x)}. For a batch, use jax.vmap."
+            )
+        x = (x - self.obs_mean) / self.obs_std
+        x = jnp.clip(x, -self.obs_clip, self.obs_clip)
+        for layer, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
+            x = ACTIVATIONS[self.activation](x) if layer else x
+            # A GPU's default would round the inputs to 10 bits, and so change the policy.
+            x = jnp.dot(x, weight, precision="highest") + bias
+        shape = jnp.shape(self.low)
+        if self.head == "choice":
+            return self._chosen(x)
+        if self.head == "squash":
+            return self.low + (jnp.tanh(x.reshape(shape)) + 1) / 2 * (self.high - self.low)
+        return jnp.clip(x.reshape(shape), self.low, self.high)
+
+    def fitted(self, observations: gymnasium.Space, actions: gymnasium.Space) -> "MlpPolicy":
+        shapes = shapes_in(observations)
+        missing = [key for key in self.obs_keys if not (isinstance(shapes, dict) and key in shapes)]
+        if missing:
+            raise UsageError(f"The policy reads {missing}, which this task does not observe.")
+        inputs, expected = jax.eval_shape(self._joined, shapes).size, len(self.weights[0])
+        fitted = self.replace(answer=self._answer_for(actions)) if self.head == "choice" else self
+        shape = (sum(self.choices),) if fitted.answer == "one_hot" else np.shape(self.low)
+        if (inputs, actions.shape) != (expected, shape):
+            raise UsageError(
+                f"The policy takes {expected} observations and gives actions of the shape "
+                f"{shape}; this task has {inputs} and {actions.shape}. "
+                "Use a policy that was trained on this task, with the same arguments."
+            )
+        return fitted
+
+    def _answer_for(self, actions: gymnasium.Space) -> str:
+        if isinstance(actions, gymnasium.spaces.MultiBinary) and hasattr(actions, "blocks"):
+            return "one_hot"
+        if not np.issubdtype(actions.dtype, np.floating):
+            return "index"
+        if self.levels is None:
+            raise UsageError(
+                "The policy chooses among discrete actions, but this task's are continuous. Give "
+                "the task the transforms that the policy was trained with."
+            )
+        return "level"
+
+    def _chosen(self, logits: jax.Array) -> jax.Array:
+        starts = np.cumsum(self.choices) - self.choices
+        best = jnp.stack([jnp.argmax(part) for part in jnp.split(logits, starts[1:])])
+        if self.answer == "one_hot":
+            return jnp.zeros(len(logits), int).at[starts + best].set(1)
+        if self.answer == "level":
+            return jnp.asarray(self.levels)[starts + best].reshape(jnp.shape(self.low))
+        return best.reshape(jnp.shape(self.low)) + jnp.asarray(self.low, best.dtype)
+
+    def _joined(self, obs: Any) -> jax.Array:
+        parts = (
+            [obs[k] for k in self.obs_keys or sorted(obs)] if isinstance(obs, Mapping) else [obs]
+        )
+        return jnp.concatenate([jnp.ravel(jnp.asarray(part, float)) for part in parts])

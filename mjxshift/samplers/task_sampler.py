@@ -1,0 +1,241 @@
+"""A source of tasks for training, validation and testing."""
+
+import copy
+import dataclasses
+import functools
+import hashlib
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Self
+
+import jax
+import numpy as np
+
+from mjxshift.core.episode_keys import checked_seed
+from mjxshift.core.streams import seed_key
+from mjxshift.core.task import Recipe
+from mjxshift.envs.load import load, native_task
+from mjxshift.envs.resolve import TaskLike, resolve
+from mjxshift.errors import UsageError
+from mjxshift.grids.conditions import Condition, Grid, canonical
+from mjxshift.grids.read import GridLike, read_grid
+from mjxshift.samplers.sampled_env import NUMBER, Draw, Sampling
+from mjxshift.samplers.sampled_task import CompiledEnv, SampledTask
+from mjxshift.samplers.starts import Sampler, Starts, StartsLike, check_count, deal
+from shifts.errors import unknown_name
+
+_CONDITION = "condition"
+
+
+class TaskSampler(Sampler):
+    """Ranges over every combination of a start and a condition of one native task.
+
+    `load`, `make`, `train` and `evaluate` take a sampler in place of a task.
+
+    Args:
+        starts: values for `reset`'s `start`. A mapping gives each start key a list of values or a
+            function of a JAX key; a list of mappings gives whole starts; a function draws them.
+        conditions: a grid, as `evaluate` takes it, or the list of its conditions.
+        endless: draw tasks at random for ever. A sampler that lists nothing always does.
+        shuffle: whether a finite sampler's order follows from `seed`, or is the order listed.
+        engine: the one that `next_task` uses.
+        task_kwargs: the task's arguments.
+    """
+
+    last_sampled_task: SampledTask | None
+    _order: np.ndarray | None
+
+    def __init__(
+        self,
+        task_id: TaskLike,
+        starts: StartsLike = None,
+        conditions: GridLike | Sequence[Mapping[str, Any]] | None = None,
+        *,
+        endless: bool = False,
+        shuffle: bool = True,
+        seed: int = 0,
+        engine: str = "auto",
+        **task_kwargs: Any,
+    ) -> None:
+        self._task_id, self.task_kwargs, self._engine = task_id, task_kwargs, engine
+        base = resolve(task_id, task_kwargs)
+        if base.sampler is not None:
+            raise UsageError("A sampler ranges over a task, not over another sampler.")
+        self.starts = Starts.read(starts, native_task(base))
+        grid: Any = {"grid": conditions} if isinstance(conditions, list | tuple) else conditions
+        self.grid: Grid | None = None if grid is None else read_grid(grid)
+        check_count(self._count)
+        self.endless = endless or not (self.starts.tables or self.grid)
+        self._shuffle, self._envs = shuffle, dict[str, CompiledEnv]()
+        self.set_seed(seed)
+
+    @property
+    def conditions(self) -> tuple[Condition, ...]:
+        return self.grid.conditions if self.grid else ()
+
+    @property
+    def length(self) -> int | float:
+        """How many tasks are left; infinity for an endless sampler."""
+        return math.inf if self.endless else self._count - self._given
+
+    @property
+    def total_unique(self) -> int | None:
+        """How many tasks a finite sampler has in all; None for an endless one."""
+        return None if self.endless else self._count
+
+    @property
+    def all_observation_spaces_equal(self) -> bool:
+        """Only conditions that name another task, or other arguments, can make it false."""
+        first, *others = (self._env(kin).env.observation_space for kin in self._kinds.values())
+        return all(space == first for space in others)
+
+    def next_task(self) -> SampledTask | None:
+        """Returns the next task, begun; None once a finite sampler has given them all."""
+        if not self.length:
+            return None
+        if self.endless:
+            number = int(self._random.integers(self._count))
+        elif self._shuffle:
+            if self._order is None:
+                self._order = self._random.permutation(self._count)
+            number = int(self._order[self._given])
+        else:
+            number = self._given
+        place, start = divmod(number, self.starts.count)
+        condition = self.conditions[place] if self.grid else Condition("")
+        kin = self._kinds[_kind(condition)]
+        env, key = self._env(kin), seed_key(self._random.integers(2**64, dtype=np.uint64))
+        state = env.reset(key, {NUMBER: start + kin.index(place) * self.starts.count})
+        drawn = {
+            k.removeprefix("start/"): v for k, v in state.info.items() if k.startswith("start/")
+        }
+        task_info: dict[str, Any] = {name: np.asarray(value)[()] for name, value in drawn.items()}
+        task_info |= {_CONDITION: condition.name} if self.grid else {}
+        self._given += 1
+        self.last_sampled_task = SampledTask(env, state, task_info)
+        return self.last_sampled_task
+
+    def reset(self) -> None:
+        """Begins again, with the same tasks in the same order."""
+        self._random, self._given = np.random.default_rng(self.seed), 0
+        self._order = self.last_sampled_task = None
+
+    def set_seed(self, seed: int) -> None:
+        """Begins again. The seed fixes the order, and all that is random within each task."""
+        self.seed = checked_seed(seed)
+        self.reset()
+
+    def close(self) -> None:
+        """Frees what its tasks hold, such as an OpenGL context."""
+        while self._envs:
+            self._envs.popitem()[1].close()
+
+    def sample(self, key: jax.Array) -> Draw:
+        """The pure form: the task that `load(sampler).reset(key)` begins. `vmap` it for a batch."""
+        return self._sampling(self.conditions).draw(key)
+
+    def split(self, shares: Sequence[float], by: str | None = None, seed: int = 0) -> list[Self]:
+        """Returns a sampler for each share, no two of which have a value of `by` in common.
+
+        `by` is a listed start key or `condition`; by default the first that is listed.
+        """
+        names = self.starts.names + [_CONDITION] * bool(self.grid)
+        if not names:
+            raise UsageError("Only what a sampler lists can be split, and this one lists nothing.")
+        by, seed = by or names[0], checked_seed(seed)
+        if by not in names:
+            raise UsageError(unknown_name("listed start key", by, names))
+        if by in self.starts.names:
+            return [self._with(starts, self.grid) for starts in self.starts.split(by, shares, seed)]
+        assert self.grid is not None
+        parts = deal(len(self.conditions), shares, seed, by)
+        kept = [tuple(self.conditions[place] for place in part) for part in parts]
+        return [self._with(self.starts, dataclasses.replace(self.grid, conditions=c)) for c in kept]
+
+    def recipe(self, kwargs: Mapping[str, Any]) -> Recipe:
+        """Conditions of several tasks cannot run in one program, which building it will say."""
+        own = self._with(self.starts, self.grid)
+        own.task_kwargs = {**self.task_kwargs, **kwargs}
+        if len(self._kinds) == 1:
+            return own._recipe(self.conditions)
+        return dataclasses.replace(own.unshifted(None, {}), transforms=(_Refusal(),))
+
+    def unshifted(self, env_id: str | None, kwargs: Mapping[str, Any]) -> Recipe:
+        """Returns the task, or `env_id` in its place, with the starts and without conditions."""
+        base = resolve(env_id or self._task_id, {**self.task_kwargs, **kwargs})
+        native_task(base)
+        transforms = (Sampling(self.starts, {}), *base.transforms)
+        return dataclasses.replace(base, transforms=transforms, sampler=self)
+
+    def digest(self) -> str:
+        """Returns a text that tells this sampler's tasks from another's, for a run that resumes."""
+        drawn = [drawing(jax.random.key(0)) for drawing in self.starts.drawings]
+        digest = hashlib.sha256(
+            canonical([drawn, [c.as_mapping() for c in self.conditions]]).encode()
+        )
+        for table in self.starts.tables:
+            for name, column in table.items():
+                digest.update(name.encode() + column.tobytes())
+        return digest.hexdigest()[:16]
+
+    def __iter__(self) -> Iterator[SampledTask]:
+        return iter(self.next_task, None)
+
+    def __len__(self) -> int:
+        if self.endless:
+            raise TypeError("An endless sampler has no len(); its `length` is infinity.")
+        return int(self.length)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __repr__(self) -> str:
+        size = "endless" if self.endless else f"{self._count:,} tasks"
+        return f"<TaskSampler of {self.unshifted(None, {}).name}: {size}>"
+
+    @property
+    def _count(self) -> int:
+        return self.starts.count * max(len(self.conditions), 1)
+
+    @functools.cached_property
+    def _kinds(self) -> dict[str, list[int]]:
+        """The places of the conditions that share a task and its arguments."""
+        kinds: dict[str, list[int]] = {}
+        for place, condition in enumerate(self.conditions or [Condition("")]):
+            kinds.setdefault(_kind(condition), []).append(place)
+        return kinds
+
+    def _sampling(self, conditions: Sequence[Condition]) -> Sampling:
+        return Sampling(self.starts, {condition.name: condition.shifts for condition in conditions})
+
+    def _recipe(self, conditions: Sequence[Condition]) -> Recipe:
+        first = conditions[0] if conditions else Condition("")
+        base = self.unshifted(first.env_id, first.env_kwargs)
+        transforms = (self._sampling(conditions), *base.transforms[1:])
+        return dataclasses.replace(base, transforms=transforms)
+
+    def _env(self, kin: list[int]) -> CompiledEnv:
+        conditions = [self.conditions[place] for place in kin] if self.grid else []
+        name = conditions[0].name if conditions else ""
+        if name not in self._envs:
+            self._envs[name] = CompiledEnv(load(self._recipe(conditions), engine=self._engine))
+        return self._envs[name]
+
+    def _with(self, starts: Starts, grid: Grid | None) -> Self:
+        part = copy.copy(self)
+        part.__dict__.pop("_kinds", None)
+        part.starts, part.grid, part._envs = starts, grid, {}
+        part.reset()
+        return part
+
+
+class _Refusal:
+    def wrap(self, env: Any) -> Any:
+        raise UsageError(
+            "This sampler's conditions differ in 'env_id' or 'env_kwargs', so no one environment "
+            "runs them all. `evaluate` and `next_task` take it; otherwise split it by condition."
+        )
+
+
+def _kind(condition: Condition) -> str:
+    return canonical([condition.env_id, condition.env_kwargs])

@@ -1,0 +1,1 @@
+"""The fields, entities and parameters of a MuJoCo model, and what MuJoCo derives from them."""

@@ -1,0 +1,81 @@
+"""The physical parameters that an edit can address."""
+
+import dataclasses
+
+import mujoco
+
+from shifts.errors import ShiftError, unknown_name
+from shifts.model.entities import ENTITIES
+
+
+@dataclasses.dataclass(frozen=True)
+class Parameter:
+    """Where a parameter lives in the model.
+
+    Attributes:
+        field: the path of the model field, or the name of a task's constant.
+        entity: what a row of the field belongs to, and so what `index` names: `body`, `joint`,
+            `dof`, `geom`, `actuator`, `material`, `light`, `camera`, `site`, `tendon` or
+            `component`. None for a field that is edited whole.
+        column: the one entry of each row that is edited; None for the whole row.
+        default_index: the row meant when `index` is left out; None if it must be given.
+        positive: whether a value of zero or less is unphysical.
+        also_scales: further fields that are multiplied by the same factor, row by row.
+    """
+
+    field: str
+    entity: str | None = None
+    column: int | None = None
+    default_index: int | None = None
+    positive: bool = False
+    also_scales: tuple[str, ...] = ()
+
+
+FREE_JOINT_POSITION = Parameter("qpos0", "body")
+"""Unlike the others, this one is written to the data: it moves where an episode starts."""
+
+PARAMETERS: dict[str, Parameter] = {
+    "gravity": Parameter("opt.gravity", "component", default_index=2),
+    "wind": Parameter("opt.wind", "component", default_index=0),
+    "body_mass": Parameter("body_mass", "body", positive=True),
+    "body_inertia": Parameter("body_inertia", "body", column=0, positive=True),
+    "body_density": Parameter("body_mass", "body", positive=True, also_scales=("body_inertia",)),
+    "body_com": Parameter("body_ipos", "body"),
+    "body_pos": Parameter("body_pos", "body", column=2),
+    "body_pos_xyz": Parameter("body_pos", "body"),
+    "dof_damping": Parameter("dof_damping", "dof"),
+    "dof_frictionloss": Parameter("dof_frictionloss", "dof"),
+    "dof_armature": Parameter("dof_armature", "dof"),
+    "jnt_stiffness": Parameter("jnt_stiffness", "joint"),
+    "jnt_range": Parameter("jnt_range", "joint"),
+    "geom_friction": Parameter("geom_friction", "geom", column=0),
+    "geom_size": Parameter("geom_size", "geom", column=0, positive=True),
+    "geom_size_xyz": Parameter("geom_size", "geom", positive=True),
+    "actuator_gear": Parameter("actuator_gear", "actuator", column=0),
+    "actuator_gain": Parameter("actuator_gainprm", "actuator", column=0),
+    "servo_gain": Parameter(
+        "actuator_gainprm", "actuator", column=0, also_scales=("actuator_biasprm",)
+    ),
+    "freejoint_pos": FREE_JOINT_POSITION,
+    "geom_rgba": Parameter("geom_rgba", "geom"),
+    "mat_rgba": Parameter("mat_rgba", "material"),
+    "light_diffuse": Parameter("light_diffuse", "light"),
+    "light_ambient": Parameter("light_ambient", "light"),
+    "light_pos": Parameter("light_pos", "light"),
+    "cam_pos": Parameter("cam_pos", "camera"),
+    "cam_quat": Parameter("cam_quat", "camera"),
+    "cam_fovy": Parameter("cam_fovy", "camera"),
+}
+
+
+def register_parameter(name: str, parameter: Parameter) -> None:
+    """Opens one more field of MuJoCo models to the `dynamics` edits."""
+    for field in (parameter.field, *parameter.also_scales):
+        is_option = field.startswith("opt.")
+        owner, prefix = (mujoco.MjOption, "opt.") if is_option else (mujoco.MjModel, "")
+        fields = [prefix + attribute for attribute in dir(owner) if not attribute.startswith("_")]
+        if field not in fields:
+            raise ShiftError(unknown_name("model field", field, fields))
+    if parameter.entity not in (None, *ENTITIES):
+        raise ShiftError(unknown_name("entity", parameter.entity, ENTITIES))
+    PARAMETERS[name] = parameter

@@ -1,0 +1,93 @@
+"""The gradient attack on a policy's observation."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from shifts import draws, spaces
+from shifts.base import Frame
+from shifts.context import Context
+from shifts.errors import NeedsActor, ShiftError
+from shifts.modes.noise import Perturbing
+from shifts.modes.signals import Perturbation
+from shifts.pytree import static
+
+_STRIDE = 2.5
+"""How many radii the steps add up to: enough to cross the box from any start."""
+
+
+class Actor:
+    """A policy as a static field. It compares by identity, since it may hold arrays."""
+
+    def __init__(self, function: Callable[[Any], Any]) -> None:
+        self.function = function
+        # Each mention of a bound method makes a new object.
+        parts = getattr(function, "__self__", None), getattr(function, "__func__", function)
+        self._identity = tuple(map(id, parts))
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Actor) and self._identity == other._identity
+
+
+class Attack(Perturbation):
+    switchable = False
+    eps: Any
+    steps: int = static()
+    actor: Actor = static()
+    keys: tuple[str, ...] | None = static()
+
+    def __call__(self, signal: jax.Array, memory: Any, frame: Frame, key: jax.Array) -> Perturbing:
+        radius = jnp.maximum(self.eps * frame.strength, 0)
+
+        def act(seen: jax.Array) -> jax.Array:
+            return spaces.flatten(self.actor.function(spaces.put_back(frame.obs, self.keys, seen)))
+
+        clean = act(signal)
+        slope = jax.grad(lambda change: jnp.sum((act(signal + change) - clean) ** 2))
+
+        def climb(_: Any, change: jax.Array) -> jax.Array:
+            direction = jnp.nan_to_num(jnp.sign(slope(change)))
+            return jnp.clip(change + _STRIDE * radius / self.steps * direction, -radius, radius)
+
+        start = radius * (2 * draws.uniform(key, signal.shape) - 1)
+        attacked = signal + jax.lax.fori_loop(0, self.steps, climb, start)
+        rounded_outward = jnp.abs(attacked - signal) > radius
+        inward = jnp.nextafter(*jax.lax.stop_gradient((attacked, signal)))
+        return jnp.where(rounded_outward, inward, attacked), memory
+
+
+def checked_actor(context: Context, actor: Any) -> Callable[[Any], Any]:
+    """Returns the shift's own actor or else the context's, once JAX has differentiated it."""
+    observation = spaces.layout(context.observation_space)
+    if not all(jnp.issubdtype(leaf.dtype, jnp.floating) for leaf in jax.tree.leaves(observation)):
+        raise ShiftError(
+            "An attack needs an observation of floats; whole numbers have no gradient."
+        )
+    function = context.actor if actor is None else actor
+    if function is None:
+        raise NeedsActor(
+            "An attack needs the policy as a differentiable JAX function. "
+            "Give it as the 'actor' param or with bind_actor, or evaluate a JAX policy."
+        )
+    if not callable(function):
+        raise ShiftError(f"'actor' must be a JAX function of one observation, not {function!r}.")
+    try:
+        action = jax.eval_shape(lambda obs: function(obs), observation)
+        jax.eval_shape(jax.grad(lambda obs: spaces.flatten(function(obs)).sum()), observation)
+    except Exception as error:
+        reason = str(error).partition("\n")[0]
+        raise (NeedsActor if actor is None else ShiftError)(
+            "JAX cannot differentiate the actor at one observation of this task "
+            f"({type(error).__name__}: {reason}). Write it with jax.numpy."
+        ) from error
+    if not any(jnp.issubdtype(leaf.dtype, jnp.floating) for leaf in jax.tree.leaves(action)):
+        raise NeedsActor(
+            "The actor returns whole numbers, which have no gradient. "
+            "Give an 'actor' that returns the probabilities of the actions."
+        )
+    return function

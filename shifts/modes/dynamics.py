@@ -1,0 +1,169 @@
+"""The edit modes of the `dynamics` target: what each takes, and what it refuses."""
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+import numpy as np
+
+from shifts.context import Context
+from shifts.errors import ShiftError
+from shifts.model.selection import Selection, select
+from shifts.modes.edit_checks import check_factor, check_selection, check_value
+from shifts.modes.edits import (
+    Edit,
+    Factor,
+    Scale,
+    ScheduledScale,
+    ScheduledTranslate,
+    Set,
+    Translate,
+)
+from shifts.registry import register_mode
+
+Operation = Literal["scale", "set"]
+
+
+@register_mode("dynamics", "scale")
+def scale(
+    context: Context,
+    param: str,
+    index: Any = None,
+    factor: float = 1.0,
+    operation: Operation = "scale",
+    nominal: float | None = None,
+) -> Edit:
+    """Multiplies the parameter by `factor` * s.
+
+    With `operation: set`, this mode and the three random ones take their number f for the value
+    itself, and write `nominal` + (f - `nominal`) * s.
+    """
+    return _scaled(context, param, index, Factor("fixed", factor), operation, nominal, False)
+
+
+@register_mode("dynamics", "gauss")
+def gauss(
+    context: Context,
+    param: str,
+    index: Any = None,
+    mu: float = 1.0,
+    sigma: float = 0.1,
+    operation: Operation = "scale",
+    nominal: float | None = None,
+    independent: bool = False,
+) -> Edit:
+    """Multiplies the parameter by s and a draw from N(`mu`, `sigma`).
+
+    One draw serves all of `index`; with `independent`, each entity has its own.
+    """
+    if sigma < 0:
+        raise ShiftError(f"'sigma' cannot be negative; it is {sigma}.")
+    factor = Factor("gauss", mu, sigma)
+    return _scaled(context, param, index, factor, operation, nominal, independent)
+
+
+@register_mode("dynamics", "uniform")
+def uniform(
+    context: Context,
+    param: str,
+    index: Any = None,
+    low: float = 0.8,
+    high: float = 1.2,
+    operation: Operation = "scale",
+    nominal: float | None = None,
+    independent: bool = False,
+) -> Edit:
+    """Like `gauss`, with a draw from U(`low`, `high`)."""
+    factor = _between("uniform", low, high)
+    return _scaled(context, param, index, factor, operation, nominal, independent)
+
+
+@register_mode("dynamics", "loguniform")
+def loguniform(
+    context: Context,
+    param: str,
+    index: Any = None,
+    low: float = 0.8,
+    high: float = 1.2,
+    operation: Operation = "scale",
+    nominal: float | None = None,
+    independent: bool = False,
+) -> Edit:
+    """Like `gauss`, with a draw from `low` to `high` whose logarithm is uniform."""
+    if low <= 0:
+        raise ShiftError(f"'low' must be positive for loguniform; it is {low}.")
+    factor = _between("loguniform", low, high)
+    return _scaled(context, param, index, factor, operation, nominal, independent)
+
+
+@register_mode("dynamics", "set")
+def set_value(context: Context, param: str, value: np.ndarray, index: Any = None) -> Edit:
+    """Writes `value` to the parameter."""
+    selection = _absolute(context, param, index)
+    values = selection.spread("value", value)
+    if context.schedule is not None:
+        context.warn("'set' ignores its schedule; use 'scale' with 'operation: set' to follow one.")
+    check_value(context, selection, values)
+    return Set(selection, rereads=True, value=values)
+
+
+@register_mode("dynamics", "translate")
+def translate(context: Context, param: str, offset: np.ndarray, index: Any = None) -> Edit:
+    """Adds `offset` * s, on top of the task's own placement and of earlier shifts."""
+    selection = _absolute(context, param, index)
+    offsets = selection.spread("offset", offset)
+    lowest = np.minimum(*(offsets * strength for strength in context.strengths))
+    check_value(context, selection, selection.slots[0].nominal.array + lowest)
+    kind = Translate if context.schedule is None else ScheduledTranslate
+    return kind(selection, rereads=True, offset=offsets)
+
+
+EDITS: dict[str, Callable[..., Edit]] = {
+    "scale": scale,
+    "gauss": gauss,
+    "uniform": uniform,
+    "loguniform": loguniform,
+    "set": set_value,
+    "translate": translate,
+}
+
+
+def _between(kind: Literal["uniform", "loguniform"], low: float, high: float) -> Factor:
+    if low > high:
+        raise ShiftError(f"'low' ({low}) is above 'high' ({high}).")
+    return Factor(kind, low, high)
+
+
+def _absolute(context: Context, param: str, index: Any) -> Selection:
+    selection = select(context, param, index)
+    if selection.parameter.also_scales:
+        raise ShiftError(
+            f"{param} can only be multiplied: use scale, gauss, uniform or loguniform."
+        )
+    check_selection(context, selection)
+    return selection
+
+
+def _scaled(
+    context: Context,
+    param: str,
+    index: Any,
+    factor: Factor,
+    operation: Operation,
+    nominal: float | None,
+    independent: bool,
+) -> Edit:
+    if operation == "set":
+        if nominal is None:
+            raise ShiftError("'operation: set' needs 'nominal', the value at strength 0.")
+        selection = _absolute(context, param, index)
+    else:
+        if nominal is not None:
+            context.warn("'nominal' is ignored without 'operation: set'.")
+            nominal = None
+        selection = select(context, param, index)
+        check_selection(context, selection)
+    check_factor(context, selection, factor, nominal)
+    repeats = context.schedule is not None and not selection.in_data
+    return (ScheduledScale if repeats else Scale)(
+        selection, True, factor, nominal, independent and bool(selection.rows)
+    )

@@ -1,0 +1,168 @@
+"""Shifts that write a physical parameter."""
+
+from typing import Any, Literal
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
+
+from shifts import draws
+from shifts.base import Frame, Shift
+from shifts.model.colours import shown_rgba
+from shifts.model.fields import Writes, get_field, set_fields
+from shifts.model.selection import Selection, Slot
+from shifts.pytree import PyTreeNode, static
+
+
+class Edit(Shift):
+    """Writes the selected elements. Subclasses say what with.
+
+    `rereads` is whether the first observation is then read afresh from the bare task. It marks a
+    `dynamics` edit, which scales the nominal value; an `appearance` edit scales the live one.
+    """
+
+    switchable = True
+    selection: Selection = static()
+    rereads: bool = static()
+
+    @property
+    def overwrites(self) -> bool:
+        """Whether what earlier shifts wrote to the same elements is lost."""
+        return True
+
+    def target(self, slot: Slot, live: Any, strength: ArrayLike, key: jax.Array) -> ArrayLike:
+        """Returns the new value of the whole field; only the slot's elements are taken."""
+        raise NotImplementedError
+
+    def varying(self, slot: Slot) -> np.ndarray:
+        return slot.mask.array
+
+    def writes(self) -> Writes:
+        masks = {slot.field: self.varying(slot) for slot in self.selection.slots}
+        masks = {field: mask for field, mask in masks.items() if mask.any()}
+        return Writes(data=masks) if self.selection.in_data else Writes(model=masks)
+
+    def edit_model(self, model: Any, strength: ArrayLike, key: jax.Array) -> Any:
+        return model if self.selection.in_data else self._write(model, strength, key)
+
+    def reset(self, frame: Frame, key: jax.Array) -> tuple[Frame, Any]:
+        if self.selection.in_data:
+            frame = frame.replace(data=self._write(frame.data, frame.strength, key))
+        frame = self._flag_unphysical(frame)
+        return frame.replace(obs=frame.observe(frame)) if self.rereads else frame, ()
+
+    def _write(self, tree: Any, strength: ArrayLike, key: jax.Array) -> Any:
+        values = {}
+        for slot in self.selection.slots:
+            live = get_field(tree, slot.field)
+            base = live
+            if (materials := self.selection.materials) is not None and not self.rereads:
+                base = shown_rgba(live, materials.array, get_field(tree, "mat_rgba"))
+            target = jnp.asarray(self.target(slot, base, strength, key), jnp.result_type(live))
+            values[slot.field] = jnp.where(slot.mask.array, target, live)
+        return set_fields(tree, values)
+
+    def _flag_unphysical(self, frame: Frame) -> Frame:
+        if not self.selection.parameter.positive:
+            return frame
+        slot = self.selection.slots[0]
+        watched = slot.mask.array & (slot.nominal.array > 0)
+        broken = jnp.any(watched & (get_field(frame.model, slot.field) <= 0))
+        return frame.replace(unphysical=frame.unphysical | broken)
+
+
+class Set(Edit):
+    value: Any
+
+    def target(self, slot: Slot, live: Any, strength: ArrayLike, key: jax.Array) -> ArrayLike:
+        return self.value
+
+
+class Translate(Edit):
+    """Adds `offset` to the live value."""
+
+    offset: Any
+
+    @property
+    def overwrites(self) -> bool:
+        return False
+
+    def target(self, slot: Slot, live: Any, strength: ArrayLike, key: jax.Array) -> ArrayLike:
+        return live + self.offset * strength
+
+
+class ScheduledTranslate(Translate):
+    def before_step(self, frame: Frame, memory: Any, key: jax.Array) -> tuple[Frame, Any]:
+        return self._flag_unphysical(frame), memory
+
+
+class Factor(PyTreeNode):
+    """A number that is fixed at `a`, or drawn from N(a, b), U(a, b) or its logarithmic form."""
+
+    kind: Literal["fixed", "gauss", "uniform", "loguniform"] = static()
+    a: Any
+    b: Any = 0.0
+
+    def draw(self, key: jax.Array, shape: tuple[int, ...]) -> jax.Array:
+        if self.kind == "fixed":
+            return jnp.full(shape, self.a)
+        if self.kind == "gauss":
+            return self.a + self.b * draws.normal(key, shape)
+        share = draws.uniform(key, shape)
+        if self.kind == "uniform":
+            return self.a + (self.b - self.a) * share
+        return self.a * (self.b / self.a) ** share
+
+
+class Scale(Edit):
+    """Writes `nominal * factor * strength`.
+
+    With an `origin` the factor is the value itself, reached from `origin` as strength goes to 1.
+    With `independent` each entity has a draw of its own.
+    """
+
+    factor: Factor
+    origin: Any
+    independent: bool = static()
+
+    @property
+    def random(self) -> bool:  # type: ignore[override]
+        return self.factor.kind != "fixed"
+
+    @property
+    def overwrites(self) -> bool:
+        return self.rereads or self.origin is not None
+
+    def target(self, slot: Slot, live: Any, strength: ArrayLike, key: jax.Array) -> ArrayLike:
+        factor = self._draw(key)
+        if self.independent:
+            entity = np.zeros(len(slot.mask.array), int)
+            elements = self.selection.elements.array
+            rows = elements.T if self.selection.in_data else list(self.selection.rows)
+            entity[rows] = np.arange(len(elements))
+            factor = factor[entity].reshape((-1,) + (1,) * (slot.mask.array.ndim - 1))
+        if self.origin is not None:
+            return self.origin + (factor - self.origin) * strength
+        return (slot.nominal.array if self.rereads else live) * (factor * strength)
+
+    def varying(self, slot: Slot) -> np.ndarray:
+        # Zeros that stay zero are what lets the fused engine see that a robot is planar.
+        return slot.mask.array & ((slot.nominal.array != 0) | (self.origin is not None))
+
+    def reset(self, frame: Frame, key: jax.Array) -> tuple[Frame, Any]:
+        frame, _ = super().reset(frame, key)
+        return frame, self._draw(key) if self.random else ()
+
+    def report(self, memory: Any) -> dict[str, jax.Array]:
+        return {"factor" if self.origin is None else "value": memory} if self.random else {}
+
+    def _draw(self, key: jax.Array) -> jax.Array:
+        return self.factor.draw(key, (len(self.selection.rows),) if self.independent else ())
+
+
+class ScheduledScale(Scale):
+    """A `Scale` that is written, and drawn, again before every step."""
+
+    def before_step(self, frame: Frame, memory: Any, key: jax.Array) -> tuple[Frame, Any]:
+        return self._flag_unphysical(frame), self._draw(key) if self.random else ()

@@ -1,0 +1,148 @@
+"""The `observation` target: what the policy sees, at the reset and after every step."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from shifts import draws, spaces
+from shifts.base import Frame
+from shifts.context import Context
+from shifts.errors import ShiftError, unknown_name
+from shifts.modes import noise
+from shifts.modes.attack import Actor, Attack, checked_actor
+from shifts.modes.noise import Numbers, Perturbing
+from shifts.modes.signals import Channel, Perturbation, Perturbed, register_perturbations
+from shifts.pytree import static
+
+MAX_ATTACK_STEPS = 10_000
+
+
+class ObservationShift(Perturbed):
+    """`keys` names the entries of a dict observation that are perturbed; None is everything."""
+
+    keys: tuple[str, ...] | None = static()
+
+    def reset(self, frame: Frame, key: jax.Array) -> tuple[Frame, Any]:
+        size = spaces.pick(frame.obs, self.keys).size
+        return self.after_step(frame, self.perturbation.start(size, key), key)
+
+    def after_step(self, frame: Frame, memory: Any, key: jax.Array) -> tuple[Frame, Any]:
+        signal, memory = self.perturbation(spaces.pick(frame.obs, self.keys), memory, frame, key)
+        return frame.replace(obs=spaces.put_back(frame.obs, self.keys, signal)), memory
+
+
+def open_observation(context: Context, keys: Any = None) -> Channel:
+    space = spaces.required(context.observation_space, "observation")
+    entries = spaces.entries(space)
+    if entries is None and keys is not None:
+        context.warn("'keys' is ignored, because this task's observation is not a dict.")
+    chosen = None if entries is None else _choose_keys(context, entries, keys)
+    parts = [space] if entries is None else [entries[name] for name in chosen or ()]
+    for part in parts:
+        spaces.require_boxes(part, "observation")
+    leaves = jax.tree.leaves([spaces.layout(part) for part in parts])
+    if any(jnp.issubdtype(leaf.dtype, jnp.integer) for leaf in leaves):
+        context.warn(
+            "The observation holds whole numbers, so the result is rounded: amounts are in its "
+            "own units (0 to 255 for pixels), and those below 0.5 vanish."
+        )
+    shapes = tuple(leaf.shape for leaf in leaves)
+    return Channel(context, shapes, lambda change: ObservationShift(change, chosen), chosen)
+
+
+def _choose_keys(context: Context, entries: Mapping[str, Any], keys: Any) -> tuple[str, ...]:
+    if keys is None:
+        return ("observation",) if "observation" in entries else tuple(entries)
+    keys = [keys] if isinstance(keys, str) else keys
+    if not (isinstance(keys, list | tuple) and keys and all(isinstance(k, str) for k in keys)):
+        raise ShiftError(f"'keys' must list some of {', '.join(entries)}, not {keys!r}.")
+    chosen = tuple(name for name in entries if name in keys)
+    for name in keys:
+        if name not in entries:
+            if not chosen:
+                raise ShiftError(unknown_name("observation key", name, entries))
+            context.warn(f"{unknown_name('observation key', name, entries)} It is ignored.")
+    return chosen
+
+
+class RunningGauss(Perturbation):
+    """Remembers the mean and the sum of squared deviations, updated by Welford's method."""
+
+    frac: Any
+
+    def start(self, size: int, key: jax.Array) -> Any:
+        return jnp.zeros(size), jnp.zeros(size)
+
+    def __call__(self, signal: jax.Array, memory: Any, frame: Frame, key: jax.Array) -> Perturbing:
+        old_mean, squares = memory
+        mean = old_mean + (signal - old_mean) / (frame.t + 1)
+        squares = squares + jnp.maximum((signal - old_mean) * (signal - mean), 0)
+        deviation = jnp.sqrt(jnp.where(frame.t > 0, squares, 0) / jnp.maximum(frame.t, 1))
+        amount = self.frac * deviation * frame.strength * draws.normal(key, signal.shape)
+        return signal + amount, (mean, squares)
+
+
+def relative(
+    channel: Channel, frac: Numbers = 0.05, ref_std: Numbers | None = None
+) -> Perturbation:
+    """Adds normal noise whose deviation is `frac` * s times that of each feature.
+
+    That is `ref_std` or, without it, the sample deviation of the episode's observations so far.
+    """
+    frac = channel.fit("frac", frac, low=0)
+    if ref_std is None:
+        return RunningGauss(frac)
+    return noise.Gauss(0.0, frac * channel.fit("ref_std", ref_std, low=0))
+
+
+class Bias(Perturbation):
+    sigma: Any
+    low: Any
+    high: Any
+
+    def start(self, size: int, key: jax.Array) -> jax.Array:
+        flat = self.low + (self.high - self.low) * draws.uniform(key, (size,))
+        return jnp.where(jnp.any(self.sigma > 0), self.sigma * draws.normal(key, (size,)), flat)
+
+    def __call__(self, signal: jax.Array, memory: Any, frame: Frame, key: jax.Array) -> Perturbing:
+        return signal + memory * frame.strength, memory
+
+    def report(self, memory: Any) -> dict[str, jax.Array]:
+        return {"bias": memory}
+
+
+def bias(
+    channel: Channel, sigma: Numbers = 0.0, low: Numbers = -0.05, high: Numbers = 0.05
+) -> Perturbation:
+    """Adds s times an offset that is drawn for each element once per episode.
+
+    The draw is from N(0, `sigma`) if `sigma` is positive, else from U(`low`, `high`).
+    """
+    return Bias(channel.fit("sigma", sigma, low=0), *noise.bounds(channel, low, high))
+
+
+def adversarial(
+    channel: Channel, eps: Numbers = 0.05, steps: int = 10, actor: Any = None
+) -> Perturbation:
+    """Moves each element by at most `eps` * s, so as to change the policy's action most.
+
+    It takes `steps` signed gradient steps from a random start. `actor` is a differentiable JAX
+    function from one observation to the action; `evaluate` supplies the policy under test.
+    """
+    if not 1 <= steps <= MAX_ATTACK_STEPS:
+        raise ShiftError(f"'steps' must be from 1 to {MAX_ATTACK_STEPS}; it is {steps}.")
+    eps = channel.fit("eps", eps, low=0)
+    return Attack(eps, steps, Actor(checked_actor(channel.context, actor)), channel.keys)
+
+
+register_perturbations(
+    "observation",
+    open_observation,
+    **noise.ADDITIVE,
+    relative=relative,
+    bias=bias,
+    adversarial=adversarial,
+    **noise.FAULTS,
+)

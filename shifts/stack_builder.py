@@ -1,0 +1,140 @@
+"""Checks a list of shifts against a task, once, and turns it into a `Stack`."""
+
+import dataclasses
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from shifts.arguments import read_arguments
+from shifts.base import Shift
+from shifts.context import Context
+from shifts.errors import NeedsActor, ShiftError, ShiftWarning
+from shifts.modes.edits import Edit
+from shifts.modes.latency import ObservationDelay, Substep
+from shifts.registry import find_mode
+from shifts.schedules import read_schedule
+from shifts.spec import ShiftSpec, SpecLike, as_spec
+from shifts.stack import Layer, Stack
+
+MAX_SHIFTS = 1000
+
+Warn = Callable[[str], None]
+
+
+def warn_user(message: str) -> None:
+    warnings.warn(message, ShiftWarning, stacklevel=2)
+
+
+def build_stack(
+    specs: Sequence[SpecLike] | None, context: Context, warn: Warn = warn_user
+) -> Stack:
+    """Returns the stack for `specs`. One `ShiftError` lists the faulty shifts by position."""
+    specs = [] if specs is None else specs
+    if not isinstance(specs, list | tuple):
+        raise ShiftError(f"Shifts must be given as a list, not as {specs!r}.")
+    if len(specs) > MAX_SHIFTS:
+        raise ShiftError(f"A list can hold {MAX_SHIFTS} shifts; this one has {len(specs)}.")
+    built: list[tuple[ShiftSpec, Layer]] = []
+    faults: list[ShiftError] = []
+    notes = []
+    for position, given in enumerate(specs, 1):
+        place, doubts = f"Shift {position}", list[str]()
+        try:
+            spec = as_spec(given)
+            place += f" ({spec.target}/{spec.mode})"
+            label = _label(spec, {layer.label for _, layer in built})
+            layer = _build_layer(spec, label, dataclasses.replace(context, warn=doubts.append))
+            if isinstance(layer.shift, Substep):
+                built = [(s, _for_periods(old, layer.shift, context)) for s, old in built]
+        except ShiftError as error:
+            kind = NeedsActor if isinstance(error, NeedsActor) else ShiftError
+            faults.append(kind(f"{place}: {error}"))
+            continue
+        for earlier_spec, earlier in built:
+            doubts += _clashes(earlier_spec, earlier, spec, layer)
+        notes += [f"{place}: {doubt}" for doubt in dict.fromkeys(doubts)]
+        built.append((spec, layer))
+        if isinstance(layer.shift, Edit):
+            context = dataclasses.replace(context, edited=context.edited | layer.shift.writes())
+    if faults:
+        only_actor = all(isinstance(fault, NeedsActor) for fault in faults)
+        raise (NeedsActor if only_actor else ShiftError)("\n".join(map(str, faults)))
+    for note in notes:
+        warn(note)
+    return Stack(tuple(layer for _, layer in built))
+
+
+def _build_layer(spec: ShiftSpec, label: str, context: Context) -> Layer:
+    schedule = read_schedule(spec.schedule) if spec.schedule else None
+    if spec.schedule and "start" not in spec.schedule:
+        context.warn("The schedule has no 'start', so it starts at 0, which multiplies the shift.")
+    builder = find_mode(spec.target, spec.mode)
+    arguments = read_arguments(builder, spec.params, "params key", skip=1)
+    shift = builder(dataclasses.replace(context, schedule=schedule), **arguments)
+    if not isinstance(shift, Shift):
+        raise ShiftError(f"The mode's function must return a shifts.Shift, not {shift!r}.")
+    return jax.tree.map(_as_array, Layer(shift, schedule, spec.salt, label))
+
+
+def _for_periods(layer: Layer, substep: Substep, context: Context) -> Layer:
+    """Lengthens a delay's history if `substep` makes steps shorter than the task's own."""
+    if not isinstance(layer.shift, ObservationDelay):
+        return layer
+    context = dataclasses.replace(context, schedule=layer.schedule)
+    longer = layer.shift.for_periods(context, substep.shortest_period)
+    return layer.replace(shift=longer) if longer.capacity > layer.shift.capacity else layer
+
+
+def _as_array(leaf: Any) -> np.ndarray:
+    array = np.asarray(leaf)
+    if array.dtype.kind not in "biuf":
+        raise ShiftError(f"The shift holds {leaf!r}, no number: mark that field shifts.static().")
+    return array.astype(jax.dtypes.canonicalize_dtype(array.dtype))
+
+
+def _label(spec: ShiftSpec, taken: set[str]) -> str:
+    parts = [spec.target, spec.mode]
+    parts += [spec.params[name] for name in ("param", "index") if spec.params.get(name) is not None]
+    base = "/".join("+".join(map(str, p)) if isinstance(p, list | tuple) else str(p) for p in parts)
+    label, count = base, 1
+    while label in taken:
+        count += 1
+        label = f"{base}#{count}"
+    return label
+
+
+def _clashes(earlier_spec: ShiftSpec, earlier: Layer, spec: ShiftSpec, layer: Layer) -> list[str]:
+    doubts = []
+    if layer.salt == earlier.salt and layer.shift.random:
+        doubts.append(f"It has the same salt as {earlier.label}, so both make the same draws.")
+    if isinstance(earlier.shift, Substep) and isinstance(layer.shift, ObservationDelay):
+        doubts.append(
+            f"Its clock does not see the periods that {earlier.label} stretches. "
+            "List substep after interp."
+        )
+    if isinstance(earlier.shift, Substep) and isinstance(layer.shift, Substep):
+        doubts.append(f"It has no effect: {earlier.label}, nearer the task, sets the period last.")
+    if not isinstance(layer.shift, Edit):
+        return doubts
+    if layer.shift.rereads and earlier_spec.target == "observation":
+        doubts.append(
+            f"It reads the first observation afresh, without {earlier.label}. "
+            "List dynamics shifts before observation shifts."
+        )
+    replaces = isinstance(earlier.shift, Edit) and _overlap(earlier.shift, layer.shift)
+    if replaces and layer.shift.overwrites:
+        doubts.append(
+            f"It edits what {earlier.label} edits. They do not multiply: the last one wins."
+        )
+    return doubts
+
+
+def _overlap(first: Edit, second: Edit) -> bool:
+    return any(
+        one.field == other.field and (one.mask.array & other.mask.array).any()
+        for one in first.selection.slots
+        for other in second.selection.slots
+    )
