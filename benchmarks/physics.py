@@ -21,6 +21,8 @@ from typing import Any, NamedTuple
 
 from common import cpu_seconds, pin, show
 
+from mjxshift.physics.fused.kernels import ModelKernels
+
 pin()
 os.environ.setdefault("MUJOCO_GL", "disable")
 os.environ["JAX_PLATFORMS"] = "cpu"
@@ -33,7 +35,6 @@ from mujoco.batch import Batch  # noqa: E402
 
 from mjxshift.physics.fused.codegen.cuda import CudaKernel  # noqa: E402
 from mjxshift.physics.fused.engine import FusedEngine  # noqa: E402
-from mjxshift.physics.fused.programs import Programs  # noqa: E402
 from mjxshift.physics.pytrees import put  # noqa: E402
 from mjxshift.physics.quiet import quiet_mujoco  # noqa: E402
 from shifts.model.fields import Writes, get_fields, set_fields  # noqa: E402
@@ -157,7 +158,9 @@ def measure(name: str) -> list[object]:
 
 def assemble(name: str) -> list[object]:
     cpu = FusedEngine(put(original(name).model), Writes()).programs
-    kernel: Any = Programs(cpu.mj_model, cpu.varying, (), (), cpu.dtype, cpu.bits, CudaKernel).step
+    kernel: Any = ModelKernels(
+        cpu.mj_model, cpu.varying, (), (), cpu.dtype, cpu.bits, CudaKernel
+    ).step
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "step.ptx").write_text(kernel.ptx)
         command = ["ptxas", "-v", f"-arch={ARCHITECTURE}", "step.ptx"]

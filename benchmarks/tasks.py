@@ -60,10 +60,10 @@ def step_based_ids() -> list[str]:
 
 def engines_of(env: Any) -> str:
     """The one that `auto` takes on a CPU comes first."""
-    pytrees, names = env.survey.pytrees, [env.engine]
+    pytrees, names = env.task_info.pytrees, [env.engine]
     if pytrees is not None:
         exact = not (
-            coverage.unsupported(pytrees, env.survey.writes.model)
+            coverage.unsupported(pytrees, env.task_info.writes.model)
             or coverage.approximated(pytrees.mj_model)
         )
         names += ["mujoco", *["mjx"] * exact]

@@ -58,8 +58,8 @@ def opengl(model: mujoco.MjModel, poses: np.ndarray, plain: bool) -> tuple[float
 
 
 def hopper() -> None:
-    survey = mjxshift.load("Hopper-v5", engine="mujoco").survey
-    model, scene = survey.mj_model, survey.nominal
+    info = mjxshift.load("Hopper-v5", engine="mujoco").task_info
+    model, scene = info.mj_model, info.nominal
     poses = model.qpos0 + np.random.default_rng(0).uniform(-0.2, 0.2, (BATCH, model.nq))
     renderer = mjxshift.Renderer(model, SIDE, SIDE)
     draw = jax.vmap(lambda qpos: renderer(scene.model, scene.data.replace(qpos=qpos)))

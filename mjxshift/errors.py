@@ -1,12 +1,12 @@
-"""The error for a user's mistake. It loads nothing heavy, so the command line starts fast."""
+"""Errors as users meet them. It loads nothing heavy, so the command line starts fast."""
 
 import contextlib
 import traceback
 from collections.abc import Iterator
 
+from mjxshift_errors import UsageError, located, unknown_name
 
-class UsageError(ValueError):
-    """Something asked for cannot be done as given. The message names the cause and the remedy."""
+__all__ = ["UsageError", "described", "interruptible", "located", "unknown_name"]
 
 
 def described(error: BaseException) -> str:
@@ -20,7 +20,7 @@ def described(error: BaseException) -> str:
 
 @contextlib.contextmanager
 def interruptible() -> Iterator[None]:
-    """Ctrl-C during a callback of a compiled program comes back as the text of another error."""
+    """Turns Ctrl-C during a callback back into itself: XLA passes on only an error's text."""
     try:
         yield
     except (RuntimeError, ValueError) as error:

@@ -45,3 +45,10 @@ def check_writable(folder: PathLike) -> None:
         raise UsageError(
             f"Cannot write to the folder {folder}: {error.strerror}. Choose another."
         ) from error
+
+
+def claim_files(folder: PathLike, names: Iterable[str], overwrite: bool) -> None:
+    """Checks, before a long run, that it will be able and allowed to write these files."""
+    check_writable(folder)
+    for name in names:
+        refuse_to_overwrite(Path(folder) / name, overwrite)

@@ -2,6 +2,9 @@
 
 import os
 
+# A policy's matrices are so small that handing parts to other threads costs more than it saves.
+XLA_CPU_OPTIONS = {"xla_cpu_multi_thread_eigen": False, "xla_cpu_prefer_vector_width": 512}
+
 
 def available_cores() -> int:
     """The cores that this process may use, which `taskset` or a scheduler may have narrowed."""

@@ -1,6 +1,7 @@
 """Objects named as `module:attribute`."""
 
 import pkgutil
+import sys
 from typing import Any
 
 from mjxshift.errors import UsageError, described
@@ -21,3 +22,9 @@ def import_reference(reference: str) -> Any:
         ) from error
     except Exception as error:
         raise UsageError(f"Importing {reference!r} fails with {described(error)}.") from error
+
+
+def is_instance(value: Any, reference: str) -> bool:
+    """`isinstance` for the class of an optional library. Until that is imported, nothing is one."""
+    is_imported = reference.partition(":")[0] in sys.modules
+    return is_imported and isinstance(value, pkgutil.resolve_name(reference))

@@ -46,6 +46,19 @@ class Document:
     def has_anchor(self) -> bool:
         return self.node is not None and any(part.anchor for part in _parts(self.node, True))
 
+    def included(self, key: str) -> "Document":
+        """Returns a part of an experiment card, which is written inline or as a path.
+
+        The path starts at the root of the card's repository: at some folder above the card.
+        """
+        part = self[key]
+        if not isinstance(part.value, str):
+            return part
+        for folder in (*Path(self.source).resolve().parents, Path()):
+            if (folder / part.value).is_file():
+                return read_yaml(folder / part.value)
+        raise part.error(f"there is no file {part.value} here or in a folder above this card.")
+
     def error(self, message: str) -> UsageError:
         return UsageError(f"{self.place}: {message}")
 

@@ -3,12 +3,13 @@
 import difflib
 import math
 import numbers
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from mjxshift_errors import suggestion
 from primitives.errors import PrimitiveError
 
 
@@ -94,7 +95,7 @@ def read_options(
     if kind not in defaults_by_kind:
         raise PrimitiveError(
             f"{section}[{type_key!r}] is {given[type_key]!r}, which is not available."
-            f"{_suggestion(kind, defaults_by_kind)} Choose one of: {kinds}."
+            f"{suggestion(kind, defaults_by_kind)} Choose one of: {kinds}."
         )
 
     defaults = defaults_by_kind[kind]
@@ -104,15 +105,10 @@ def read_options(
             remedy = (
                 f" Remove it, or set {type_key} to {owners}."
                 if owners
-                else _suggestion(str(key), defaults) or " Remove it."
+                else suggestion(str(key), defaults) or " Remove it."
             )
             raise PrimitiveError(
                 f"{section} has the key {key!r}, which type {kind!r} does not take.{remedy} "
                 f"Valid keys: {', '.join([type_key, *defaults])}."
             )
     return Options(section, kind, {**defaults, **given})
-
-
-def _suggestion(name: str, valid: Collection[str]) -> str:
-    nearest = difflib.get_close_matches(name, list(valid), n=1)
-    return f" Did you mean {nearest[0]!r}?" if nearest else ""

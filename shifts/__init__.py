@@ -6,7 +6,6 @@ from shifts.context import Context
 from shifts.errors import NeedsActor, ShiftError, ShiftWarning
 from shifts.model.fields import Writes
 from shifts.model.parameters import Parameter, register_parameter
-from shifts.modes import action, appearance, latency, observation, push, reward, transition  # noqa: F401
 from shifts.pytree import static
 from shifts.registry import register_mode
 from shifts.spec import ShiftSpec, is_attack

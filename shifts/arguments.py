@@ -46,13 +46,12 @@ def convert(name: str, value: Any, annotation: Any) -> Any:
 
     A quoted number counts as that number. Any other annotation takes the value as it is.
     """
-    is_union = typing.get_origin(annotation) in (Union, types.UnionType)
-    expected = []
-    for option in typing.get_args(annotation) if is_union else (annotation,):
+    options, expected = union_members(annotation), []
+    for option in options:
         if typing.get_origin(option) is Literal:
             if isinstance(value, str) and value in typing.get_args(option):
                 return value
-            if isinstance(value, str) and not is_union:
+            if isinstance(value, str) and len(options) == 1:
                 raise ShiftError(unknown_name(name, value, typing.get_args(option)))
             expected += [repr(choice) for choice in typing.get_args(option)]
         elif option in _READERS:
@@ -64,6 +63,11 @@ def convert(name: str, value: Any, annotation: Any) -> Any:
         else:
             return value
     raise ShiftError(f"{name!r} must be {' or '.join(expected)}, not {value!r}.")
+
+
+def union_members(annotation: Any) -> tuple[Any, ...]:
+    is_union = typing.get_origin(annotation) in (Union, types.UnionType)
+    return typing.get_args(annotation) if is_union else (annotation,)
 
 
 def _number(value: Any) -> float:

@@ -10,6 +10,7 @@ import functools
 import math
 from typing import Any
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -17,11 +18,20 @@ from jax import lax
 
 Shape = tuple[int, ...]
 
+KEY_SHAPE = jax.ShapeDtypeStruct((2,), jnp.uint32)
+
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 _PARITY = np.uint32(0x1BD11BDA)
 _ONE = np.float32(1).view(np.uint32)
 # Up to the 11th power, the series of the sine is exact to float32 within a quarter turn.
 _SINE_SERIES = [(-1) ** n / math.factorial(2 * n + 1) for n in range(6)]
+
+
+def key_data(key: jax.Array) -> jax.Array:
+    """Returns one typed or raw key as two uint32, which convert to NumPy like any other leaf."""
+    data = jax.random.key_data(key)
+    chex.assert_shape(data, (2,), custom_message="expected one key; use jax.vmap for a batch")
+    return data
 
 
 @jax.jit

@@ -1,104 +1,31 @@
 """A list of shifts as one value, which also holds their keys and memories during an episode."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from shifts.base import Frame, Shift
-from shifts.draws import fold_in, nth_key
-from shifts.keys import key_data
+from shifts.base import Frame
+from shifts.draws import KEY_SHAPE, fold_in, key_data
+from shifts.layer import Layer
 from shifts.model.constants import SET_CONST_INPUTS
 from shifts.model.fields import (
     Writes,
     changed_fields,
+    fields_read,
     get_fields,
+    merge_fields,
     set_fields,
     whole_fields,
 )
-from shifts.pytree import PyTreeNode, static
-from shifts.schedules import Schedule
+from shifts.pytree import PyTreeNode, strongly_typed
 
 Refresh = Callable[[Any], Any]
 """Returns a model with the constants that MuJoCo derives from it brought up to date."""
 
 _LOOKS = ("geom_rgba", "site_rgba", "mat_", "light_", "cam_")
-_SIGNALS = ("obs", "action", "reward", "unphysical")
-
-
-class Layer(PyTreeNode):
-    """One shift in its place in a stack.
-
-    Attributes:
-        label: names the shift in `info` and in result files; unique in its stack.
-        enabled: None, or a flag that switches off a shift that is `switchable` or acts at reset
-            only. It lets conditions with different shifts share one program.
-        key: the shift's key for the episode. If set before `reset`, it replaces the episode's key.
-    """
-
-    shift: Shift
-    schedule: Schedule | None
-    salt: int = static()
-    label: str = static()
-    enabled: Any = None
-    key: Any = None
-    memory: Any = None
-
-    @property
-    def acts_at_reset_only(self) -> bool:
-        per_step = self.shift.overrides("before_step") or self.shift.overrides("after_step")
-        return self.schedule is None and not per_step
-
-    def strength(self, t: Any) -> Any:
-        return 1.0 if self.schedule is None else self.schedule(t)
-
-    def edit_model(self, model: Any, t: Any, call: Any) -> Any:
-        key = nth_key(self.key, 0 if self.schedule is None else call)
-        return self.gate(model, self.shift.edit_model(model, self.strength(t), key))
-
-    def reset(self, frame: Frame) -> tuple["Layer", Frame]:
-        frame = frame.replace(strength=self.strength(frame.t))
-        shifted, memory = self.shift.reset(frame, nth_key(self.key, 0))
-        return self.replace(memory=_strongly_typed(memory)), self._gate_frame(frame, shifted)
-
-    def release(self, frame: Frame) -> Frame:
-        return self._gate_frame(frame, self.shift.release(frame))
-
-    def step(self, hook: str, frame: Frame, call: Any) -> tuple["Layer", Frame]:
-        if not self.shift.overrides(hook):
-            return self, frame
-        frame = frame.replace(strength=self.strength(frame.t))
-        shifted, memory = getattr(self.shift, hook)(frame, self.memory, nth_key(self.key, call))
-        return self.replace(memory=_strongly_typed(memory)), self._gate_frame(frame, shifted)
-
-    def report(self) -> dict[str, jax.Array]:
-        drawn = self.shift.report(self.memory)
-        return {f"{self.label}/{name}": value for name, value in drawn.items()}
-
-    def gate(self, before: Any, after: Any) -> Any:
-        if self.enabled is None:
-            return after
-        paths = changed_fields(before, after)
-        old, new = get_fields(before, paths), get_fields(after, paths)
-        return set_fields(after, {p: jnp.where(self.enabled, new[p], old[p]) for p in paths})
-
-    def _gate_frame(self, before: Frame, after: Frame) -> Frame:
-        if self.enabled is None:
-            return after
-
-        def choose(old: Any, new: Any) -> Any:
-            return new if new is old else jnp.where(self.enabled, new, old)
-
-        signals = jax.tree.map(choose, get_fields(before, _SIGNALS), get_fields(after, _SIGNALS))
-        shared = {name: after.info[name] for name in before.info}
-        return after.replace(
-            model=self.gate(before.model, after.model),
-            data=self.gate(before.data, after.data),
-            info={**after.info, **jax.tree.map(choose, dict(before.info), shared)},
-            **signals,
-        )
 
 
 class Stack(PyTreeNode):
@@ -115,11 +42,15 @@ class Stack(PyTreeNode):
         layers, model = self._begun(frame.model, frame.t, key)
         unedited = None
         if any(_drifts(layer) for layer in layers):
-            unedited = _strongly_typed(get_fields(frame.model, changed_fields(frame.model, model)))
+            unedited = strongly_typed(get_fields(frame.model, changed_fields(frame.model, model)))
         frame = edited = frame.replace(model=refresh(model))
         for position, layer in enumerate(layers):
             layers[position], frame = layer.reset(frame)
         return Stack(tuple(layers), unedited), _refreshed(edited, frame, refresh)
+
+    def at_severity(self, severity: Any) -> "Stack":
+        """Returns the shifts at a severity from 0 to 1, which may be traced; None is the whole."""
+        return self.replace(layers=tuple(x.replace(severity=severity) for x in self.layers))
 
     def looks(self, model: Any, key: jax.Array) -> Any:
         """Returns the model with just the colours, lights and cameras that `reset` will give it."""
@@ -152,7 +83,8 @@ class Stack(PyTreeNode):
                 drifting.append((layer, changed_fields(before, edited)))
         # Other fields keep their identity, so their derived constants are not computed again.
         for layer, paths in drifting:
-            model = layer.gate(model, set_fields(model, get_fields(edited, paths)))
+            drifted = set_fields(model, get_fields(edited, paths))
+            model = merge_fields(model, drifted, layer.if_acting)
         return model
 
     def report(self) -> dict[str, jax.Array]:
@@ -165,6 +97,22 @@ class Stack(PyTreeNode):
         for layer in self.layers:
             writes |= layer.shift.writes() or _traced_writes(layer, frame)
         return writes
+
+    def reads(self, frame: Frame, paths: Sequence[str]) -> tuple[str, ...]:
+        """Returns those of `paths` in the data that a hook looks at. `frame` is a sample."""
+
+        def results(data: Any, key: jax.Array) -> Any:
+            stack, after = self._every_hook(frame.replace(data=data), key)
+            written = get_fields(after.data, changed_fields(data, after.data))
+            return stack, written, after.obs, after.action, after.reward, dict(after.info)
+
+        return fields_read(results, frame.data, paths) if self.layers and paths else ()
+
+    def _every_hook(self, frame: Frame, key: jax.Array) -> tuple["Stack", Frame]:
+        """Runs a reset and a step of no task, for a trace that shows what the hooks do."""
+        stack, frame = self.reset(frame, key, no_refresh)
+        stack, frame = stack.before_step(frame, no_refresh)
+        return stack.after_step(frame, no_refresh)
 
     def _begun(self, model: Any, t: Any, key: jax.Array) -> tuple[list[Layer], Any]:
         layers = self._keyed(key)
@@ -179,7 +127,7 @@ class Stack(PyTreeNode):
         sources = [key_data(key if layer.key is None else layer.key) for layer in self.layers]
         salts = np.array([layer.salt for layer in self.layers], np.uint32)
         keys = jax.vmap(fold_in)(jnp.stack(sources), salts)
-        return [layer.replace(key=own) for layer, own in zip(self.layers, keys, strict=True)]
+        return [layer.with_key(own) for layer, own in zip(self.layers, keys, strict=True)]
 
     def _run(
         self, hook: str, order: Iterable[int], frame: Frame, call: Any
@@ -188,6 +136,11 @@ class Stack(PyTreeNode):
         for position in order:
             layers[position], frame = layers[position].step(hook, frame, call)
         return self.replace(layers=tuple(layers)), frame
+
+
+def no_refresh(model: Any) -> Any:
+    """The `Refresh` of a caller that derives the constants itself, or needs none."""
+    return model
 
 
 def _drifts(layer: Layer) -> bool:
@@ -200,21 +153,13 @@ def _refreshed(before: Frame, after: Frame, refresh: Refresh) -> Frame:
     return after
 
 
-def _strongly_typed(tree: Any) -> Any:
-    """A weak type that turns strong at the first step would make `step` compile twice."""
-    return jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf)), tree)
-
-
 def _traced_writes(layer: Layer, sample: Frame) -> Writes:
     found = []
 
     def run_hooks(key: jax.Array) -> None:
         # Hooks expect JAX arrays, as in `model.body_mass.at[...]`.
         model, data = jax.tree.map(jnp.asarray, (sample.model, sample.data))
-        start = sample.replace(model=model, data=data)
-        stack, frame = Stack((layer,)).reset(start, key, lambda model: model)
-        stack, frame = stack.before_step(frame, lambda model: model)
-        stack, frame = stack.after_step(frame, lambda model: model)
+        _, frame = Stack((layer,))._every_hook(sample.replace(model=model, data=data), key)
         found.append(
             Writes(
                 whole_fields(model, changed_fields(model, frame.model)),
@@ -224,5 +169,5 @@ def _traced_writes(layer: Layer, sample: Frame) -> Writes:
 
     # Inside a jitted helper every leaf would come back as a new object.
     with jax.disable_jit():
-        jax.eval_shape(run_hooks, jax.ShapeDtypeStruct((2,), jnp.uint32))
+        jax.eval_shape(run_hooks, KEY_SHAPE)
     return found[0]

@@ -11,13 +11,15 @@ import numpy as np
 from shifts.arguments import read_arguments
 from shifts.base import Shift
 from shifts.context import Context
-from shifts.errors import NeedsActor, ShiftError, ShiftWarning
+from shifts.errors import NeedsActor, ShiftError, ShiftWarning, UnknownParameter
+from shifts.layer import Layer
+from shifts.modes import BUILT_IN
 from shifts.modes.edits import Edit
 from shifts.modes.latency import ObservationDelay, Substep
-from shifts.registry import find_mode
+from shifts.registry import MODES, find_mode
 from shifts.schedules import read_schedule
 from shifts.spec import ShiftSpec, SpecLike, as_spec
-from shifts.stack import Layer, Stack
+from shifts.stack import Stack
 
 MAX_SHIFTS = 1000
 
@@ -38,7 +40,7 @@ def build_stack(
     if len(specs) > MAX_SHIFTS:
         raise ShiftError(f"A list can hold {MAX_SHIFTS} shifts; this one has {len(specs)}.")
     built: list[tuple[ShiftSpec, Layer]] = []
-    faults: list[ShiftError] = []
+    faults: list[tuple[type[ShiftError], str]] = []
     notes = []
     for position, given in enumerate(specs, 1):
         place, doubts = f"Shift {position}", list[str]()
@@ -50,8 +52,7 @@ def build_stack(
             if isinstance(layer.shift, Substep):
                 built = [(s, _for_periods(old, layer.shift, context)) for s, old in built]
         except ShiftError as error:
-            kind = NeedsActor if isinstance(error, NeedsActor) else ShiftError
-            faults.append(kind(f"{place}: {error}"))
+            faults.append((type(error), f"{place}: {error}"))
             continue
         for earlier_spec, earlier in built:
             doubts += _clashes(earlier_spec, earlier, spec, layer)
@@ -60,8 +61,10 @@ def build_stack(
         if isinstance(layer.shift, Edit):
             context = dataclasses.replace(context, edited=context.edited | layer.shift.writes())
     if faults:
-        only_actor = all(isinstance(fault, NeedsActor) for fault in faults)
-        raise (NeedsActor if only_actor else ShiftError)("\n".join(map(str, faults)))
+        kinds, messages = zip(*faults, strict=True)
+        # A caller may get round one of these, but only if nothing else is wrong.
+        is_special = set(kinds) in ({NeedsActor}, {UnknownParameter})
+        raise (kinds[0] if is_special else ShiftError)("\n".join(messages))
     for note in notes:
         warn(note)
     return Stack(tuple(layer for _, layer in built))
@@ -76,7 +79,10 @@ def _build_layer(spec: ShiftSpec, label: str, context: Context) -> Layer:
     shift = builder(dataclasses.replace(context, schedule=schedule), **arguments)
     if not isinstance(shift, Shift):
         raise ShiftError(f"The mode's function must return a shifts.Shift, not {shift!r}.")
-    return jax.tree.map(_as_array, Layer(shift, schedule, spec.salt, label))
+    # A blend of a late signal and a timely one would be no shorter a delay.
+    is_latency = builder in MODES["latency"].values()
+    layer = Layer(shift, None, schedule, spec.salt, label, is_latency, builder in BUILT_IN)
+    return jax.tree.map(_as_array, layer)
 
 
 def _for_periods(layer: Layer, substep: Substep, context: Context) -> Layer:

@@ -9,12 +9,13 @@ import numpy as np
 
 from shifts.base import Frame
 from shifts.context import Context
+from shifts.draws import key_data
 from shifts.errors import ShiftError
-from shifts.keys import key_data
 from shifts.model.constants import derived_fields, set_const
 from shifts.model.fields import Masks, changed_fields
 from shifts.model.mjx_import import mjx
 from shifts.spec import SpecLike
+from shifts.stack import no_refresh
 from shifts.stack_builder import build_stack
 
 
@@ -46,7 +47,7 @@ def build(
                 {"_impl.dof_hasfrictionloss": with_rows.dof_frictionloss > 0}
             )
             data = data.replace(_impl=resized._impl)
-        started, frame = stack.reset(Frame(model, data), key_data(key), lambda model: model)
+        started, frame = stack.reset(Frame(model, data), key_data(key), no_refresh)
         edited = frame.model if isinstance(t, int) and t == 0 else started.drift(frame.model, t)
         stale = derived_fields(mj_model, changed_fields(model, edited))
         return set_const(edited, stale), frame.data

@@ -1,6 +1,5 @@
 """The compiled functions behind a single Gymnasium environment."""
 
-import collections
 import dataclasses
 from collections.abc import Mapping
 from typing import Any
@@ -8,19 +7,23 @@ from typing import Any
 import jax
 import numpy as np
 
-from mjxshift.adapters.blueprint import EditableEnv
-from mjxshift.adapters.conversions import action_check, begin, layers_of, outputs
+from mjxshift.adapters.conversions import action_check, outputs, reset_with_keys
 from mjxshift.adapters.packing import Packer
+from mjxshift.core.cache import ProgramCache
 from mjxshift.core.env import Env
 from mjxshift.core.state import State
+from mjxshift.envs.shifted import ShiftedEnv, task_info_of
+from mjxshift.envs.spec import TaskSpec
 from mjxshift.physics.engine import model_digest
+from shifts import is_attack
+from shifts.pytree import layout_of
 
 Packed = list[jax.Array]
 
-_REMEMBERED = 16
+_cache = ProgramCache(16)
 
 
-class Programs:
+class CompiledAdapter:
     """`reset` and `step` return the packed state, and the packed results for `read`.
 
     They serve every environment that differs from `env` only in the numbers of its shifts, which
@@ -29,12 +32,9 @@ class Programs:
 
     def __init__(self, env: Env) -> None:
         self.check_action = action_check(env)
-        self._base: Any = env.unwrapped
-        self._converters: list[Any] = [
-            layer for layer in layers_of(env) if hasattr(layer, "to_gymnasium_info")
-        ]
+        self._env = env
         self._packers: tuple[Packer, Packer] | None = None
-        self.reset = jax.jit(lambda *given: self._packed(begin(env, *given)))
+        self.reset = jax.jit(lambda *given: self._packed(reset_with_keys(env, *given)))
         self.step = jax.jit(lambda packed, act: self._packed(env.step(self._state(packed), act)))
         self.observe = jax.jit(self._observe)
         self.edited = jax.jit(self._edited)
@@ -42,9 +42,9 @@ class Programs:
     def read(self, results: Packed) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         assert self._packers is not None
         obs, reward, terminated, truncated, info = self._packers[1].on_host(results)
-        for layer in self._converters:
+        if self._env.max_plans:
             flags = {name: info.pop(name) for name in ("diverged", "unphysical")}
-            info = layer.to_gymnasium_info(info) | flags
+            info = self._env.to_gymnasium_info(info) | flags
         return obs, reward, terminated, truncated, info
 
     def state(self, packed: Packed) -> State:
@@ -61,44 +61,32 @@ class Programs:
         return self._packers[0].pack(state), self._packers[1].pack(outputs(state))
 
     def _observe(self, packed: Packed) -> Any:
-        state = self._state(packed)
-        if not hasattr(self._base, "scene"):
-            return state.obs
-        return self._base.task.observe(self._base.scene(state))
+        state, base = self._state(packed), self._env.unwrapped
+        return base.task.observe(base.scene(state)) if task_info_of(base) else state.obs
 
     def _edited(self, state: State, model: Mapping[str, Any], data: Mapping[str, Any]) -> Packed:
-        return self._packed(self._base.edited(state, model, data))[0]
+        base = self._env.unwrapped
+        assert isinstance(base, ShiftedEnv), "only an environment with a spec takes edits"
+        return self._packed(base.edited(state, model, data))[0]
 
 
-_recent: collections.OrderedDict[Any, Programs] = collections.OrderedDict()
-
-
-def programs_for(env: Env) -> Programs:
+def compiled_adapter(env: Env, spec: TaskSpec | None) -> CompiledAdapter:
     """A loop that makes an environment for each condition of a grid then compiles once a kind."""
-    kind = _kind(env)
-    if kind is None:
-        return Programs(env)
-    _recent[kind] = _recent.pop(kind) if kind in _recent else Programs(env)
-    if len(_recent) > _REMEMBERED:
-        _recent.popitem(last=False)
-    return _recent[kind]
-
-
-def _kind(env: Env) -> Any:
-    """Returns all that the programs depend on; None where a user's code might have changed."""
-    if not isinstance(env, EditableEnv):
-        return None
-    modes = [layer.shift for layer in env.shifts.layers]
-    owners = {type(part).__module__.partition(".")[0] for part in (env.task, *modes)}
-    values = [getattr(env.task, field.name) for field in dataclasses.fields(env.task)]
-    is_plain = all(isinstance(v, str | int | float) for v in jax.tree.leaves(values))
-    attacks = any(layer.label.startswith("observation/adversarial") for layer in env.shifts.layers)
-    if attacks or not is_plain or not owners <= {"mjxshift", "shifts"}:
-        return None
-    leaves, structure = jax.tree.flatten(env.shifts)
-    model = env.survey.mj_model
-    return (
-        (type(env.task), repr(values), None if model is None else model_digest(model)),
-        (structure, *((leaf.shape, leaf.dtype) for leaf in leaves)),
-        (env.engine, env.varying, jax.dtypes.canonicalize_dtype(float)),
+    if spec is None or not isinstance(env, ShiftedEnv):
+        return CompiledAdapter(env)
+    settings = [getattr(env.task, field.name) for field in dataclasses.fields(env.task)]
+    # No key tells whether a user's code, or what it closes over, is still the same.
+    if not (
+        spec.recipe.built_in
+        and all(isinstance(value, str | int | float) for value in jax.tree.leaves(settings))
+        and all(layer.built_in for layer in env.shifts.layers)
+        and not any(map(is_attack, spec.shifts))
+    ):
+        return CompiledAdapter(env)
+    masks = (*env.carried.model.items(), *env.carried.data.items())
+    key: Any = (
+        (type(env.task), repr(settings), env.mj_model and model_digest(env.mj_model)),
+        (layout_of(env.shifts), *((path, mask.tobytes()) for path, mask in masks)),
+        (env.engine, jax.dtypes.canonicalize_dtype(float)),
     )
+    return _cache.get(key, lambda: CompiledAdapter(env))

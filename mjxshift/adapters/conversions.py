@@ -1,4 +1,4 @@
-"""What both Gymnasium adapters ask of a pure environment and its wrappers."""
+"""Conversions between a pure environment's values and Gymnasium's, for both adapters."""
 
 import copy
 import functools
@@ -9,23 +9,13 @@ import gymnasium
 import jax
 import numpy as np
 
-from mjxshift.core.env import Env, Wrapper
+from mjxshift.core.env import Env, wrapper_chain
 from mjxshift.core.episode_keys import with_keys
+from mjxshift.core.spaces import check_discrete
 from mjxshift.core.state import State
-from mjxshift.envs.check import check_discrete
 from mjxshift.errors import UsageError
 from mjxshift.wrappers.auto_reset import AutoReset
 from mjxshift.wrappers.filter import FilteredEnv
-
-_FLOAT64_SUITES = tuple(
-    f"mjxshift.tasks.{suite}."
-    for suite in ("gym", "maze", "fetch", "adroit", "metaworld", "fancy", "dmc")
-)
-
-
-def layers_of(env: Env) -> list[Env]:
-    """Returns `env` and all that it wraps, outermost first."""
-    return [env, *layers_of(env.env)] if isinstance(env, Wrapper) else [env]
 
 
 def check_adaptable(env: Any) -> None:
@@ -33,7 +23,7 @@ def check_adaptable(env: Any) -> None:
         raise UsageError(
             f"Expected a pure environment, such as mjxshift.load returns, not {env!r}."
         )
-    if any(isinstance(layer, AutoReset) for layer in layers_of(env)):
+    if any(isinstance(layer, AutoReset) for layer in wrapper_chain(env)):
         raise UsageError(
             "A Gymnasium environment is reset by its caller, and a vector one by itself. "
             "Leave out AutoReset."
@@ -41,11 +31,9 @@ def check_adaptable(env: Any) -> None:
 
 
 def observation_space_of(env: Env) -> gymnasium.Space:
-    """Another suite's task keeps its float64: a saved agent loads only onto an equal space."""
-    space, kinds = copy.deepcopy(env.observation_space), type(getattr(env, "task", None)).__mro__
+    space = copy.deepcopy(env.observation_space)
     is_bare = env.observation_space is env.unwrapped.observation_space
-    is_wide = any(kind.__module__.startswith(_FLOAT64_SUITES) for kind in kinds)
-    return _widened(space) if is_bare and is_wide else space
+    return _widened(space) if is_bare and env.task.observes_float64 else space
 
 
 def _widened(space: gymnasium.Space) -> gymnasium.Space:
@@ -66,14 +54,13 @@ def goal_functions(env: Env) -> dict[str, Callable[..., Any]]:
 
         return call
 
-    task = getattr(env, "task", None)
     names = ("compute_reward", "compute_terminated", "compute_truncated")
-    return {name: on_host(getattr(task, name)) for name in names if hasattr(task, name)}
+    return {name: on_host(getattr(env.task, name)) for name in names if hasattr(env.task, name)}
 
 
 def action_check(env: Env) -> Callable[[Any], None]:
     """Returns the check that the environment itself cannot make under `jit`."""
-    for layer in layers_of(env):
+    for layer in wrapper_chain(env):
         if isinstance(layer, FilteredEnv) and layer.hooks.filters_actions:
             return functools.partial(layer.hooks.check_action, space=layer.env.action_space)
         if not isinstance(layer, FilteredEnv):
@@ -103,11 +90,9 @@ def as_start(options: Any) -> dict[str, np.ndarray]:
     return start
 
 
-def shift_count(env: Env) -> int:
-    return len(env.shifts.layers) if hasattr(env, "shifts") else 0
-
-
-def begin(env: Env, keys: jax.Array, start: Mapping[str, Any], shifts: Any = None) -> State:
+def reset_with_keys(
+    env: Env, keys: jax.Array, start: Mapping[str, Any], shifts: Any = None
+) -> State:
     """Resets with `keys`, (1 + shifts, 2): the task's key, and then each shift's."""
     if len(keys) > 1:
         shifts = with_keys(env.shifts if shifts is None else shifts, keys[1:])

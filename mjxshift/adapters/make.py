@@ -1,32 +1,26 @@
 """The functions that give Gymnasium environments."""
 
-import dataclasses
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 
-from mjxshift.adapters.actors import jax_actor, with_jax_actors
-from mjxshift.adapters.blueprint import Blueprint
-from mjxshift.adapters.render_modes import VIEW_ARGUMENTS
+from mjxshift.adapters.actors import with_jax_actors
 from mjxshift.adapters.single import GymnasiumEnv
+from mjxshift.adapters.torch_actor import jax_actor
 from mjxshift.adapters.vector import GymnasiumVectorEnv, checked_count, read_mode
 from mjxshift.core.env import Env
 from mjxshift.core.episode_keys import checked_seed, shift_seeds
-from mjxshift.core.task import Recipe
-from mjxshift.envs.load import native_task
-from mjxshift.envs.resolve import TaskLike, resolve
-from mjxshift.envs.task_info import Survey
+from mjxshift.envs.resolve import TaskLike
+from mjxshift.envs.shift_files import ShiftsLike, read_shifts
+from mjxshift.envs.spec import TaskSpec
 from mjxshift.errors import UsageError
-from mjxshift.hosted.building import host
 from mjxshift.hosted.resets import FirstSeed
 from mjxshift.hosted.shifted import HostedShifts
-from shifts.spec import SpecLike
-
-Shifts = Sequence[SpecLike] | None
+from mjxshift.wrappers.filter import actor_inside
 
 
 def make(task_id: TaskLike, seed: int | None = None, **kwargs: Any) -> gymnasium.Env:
@@ -43,33 +37,33 @@ def make(task_id: TaskLike, seed: int | None = None, **kwargs: Any) -> gymnasium
 
 
 def make_robust(
-    task_id: TaskLike, shifts: Shifts = None, seed: int | None = None, **kwargs: Any
+    task_id: TaskLike, shifts: ShiftsLike = None, seed: int | None = None, **kwargs: Any
 ) -> gymnasium.Env:
     """As `make`, but `seed` is the pipeline's: it seeds the shifts, and not the task."""
     return _make(task_id, None, seed, shifts=shifts, **kwargs)
 
 
-def build_pipeline(env: gymnasium.Env, shifts: Shifts, seed: int | None = None) -> gymnasium.Env:
+def build_pipeline(
+    env: gymnasium.Env, shifts: ShiftsLike, seed: int | None = None
+) -> gymnasium.Env:
     """Returns an existing Gymnasium environment under `shifts`."""
     if not isinstance(env, gymnasium.Env):
         raise UsageError(
             f"build_pipeline takes a Gymnasium environment, not {env!r}. For an id or a Task, "
             "use make_robust."
         )
-    shifts = with_jax_actors(shifts)
-    if isinstance(env, GymnasiumEnv) and isinstance(shifts, list | tuple):
+    shifts = with_jax_actors(read_shifts(shifts))
+    if isinstance(env, GymnasiumEnv):
         env.take_writes()
-        blueprint = env.blueprint
-        if blueprint is not None and not blueprint.transforms:
-            specs = [*(blueprint.specs or ()), *shifts]
-            return env.rebuilt(dataclasses.replace(blueprint, specs=specs), seed)
+        if env.task_spec is not None and not env.task_spec.all_transforms:
+            return env.with_shifts(shifts, seed)
     return HostedShifts(env, shifts, seed, wait_for_actor=True)
 
 
 def make_vec(
     task_id: TaskLike,
     num_envs: int,
-    shifts: Shifts = None,
+    shifts: ShiftsLike = None,
     *,
     seed: int | None = None,
     autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
@@ -83,22 +77,20 @@ def make_vec(
 
     `arrays` is `numpy` or `jax`. `seed` stands for that of a first reset that is given none.
     """
-    count, mode, transforms = checked_count(num_envs), read_mode(autoreset_mode), tuple(transforms)
-    recipe, view = _resolved(task_id, kwargs)
-    if recipe.hosted:
+    count, mode = checked_count(num_envs), read_mode(autoreset_mode)
+    spec, actor = _read_spec(task_id, kwargs, shifts, transforms, engine), jax_actor(actor)
+    if spec.recipe.hosted:
         if arrays != "numpy":
-            raise UsageError(f"{recipe.name} is hosted, so its arrays are NumPy's.")
+            raise UsageError(f"{spec.recipe.name} is hosted, so its arrays are NumPy's.")
         seeds = [None if seed is None else checked_seed(seed) + i for i in range(count)]
-        envs = [_adapt(recipe, s, s, shifts, transforms, engine, actor, view) for s in seeds]
+        envs = [_adapt(spec, s, s, actor) for s in seeds]
         if len({id(env.unwrapped) for env in envs}) < count:
             raise UsageError("One environment cannot fill a batch. Give a function that makes it.")
         vector: VectorEnv = SyncVectorEnv([lambda e=e: e for e in envs], autoreset_mode=mode)  # type: ignore[misc]
     else:
-        env, refusal = _blueprint(recipe, shifts, transforms, engine, actor).build()
-        if refusal is not None:
-            raise refusal
-        own_seeds = shift_seeds(shifts or (), None)
-        vector = GymnasiumVectorEnv(env, count, seed, own_seeds, mode, arrays, **view)
+        env = spec.native(spec.stack(actor_inside(actor, spec.all_transforms)))
+        own_seeds = shift_seeds(spec.shifts, None)
+        vector = GymnasiumVectorEnv(env, count, seed, own_seeds, mode, arrays, **spec.view)
     if seed is not None:
         vector.action_space.seed(checked_seed(seed))
     return vector
@@ -123,19 +115,18 @@ def _make(
     shift_seed: int | None,
     /,
     *,
-    shifts: Shifts = None,
+    shifts: ShiftsLike = None,
     transforms: Iterable[Any] = (),
     engine: str = "auto",
     actor: Callable[[Any], Any] | None = None,
     **kwargs: Any,
 ) -> gymnasium.Env:
-    transforms = tuple(transforms)
-    recipe, view = _resolved(task, kwargs)
-    env = _adapt(recipe, task_seed, shift_seed, shifts, transforms, engine, actor, view)
+    spec = _read_spec(task, kwargs, shifts, transforms, engine)
+    env = _adapt(spec, task_seed, shift_seed, jax_actor(actor))
     if isinstance(env, GymnasiumEnv):
-        given = {"shifts": shifts, "transforms": transforms, "actor": actor}
+        given = {"shifts": shifts, "transforms": spec.transforms, "actor": actor}
         again = {"task_id": task, "engine": engine} | {k: v for k, v in given.items() if v}
-        name = re.sub(r"[^\w:.-]+", "-", recipe.name) or "Task"
+        name = re.sub(r"[^\w:.-]+", "-", spec.recipe.name) or "Task"
         entry_point = "mjxshift.adapters.registration:create"
         env.spec = EnvSpec(
             name, entry_point, order_enforce=False, disable_env_checker=True, kwargs=again | kwargs
@@ -143,61 +134,17 @@ def _make(
     return env
 
 
-def _resolved(task: TaskLike, kwargs: dict[str, Any]) -> tuple[Recipe, dict[str, Any]]:
-    """Returns the task and the viewer's arguments. A hosted task draws itself, so it gets all."""
-    if isinstance(task, Env):
-        raise UsageError("This is a pure environment already; use mjxshift.to_gymnasium.")
-    first: UsageError | None = None
-    # A native task may have a `width` or a `camera` of its own, and then it has the first claim.
-    for names in ((), ("render_mode",), ("render_mode", *VIEW_ARGUMENTS)):
-        view = {name: kwargs[name] for name in names if name in kwargs}
-        if names and not view:
-            continue
-        try:
-            recipe = resolve(task, {k: v for k, v in kwargs.items() if k not in view})
-        except UsageError as error:
-            first, last = first or error, error
-            continue
-        if not recipe.hosted:
-            return recipe, view | {"render_mode": kwargs.get("render_mode")}
-        if first is not None:
-            raise first
-        return recipe, {}
-    raise last
+def _read_spec(
+    task: TaskLike, kwargs: dict[str, Any], shifts: ShiftsLike, transforms: Any, engine: str
+) -> TaskSpec:
+    shifts = with_jax_actors(read_shifts(shifts))
+    return TaskSpec.read(task, kwargs, shifts, transforms, engine, draws=True)
 
 
 def _adapt(
-    recipe: Recipe,
-    task_seed: int | None,
-    shift_seed: int | None,
-    shifts: Shifts,
-    transforms: tuple[Any, ...],
-    engine: str,
-    actor: Callable[[Any], Any] | None,
-    view: dict[str, Any],
+    spec: TaskSpec, task_seed: int | None, shift_seed: int | None, actor: Any
 ) -> gymnasium.Env:
-    if not recipe.hosted:
-        blueprint = _blueprint(recipe, shifts, transforms, engine, actor)
-        return GymnasiumEnv(blueprint, task_seed, shift_seed, **view)
-    if engine != "auto":
-        raise UsageError(f"{recipe.name} is hosted: its own code runs it, not an engine.")
-    env = host(
-        recipe,
-        with_jax_actors(shifts),
-        transforms,
-        seed=shift_seed,
-        actor=jax_actor(actor),
-        wait_for_actor=actor is None,
-    )
+    if not spec.recipe.hosted:
+        return GymnasiumEnv(spec, task_seed, shift_seed, actor, **spec.view)
+    env = spec.hosted(actor, seed=shift_seed, wait_for_actor=actor is None)
     return env if task_seed is None else FirstSeed(env, task_seed)
-
-
-def _blueprint(
-    recipe: Recipe,
-    shifts: Shifts,
-    transforms: tuple[Any, ...],
-    engine: str,
-    actor: Callable[[Any], Any] | None,
-) -> Blueprint:
-    survey, transforms = Survey(native_task(recipe)), (*recipe.transforms, *transforms)
-    return Blueprint(survey, with_jax_actors(shifts), transforms, engine, jax_actor(actor))

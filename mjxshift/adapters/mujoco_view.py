@@ -17,7 +17,7 @@ from shifts.model.parameters import PARAMETERS
 _DATA_INPUTS = ("qpos", "qvel", "xfrc_applied", "qfrc_applied", "mocap_pos", "mocap_quat")
 
 
-class Mirror:
+class MujocoView:
     """Users may write the parameters of `model` and the inputs of `data`, as in Gymnasium.
 
     All other arrays are read-only, since a write to them would never reach the episode.

@@ -7,6 +7,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from mjxshift.envs.shifted import task_info_of
 from mjxshift.hosted.simulator import Fields, Simulator
 from shifts import Context
 from shifts.model.fields import get_field
@@ -17,18 +18,21 @@ class NativeSimulator(Simulator):
 
     def __init__(self, env: Any) -> None:
         super().__init__(env)
-        self._survey = getattr(env.pure.unwrapped, "survey", None)
+        self._task_info = task_info_of(env.pure)
 
     def context(self, outer: gymnasium.Env) -> Context:
-        if self._survey is None:
+        if self._task_info is None:
             return super().context(outer)
-        spaces = {"observation_space": outer.observation_space, "action_space": outer.action_space}
-        return dataclasses.replace(self._survey.context(), **spaces)
+        spaces: Any = {
+            "observation_space": outer.observation_space,
+            "action_space": outer.action_space,
+        }
+        return dataclasses.replace(self._task_info.context(), **spaces)
 
     def pytrees(self) -> tuple[Any, Any]:
-        if self._survey is None:
+        if self._task_info is None:
             return super().pytrees()
-        return self._survey.nominal.model, self._survey.nominal.data
+        return self._task_info.nominal.model, self._task_info.nominal.data
 
     def read(self, path: str) -> np.ndarray:
         return np.array(get_field(self.env.model, path), float)
@@ -45,7 +49,7 @@ class NativeSimulator(Simulator):
         return twin
 
     def goal(self) -> np.ndarray | None:
-        if self._survey is None or not self._survey.context().has_goal:
+        if self._task_info is None or not self._task_info.context().has_goal:
             return None
         base = self.env.pure.unwrapped
         return np.asarray(base.task.goal(base.scene(self.env.pure_state)))

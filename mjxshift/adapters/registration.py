@@ -23,7 +23,7 @@ def register_with_gymnasium(task_ids: Iterable[str] | None = None) -> None:
         spec = EnvSpec(
             f"mjxshift/{re.sub('[:/]', '-', task_id)}",
             entry_point=f"{__name__}:create",
-            vector_entry_point="mjxshift.adapters.make:make_vec",
+            vector_entry_point="mjxshift.adapters.making:make_vec",
             kwargs={"task_id": task_id},
             order_enforce=False,
             disable_env_checker=True,

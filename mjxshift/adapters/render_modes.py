@@ -6,13 +6,12 @@ from typing import Any
 from mjxshift.core.env import Env
 from mjxshift.core.state import State
 from mjxshift.core.task import Task
-from mjxshift.errors import UsageError
-from shifts.errors import unknown_name
+from mjxshift.envs.shifted import task_info_of
+from mjxshift.envs.spec import VIEW_ARGUMENTS
+from mjxshift.errors import UsageError, unknown_name
 
-VIEW_ARGUMENTS = ("width", "height", "camera", "camera_id", "camera_name", "backend")
 
-
-class Screen:
+class RenderModes:
     """`view` holds the arguments of the viewer."""
 
     def __init__(self, env: Env, mode: str | None, view: dict[str, Any]) -> None:
@@ -26,14 +25,14 @@ class Screen:
 
     @property
     def metadata(self) -> dict[str, Any]:
-        survey, modes = getattr(self._env.unwrapped, "survey", None), []
-        if survey is not None and type(survey.task).render is not Task.render:
+        env, modes = self._env.unwrapped, []
+        if type(env.task).render is not Task.render:
             modes = ["human", "rgb_array"]
-        elif survey is not None and survey.mj_model is not None:
+        elif env.mj_model is not None:
             modes = ["human", "rgb_array", "depth_array"]
         if self.collects:
             modes.append(str(self.mode))
-        rate = round(1 / survey.dt) if survey is not None and survey.dt else 30
+        rate = round(1 / env.dt) if env.dt else 30
         return {"render_modes": modes, "render_fps": max(rate, 1)}
 
     @property
@@ -46,7 +45,7 @@ class Screen:
         if mode is not None:
             from mjxshift.rendering.frames import Viewer
 
-            if not hasattr(self._env.unwrapped, "survey"):
+            if task_info_of(self._env) is None:
                 raise UsageError(f"{self._env!r} is not built on a Task, so nothing can draw it.")
             kind = str(mode).replace("_array_list", "_array")
             self._viewer = Viewer(self._env, kind, **self.view)
@@ -67,5 +66,5 @@ class Screen:
         if self._viewer is not None:
             self._viewer.close()
 
-    def __deepcopy__(self, memo: Any) -> "Screen":
-        return Screen(self._env, self.mode, self.view)
+    def __deepcopy__(self, memo: Any) -> "RenderModes":
+        return RenderModes(self._env, self.mode, self.view)

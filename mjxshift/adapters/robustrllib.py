@@ -1,24 +1,23 @@
 """Environments from RobustRLlib's configuration files and task cards."""
 
 import dataclasses
-import functools
-import os
 from collections.abc import Mapping
 from typing import Any
 
 import gymnasium
 
-from mjxshift.adapters.make import Shifts, make_robust
-from mjxshift.adapters.render_modes import VIEW_ARGUMENTS
-from mjxshift.envs.cards import recipe_from_card
-from mjxshift.errors import UsageError
+from mjxshift.adapters.make import make_robust
+from mjxshift.core.recipe import Recipe
+from mjxshift.core.task import Task
+from mjxshift.envs.cards import Card, read_card
+from mjxshift.envs.resolve import CardLike, resolve
+from mjxshift.envs.shift_files import ShiftsLike
+from mjxshift.errors import UsageError, located, unknown_name
 from mjxshift.files import PathLike
-from mjxshift.grids.read import card_part
 from mjxshift.hosted.resets import ResampleAttributes
 from mjxshift.tasks.registry import entries
 from mjxshift.yaml_files import Document, read_yaml
-from shifts import ShiftError, ShiftSpec
-from shifts.errors import unknown_name
+from shifts import ShiftSpec
 from shifts.spec import as_spec
 
 
@@ -45,8 +44,8 @@ def load_config(path: PathLike) -> RobustConfig:
 
 
 def make_env(
-    task: PathLike | Mapping[str, Any],
-    shifts: Shifts = None,
+    task: CardLike,
+    shifts: ShiftsLike = None,
     seed: int | None = None,
     env_kwargs: Mapping[str, Any] | None = None,
     resample: Mapping[str, Any] | None = None,
@@ -57,50 +56,25 @@ def make_env(
     of a Gymnasium environment to `[low, high]`, from which each is drawn before every reset; such a
     task is hosted.
     """
-    card = _read_card(task)
-    if resample and isinstance(card.value, Mapping):
-        env_id = str(card.value.get("env_id"))
-        if env_id in entries() and env_id in gymnasium.registry:
-            card = dataclasses.replace(card, value={**card.value, "env_id": f"gymnasium:{env_id}"})
+    if not resample:
+        return make_robust(task, shifts, seed, **(env_kwargs or {}))
+    card = read_card(task) or Card(task, {})
+    is_native_too = card.env_id in entries() and card.env_id in gymnasium.registry
+    env_id = f"gymnasium:{card.env_id}" if is_native_too else card.env_id
 
-    def recipe_for(**kwargs: Any) -> Any:
-        recipe = recipe_from_card(card, kwargs)
-        if not resample:
-            return recipe
-        if not recipe.hosted:
+    def resampled(**kwargs: Any) -> Recipe:
+        recipe = resolve(env_id, kwargs)
+        make = recipe.task
+        if isinstance(make, Task):
             raise UsageError(
                 f"{recipe.name} has no Gymnasium class whose attributes 'resample' could set. "
                 "Use a dynamics/uniform shift."
             )
-        hosted = functools.partial(_resampled, recipe.task, resample, seed)
-        return dataclasses.replace(recipe, task=hosted)
+        return dataclasses.replace(recipe, task=lambda: ResampleAttributes(make(), resample, seed))
 
-    stated = card.value.get("env_kwargs") if isinstance(card.value, Mapping) else None
-    kwargs = dict(env_kwargs or {})
-    if isinstance(stated, Mapping):
-        # What is not the task's own has to pass through `make_robust`.
-        outer = {k: v for k, v in stated.items() if k in ("engine", "render_mode", *VIEW_ARGUMENTS)}
-        inner = {k: v for k, v in stated.items() if k not in outer}
-        card = dataclasses.replace(card, value={**card.value, "env_kwargs": inner})
-        kwargs = outer | kwargs
-    if isinstance(card.value, Mapping):
-        recipe_for.__name__ = str(card.value.get("env_id"))
-    return make_robust(recipe_for, shifts, seed, **kwargs)
-
-
-def _resampled(make: Any, ranges: Mapping[str, Any], seed: int | None) -> gymnasium.Env:
-    return ResampleAttributes(make(), ranges, seed)
-
-
-def _read_card(task: Any) -> Document:
-    if not isinstance(task, str | os.PathLike):
-        card = Document(task, "The task card")
-    elif os.fspath(task).endswith((".yaml", ".yml", ".json")):
-        card = read_yaml(task)
-    else:
-        card = Document({"env_id": os.fspath(task)}, "The task card")
-    is_experiment = isinstance(card.value, Mapping) and "task" in card.value
-    return card_part(card, "task") if is_experiment else card
+    resampled.__name__ = str(env_id)
+    card = dataclasses.replace(card, env_id=resampled)
+    return make_robust(card, shifts, seed, **(env_kwargs or {}))
 
 
 def _read_config(config: Document) -> dict[str, Any]:
@@ -125,8 +99,6 @@ def _read_config(config: Document) -> dict[str, Any]:
         raise config.error("'env_id' is missing; it names the task, such as Hopper-v5.")
     specs = []
     for position, shift in enumerate(given.get("shifts", ())):
-        try:
+        with located(f"{config['shifts'][position].place}: shift {position + 1}"):
             specs.append(as_spec(shift))
-        except ShiftError as error:
-            raise config["shifts"][position].error(f"shift {position + 1}: {error}") from None
     return given | {"shifts": specs}

@@ -4,80 +4,89 @@ import copy
 import dataclasses
 import functools
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any
 
 import gymnasium
 import jax
 import numpy as np
-from gymnasium.envs.registration import EnvSpec
+from gymnasium.envs.registration import EnvSpec, load_env_creator
 
-from mjxshift.adapters.blueprint import PINNED, Blueprint
-from mjxshift.adapters.compiled import Packed, programs_for
+from mjxshift.adapters.compiled import Packed, compiled_adapter
 from mjxshift.adapters.conversions import (
     as_action,
     as_start,
-    begin,
     check_adaptable,
     goal_functions,
     observation_space_of,
-    shift_count,
+    reset_with_keys,
 )
-from mjxshift.adapters.mujoco_view import Mirror
-from mjxshift.adapters.registration import create
-from mjxshift.adapters.render_modes import Screen
+from mjxshift.adapters.mujoco_view import MujocoView
+from mjxshift.adapters.native_simulator import NativeSimulator
+from mjxshift.adapters.render_modes import RenderModes
 from mjxshift.core.env import Env
 from mjxshift.core.episode_keys import EpisodeKeys, checked_seed, shift_seeds
-from mjxshift.core.spaces import shapes_in
+from mjxshift.core.spaces import as_member, shapes_in
 from mjxshift.core.state import State
+from mjxshift.envs.shifted import PINNED, task_info_of
+from mjxshift.envs.spec import TaskSpec
 from mjxshift.errors import UsageError
-from mjxshift.wrappers.transform_hosted import as_member
+from mjxshift.wrappers.filter import actor_inside
 from shifts import NeedsActor, Writes, is_attack
 from shifts.model.fields import get_field
+from shifts.spaces import flatten
+from shifts.spec import SpecLike
+from shifts.stack_builder import Warn, warn_user
+
+_SHARED_BY_COPIES = ("pure", "task_spec", "_actor", "_compiled", "_numbers", "_spec")
 
 
 class GymnasiumEnv(gymnasium.Env):
     """`reset(seed=s)` begins the episode of `pure.reset(jax.random.key(s))`.
 
     Args:
-        source: a pure environment, or the blueprint of one.
+        source: a pure environment, or the spec of one, which edits and actors need.
         seed, shift_seed: begin the random streams of the task and of the shifts, for as long as
             `reset` is given no seed.
+        actor: what an attack aims at. It acts on what the transforms give.
         view: arguments of `Viewer`, such as `width` and `camera_name`.
 
     Attributes:
-        pure: the pure environment.
+        pure, task_spec: the pure environment, and its spec if it was built from one.
         pinned: model fields that every later episode has in place of the nominal ones.
     """
 
     def __init__(
         self,
-        source: Env | Blueprint,
+        source: Env | TaskSpec,
         seed: int | None = None,
         shift_seed: int | None = None,
+        actor: Callable[[Any], Any] | None = None,
+        /,
         render_mode: str | None = None,
         **view: Any,
     ) -> None:
-        self.blueprint = source if isinstance(source, Blueprint) else None
+        self.task_spec = source if isinstance(source, TaskSpec) else None
+        self._actor, self._editable = actor, Writes()
         self._refusal: NeedsActor | None = None
-        if isinstance(source, Blueprint):
-            env, self._refusal = source.build()
-            shifts = shift_seeds(source.specs or (), shift_seed)
+        if isinstance(source, TaskSpec):
+            env = self._build(actor, self._editable, warn_user)
+            shifts = shift_seeds(source.shifts, shift_seed)
         else:
             check_adaptable(source)
-            env, shifts = source, [shift_seed] * shift_count(source)
+            env, shifts = source, [shift_seed] * len(source.shifts.layers)
         self._keys = EpisodeKeys([seed, *shifts])
         self._adopt(env)
-        self._screen = Screen(env, render_mode, view)
+        self._render_modes = RenderModes(env, render_mode, view)
         self.observation_space = observation_space_of(env)
         self.action_space = copy.deepcopy(env.action_space)
-        self.render_mode, self.metadata = render_mode, self._screen.metadata
+        self.render_mode, self.metadata = render_mode, self._render_modes.metadata
         self.pinned: dict[str, np.ndarray] = {}
         self._action = shapes_in(env.action_space)
         self._packed: Packed | None = None
         self._last_step: tuple[Packed, np.ndarray] | None = None
-        self._mirror: Mirror | None = None
+        self._mujoco_view: MujocoView | None = None
         self._frames: list[np.ndarray] = []
         self._spec: EnvSpec | None = None
         vars(self).update(goal_functions(env))
@@ -94,10 +103,10 @@ class GymnasiumEnv(gymnasium.Env):
         # A reset that is refused must not use up a draw.
         keys = copy.copy(self._keys)
         given: tuple[Any, Any, Any] = keys.draw(seed), start, self._numbers
-        packed, results = self._programs.reset(*given)
-        if options and self._programs.read(results)[-1]["diverged"]:
+        packed, results = self._compiled.reset(*given)
+        if options and self._compiled.read(results)[-1]["diverged"]:
             # Only outside `jit` can a task look at an option's value, and say what is wrong.
-            begin(self.pure, *given)
+            reset_with_keys(self.pure, *given)
         self._packed = packed
         super().reset(seed=None if seed is None else checked_seed(seed))
         self._keys, self._last_step, self._frames = keys, None, []
@@ -105,59 +114,58 @@ class GymnasiumEnv(gymnasium.Env):
         return obs, info
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        before, programs = self._running(), self._programs
+        before = self._running()
         array = as_action(action, self._action.shape, self._action.dtype)
-        programs.check_action(action)
-        self._packed, results = programs.step(before, array)
+        self._compiled.check_action(action)
+        self._packed, results = self._compiled.step(before, array)
         self._last_step = before, array.copy()
         return self._finish(results)
 
     def render(self, mode: str | None = None) -> Any:
         """`mode` is the older interface: it holds until a call without one."""
-        if self.render_mode is None and mode != self._screen.mode:
-            self._screen.switch(mode)
+        if self.render_mode is None and mode != self._render_modes.mode:
+            self._render_modes.switch(mode)
             if mode is None or (mode == "human" and self._packed is None):
                 return None
-        elif self._screen.mode is None:
+        elif self._render_modes.mode is None:
             warnings.warn('To draw, pass render_mode="human" or "rgb_array" to make.', stacklevel=2)
             return None
-        elif mode not in (None, self._screen.mode):
+        elif mode not in (None, self._render_modes.mode):
             raise UsageError(f"This environment was made with render_mode={self.render_mode!r}.")
-        if self._screen.collects:
+        if self._render_modes.collects:
             frames, self._frames = self._frames, []
             return frames
-        if self._screen.mode == "human" and self._packed is None:
+        if self._render_modes.mode == "human" and self._packed is None:
             return None
-        return self._screen.draw(self.pure_state)
+        return self._render_modes.draw(self.pure_state)
 
     def render_steps(self) -> list[Any]:
         """Returns a frame for each control step of the last `step`: many for a primitive."""
-        return [self._screen.draw(state) for state in self._visited()]
+        return [self._render_modes.draw(state) for state in self._visited()]
 
     def close(self) -> None:
-        self._screen.close()
-        if hasattr(self.pure, "task"):
-            self.pure.task.close()
+        self._render_modes.close()
+        self.pure.task.close()
 
     @property
     def pure_state(self) -> State:
         """The episode as `pure.step` takes it."""
         packed = self._running()
-        return jax.device_put(self._programs.state(packed))
+        return jax.device_put(self._compiled.state(packed))
 
     @property
     def model(self) -> Any:
         """The `MjModel` in force, or the constants of a task that has none."""
-        return self._mirrored("model")
+        return self._viewed("model")
 
     @property
     def data(self) -> Any:
         """The `MjData` in force, or the variables of a task that has none."""
-        return self._mirrored("data")
+        return self._viewed("data")
 
     @property
     def dt(self) -> float | None:
-        return self._survey.dt
+        return self.pure.unwrapped.dt
 
     @property
     def frame_skip(self) -> int:
@@ -170,22 +178,22 @@ class GymnasiumEnv(gymnasium.Env):
     @spec.setter
     def spec(self, spec: EnvSpec | None) -> None:
         """Gymnasium sets a spec without the time limit, which lies inside this environment."""
-        if spec is not None and not hasattr(self.pure, "inner_states"):
+        if spec is not None and not self.pure.max_plans:
             spec = dataclasses.replace(spec, max_episode_steps=self.pure.task.max_episode_steps)
         self._spec = spec
 
     def _get_obs(self) -> Any:
         """Returns the bare task's observation, without shifts or transforms."""
         packed, space = self._running(), observation_space_of(self.pure.unwrapped)
-        return as_member(space, self._programs.observe(packed))
+        return as_member(space, self._compiled.observe(packed))
 
     def set_state(self, qpos: Any, qvel: Any) -> None:
         self.write({}, {"qpos": qpos, "qvel": qvel})
 
     def bind_actor(self, actor: Callable[[Any], Any]) -> int:
-        attacks = sum(map(is_attack, self._planned().specs or ()))
+        attacks = sum(map(is_attack, self._required_spec().shifts))
         if attacks:
-            self._rebuild(dataclasses.replace(self._planned(), actor=actor))
+            self._rebuild(actor, self._editable)
         return attacks
 
     def write(self, model: Mapping[str, Any], data: Mapping[str, Any], pin: Any = None) -> None:
@@ -194,71 +202,68 @@ class GymnasiumEnv(gymnasium.Env):
         An element that has never differed from its nominal value costs a compilation.
         """
         self.take_writes()
-        blueprint, nominal = self._planned(), self._survey.nominal
+        nominal = self._required_spec().info().nominal
         model, data = _fitted(nominal.model, model), _fitted(nominal.data, data)
         pinned = self.pinned if pin is None else _fitted(nominal.model, pin)
         if data:
             self._running()
-        editable = blueprint.editable | Writes(_departures(nominal.model, pinned))
+        editable = self._editable | Writes(_departures(nominal.model, pinned))
         editable |= Writes(
             _departures(nominal.model, model),
             {path: np.ones(data[path].shape, bool) for path in data.keys() - {"qpos", "qvel"}},
         )
-        if _count(editable) > _count(blueprint.editable):
-            self._rebuild(dataclasses.replace(blueprint, editable=editable))
+        if _count(editable) > _count(self._editable):
+            self._rebuild(self._actor, editable)
         self.pinned = pinned
         if self._packed is not None:
-            self._packed = self._programs.edited(self._programs.state(self._packed), model, data)
-        self._reflect()
+            self._packed = self._compiled.edited(self._compiled.state(self._packed), model, data)
+        self._update_view()
 
     def take_writes(self) -> None:
         """Carries over what was written into `model` and `data`. The former outlasts resets."""
-        if self._mirror is None:
+        if self._mujoco_view is None:
             return
-        model, data, masks = self._mirror.take_writes()
+        model, data, masks = self._mujoco_view.take_writes()
         if masks:
             pinned = dict(self.pinned)
             for path, value in model.items():
-                old = pinned.get(path, get_field(self._survey.mj_model, path))
+                old = pinned.get(path, get_field(self.pure.unwrapped.mj_model, path))
                 pinned[path] = np.where(masks[path], value, np.reshape(old, value.shape))
             self.write(model, {} if self._packed is None else data, pinned)
 
-    def rebuilt(self, blueprint: Blueprint, shift_seed: int | None) -> "GymnasiumEnv":
+    def with_shifts(self, added: Sequence[SpecLike], shift_seed: int | None) -> "GymnasiumEnv":
         """Returns an environment with more shifts, whose older random streams run on as here."""
-        env = GymnasiumEnv(blueprint, None, shift_seed, self.render_mode, **self._screen.view)
+        old, view = self._required_spec(), self._render_modes.view
+        spec = old.replace(shifts=[*old.shifts, *added])
+        env = GymnasiumEnv(spec, None, shift_seed, self._actor, self.render_mode, **view)
+        if _count(self._editable):
+            env._rebuild(self._actor, self._editable)
         env._keys.take_over(self._keys)
         env.pinned, env.action_space = dict(self.pinned), self.action_space
         if self.spec is not None:
-            kwargs = self.spec.kwargs | {"shifts": blueprint.specs}
+            kwargs = self.spec.kwargs | {"shifts": spec.shifts}
             env.spec = dataclasses.replace(self.spec, kwargs=kwargs)
         return env
 
     def make_simulator(self) -> Any:
         """Lets shifts that are stacked on top of this environment reach its physics."""
-        from mjxshift.adapters.native_simulator import NativeSimulator
-
         return NativeSimulator(self)
 
     def _finish(self, results: Packed) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        obs, reward, terminated, truncated, info = self._programs.read(results)
-        self._reflect()
-        if self._screen.collects:
+        obs, reward, terminated, truncated, info = self._compiled.read(results)
+        self._update_view()
+        if self._render_modes.collects:
             self._frames += self.render_steps()
-        elif self._screen.mode == "human":
+        elif self._render_modes.mode == "human":
             self.render_steps()
         return as_member(self.observation_space, obs), reward, terminated, truncated, info
 
-    def _visited(self) -> Iterator[State]:
-        ran = False
-        if self._last_step is not None and hasattr(self.pure, "inner_states"):
-            before, action = self._last_step
-            for state in self.pure.inner_states(
-                jax.device_put(self._programs.state(before)), action
-            ):
-                ran = True
-                yield state
-        if not ran:
-            yield self.pure_state
+    def _visited(self) -> list[State]:
+        if self._last_step is None or not self.pure.max_plans:
+            return [self.pure_state]
+        before, action = self._last_step
+        inner = self.pure.inner_states(jax.device_put(self._compiled.state(before)), action)
+        return list(inner) or [self.pure_state]
 
     def _running(self) -> Packed:
         if self._packed is None:
@@ -266,22 +271,31 @@ class GymnasiumEnv(gymnasium.Env):
         self.take_writes()
         return self._packed
 
-    @property
-    def _survey(self) -> Any:
-        return self.pure.unwrapped.survey  # type: ignore[attr-defined]
-
-    def _planned(self) -> Blueprint:
-        if self.blueprint is None:
+    def _required_spec(self) -> TaskSpec:
+        if self.task_spec is None:
             raise UsageError(
                 "An environment from to_gymnasium stays as it was built. Use mjxshift.make or "
                 "make_robust, which also take a Task and transforms."
             )
-        return self.blueprint
+        return self.task_spec
 
-    def _rebuild(self, blueprint: Blueprint) -> None:
-        env, self._refusal = blueprint.build(warn=lambda text: None)
-        state = None if self._packed is None else self._programs.state(self._packed)
-        self.blueprint, self._last_step = blueprint, None
+    def _build(self, actor: Callable[[Any], Any] | None, editable: Writes, warn: Warn) -> Env:
+        """An attack that still lacks its actor gets a stand-in, and the reset is refused."""
+        spec, refusal = self._required_spec(), None
+        try:
+            stack = spec.stack(actor_inside(actor, spec.all_transforms), warn)
+        except NeedsActor as error:
+            if actor is not None:
+                raise
+            stack, refusal = spec.stack(flatten, warn), error
+        env = spec.native(stack, editable)
+        self._actor, self._editable, self._refusal = actor, editable, refusal
+        return env
+
+    def _rebuild(self, actor: Callable[[Any], Any] | None, editable: Writes) -> None:
+        env = self._build(actor, editable, warn=lambda text: None)
+        state = None if self._packed is None else self._compiled.state(self._packed)
+        self._last_step = None
         self._adopt(env)
         if state is not None:
             # An attack holds its actor, which may be a new one.
@@ -289,49 +303,51 @@ class GymnasiumEnv(gymnasium.Env):
             pairs = zip(stack.layers, env.shifts.layers, strict=True)
             layers = tuple(old.replace(shift=new.shift) for old, new in pairs)
             episode = state.episode.replace(shifts=stack.replace(layers=layers))
-            self._packed = self._programs.edited(state.replace(episode=episode), {}, {})
+            self._packed = self._compiled.edited(state.replace(episode=episode), {}, {})
 
     def _adopt(self, env: Env) -> None:
-        self.pure, self._programs = env, programs_for(env)
-        self._numbers = jax.device_put(env.shifts) if shift_count(env) else None
+        self.pure, self._compiled = env, compiled_adapter(env, self.task_spec)
+        self._numbers = jax.device_put(env.shifts) if len(env.shifts.layers) else None
 
-    def _mirrored(self, name: str) -> Any:
-        survey = getattr(self.pure.unwrapped, "survey", None)
-        if survey is None:
+    def _viewed(self, name: str) -> Any:
+        info = task_info_of(self.pure)
+        if info is None:
             return getattr(self.pure, name)(self.pure_state)
-        if survey.mj_model is None:
-            values = {**getattr(survey.nominal, name), **self._varying()[name == "data"]}
+        if info.mj_model is None:
+            values = {**getattr(info.nominal, name), **self._varying()[name == "data"]}
             return MappingProxyType({key: np.asarray(value)[()] for key, value in values.items()})
-        if self._mirror is None:
-            self._mirror = Mirror(survey.mj_model)
-            self._reflect()
-        return getattr(self._mirror, name)
+        if self._mujoco_view is None:
+            self._mujoco_view = MujocoView(info.mj_model)
+            self._update_view()
+        return getattr(self._mujoco_view, name)
 
     def _varying(self) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
         if self._packed is None:
             return self.pinned, {}
-        episode = self._programs.state(self._packed).episode
+        episode = self._compiled.state(self._packed).episode
         return episode.model, episode.data
 
-    def _reflect(self) -> None:
+    def _update_view(self) -> None:
         """Whoever has asked for `model` or `data` may keep them, so they follow every change."""
-        if self._mirror is not None:
-            self._mirror.show(*self._varying())
+        if self._mujoco_view is not None:
+            self._mujoco_view.show(*self._varying())
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "GymnasiumEnv":
         """The copy goes on from the same moment, and shares the compiled programs."""
         self.take_writes()
         env = memo[id(self)] = object.__new__(type(self))
-        shared = {"pure", "blueprint", "_programs", "_numbers", "_spec", *goal_functions(self.pure)}
+        shared = {*_SHARED_BY_COPIES, *goal_functions(self.pure)}
         own = {name: value for name, value in vars(self).items() if name not in shared}
-        vars(env).update(vars(self) | copy.deepcopy(own | {"_mirror": None}, memo))
+        vars(env).update(vars(self) | copy.deepcopy(own | {"_mujoco_view": None}, memo))
         return env
 
     def __reduce__(self) -> Any:
         """As with Gymnasium's MuJoCo tasks, another process gets the arguments, not the episode."""
         if self.spec is None:
             raise TypeError("Only an environment from mjxshift.make or make_robust is picklable.")
-        return functools.partial(create, **self.spec.kwargs), ()
+        return functools.partial(
+            load_env_creator(str(self.spec.entry_point)), **self.spec.kwargs
+        ), ()
 
     def __str__(self) -> str:
         return repr(self.pure)

@@ -7,7 +7,6 @@ from typing import Any
 
 import gymnasium
 import jax
-import jax.numpy as jnp
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space, iterate
@@ -16,26 +15,24 @@ from mjxshift.adapters.conversions import (
     action_check,
     as_action,
     as_start,
-    begin,
     check_adaptable,
     goal_functions,
     observation_space_of,
     outputs,
-    shift_count,
+    reset_with_keys,
 )
-from mjxshift.adapters.render_modes import Screen
+from mjxshift.adapters.render_modes import RenderModes
 from mjxshift.core.env import Env
 from mjxshift.core.episode_keys import checked_seed, first_keys, next_keys
-from mjxshift.core.spaces import shapes_in
+from mjxshift.core.lanes import update_lanes
+from mjxshift.core.spaces import as_member, shapes_in
 from mjxshift.core.state import State
-from mjxshift.errors import UsageError
-from mjxshift.wrappers.auto_reset import update_lanes
-from mjxshift.wrappers.transform_hosted import as_member
-from shifts.errors import unknown_name
+from mjxshift.errors import UsageError, unknown_name
+from shifts.pytree import tree_where
 
 MAX_ENVS = 2**20
 
-Lanes = tuple[State, jax.Array]
+Batch = tuple[State, jax.Array]
 """The episodes, and the keys that began them, (lanes, 1 + shifts, 2)."""
 
 
@@ -73,14 +70,14 @@ class GymnasiumVectorEnv(VectorEnv):
         self.single_action_space = copy.deepcopy(env.action_space)
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
-        self._screen, self.render_mode = Screen(env, render_mode, view), render_mode
-        self.metadata = self._screen.metadata | {"autoreset_mode": self.autoreset_mode}
+        self._render_modes, self.render_mode = RenderModes(env, render_mode, view), render_mode
+        self.metadata = self._render_modes.metadata | {"autoreset_mode": self.autoreset_mode}
         self.metadata["jax"] = self._on_device
-        own = shift_seeds or [None] * shift_count(env)
+        own = shift_seeds or [None] * len(env.shifts.layers)
         streams = [seed, *(seed if its is None else its for its in own)]
         self._first_keys = np.stack([first_keys(self._seeds(s)) for s in streams], 1)
         self._action, self._check_action = shapes_in(env.action_space), action_check(env)
-        self._lanes: Lanes | None = None
+        self._lanes: Batch | None = None
         self._reset, self._step = jax.jit(self._reset_lanes), jax.jit(self._step_lanes)
         self._next_keys = jax.jit(jax.vmap(next_keys))
         vars(self).update(goal_functions(env))
@@ -99,7 +96,7 @@ class GymnasiumVectorEnv(VectorEnv):
         keys, seeded = np.array(keys), [i for i, one in enumerate(seeds) if one is not None]
         keys[seeded] = first_keys([seeds[i] for i in seeded])[:, None]
         lanes = self._reset(keys, start)
-        self._lanes = lanes if chosen.all() else _where(chosen, lanes, self._running())
+        self._lanes = lanes if chosen.all() else jax.jit(tree_where)(chosen, lanes, self._running())
         obs, *_, info = outputs(self._lanes[0])
         return self._observations(obs), self._infos(info, chosen)
 
@@ -132,15 +129,15 @@ class GymnasiumVectorEnv(VectorEnv):
             return None
         states = jax.device_get(self._running()[0])
         lanes = (jax.tree.map(lambda leaf, i=i: leaf[i], states) for i in range(self.num_envs))
-        return tuple(map(self._screen.draw, lanes))
+        return tuple(map(self._render_modes.draw, lanes))
 
     def close_extras(self, **kwargs: Any) -> None:
-        self._screen.close()
+        self._render_modes.close()
 
-    def _reset_lanes(self, keys: jax.Array, start: dict[str, Any]) -> Lanes:
-        return jax.vmap(lambda own: begin(self.pure, own, start))(keys), keys
+    def _reset_lanes(self, keys: jax.Array, start: dict[str, Any]) -> Batch:
+        return jax.vmap(lambda own: reset_with_keys(self.pure, own, start))(keys), keys
 
-    def _step_lanes(self, lanes: Lanes, actions: jax.Array) -> tuple[Lanes, Any]:
+    def _step_lanes(self, lanes: Batch, actions: jax.Array) -> tuple[Batch, Any]:
         """Returns the lanes and their results, which in one mode are from before the resets."""
         states, keys = lanes
         if self.autoreset_mode == AutoresetMode.NEXT_STEP:
@@ -152,9 +149,9 @@ class GymnasiumVectorEnv(VectorEnv):
             return (stepped, keys), outputs(stepped)
         return update_lanes(self._restart, (stepped, keys), stepped.done), outputs(stepped)
 
-    def _restart(self, lane: Lanes) -> Lanes:
+    def _restart(self, lane: Batch) -> Batch:
         keys = next_keys(lane[1])
-        return begin(self.pure, keys, {}), keys
+        return reset_with_keys(self.pure, keys, {}), keys
 
     def _endings(self, obs: Any, info: dict[str, Any], ended: Any) -> dict[str, Any]:
         if self._on_device:
@@ -190,7 +187,7 @@ class GymnasiumVectorEnv(VectorEnv):
         first = None if seed is None else checked_seed(seed)
         return [None if first is None else (first + i) % 2**64 for i in range(self.num_envs)]
 
-    def _running(self) -> Lanes:
+    def _running(self) -> Batch:
         if self._lanes is None:
             raise gymnasium.error.ResetNeeded("There are no episodes yet: reset all lanes first.")
         return self._lanes
@@ -211,11 +208,4 @@ def read_mode(given: AutoresetMode | str) -> AutoresetMode:
             return mode
     raise UsageError(
         unknown_name("auto-reset mode", given, [m.name.lower() for m in AutoresetMode])
-    )
-
-
-@jax.jit
-def _where(chosen: Any, new: Any, old: Any) -> Any:
-    return jax.vmap(lambda flag, *both: jax.tree.map(lambda a, b: jnp.where(flag, a, b), *both))(
-        chosen, new, old
     )

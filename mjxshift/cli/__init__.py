@@ -42,11 +42,7 @@ def main(arguments: list[str] | None = None) -> None:
         warnings.showwarning = _show_warning
         try:
             application()(arguments, prog_name="mjxshift")
-        except ValueError as error:
-            # Importing `shifts` loads JAX, which only a command that raised its error has done.
-            shift_error = getattr(sys.modules.get("shifts"), "ShiftError", UsageError)
-            if not isinstance(error, UsageError | shift_error):
-                raise
+        except UsageError as error:
             print(f"Error: {error}", file=sys.stderr)
             raise SystemExit(2) from None
 

@@ -30,7 +30,8 @@ def command(
 ) -> None:
     """Compare policies or result folders on paired episodes."""
     from mjxshift.evaluation.compare.compare import compare
-    from mjxshift.evaluation.compare.tables import FILES, INTERVALS, axis_table, improvement_table
+    from mjxshift.evaluation.compare.files import FILES
+    from mjxshift.evaluation.compare.tables import INTERVALS, axis_table, improvement_table
 
     methods: dict[str, list[str]] = {}
     for given in runs:

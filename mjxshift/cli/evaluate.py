@@ -12,6 +12,7 @@ def command(
     task: options.TaskArgument,
     policy: options.PolicyOption = None,
     grid: options.GridOption = None,
+    shifts: options.Shifts = None,
     episodes: options.Episodes = None,
     seed: options.Seed = None,
     engine: options.Engine = "auto",
@@ -28,11 +29,11 @@ def command(
     """
     from mjxshift.cli.tables import print_result
     from mjxshift.evaluation.evaluate import Evaluation, grid_for
-    from mjxshift.evaluation.run.plan import Bench
+    from mjxshift.evaluation.run.variants import TaskVariants
 
-    bench = Bench(task, options.key_values(task_arg, "--task-arg"), engine)
-    planned = grid_for(bench, grid, episodes, seed)
-    evaluation = Evaluation(bench, policy, planned, options.command_line())
+    variants = TaskVariants(task, options.key_values(task_arg, "--task-arg"), engine, shifts)
+    planned = grid_for(variants, grid, episodes, seed)
+    evaluation = Evaluation(variants, policy, planned, options.command_line())
     try:
         result = evaluation.finish(out, overwrite, True, batch_size)
     except KeyboardInterrupt:

@@ -26,7 +26,7 @@ def command(
 
     Checkpoints are pickles, which can run code: import only those that you trust.
     """
-    from mjxshift.evaluation.run.plan import Bench
+    from mjxshift.envs.spec import TaskSpec
     from mjxshift.policies.files import save_policy
     from mjxshift.policies.sb3 import import_sb3
 
@@ -34,7 +34,7 @@ def command(
     refuse_to_overwrite(out, overwrite)
     policy = import_sb3(checkpoint, vecnormalize)
     if task is not None:
-        context = Bench(task, {}, "auto").context()
+        context = TaskSpec.read(task).context()
         policy.fitted(context.observation_space, context.action_space)
     save_policy(policy, out, task=task or "", origin=options.command_line(), overwrite=overwrite)
     print(f"Wrote {out}. Its actions match the checkpoint's own.")

@@ -39,12 +39,12 @@ def _print_tasks() -> None:
 
 
 def _print_task(task: str, task_arg: list[str] | None) -> None:
-    from mjxshift.evaluation.run.plan import Bench
+    from mjxshift.envs.spec import TaskSpec
     from shifts.registry import MODES
 
-    bench = Bench(task, options.key_values(task_arg, "--task-arg"), "auto")
-    context = bench.context()
-    print(f"{bench.recipe.name}, {'hosted' if bench.recipe.hosted else 'native'}")
+    spec = TaskSpec.read(task, options.key_values(task_arg, "--task-arg"))
+    context = spec.context()
+    print(f"{spec.recipe.name}, {'hosted' if spec.recipe.hosted else 'native'}")
     print(f"Observation: {context.observation_space}\nAction: {context.action_space}")
     if context.dt is not None:
         print(f"Control period: {context.dt:g} s")

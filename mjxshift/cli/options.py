@@ -28,6 +28,9 @@ PolicyOption = Annotated[
 GridOption = Annotated[
     Path | None, typer.Option(help="A grid file.", show_default="a grid made for the task")
 ]
+Shifts = Annotated[
+    str | None, typer.Option(metavar="FILE", help="A file with a list of shifts, or FILE:ARM.")
+]
 Episodes = Annotated[
     int | None, typer.Option(help="Episodes in each condition.", show_default="the grid's, or 20")
 ]

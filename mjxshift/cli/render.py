@@ -46,32 +46,32 @@ def command(
     Given a result folder, it replays the worst episode in it.
     """
     from mjxshift.evaluation.results.files import RESULTS, load_result
-    from mjxshift.evaluation.video import select as replays
-    from mjxshift.evaluation.video import write as films
-    from mjxshift.evaluation.video.record import takes_of
+    from mjxshift.evaluation.video.record import record_episodes
+    from mjxshift.evaluation.video.select import replay_of_result, replay_of_task
+    from mjxshift.evaluation.video.write import check_destination, write_video
 
-    films.check_destination(out, overwrite)
+    check_destination(out, overwrite)
     chosen = int(camera) if camera and camera.lstrip("-").isdecimal() else camera
     given = {"width": width, "height": height, "camera": chosen}
     view: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
     if Path(task).name == RESULTS or (Path(task) / RESULTS).is_file():
         if grid is not None or task_arg or engine != "auto":
             raise UsageError("A result has its own --grid, --task-arg and --engine; give none.")
-        replay = replays.replay_of_result(load_result(task), policy, condition, seed, view)
+        replay = replay_of_result(load_result(task), policy, condition, seed, view)
     else:
         kwargs = options.key_values(task_arg, "--task-arg")
-        replay = replays.replay_of_task(task, kwargs, engine, policy, grid, condition, seed, view)
+        replay = replay_of_task(task, kwargs, engine, policy, grid, condition, seed, view)
     view = {"width": _SIDE, "height": _SIDE, "backend": backend} | view
-    with takes_of(replay.run, replay.names, replay.seed, view, max_frames) as takes:
-        films.write_film(takes, out)
-    for take in takes:
-        steps, score, _ = take.last
-        print(f"{take.name}, seed {replay.seed}: return {score:.6g} in {steps} steps")
+    with record_episodes(replay.run, replay.names, replay.seed, view, max_frames) as videos:
+        write_video(videos, out)
+    for video in videos:
+        steps, episode_return, _ = video.last
+        print(f"{video.name}, seed {replay.seed}: return {episode_return:.6g} in {steps} steps")
     recorded = replay.recorded
-    if recorded is not None and not math.isclose(takes[-1].last.score, recorded, rel_tol=1e-4):
+    if recorded is not None and not math.isclose(episode_return, recorded, rel_tol=1e-4):
         warnings.warn(
             f"The result has the return {recorded:.6g} for this episode. Another machine, batch "
-            "size or version rounds differently, and an episode can then take another course.",
+            "size or version rounds differently, and an episode can then video another course.",
             stacklevel=1,
         )
     print(f"Wrote {out}")

@@ -16,6 +16,7 @@ def command(
     task: options.TaskArgument,
     policy: options.PolicyOption = None,
     grid: options.GridOption = None,
+    shifts: options.Shifts = None,
     vary: Annotated[
         list[str] | None,
         typer.Option(
@@ -55,6 +56,7 @@ def command(
             episodes,
             seed,
             engine,
+            shifts=shifts,
             threshold=threshold,
             retain=retain,
             out=out,
@@ -63,7 +65,8 @@ def command(
         )
     _print(findings)
     if out is not None:
-        print(f"Wrote {SEARCH}{f' and {WORST_GRID}' * bool(findings.worst_cases)} to {out}")
+        written = f"{SEARCH} and {WORST_GRID}" if findings.worst_cases else SEARCH
+        print(f"Wrote {written} to {out}")
 
 
 def _varied(ranges: list[str]) -> dict[str, Any]:
@@ -79,8 +82,9 @@ def _varied(ranges: list[str]) -> dict[str, Any]:
         params = {"param": param, "factor": factor} | ({"index": index} if index else {})
         shift = {"target": "dynamics", "mode": "scale", "params": params}
         lines.append({"name": name, "shifts": [shift]})
-    box = {"name": "box", "shifts": [line["shifts"][0] for line in lines]}
-    return {"episodes": DEFAULT_EPISODES, "grid": lines + [box] * (len(lines) > 1)}
+    if len(lines) > 1:
+        lines.append({"name": "box", "shifts": [line["shifts"][0] for line in lines]})
+    return {"episodes": DEFAULT_EPISODES, "grid": lines}
 
 
 def _print(findings: "Findings") -> None:
@@ -93,15 +97,8 @@ def _print(findings: "Findings") -> None:
         bounds = " to ".join("past the end" if b is None else f"{b:.4g}" for b in point.interval)
         found = "holds" if point.severity is None else f"{point.severity:.4g}"
         searched = f"{point.start:.4g} to {point.end:.4g}"
-        rows.append(
-            [
-                name,
-                point.parameter,
-                searched,
-                found,
-                bounds * any(b is not None for b in point.interval),
-            ]
-        )
+        bounds = "" if point.interval == (None, None) else bounds
+        rows.append([name, point.parameter, searched, found, bounds])
     if rows:
         title = f"Where the mean return first falls below {number(findings.threshold)}:"
         print_table(title, ["axis", "parameter", "searched", "breaks at", "95% interval"], rows, 2)

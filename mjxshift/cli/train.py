@@ -29,10 +29,7 @@ def command(
         ),
     ] = None,
     seed: Annotated[int, typer.Option(help="All the run's randomness follows from it.")] = 0,
-    shifts: Annotated[
-        str | None,
-        typer.Option(metavar="FILE", help="A file with a list of shifts, or FILE:ARM."),
-    ] = None,
+    shifts: options.Shifts = None,
     arm: Annotated[
         str | None, typer.Option(help="Which of the named lists in --shifts to train under.")
     ] = None,
@@ -58,25 +55,25 @@ def command(
     if arm is not None and shifts is None:
         raise UsageError("--arm names a list in a file; give that file with --shifts.")
     settings = options.key_values(set_, "--set")
-    from mjxshift.learning.problems import Problem
+    from mjxshift.envs.spec import TaskSpec
     from mjxshift.learning.train import Training
     from mjxshift.wrappers.discretizer import ActionDiscretizer
 
-    problem = Problem(
+    spec = TaskSpec.read(
         task,
+        options.key_values(task_arg, "--task-arg"),
         shifts if arm is None else f"{shifts}:{arm}",
         [] if discretize is None else [ActionDiscretizer(discretize)],
-        options.key_values(start, "--start"),
-        options.key_values(task_arg, "--task-arg"),
         engine,
     )
-    training = Training(problem, algo, steps and steps.replace(",", ""), seed, settings)
+    fixed = options.key_values(start, "--start")
+    training = Training(spec, fixed, algo, steps and steps.replace(",", ""), seed, settings)
     # Without the folder, the same run gives the same file wherever it is put.
     origin = re.sub(r" --overwrite| --out[ =]('[^']*'|\S+)", "", options.command_line())
     try:
         run = training.finish(out, overwrite, True, origin)
     except KeyboardInterrupt:
-        again = "without --overwrite " * overwrite
+        again = "without --overwrite " if overwrite else ""
         print(f"Interrupted. Give the same command {again}to go on.", file=sys.stderr)
         raise typer.Exit(130) from None
     import jax

@@ -1,12 +1,14 @@
 """The pure environment, and the base of those that wrap another."""
 
 import abc
-from collections.abc import Mapping
+import functools
+from collections.abc import Iterable, Mapping
 from typing import Any, Protocol
 
 import gymnasium
 import jax
 
+from mjxshift.core.scene import Scene
 from mjxshift.core.state import State
 from mjxshift.core.task import Task
 from shifts import Stack
@@ -23,17 +25,26 @@ class Transform(Protocol):
 class Env(abc.ABC):
     """Pure functions of one episode; add `jax.jit` and `jax.vmap` yourself.
 
+    A subclass sets the two spaces and defines the abstract methods. The rest is for one that is
+    built on a task, as all that `load` returns are.
+
     Attributes:
         engine: the name of the physics engine in use; `analytic` for a task that needs none.
         task, shifts: what the environment was built from.
+        mj_model: the task's nominal `MjModel`, if it has one.
+        dt: the seconds in a control step, if the task has a clock.
+        max_plans: for a black box, whose step is a whole plan, the most steps in an episode.
         depth: how many wrappers lie between this environment and its task.
     """
 
     observation_space: gymnasium.Space
     action_space: gymnasium.Space
-    engine: str
-    task: Task
-    shifts: Stack
+    engine: str = "analytic"
+    task: Task = Task()
+    shifts: Stack = Stack()
+    mj_model: Any = None
+    dt: float | None = None
+    max_plans: int | None = None
     depth: int = 0
 
     @abc.abstractmethod
@@ -57,6 +68,22 @@ class Env(abc.ABC):
     def data(self, state: State) -> Any:
         """Returns the `mjx.Data` in force, or the variables of a task that has none."""
 
+    def scene(self, state: State) -> Scene:
+        """Returns the world as the task sees it: derived fields that it does not read are NaN."""
+        return Scene(self.model(state), self.data(state), t=state.t, key=state.key)
+
+    def metrics(self, state: State) -> Mapping[str, jax.Array]:
+        """Returns the task's numbers that describe a finished episode."""
+        return self.task.metrics(self.scene(state))
+
+    def inner_states(self, state: State, action: Any) -> Iterable[State]:
+        """For a black box: the state after each control step that `step(state, action)` takes."""
+        return ()
+
+    def to_gymnasium_info(self, info: dict[str, Any]) -> dict[str, Any]:
+        """Returns one step's `info`, which is on the host, as a Gymnasium adapter gives it."""
+        return info
+
     @property
     def unwrapped(self) -> "Env":
         return self
@@ -78,6 +105,11 @@ class Wrapper(Env):
         self.observation_space, self.action_space = env.observation_space, env.action_space
         self.engine, self.task, self.shifts = env.engine, env.task, env.shifts
 
+    # Unlike an assignment above, these yield to whatever a subclass has under the same name.
+    mj_model = functools.cached_property(lambda self: self.env.mj_model)
+    dt = functools.cached_property(lambda self: self.env.dt)
+    max_plans = functools.cached_property(lambda self: self.env.max_plans)
+
     def reset(self, key: jax.Array, start: Start = None, shifts: Stack | None = None) -> State:
         return self.env.reset(key, start, shifts)
 
@@ -89,6 +121,12 @@ class Wrapper(Env):
 
     def data(self, state: State) -> Any:
         return self.env.data(state)
+
+    def scene(self, state: State) -> Scene:
+        return self.env.scene(state)
+
+    def to_gymnasium_info(self, info: dict[str, Any]) -> dict[str, Any]:
+        return self.env.to_gymnasium_info(info)
 
     @property
     def unwrapped(self) -> Env:
@@ -102,3 +140,9 @@ class Wrapper(Env):
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}{self.env!r}>"
+
+
+def wrapper_chain(env: Any) -> list[Any]:
+    """Returns a pure or a Gymnasium environment and all that it wraps, outermost first."""
+    is_wrapper = isinstance(env, Wrapper | gymnasium.Wrapper)
+    return [env, *wrapper_chain(env.env)] if is_wrapper else [env]

@@ -2,8 +2,8 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple
 
 import gymnasium
 import jax
@@ -16,9 +16,6 @@ from mjxshift.core.sensors import SensorLike, read_sensors
 from mjxshift.errors import UsageError
 from shifts import Parameter, Writes
 from shifts.model.parameters import PARAMETERS
-
-if TYPE_CHECKING:
-    from mjxshift.core.env import Transform
 
 
 class Outcome(NamedTuple):
@@ -44,6 +41,8 @@ class Task:
         start_keys: what `start` may hold at a reset.
         score_anchors: the returns that count as a score of 0 and of 100, if there are such.
         action_names: makes the action a number, which stands for the name in that place.
+        observes_float64: whether the Gymnasium adapters widen the observation. The task of another
+            suite keeps that suite's space, since a saved agent loads only onto an equal one.
     """
 
     max_episode_steps: int = 1000
@@ -52,6 +51,7 @@ class Task:
     start_keys: ClassVar[tuple[str, ...]] = ("qpos", "qvel")
     score_anchors: ClassVar[tuple[float, float] | None] = None
     action_names: ClassVar[tuple[str, ...]] = ()
+    observes_float64: ClassVar[bool] = False
 
     def make_model(self) -> mujoco.MjModel | None:
         return None
@@ -170,24 +170,3 @@ class Task:
     def writes(self, mj_model: mujoco.MjModel) -> Writes | None:
         """The elements that the task writes. With None, tracing finds the fields that hold them."""
         return None
-
-
-@dataclasses.dataclass(frozen=True)
-class Recipe:
-    """A task together with the transforms that belong to its id, which go outside all shifts.
-
-    Attributes:
-        task: a native task, or a function that makes the Gymnasium environment of a hosted one.
-        name: the id, for messages and result files.
-        sampler: the `TaskSampler` that the first transform draws from, if there is one.
-    """
-
-    task: Task | Callable[[], gymnasium.Env]
-    transforms: tuple["Transform", ...] = ()
-    name: str = ""
-    score_anchors: tuple[float, float] | None = None
-    sampler: Any = None
-
-    @property
-    def hosted(self) -> bool:
-        return not isinstance(self.task, Task)

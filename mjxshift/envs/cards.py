@@ -1,24 +1,23 @@
 """Task cards: an id with its arguments, its score anchors and how a learner sees it."""
 
 import dataclasses
+import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from gymnasium import Space, spaces
 
-from mjxshift.core.task import Recipe
-from mjxshift.envs.resolve import resolve
-from mjxshift.errors import UsageError
+from mjxshift.errors import UsageError, located, unknown_name
+from mjxshift.files import PathLike
 from mjxshift.wrappers.filter import Filter
 from mjxshift.wrappers.standard_filters import CastObservation, FlattenObservation, StackFrames
-from mjxshift.yaml_files import Document
-from shifts import ShiftError
+from mjxshift.yaml_files import Document, read_yaml
 from shifts.arguments import convert
-from shifts.errors import unknown_name
 
+_SUFFIXES = (".yaml", ".yml", ".json")
 _CARD_KEYS = (
     "name",
     "env_id",
@@ -71,19 +70,44 @@ class ChannelsFirst(Filter):
         return spaces.Box(space.low.min(), space.high.max(), shape, space.dtype)
 
 
-def recipe_from_card(card: Document, env_kwargs: Mapping[str, Any] | None = None) -> Recipe:
-    """Returns the card's task. `env_kwargs` override the card's."""
+@dataclasses.dataclass(frozen=True)
+class Card:
+    """A task card, or the task of an experiment card.
+
+    Attributes:
+        filters: what the card's `observation` stands for.
+        experiment: the card as it was given, if it also names a grid under `eval`.
+    """
+
+    env_id: Any
+    env_kwargs: Mapping[str, Any]
+    score_anchors: tuple[float, float] | None = None
+    filters: Sequence[Filter] = ()
+    experiment: PathLike | Mapping[str, Any] | None = None
+
+
+def read_card(task: Any) -> Card | None:
+    """Takes a card, its content or its path. Any other name of a task gives None."""
+    if isinstance(task, str | os.PathLike) and os.fspath(task).endswith(_SUFFIXES):
+        whole = read_yaml(task)
+    elif isinstance(task, Mapping):
+        whole = Document(task, "The task card")
+    else:
+        return task if isinstance(task, Card) else None
+    card = whole.included("task") if "task" in _mapping(whole, "A task card") else whole
     entries = _mapping(card, "A task card", _CARD_KEYS)
     if "env_id" not in entries:
-        raise card.error("a task card needs an 'env_id', such as Hopper-v5.")
+        raise card.error("a task card has an 'env_id', and an experiment card has a 'task'.")
     kwargs = _mapping(card["env_kwargs"], "'env_kwargs'") if "env_kwargs" in entries else {}
     if "max_episode_steps" in entries:
         kwargs["max_episode_steps"] = _typed(card, "max_episode_steps", int)
-    recipe = resolve(entries["env_id"], {**kwargs, **(env_kwargs or {})})
-    if "score" in entries:
-        recipe = dataclasses.replace(recipe, score_anchors=_anchors(card["score"]))
-    adapter = _observation_filters(card["observation"]) if "observation" in entries else []
-    return dataclasses.replace(recipe, transforms=(*recipe.transforms, *adapter))
+    return Card(
+        entries["env_id"],
+        kwargs,
+        _anchors(card["score"]) if "score" in entries else None,
+        _observation_filters(card["observation"]) if "observation" in entries else (),
+        task if "eval" in whole.value else None,
+    )
 
 
 def _anchors(score: Document) -> tuple[float, float]:
@@ -121,7 +145,5 @@ def _mapping(document: Document, what: str, known: tuple[str, ...] = ()) -> dict
 
 
 def _typed(document: Document, key: str, kind: type) -> Any:
-    try:
+    with located(document[key].place):
         return convert(key, document.value[key], kind)
-    except ShiftError as error:
-        raise document[key].error(str(error)) from None

@@ -1,4 +1,4 @@
-"""Checks of actions and of environments against their declared spaces."""
+"""`check_env_specs`: whether a pure environment keeps its promises."""
 
 import copy
 from typing import Any
@@ -40,40 +40,6 @@ def check_env_specs(env: Env, steps: int = 3, seed: int = 0) -> None:
         _check_same_layout(first, state)
         if state.done:
             state = first
-
-
-def check_indices(action: Any, start: Any, counts: Any) -> None:
-    """Raises `UsageError` unless each entry is a whole number from `start`, one of `counts`."""
-    action = np.asarray(action)
-    last = np.asarray(start + counts - 1)
-    if action.dtype.kind not in "biuf" or not (
-        ((action >= start) & (action <= last) & (action == np.round(action))).all()
-    ):
-        raise UsageError(
-            f"The discrete action {action.tolist()} is out of range: it takes whole numbers from "
-            f"{np.asarray(start).tolist()} to {last.tolist()}."
-        )
-
-
-def check_discrete(action: Any, space: gymnasium.Space) -> None:
-    """Checks an action, or a batch of them, if `space` is a discrete one."""
-    if isinstance(space, gymnasium.spaces.Discrete):
-        check_indices(action, space.start, space.n)
-    elif isinstance(space, gymnasium.spaces.MultiDiscrete):
-        check_indices(action, space.start, space.nvec)
-
-
-def bounded_box(space: gymnasium.Space, user: str) -> gymnasium.spaces.Box:
-    if not (
-        isinstance(space, gymnasium.spaces.Box)
-        and space.dtype.kind == "f"
-        and space.shape
-        and space.is_bounded()
-    ):
-        raise UsageError(
-            f"{user} needs continuous actions with finite bounds, but the action space is {space}."
-        )
-    return space
 
 
 def _check_state(env: Env, state: State, call: str) -> None:

@@ -7,9 +7,9 @@ from typing import Any
 
 import gymnasium
 
+from mjxshift.core.recipe import Recipe
 from mjxshift.core.scene import Scene
-from mjxshift.core.task import Recipe, Task
-from mjxshift.envs.load import native_task
+from mjxshift.core.task import Task
 from mjxshift.envs.resolve import TaskLike, resolve
 from mjxshift.errors import UsageError
 from mjxshift.rendering.camera_sensor import CameraSensor
@@ -33,7 +33,7 @@ def with_pixels(
     the task's own observation stays, as `state` or under its own names.
     """
     recipe = resolve(task, task_kwargs)
-    inner = native_task(recipe)
+    inner = recipe.native_task
     if recipe.sampler:
         raise UsageError("Add the pixels first: TaskSampler(with_pixels(task), ...).")
     if recipe.transforms:
@@ -65,6 +65,8 @@ class Seen(Task):
     inner: Task
     sensor: CameraSensor
     keep_state: bool
+
+    observes_float64 = False
 
     def observe(self, scene: Scene) -> Any:
         own = self.inner.observe(scene) if self.keep_state else {}

@@ -1,10 +1,9 @@
 """Builds what a movement-primitive id stands for."""
 
-import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-from mjxshift.core.task import Recipe
+from mjxshift.core.recipe import Recipe
 from mjxshift.envs.resolve import resolve
 from mjxshift.wrappers.black_box.config import take_layers
 from mjxshift.wrappers.black_box.transform import BlackBox
@@ -14,5 +13,4 @@ def primitive_task(variant: Mapping[str, Any], **kwargs: Any) -> Recipe:
     """`kwargs` holds configuration dictionaries, and the arguments of the step-based task."""
     layers = (*variant["layers"], *take_layers(kwargs))
     black_box = BlackBox(variant["mp_wrapper"], variant["mp_type"], *layers)
-    base = resolve(variant["base_id"], kwargs)
-    return dataclasses.replace(base, transforms=(*base.transforms, black_box))
+    return resolve(variant["base_id"], kwargs).with_transforms(black_box)

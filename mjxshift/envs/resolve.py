@@ -9,21 +9,31 @@ from typing import Any
 
 import gymnasium
 
-from mjxshift.core.task import Recipe, Task
-from mjxshift.errors import UsageError
+from mjxshift.core.env import Env
+from mjxshift.core.recipe import Recipe, Sampler
+from mjxshift.core.task import Task
+from mjxshift.envs.cards import Card, read_card
+from mjxshift.errors import UsageError, located, unknown_name
+from mjxshift.files import PathLike
 from mjxshift.references import import_reference, is_reference
-from mjxshift.samplers.starts import Sampler
-from mjxshift.tasks.registry import Entry, entries, require_extra
-from shifts import ShiftError
+from mjxshift.tasks.registry import Entry, built_in_entries, entries, require_extra
 from shifts.arguments import read_arguments
-from shifts.errors import unknown_name
 
-TaskLike = str | Task | Recipe | Sampler | gymnasium.Env | Callable[..., Any]
-"""An id, a `module:callable`, a task, a sampler, a Gymnasium environment, or a maker of one."""
+CardLike = Card | Mapping[str, Any] | PathLike
+TaskLike = str | CardLike | Task | Recipe | Sampler | gymnasium.Env | Callable[..., Any]
+"""An id, a `module:name`, a card, a task, a sampler, a Gymnasium environment or a maker of one."""
 
 
 def resolve(task: TaskLike, kwargs: Mapping[str, Any] | None = None) -> Recipe:
     kwargs = dict(kwargs or {})
+    if card := read_card(task):
+        recipe = resolve(card.env_id, {**card.env_kwargs, **kwargs}).with_transforms(*card.filters)
+        return dataclasses.replace(recipe, score_anchors=card.score_anchors or recipe.score_anchors)
+    if isinstance(task, Env):
+        raise UsageError(
+            "This environment is already loaded. Give its id or task, with its shifts and "
+            "transforms beside it; mjxshift.to_gymnasium makes a Gymnasium one of it."
+        )
     if isinstance(task, str):
         return _from_entry(task, _find(task), kwargs)
     if isinstance(task, Sampler):
@@ -36,7 +46,9 @@ def resolve(task: TaskLike, kwargs: Mapping[str, Any] | None = None) -> Recipe:
     if isinstance(task, Task | Recipe | gymnasium.Env):
         return _as_recipe(task, type(getattr(task, "unwrapped", task)).__name__, None)
     if not callable(task):
-        raise UsageError(f"A task is an id, a Task or a Gymnasium environment, not {task!r}.")
+        raise UsageError(
+            f"A task is an id, a card, a Task or a Gymnasium environment, not {task!r}."
+        )
     return _from_entry(getattr(task, "__name__", type(task).__name__), Entry(task), kwargs)
 
 
@@ -52,8 +64,8 @@ def _find(task_id: str) -> Entry:
         # Gymnasium reads `module:Id-v0` as an id that importing the module registers.
         if task_id in gymnasium.registry or colon:
             return Entry(functools.partial(gymnasium.make, task_id), hosted=True)
-    nearest = unknown_name("task", task_id, [*table, *gymnasium.registry]).partition(" Choose")[0]
-    raise UsageError(f"{nearest} `mjxshift list` shows the tasks.")
+    known = [*table, *gymnasium.registry]
+    raise UsageError(unknown_name("task", task_id, known, "`mjxshift list` shows the tasks."))
 
 
 def _from_entry(name: str, entry: Entry, kwargs: Mapping[str, Any]) -> Recipe:
@@ -71,14 +83,16 @@ def _from_entry(name: str, entry: Entry, kwargs: Mapping[str, Any]) -> Recipe:
     except (gymnasium.error.Error, ImportError, OSError) as error:
         raise UsageError(f"Cannot make {name}: {error}") from error
     except TypeError as error:
-        if "unexpected keyword" not in str(error):
+        # Arguments that no signature could vouch for are the likely cause.
+        if not (kwargs and _is_open_ended(factory)):
             raise
         raise UsageError(f"Cannot make {name}: {error}") from error
     if isinstance(made, Sampler):
         return made.recipe({})
     if isinstance(made, gymnasium.Env):
         made = Recipe(_first_then(made, make))
-    return _as_recipe(made, name, entry.score_anchors)
+    recipe = _as_recipe(made, name, entry.score_anchors)
+    return dataclasses.replace(recipe, built_in=entry is built_in_entries().get(name))
 
 
 def _first_then(first: gymnasium.Env, make: Callable[[], gymnasium.Env]) -> Callable[[], Any]:
@@ -88,7 +102,8 @@ def _first_then(first: gymnasium.Env, make: Callable[[], gymnasium.Env]) -> Call
 
 def _as_recipe(made: Any, name: str, anchors: tuple[float, float] | None) -> Recipe:
     if isinstance(made, gymnasium.Env):
-        made = Recipe(functools.partial(_itself, made))
+        env = made
+        made = Recipe(lambda: env, borrowed=True)
     elif isinstance(made, Task):
         made = Recipe(made, score_anchors=made.score_anchors)
     elif not isinstance(made, Recipe):
@@ -97,8 +112,8 @@ def _as_recipe(made: Any, name: str, anchors: tuple[float, float] | None) -> Rec
     return dataclasses.replace(made, name=named, score_anchors=anchors or made.score_anchors)
 
 
-def _itself(env: gymnasium.Env) -> gymnasium.Env:
-    return env
+def _is_open_ended(factory: Callable[..., Any]) -> bool:
+    return any(p.kind is p.VAR_KEYWORD for p in inspect.signature(factory).parameters.values())
 
 
 def _read(factory: Callable[..., Any], given: Mapping[str, Any], name: str) -> dict[str, Any]:
@@ -106,12 +121,10 @@ def _read(factory: Callable[..., Any], given: Mapping[str, Any], name: str) -> d
     parameters = inspect.signature(factory).parameters
     if not given and all(p.default is not p.empty for p in parameters.values()):
         return {}
-    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
+    if _is_open_ended(factory):
         return dict(given)
-    try:
+    with located(name):
         arguments = read_arguments(factory, given, "argument")
-    except ShiftError as error:
-        raise UsageError(f"{name}: {error}") from None
     annotations = inspect.signature(factory, eval_str=True).parameters
     return {key: _as_range(name, key, arguments[key], annotations[key].annotation) for key in given}
 

@@ -1,25 +1,27 @@
-"""Reads the shifts to train under: a list, or one named arm of a file that holds several."""
+"""Reads shifts as users give them: a list, a file, or one named arm of a file."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from mjxshift.errors import UsageError
+from mjxshift.errors import UsageError, located, unknown_name
 from mjxshift.files import PathLike
 from mjxshift.yaml_files import Document, read_yaml
 from shifts import ShiftError, ShiftSpec
-from shifts.errors import unknown_name
 from shifts.spec import SpecLike, as_spec
 
 ShiftsLike = Sequence[SpecLike] | SpecLike | PathLike | None
 """Shifts, the path of a file of them, or `path:arm`."""
 
 
-def read_shifts(given: ShiftsLike) -> list[ShiftSpec]:
+def read_shifts(given: ShiftsLike) -> list[SpecLike]:
+    """Those of a list are left for `build_stack` to check, which names every faulty one."""
     if isinstance(given, Mapping | ShiftSpec):
-        return [as_spec(given)]
+        return [given]
     if not isinstance(given, str | os.PathLike):
-        return [as_spec(spec) for spec in given or ()]
+        if not isinstance(given, Iterable | None):
+            raise ShiftError(f"Shifts are given as a list or as a file, not as {given!r}.")
+        return [] if given is None else list(given)  # type: ignore[arg-type]
     path, arm = os.fspath(given), None
     if not os.path.exists(path) and Path(path.rpartition(":")[0]).is_file():
         path, _, arm = path.rpartition(":")
@@ -71,7 +73,5 @@ def _is_shift(value: object) -> bool:
 
 
 def _spec(document: Document) -> ShiftSpec:
-    try:
+    with located(document.place):
         return as_spec(document.value)
-    except ShiftError as error:
-        raise document.error(str(error)) from None

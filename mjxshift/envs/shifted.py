@@ -5,7 +5,6 @@ import functools
 from collections.abc import Mapping
 from typing import Any
 
-import chex
 import jax
 import jax.numpy as jnp
 import mujoco
@@ -14,15 +13,24 @@ from mjxshift.core.env import Env, Start
 from mjxshift.core.scene import Scene
 from mjxshift.core.spaces import shapes_in, zeros_like
 from mjxshift.core.state import State
-from mjxshift.envs.task_info import Survey
-from mjxshift.errors import UsageError
+from mjxshift.envs.task_info import TaskInfo
+from mjxshift.errors import UsageError, unknown_name
 from mjxshift.physics.engine import Engine
-from mjxshift.physics.selection import check_engine_name, create_engine, full_forward
+from mjxshift.physics.selection import create_engine, full_forward
 from shifts import Frame, Stack, Writes
-from shifts.errors import unknown_name
-from shifts.keys import key_data
-from shifts.model.fields import changed_fields, get_field, get_fields, set_fields, whole_fields
-from shifts.pytree import PyTreeNode
+from shifts.draws import key_data
+from shifts.model.fields import (
+    changed_fields,
+    get_fields,
+    merge_fields,
+    set_fields,
+    whole_fields,
+)
+from shifts.pytree import PyTreeNode, strongly_typed, tree_where
+from shifts.stack import no_refresh
+
+PINNED = "pinned model"
+"""The entry of `start` that holds model fields to use in place of the nominal ones."""
 
 
 class Episode(PyTreeNode):
@@ -63,36 +71,42 @@ class _Physics:
 
 
 class ShiftedEnv(Env):
-    """`also_varying` lets environments with different shifts share one kernel."""
+    """`also_varying` is what `edited` may write, or what lets unlike stacks share one kernel.
+
+    Attributes:
+        carried: the elements of the model and of the data that an episode holds.
+    """
 
     def __init__(
         self,
-        survey: Survey,
+        task_info: TaskInfo,
         shifts: Stack,
         engine: str = "auto",
         also_varying: Writes | None = None,
     ) -> None:
-        check_engine_name(engine)
-        self.survey, self.task, self.shifts = survey, survey.task, shifts
-        self.observation_space, self.action_space = survey.observation_space, survey.action_space
-        varying = survey.writes | survey.writes_of(shifts) | (also_varying or Writes())
+        self.task_info, self.task, self.shifts = task_info, task_info.task, shifts
+        self.observation_space = task_info.observation_space
+        self.action_space = task_info.action_space
+        self.mj_model, self.dt = task_info.mj_model, task_info.dt
+        varying = task_info.writes | task_info.writes_of(shifts) | (also_varying or Writes())
         self._engine: Engine | None = None
-        if survey.pytrees is None:
-            self.engine, self._nominal = "analytic", survey.nominal
-            self._carried = varying | Writes(
-                data=whole_fields(self._nominal.data, self._nominal.data)
-            )
+        if task_info.pytrees is None:
+            self._nominal = task_info.nominal
+            variables = whole_fields(self._nominal.data, self._nominal.data)
+            self.carried = varying | Writes(data=variables)
         else:
-            outputs = (*survey.reads, *survey.reads_of(shifts))
-            self._engine = create_engine(engine, survey.pytrees, varying, outputs)
-            self.engine, self._carried = self._engine.name, self._engine.carried
+            outputs = (*task_info.reads, *task_info.reads_of(shifts))
+            self._engine = create_engine(engine, task_info.pytrees, varying, outputs)
+            self.engine, self.carried = self._engine.name, self._engine.carried
             self._nominal = Scene(self._engine.model, self._engine.data)
-        self._physics = _Physics(self._engine, self.task.frame_skip, survey.dt or 1.0)
+        self._physics = _Physics(self._engine, self.task.frame_skip, self.dt or 1.0)
 
     def reset(self, key: jax.Array, start: Start = None, shifts: Stack | None = None) -> State:
-        key, start, physics = key_data(key), self._checked(start or {}), self._physics
+        key, start, physics = key_data(key), dict(start or {}), self._physics
         scene = self._nominal.replace(t=jnp.int32(0), key=key)
-        scene = self.task.reset(scene, key, start, physics)
+        if pinned := start.pop(PINNED, None):
+            scene = physics.refresh(scene.with_model(**pinned))
+        scene = self.task.reset(scene, key, self._checked(start), physics)
         settled = [scene, scene]
 
         def settle(frame: Frame) -> Scene:
@@ -102,7 +116,7 @@ class ShiftedEnv(Env):
                 settled[1] = physics.forward(settled[0])
             return settled[1]
 
-        info = zeros_like(self.survey.step_info) | dict(self.task.reset_info(scene))
+        info = zeros_like(self.task_info.step_info) | dict(self.task.reset_info(scene))
         stack, seen = self.shifts if shifts is None else shifts, scene
         if any(len(part.shape) > 1 for part in jax.tree.leaves(shapes_in(self.observation_space))):
             # An appearance shift reads no observation afresh, yet the first picture must show it.
@@ -139,26 +153,29 @@ class ShiftedEnv(Env):
             obs=self.task.observe(scene),
             reward=jnp.where(diverged, 0.0, outcome.reward),
             done=terminated | truncated,
-            info={**zeros_like(self.survey.reset_info), **frame.info, **outcome.info},
+            info={**zeros_like(self.task_info.reset_info), **frame.info, **outcome.info},
         )
         stack, frame = stack.after_step(frame, refresh)
-        shifted = scene.replace(model=frame.model, data=frame.data)
-        if {"qpos", "qvel"}.intersection(changed_fields(scene.data, frame.data)):
-            shifted = physics.forward(shifted)
+        shifted = self._after_shifts(scene, frame, stack)
         stepped = self._state(shifted, frame, stack, terminated, truncated, diverged, state.wrapped)
         return stepped.replace(idle=state.idle)
 
     def scene(self, state: State) -> Scene:
-        """Returns the world as the task sees it: derived fields that it does not read are NaN."""
-        episode, nominal = state.episode, self._nominal
-        model, data = (
-            set_fields(nominal.model, episode.model),
-            set_fields(nominal.data, episode.data),
-        )
+        episode = state.episode
+        model = set_fields(self._nominal.model, episode.model)
+        data = set_fields(self._nominal.data, episode.data)
         return Scene(model, data, episode.memory, state.t, state.key, state.unconverged)
 
-    def metrics(self, state: State) -> Mapping[str, jax.Array]:
-        return self.task.metrics(self.scene(state))
+    def edited(self, state: State, model: Mapping[str, Any], data: Mapping[str, Any]) -> State:
+        """Returns the episode with these fields written. It may come from an earlier build."""
+        scene = self._physics.refresh(self.scene(state).with_model(**model).with_data(**data))
+        if model or {"qpos", "qvel"}.intersection(data):
+            scene = self._physics.forward(scene)
+        episode = state.episode.replace(
+            model=get_fields(scene.model, self.carried.model),
+            data=get_fields(scene.data, self.carried.data),
+        )
+        return state.replace(episode=episode)
 
     def model(self, state: State) -> Any:
         return self.scene(state).model
@@ -187,12 +204,26 @@ class ShiftedEnv(Env):
 
     @property
     def _state_fields(self) -> list[str]:
-        return list(self._carried.data) if self._engine is None else ["qpos", "qvel"]
+        return list(self.carried.data) if self._engine is None else ["qpos", "qvel"]
 
     def _frame(self, scene: Scene) -> Frame:
         physics, goal = self._physics, self.task.goal(scene)
         frame = Frame(scene.model, scene.data, scene.t, substeps=physics.substeps, dt=physics.dt)
         return frame.replace(goal=goal)
+
+    def _after_shifts(self, scene: Scene, frame: Frame, stack: Stack) -> Scene:
+        """Returns the scene with the frame's edits, and a forward pass if they have moved it."""
+        shifted = scene.replace(model=frame.model, data=frame.data)
+        if not {"qpos", "qvel"}.intersection(changed_fields(scene.data, frame.data)):
+            return shifted
+        fresh = self._physics.forward(shifted)
+        if self._engine is None or all(layer.severity is None for layer in stack.layers):
+            return fresh
+        # A shift that is off must leave the derived fields as stale as a step does.
+        moved = jnp.any(frame.data.qpos != scene.data.qpos)
+        moved |= jnp.any(frame.data.qvel != scene.data.qvel)
+        data = merge_fields(frame.data, fresh.data, lambda old, new: jnp.where(moved, new, old))
+        return fresh.replace(data=data)
 
     def _shifted_info(self, stack: Stack, frame: Frame) -> dict[str, Any]:
         if all(layer.acts_at_reset_only for layer in stack.layers):
@@ -200,8 +231,8 @@ class ShiftedEnv(Env):
 
         def run_hooks() -> dict[str, Any]:
             acted = frame.replace(action=zeros_like(shapes_in(self.action_space)))
-            begun, acted = stack.before_step(acted, lambda model: model)
-            return dict(begun.after_step(acted, lambda model: model)[1].info)
+            begun, acted = stack.before_step(acted, no_refresh)
+            return dict(begun.after_step(acted, no_refresh)[1].info)
 
         return jax.eval_shape(run_hooks)
 
@@ -216,12 +247,10 @@ class ShiftedEnv(Env):
         wrapped: dict[int, Any],
     ) -> State:
         diverged = diverged | _blown_up((frame.obs, frame.reward))
-        model = {name: get_field(scene.model, name) for name in self._carried.model}
-        data = {name: get_field(scene.data, name) for name in self._carried.data}
+        model = get_fields(scene.model, self.carried.model)
+        data = get_fields(scene.data, self.carried.data)
         state = State(
-            obs=jax.tree.map(
-                lambda part: jnp.where(diverged, jnp.zeros_like(part), part), frame.obs
-            ),
+            obs=tree_where(diverged, jax.tree.map(jnp.zeros_like, frame.obs), frame.obs),
             reward=jnp.where(diverged, 0.0, frame.reward).astype(float),
             terminated=terminated | diverged,
             truncated=truncated,
@@ -235,8 +264,7 @@ class ShiftedEnv(Env):
             episode=Episode(model, data, scene.memory, stack),
             wrapped=wrapped,
         )
-        # A weak type that turns strong at the first step would make `step` compile twice.
-        return jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf)), state)
+        return strongly_typed(state)
 
     def _checked(self, start: Mapping[str, Any]) -> dict[str, jax.Array]:
         arrays = {}
@@ -244,8 +272,8 @@ class ShiftedEnv(Env):
             if name not in self.task.start_keys:
                 raise UsageError(unknown_name("start key", name, self.task.start_keys))
             arrays[name] = jnp.asarray(value)
-            if name in self._carried.data:
-                _check_shape(f"start[{name!r}]", arrays[name], self._carried.data[name].shape)
+            if name in self.carried.data:
+                _check_shape(f"start[{name!r}]", arrays[name], self.carried.data[name].shape)
         return arrays
 
     def _checked_action(self, action: Any) -> jax.Array:
@@ -259,23 +287,22 @@ class ShiftedEnv(Env):
         return f"<{type(self.task).__name__} on {self.engine}{labels}>"
 
 
+def task_info_of(env: Env) -> TaskInfo | None:
+    """Returns None for a user's own subclass of `Env`, which is built on no task."""
+    return env.unwrapped.task_info if isinstance(env.unwrapped, ShiftedEnv) else None
+
+
 def _check_shape(what: str, array: jax.Array, shape: tuple[int, ...]) -> None:
-    try:
-        chex.assert_shape(array, shape)
-    except AssertionError:
+    if array.shape != shape:
         raise UsageError(
             f"{what} must have the shape {shape}, not {array.shape}. For a batch, use jax.vmap."
-        ) from None
+        )
 
 
 def _blown_up(tree: Any) -> jax.Array:
     """Whether any number is NaN or past the size at which MuJoCo gives up."""
-    floats = [
-        leaf
-        for leaf in jax.tree.leaves(tree)
-        if jnp.issubdtype(jnp.result_type(leaf), jnp.floating)
-    ]
     sound = jnp.bool_(True)
-    for leaf in floats:
-        sound &= jnp.all(jnp.abs(leaf) < mujoco.mjMAXVAL)
+    for leaf in jax.tree.leaves(tree):
+        if jnp.issubdtype(jnp.result_type(leaf), jnp.floating):
+            sound &= jnp.all(jnp.abs(leaf) < mujoco.mjMAXVAL)
     return ~sound

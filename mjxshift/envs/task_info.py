@@ -7,7 +7,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import mujoco
-from jax.extend.core import Var
 
 from mjxshift.core.scene import Scene
 from mjxshift.core.spaces import zeros_in, zeros_like
@@ -15,9 +14,7 @@ from mjxshift.core.task import Task
 from mjxshift.errors import UsageError
 from mjxshift.physics.pytrees import DERIVED_FIELDS, Pytrees, put
 from shifts import Context, Frame, Stack, Writes
-from shifts.model.fields import changed_fields, get_fields, set_fields, whole_fields
-
-_KEY = jax.ShapeDtypeStruct((2,), jnp.uint32)
+from shifts.model.fields import changed_fields, fields_read, get_fields, whole_fields
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,7 +32,7 @@ class _NoPhysics:
         return scene
 
 
-class Survey:
+class TaskInfo:
     """The facts about a task that hold under any shifts.
 
     Attributes:
@@ -59,7 +56,8 @@ class Survey:
             self.nominal = Scene(self.pytrees.model, self.pytrees.data)
         self.dt = task.control_period(self.mj_model)
         self.action_space = task.action_space(self.mj_model)
-        traced_reads = self._fields_read(self._trace_task)
+        self._derived = () if self.pytrees is None else DERIVED_FIELDS
+        traced_reads = fields_read(self._trace_task, self.nominal.data, self._derived)
         self.reads = traced_reads if (declared := task.reads()) is None else declared
         self.observation_space = task.observation_space(self._observation)
 
@@ -78,41 +76,19 @@ class Survey:
         )
 
     def writes_of(self, stack: Stack) -> Writes:
-        return stack.writes(self._frame(self.nominal.data))
+        return stack.writes(self._frame())
 
     def reads_of(self, stack: Stack) -> tuple[str, ...]:
-        """Returns the derived fields that users' own modes read; the library's read none."""
-        own = [layer for layer in stack.layers if not _is_built_in(layer.shift)]
+        """Returns the derived fields that users' own modes read."""
+        own = Stack(tuple(layer for layer in stack.layers if not layer.built_in))
+        return own.reads(self._frame(), self._derived)
 
-        def run_hooks(data: Any, key: jax.Array) -> Any:
-            begun, frame = Stack(tuple(own)).reset(self._frame(data), key, lambda model: model)
-            begun, frame = begun.before_step(frame, lambda model: model)
-            begun, frame = begun.after_step(frame, lambda model: model)
-            written = get_fields(frame.data, changed_fields(data, frame.data))
-            return begun, written, frame.obs, frame.action, frame.reward, dict(frame.info)
-
-        return self._fields_read(run_hooks) if own else ()
-
-    def _frame(self, data: Any) -> Frame:
+    def _frame(self) -> Frame:
         obs, action = zeros_like(self._observation), zeros_in(self.action_space)
-        frame = Frame(self.nominal.model, data, jnp.int32(0), obs=obs, action=action)
+        frame = Frame(self.nominal.model, self.nominal.data, jnp.int32(0), obs=obs, action=action)
         goal = jnp.zeros(2) if self._has_goal else None
         info = zeros_like(self.step_info)
         return frame.replace(substeps=self.task.frame_skip, dt=self.dt or 1.0, goal=goal, info=info)
-
-    def _fields_read(self, function: Callable[[Any, jax.Array], Any]) -> tuple[str, ...]:
-        names = () if self.pytrees is None else DERIVED_FIELDS
-        derived = list(get_fields(self.nominal.data, names).values())
-
-        def run(values: list[jax.Array], key: jax.Array) -> Any:
-            return function(
-                set_fields(self.nominal.data, dict(zip(names, values, strict=True))), key
-            )
-
-        jaxpr = jax.make_jaxpr(run)(derived, _KEY).jaxpr
-        operands = [*jaxpr.outvars, *(v for equation in jaxpr.eqns for v in equation.invars)]
-        used = {operand for operand in operands if isinstance(operand, Var)}
-        return tuple(name for name, var in zip(names, jaxpr.invars, strict=False) if var in used)
 
     def _trace_task(self, data: Any, key: jax.Array) -> Any:
         task, physics = self.task, _NoPhysics(self.task.frame_skip, self.dt or 1.0)
@@ -146,10 +122,6 @@ def _check_defaults(kind: type[Task]) -> None:
                 "type, and decorate the class with @dataclasses.dataclass(frozen=True, "
                 "kw_only=True)."
             )
-
-
-def _is_built_in(shift: Any) -> bool:
-    return type(shift).__module__.partition(".")[0] == "shifts"
 
 
 def _arrays(values: Mapping[str, Any]) -> dict[str, jax.Array]:

@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import importlib.metadata
+import os
 import platform
 import warnings
 from collections.abc import Iterator, Mapping
@@ -13,17 +14,21 @@ import jax
 import numpy as np
 
 from mjxshift.envs.resolve import TaskLike
+from mjxshift.envs.shift_files import ShiftsLike
 from mjxshift.errors import UsageError
 from mjxshift.evaluation.report import REPORT
 from mjxshift.evaluation.results.files import EPISODES, RESULTS, write_episodes, write_results
 from mjxshift.evaluation.results.result import Result, RunInfo, grouped_warnings, some_names
-from mjxshift.evaluation.run.episode_table import JOURNAL, Journal
-from mjxshift.evaluation.run.plan import Bench, Recorder, Run
+from mjxshift.evaluation.run.batches import Recorder
+from mjxshift.evaluation.run.journal import JOURNAL, Journal
 from mjxshift.evaluation.run.processes import gather, wait_for_all
-from mjxshift.files import PathLike, check_writable, refuse_to_overwrite
-from mjxshift.grids.conditions import Grid, canonical
+from mjxshift.evaluation.run.run import Run
+from mjxshift.evaluation.run.variants import TaskVariants
+from mjxshift.files import PathLike, claim_files
+from mjxshift.grids.conditions import Grid
 from mjxshift.grids.default import default_grid
 from mjxshift.grids.read import GridLike, read_grid
+from mjxshift.json_values import canonical
 from mjxshift.policies.find import find_policy, policy_digest
 from shifts import ShiftWarning
 from shifts.arguments import convert
@@ -39,6 +44,7 @@ def evaluate(
     seed: int | None = None,
     engine: str = "auto",
     *,
+    shifts: ShiftsLike = (),
     out: PathLike | None = None,
     overwrite: bool = False,
     progress: bool = False,
@@ -48,12 +54,14 @@ def evaluate(
     """Runs `policy` in every condition of `grid`, on the same seeds, and returns all episodes.
 
     Args:
-        task_id: an id, a task of your own, a Gymnasium environment, or the path of a task card.
+        task_id: an id, a task of your own, a Gymnasium environment, or a card.
             With a finite `TaskSampler`, each condition meets each of its starts once.
         policy: a JAX function of one observation, a `Policy`, or a policy file. By default the
             task's bundled policy.
         grid: a path, or a mapping with a grid file's content. By default one made for the task.
         episodes, seed: override the grid's. Episode i has the seed `seed + i`.
+        shifts: a list, a file or `file:arm`, which goes before the shifts of every condition.
+            Without a grid, they are the condition `shifted`, beside `nominal`.
         out: a folder for `results.json`, `episodes.csv` and `report.html`. A run that was cut
             short there goes on where it stopped.
         overwrite: whether to replace what `out` holds.
@@ -61,46 +69,47 @@ def evaluate(
         batch_size: the episodes that run side by side on a core or device.
         task_kwargs: the task's arguments, and `transforms` as in `load`.
     """
-    bench = Bench(task_id, task_kwargs, engine)
-    evaluation = Evaluation(bench, policy, grid_for(bench, grid, episodes, seed))
+    variants = TaskVariants(task_id, task_kwargs, engine, shifts)
+    evaluation = Evaluation(variants, policy, grid_for(variants, grid, episodes, seed))
     return evaluation.finish(out, overwrite, progress, batch_size)
 
 
-def grid_for(bench: Bench, grid: GridLike | None, episodes: int | None, seed: int | None) -> Grid:
-    if episodes is None and bench.sampler and bench.sampler.starts.tables:
-        episodes = None if bench.sampler.endless else bench.sampler.starts.count
-    return read_grid(given_grid(bench, grid), episodes, seed)
+def grid_for(
+    variants: TaskVariants, grid: GridLike | None, episodes: int | None, seed: int | None
+) -> Grid:
+    if episodes is None and variants.sampler and variants.sampler.starts.tables:
+        episodes = None if variants.sampler.endless else variants.sampler.starts.count
+    grid = stated_grid(variants, grid)
+    if grid is None and variants.shifts:
+        shifted = {"name": "shifted", "shifts": variants.shifts}
+        return read_grid({"grid": [{"name": "nominal"}, shifted]}, episodes, seed)
+    grid = default_grid(variants.spec.context()) if grid is None else grid
+    return read_grid(grid, episodes, seed, variants.shifts)
 
 
-def given_grid(bench: Bench, grid: Any) -> Any:
-    """Without a grid, takes that of a sampler or a card, or else one made for the task."""
-    if bench.sampler and bench.sampler.grid:
+def stated_grid(variants: TaskVariants, grid: GridLike | None) -> GridLike | None:
+    """Returns the grid given, or else that of a sampler or an experiment card, if there is one."""
+    if variants.sampler and variants.sampler.grid:
         if grid is not None:
             raise UsageError("The sampler's conditions are the grid; give no other.")
-        own = bench.sampler.grid
-        listed = [condition.as_mapping() for condition in own.conditions]
-        return {"name": own.name, "episodes": own.episodes, "seed": own.seed, "grid": listed}
-    if grid is not None:
-        return grid
-    if bench.card is not None and "eval" in bench.card.value:
-        return bench.card.source
-    return default_grid(bench.context())
+        return variants.sampler.grid.as_mapping()
+    return variants.card.experiment if grid is None and variants.card else grid
 
 
 class Evaluation:
     """Making one checks all its inputs; `finish` simulates."""
 
-    def __init__(self, bench: Bench, policy: Any, grid: Grid, command: str = "") -> None:
-        found, source = find_policy(policy, bench.recipe.name)
-        self.run = run = bench.prepare(grid, found)
+    def __init__(self, variants: TaskVariants, policy: Any, grid: Grid, command: str = "") -> None:
+        found, source = find_policy(policy, variants.spec.recipe.name)
+        self.run = run = Run(variants, grid, found)
         for text, names in grouped_warnings(run.notes.warnings).items():
             warnings.warn(f"{some_names(names)}: {text}", ShiftWarning, stacklevel=3)
         self.info = RunInfo(
-            task=bench.recipe.name,
-            task_args=bench.task_args,
+            task=variants.spec.recipe.name,
+            task_args=variants.task_args,
             engine=run.engine,
             policy=source,
-            policy_digest=policy_digest(*run.player) if run.size else "",
+            policy_digest=policy_digest(*run.fitted_policy) if run.size else "",
             grid=grid.name,
             seed=grid.seed,
             episodes=grid.episodes,
@@ -108,7 +117,7 @@ class Evaluation:
             versions=_versions(),
             command=command,
         )
-        self._world = bench.digest()
+        self._world = variants.digest()
 
     def finish(
         self,
@@ -129,7 +138,7 @@ class Evaluation:
             if progress and first:
                 recorders.append(stack.enter_context(_progress_bar(run, self.info.task)))
             run.execute(recorders, batch_size)
-        gather(run.ledger)
+        gather(run.table)
         result = Result(self.info, run.results())
         if out is not None:
             if first:
@@ -141,10 +150,8 @@ class Evaluation:
     def _journal(self, folder: Path, overwrite: bool, batch_size: int | None) -> Journal:
         suffix = f".{jax.process_index()}" if jax.process_count() > 1 else ""
         path = folder / f"{JOURNAL}{suffix}"
-        check_writable(folder)
         # With a journal there, these are the files of this very run, which was cut short.
-        for name in (RESULTS, EPISODES, REPORT):
-            refuse_to_overwrite(folder / name, overwrite or path.exists())
+        claim_files(folder, (RESULTS, EPISODES, REPORT), overwrite or os.path.exists(path))
         info, grid = self.info, self.run.grid
         identity = {
             "task": _digest([info.task, info.task_args, self._world]),
@@ -155,10 +162,11 @@ class Evaluation:
             "engine": [info.engine, batch_size, jax.device_count()],
             "version of a package": dict(info.versions),
         }
-        return Journal(path, identity, self.run.ledger, overwrite)
+        return Journal(path, identity, self.run.table, overwrite)
 
 
 def write_folder(result: Result, folder: Path) -> None:
+    # Matplotlib is slow to import.
     from mjxshift.evaluation.report.contents import write_report
 
     write_episodes(result, folder)
@@ -194,6 +202,6 @@ def _progress_bar(run: Run, task: str) -> Iterator[Recorder]:
     with progress.Progress(
         *columns, console=terminal, transient=True, disable=not terminal.is_terminal
     ) as bar:
-        done = int(np.count_nonzero(run.ledger.done))
+        done = int(np.count_nonzero(run.table.done))
         line = bar.add_task(task, total=run.size // jax.process_count(), completed=done)
         yield lambda rows, columns: bar.advance(line, len(rows))

@@ -9,8 +9,9 @@ from mjxshift.core.env import Env, Start
 from mjxshift.core.state import State
 from mjxshift.core.streams import Stream, stream_key
 from mjxshift.errors import UsageError
-from mjxshift.policies.policy import Policy, PolicyLike, fitted_policy
-from shifts.pytree import PyTreeNode
+from mjxshift.policies.fitting import fitted_policy
+from mjxshift.policies.policy import Policy, PolicyLike
+from shifts.pytree import PyTreeNode, strongly_typed, tree_where
 
 
 class Transition(PyTreeNode):
@@ -31,11 +32,10 @@ class Transition(PyTreeNode):
 
 
 def first_memory(policy: Policy, state: State) -> Any:
-    memory = policy.start(stream_key(state.key, Stream.POLICY, 0))
-    return jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf)), memory)
+    return strongly_typed(policy.start(stream_key(state.key, Stream.POLICY, 0)))
 
 
-def choose(policy: Policy, state: State, memory: Any) -> tuple[Any, Any]:
+def policy_step(policy: Policy, state: State, memory: Any) -> tuple[Any, Any]:
     action, after = policy.act(state.obs, memory, stream_key(state.key, Stream.POLICY, state.t + 1))
     return action, jax.tree.map(lambda new, old: jnp.asarray(new, old.dtype), after, memory)
 
@@ -56,7 +56,7 @@ def rollout(
 
     def step(carry: tuple[State, Any, jax.Array], _: None) -> tuple[Any, Transition]:
         state, memory, valid = carry
-        action, memory = choose(fitted, state, memory)
+        action, memory = policy_step(fitted, state, memory)
         after = env.step(state, action)
         transition = Transition(
             obs=state.obs,
@@ -72,8 +72,7 @@ def rollout(
         if "final_obs" not in after.info:
             valid &= ~after.done
             return (after.replace(idle=~valid), memory, valid), transition
-        fresh = first_memory(fitted, after)
-        memory = jax.tree.map(lambda new, old: jnp.where(after.done, new, old), fresh, memory)
+        memory = tree_where(after.done, first_memory(fitted, after), memory)
         return (after, memory, valid), transition
 
     state = env.reset(key, start)

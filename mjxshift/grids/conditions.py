@@ -1,13 +1,10 @@
 """A grid as the evaluator sees it: every condition written out."""
 
-import contextlib
 import dataclasses
-import json
-import re
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
+from mjxshift.json_values import canonical
 
 MAX_CONDITIONS = 100_000
 MAX_EPISODES = 100_000_000
@@ -41,6 +38,11 @@ class Condition:
     def is_nominal(self) -> bool:
         return not (self.shifts or self.env_id or self.env_kwargs)
 
+    @property
+    def task_key(self) -> str:
+        """Is equal for conditions that run the same task, and empty for the run's own."""
+        return canonical([self.env_id, self.env_kwargs]) if self.env_id or self.env_kwargs else ""
+
     def as_mapping(self) -> dict[str, Any]:
         """Returns the condition as a grid file would give it."""
         optional = {
@@ -59,39 +61,7 @@ class Grid:
     seed: int = 10000
     name: str = ""
 
-
-def plain(value: Any) -> Any:
-    """For `json.dumps`: arrays become lists, and what JSON cannot hold becomes its description."""
-    if isinstance(value, Mapping):
-        return dict(value)
-    if hasattr(value, "__array__"):
-        return np.asarray(value).tolist()
-    # An object's address differs from run to run.
-    return getattr(value, "__qualname__", None) or re.sub(r" at 0x\w+", "", repr(value))
-
-
-def canonical(value: Any) -> str:
-    """Returns a text that is equal for equal settings."""
-    return json.dumps(value, sort_keys=True, default=plain)
-
-
-def unquoted(value: Any) -> Any:
-    """Returns `value` with each text in it that reads as a number turned into that number."""
-    if isinstance(value, Mapping):
-        return {key: part if key == "name" else unquoted(part) for key, part in value.items()}
-    if isinstance(value, list | tuple):
-        return [unquoted(part) for part in value]
-    for kind in (int, float) if isinstance(value, str) else ():
-        with contextlib.suppress(ValueError):
-            return kind(value)
-    return value
-
-
-def meaning(value: Any) -> str:
-    """As `canonical`, but `2`, `2.0` and `"2"` are one number, as they are to a shift."""
-    settings = unquoted(json.loads(canonical(value)))
-    return canonical(json.loads(canonical(settings), parse_float=_whole_if_possible))
-
-
-def _whole_if_possible(text: str) -> float:
-    return int(float(text)) if float(text).is_integer() else float(text)
+    def as_mapping(self) -> dict[str, Any]:
+        """Returns the grid as a file would give it."""
+        listed = [condition.as_mapping() for condition in self.conditions]
+        return {"name": self.name, "episodes": self.episodes, "seed": self.seed, "grid": listed}

@@ -4,26 +4,19 @@ import contextlib
 import dataclasses
 import math
 import os
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mjxshift.errors import UsageError
+from mjxshift.envs.shift_files import read_shifts
+from mjxshift.errors import UsageError, located, unknown_name
 from mjxshift.files import PathLike
 from mjxshift.grids import sweeps
-from mjxshift.grids.conditions import (
-    LABELS,
-    MAX_CONDITIONS,
-    MAX_EPISODES,
-    Condition,
-    Grid,
-    canonical,
-)
+from mjxshift.grids.conditions import LABELS, MAX_CONDITIONS, MAX_EPISODES, Condition, Grid
+from mjxshift.json_values import canonical
 from mjxshift.yaml_files import Document, read_yaml
-from shifts import ShiftError
 from shifts.arguments import convert
-from shifts.errors import unknown_name
-from shifts.spec import as_spec
+from shifts.spec import SpecLike, as_spec
 
 GridLike = PathLike | Mapping[str, Any] | Grid
 
@@ -43,14 +36,19 @@ class Template(NamedTuple):
     samples: Any
 
 
-def read_grid(grid: GridLike, episodes: int | None = None, seed: int | None = None) -> Grid:
+def read_grid(
+    grid: GridLike,
+    episodes: int | None = None,
+    seed: int | None = None,
+    shifts: Sequence[SpecLike] = (),
+) -> Grid:
     """Returns the grid with its sweeps expanded. `episodes` and `seed` override its own."""
-    if isinstance(grid, Grid):
+    if isinstance(grid, Grid) and not shifts:
         return _with_counts(grid, len(grid.conditions), episodes, seed)
-    settings, templates = read_templates(grid)
+    settings, templates = read_templates(grid, shifts)
     total = 0
     for condition, swept, samples in templates:
-        with _placed(condition.place):
+        with located(condition.place):
             total += sweeps.count_points(swept, samples)
     settings = _with_counts(settings, total, episodes, seed)
     conditions: dict[str, Condition] = {}
@@ -66,12 +64,16 @@ def read_grid(grid: GridLike, episodes: int | None = None, seed: int | None = No
     return dataclasses.replace(settings, conditions=tuple(conditions.values()))
 
 
-def read_templates(grid: PathLike | Mapping[str, Any]) -> tuple[Grid, list[Template]]:
-    """Returns a grid's settings, without conditions, and its conditions as they are written."""
+def read_templates(grid: GridLike, shifts: Sequence[SpecLike] = ()) -> tuple[Grid, list[Template]]:
+    """Returns a grid's settings, without conditions, and its conditions as they are written.
+
+    `shifts` go before those of every condition.
+    """
+    grid = grid.as_mapping() if isinstance(grid, Grid) else grid
     is_file = isinstance(grid, str | os.PathLike)
     document = read_yaml(grid) if is_file else Document(grid, "The grid")  # type: ignore[arg-type]
     if isinstance(document.value, Mapping) and "eval" in document.value:
-        document = card_part(document, "eval")
+        document = document.included("eval")
     if not isinstance(document.value, Mapping):
         raise document.error("a grid is a mapping whose key 'grid' holds a list of conditions.")
     _check_keys(document, GRID_KEYS, "grid key")
@@ -81,27 +83,15 @@ def read_templates(grid: PathLike | Mapping[str, Any]) -> tuple[Grid, list[Templ
     listed = given.pop("grid")
     if not 1 <= len(listed.value) <= MAX_CONDITIONS:
         raise listed.error(f"a grid has from 1 to {MAX_CONDITIONS:,} conditions.")
-    name = given.pop("name").text if "name" in given else Path(document.source).stem * is_file
+    name = Path(document.source).stem if is_file else ""
+    if "name" in given:
+        name = given.pop("name").text
     counts = {}
     for key, part in given.items():
-        with _placed(part.place):
+        with located(part.place):
             counts[key] = convert(key, part.value, int)
-    templates = [_template(listed[position], position) for position in range(len(listed.value))]
+    templates = [_template(listed[n], n, shifts) for n in range(len(listed.value))]
     return Grid((), name=name, **counts), templates
-
-
-def card_part(card: Document, key: str) -> Document:
-    """Returns a part of an experiment card, which is written inline or as a path.
-
-    The path starts at the root of the card's repository, that is, at some folder above the card.
-    """
-    part = card[key]
-    if not isinstance(part.value, str):
-        return part
-    for folder in (*Path(card.source).resolve().parents, Path()):
-        if (folder / part.value).is_file():
-            return read_yaml(folder / part.value)
-    raise part.error(f"there is no file {part.value} here or in a folder above this card.")
 
 
 def _with_counts(grid: Grid, conditions: int, episodes: int | None, seed: int | None) -> Grid:
@@ -123,12 +113,11 @@ def _with_counts(grid: Grid, conditions: int, episodes: int | None, seed: int | 
     return dataclasses.replace(grid, episodes=episodes, seed=seed)
 
 
-def _template(document: Document, position: int) -> Template:
+def _template(document: Document, position: int, shared: Sequence[SpecLike]) -> Template:
     place = document.place if document.node else f"Condition {position + 1}"
-    document, given = (
-        dataclasses.replace(document, source=document.source if document.node else place),
-        document.value,
-    )
+    if document.node is None:
+        document = dataclasses.replace(document, source=place)
+    given = document.value
     if not isinstance(given, Mapping):
         raise document.error(f"a condition is a mapping with 'name' and 'shifts', not {given!r}.")
     _check_keys(document, CONDITION_KEYS, "condition key")
@@ -136,8 +125,8 @@ def _template(document: Document, position: int) -> Template:
         raise document.error("this condition needs a 'name'.")
     name = document["name"].text
     place = f"{place} ({name})"
-    with _placed(place):
-        shifts = _shifts(given.get("shifts"))
+    with located(place):
+        shifts = _as_mappings([*shared, *_listed_shifts(document)])
         for key in ("env_kwargs", "point"):
             if not isinstance(given.get(key) or {}, Mapping):
                 raise UsageError(f"{key!r} must be a mapping of names to values.")
@@ -161,14 +150,22 @@ def _template(document: Document, position: int) -> Template:
         return Template(condition, sweeps.dimensions(shifts), given.get("samples"))
 
 
-def _shifts(given: Any) -> tuple[dict[str, Any], ...]:
+def _listed_shifts(condition: Document) -> Sequence[Any]:
+    """They may be in a file of their own, whose path starts at the grid's folder."""
+    given = condition.value.get("shifts")
+    if isinstance(given, str | os.PathLike):
+        return read_shifts(Path(condition.source).parent / given if condition.node else given)
     if not isinstance(given, list | tuple | None):
         raise UsageError("'shifts' must be a list: begin each shift with a dash.")
-    shifts = []
-    for position, shift in enumerate(given or (), 1):
-        with _placed(f"Shift {position}"):
-            shifts.append({k: v for k, v in vars(as_spec(shift)).items() if v is not None})
-    return tuple(shifts)
+    return given or ()
+
+
+def _as_mappings(shifts: Sequence[Any]) -> tuple[dict[str, Any], ...]:
+    mappings = []
+    for position, shift in enumerate(shifts, 1):
+        with located(f"Shift {position}"):
+            mappings.append({k: v for k, v in vars(as_spec(shift)).items() if v is not None})
+    return tuple(mappings)
 
 
 def _label(key: str, label: Document) -> Any:
@@ -188,11 +185,3 @@ def _check_keys(document: Document, known: Collection[str], kind: str) -> None:
             part = document[key]
             if not (kind == "grid key" and part.has_anchor):
                 raise (part if part.node else document).error(unknown_name(kind, key, known))
-
-
-@contextlib.contextmanager
-def _placed(place: str) -> Iterator[None]:
-    try:
-        yield
-    except (UsageError, ShiftError) as error:
-        raise UsageError(f"{place}: {error}") from None

@@ -1,4 +1,4 @@
-"""The JSON Schema of grid files, for editors: `python -m mjxshift.evaluation.grid_schema`."""
+"""The JSON Schema of grid files, for editors: `python -m mjxshift.grids.schema`."""
 
 import inspect
 import json
@@ -11,6 +11,7 @@ import numpy as np
 
 from mjxshift.grids.read import FREE_KEYS
 from mjxshift.grids.sweeps import Sweep
+from shifts.arguments import union_members
 from shifts.model.parameters import PARAMETERS
 from shifts.registry import MODES
 from shifts.schedules import Schedule
@@ -33,7 +34,7 @@ def grid_schema() -> Schema:
     free: Schema = {key: {} for key in FREE_KEYS}
     condition: Schema = {
         "name": {"type": ["string", "number"]},
-        "shifts": {"type": ["array", "null"], "items": {"$ref": "#/definitions/shift"}},
+        "shifts": {"type": ["array", "string", "null"], "items": {"$ref": "#/definitions/shift"}},
         "env_id": {"type": "string", "description": "Another task, in place of the run's."},
         "env_kwargs": {"type": "object", "description": "Arguments over the task's own."},
         "samples": {"type": "integer", "minimum": 1, "description": "Draws for `sample` sweeps."},
@@ -94,9 +95,8 @@ def _arguments(function: Callable[..., Any], skip: int = 0, sweepable: bool = Tr
 
 
 def _value(annotation: Any, sweepable: bool) -> Schema:
-    is_union = typing.get_origin(annotation) in (typing.Union, types.UnionType)
     options: list[Schema] = []
-    for option in typing.get_args(annotation) if is_union else (annotation,):
+    for option in union_members(annotation):
         if typing.get_origin(option) is typing.Literal:
             options.append({"enum": list(typing.get_args(option))})
         elif option in _JSON_TYPES:

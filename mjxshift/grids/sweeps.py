@@ -5,7 +5,6 @@ import inspect
 import itertools
 import math
 import types
-import typing
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -13,8 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mjxshift.errors import UsageError
-from mjxshift.grids.conditions import MAX_CONDITIONS, Condition, unquoted
-from shifts.arguments import convert, read_arguments
+from mjxshift.grids.conditions import MAX_CONDITIONS, Condition
+from mjxshift.json_values import unquoted
+from shifts.arguments import convert, read_arguments, union_members
 from shifts.registry import find_mode
 
 _SECTIONS = ("params", "schedule")
@@ -37,9 +37,8 @@ class Sweep:
             raise UsageError("A sweep has one of 'values', 'range' and 'sample'.")
         if self.values is not None and not (_is_list(self.values) and len(self.values)):
             raise UsageError(f"'values' must be a list of one or more, not {self.values!r}.")
-        if (self.range is None) != (self.steps is None) or (
-            self.steps is not None and self.steps < 2
-        ):
+        too_few = self.steps is not None and self.steps < 2
+        if too_few or (self.range is None) != (self.steps is None):
             raise UsageError("A 'range' goes with 'steps', the number of its values: 2 or more.")
         if self.values is None:
             if self.ends.shape != (2,) or self.ends[0] == self.ends[1]:
@@ -168,9 +167,7 @@ def _types(shift: Mapping[str, Any], key: str) -> set[Any]:
     """Returns the types that a mode takes for a parameter; a list of numbers may be its value."""
     builder = find_mode(shift["target"], shift["mode"])
     parameter = inspect.signature(builder, eval_str=True).parameters.get(key)
-    annotation = Any if parameter is None else parameter.annotation
-    is_union = typing.get_origin(annotation) in (typing.Union, types.UnionType)
-    return set(typing.get_args(annotation)) if is_union else {annotation}
+    return set(union_members(Any if parameter is None else parameter.annotation))
 
 
 def _named(found: list[Dimension], shifts: Sequence[Mapping[str, Any]]) -> list[Dimension]:

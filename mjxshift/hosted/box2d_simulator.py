@@ -9,10 +9,11 @@ import gymnasium
 import numpy as np
 
 from mjxshift.hosted.simulator import Fields, Simulator
+from mjxshift.references import is_instance
 from shifts import Context, Parameter
 
 _LANDER = "gymnasium.envs.box2d.lunar_lander"
-_CAR = "gymnasium.envs.box2d.car_racing"
+_CAR = "gymnasium.envs.box2d.car_racing:CarRacing"
 _WIND = ("enable_wind", "wind_power", "turbulence_power")
 ENGINES = ("main_engine_power", "side_engine_power")
 _WIND_PHASES = (-9999, 9999)
@@ -25,7 +26,7 @@ class Box2dSimulator(Simulator):
         super().__init__(env)
         own = {"gravity": env.world.gravity[1]}
         self._lander: Any = None
-        if any(base.__module__ == _LANDER for base in type(env).__mro__):
+        if is_instance(env, f"{_LANDER}:LunarLander"):
             self._lander = sys.modules[_LANDER]
             self.attributes |= {name: name for name in _WIND}
             own |= {name: getattr(env, name) for name in _WIND}
@@ -94,7 +95,7 @@ class Box2dSimulator(Simulator):
     def inert(self, edited: Collection[str] = ()) -> Mapping[str, str]:
         if self._lander and not self.constants["enable_wind"] and "enable_wind" not in edited:
             return dict.fromkeys(_WIND, "while the wind is off; also set enable_wind to 1")
-        if any(base.__module__ == _CAR for base in type(self.env).__mro__):
+        if is_instance(self.env, _CAR):
             return {"friction": "on a car, whose tyres get their grip from no fixture"}
         return {}
 

@@ -1,19 +1,17 @@
 """A stack's hooks as three compiled functions, which the host calls between its own steps."""
 
-import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
-from jax.extend.core import Var
 
 from mjxshift.core.episode_keys import with_keys
 from mjxshift.core.spaces import zeros_like
 from shifts import Context, Frame, ShiftError, Stack
 from shifts.model.fields import changed_fields, get_field, get_fields, set_fields
 from shifts.spaces import layout
+from shifts.stack import no_refresh
 
 _SIGNALS = ("obs", "action", "reward", "substeps", "dt", "unphysical")
 
@@ -41,7 +39,8 @@ class Hooks:
         }
         writes = stack.writes(self._frame(sample))
         self.model_paths = list(writes.model)
-        self.data_paths = list(dict.fromkeys([*writes.data, *self._data_read(sample)]))
+        reads = stack.reads(self._frame(sample), _array_fields(self._data))
+        self.data_paths = list(dict.fromkeys([*writes.data, *reads]))
         self.acts_before = any(
             layer.schedule is not None
             or layer.shift.overrides("before_step")
@@ -65,7 +64,7 @@ class Hooks:
     def _run(self, hook: Callable[..., tuple[Stack, Frame]], live: Values) -> tuple[Stack, Values]:
         frame = self._frame(live)
         # The simulator derives its own constants when the edits are written.
-        stack, shifted = hook(frame, lambda model: model)
+        stack, shifted = hook(frame, no_refresh)
         changed = {
             name: getattr(shifted, name)
             for name in _SIGNALS
@@ -89,30 +88,11 @@ class Hooks:
         usual: Values = {"substeps": context.frame_skip, "dt": context.dt or 1.0}
         return Frame(**(usual | live | trees))
 
-    def _data_read(self, sample: Values) -> list[str]:
-        """Returns the fields of a MuJoCo task's data that some hook looks at."""
-        if isinstance(self._data, Mapping):
-            return []
-        names = [
-            field.name
-            for field in dataclasses.fields(self._data)
-            if isinstance(getattr(self._data, field.name), jax.Array)
-        ]
 
-        def run(values: list[jax.Array], key: jax.Array) -> Any:
-            frame = self._frame(sample)
-            frame = start = frame.replace(data=set_fields(frame.data, dict(zip(names, values))))  # noqa: B905
-            stack, frame = self.stack.reset(frame, key, lambda model: model)
-            stack, frame = stack.before_step(frame, lambda model: model)
-            stack, frame = stack.after_step(frame, lambda model: model)
-            written = get_fields(frame.data, changed_fields(start.data, frame.data))
-            return stack, written, frame.obs, frame.action, frame.reward, dict(frame.info)
-
-        values = list(get_fields(self._data, names).values())
-        jaxpr = jax.make_jaxpr(run)(values, np.zeros(2, np.uint32)).jaxpr
-        operands = [*jaxpr.outvars, *(v for equation in jaxpr.eqns for v in equation.invars)]
-        used = {operand for operand in operands if isinstance(operand, Var)}
-        return [name for name, var in zip(names, jaxpr.invars, strict=False) if var in used]
+def _array_fields(data: Any) -> list[str]:
+    """Returns those of a MuJoCo task's data; the hooks of another task are given none to read."""
+    fields = {} if isinstance(data, Mapping) else vars(data)
+    return [name for name, value in fields.items() if isinstance(value, jax.Array)]
 
 
 def _layout_or_none(space: Any) -> Any:

@@ -7,8 +7,7 @@ import gymnasium
 import numpy as np
 
 from mjxshift.core.episode_keys import checked_seed
-from mjxshift.errors import UsageError
-from shifts.errors import unknown_name
+from mjxshift.errors import UsageError, unknown_name
 
 # Keeps the draws apart from the task's, whose generator starts from the same seed.
 _SALT = 2**31

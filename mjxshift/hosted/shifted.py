@@ -12,12 +12,14 @@ import mujoco
 import numpy as np
 
 from mjxshift.core.episode_keys import EpisodeKeys, shift_seeds
+from mjxshift.core.spaces import as_arrays, as_member
 from mjxshift.hosted.box2d_simulator import Box2dSimulator
 from mjxshift.hosted.hooks import Hooks, Values
 from mjxshift.hosted.mujoco_simulator import MujocoSimulator
 from mjxshift.hosted.simulator import Edits, Simulator
-from mjxshift.wrappers.transform_hosted import as_member, plain
+from mjxshift.references import is_instance
 from shifts import NeedsActor, ShiftError, Stack, build_stack, is_attack
+from shifts.errors import UnknownParameter
 from shifts.modes.latency import Substep
 from shifts.spec import SpecLike
 from shifts.stack_builder import Warn, warn_user
@@ -46,7 +48,7 @@ class HostedShifts(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
         )
         super().__init__(env)
         self.simulator = simulator_for(env.unwrapped)
-        self._specs, self._warn = [] if shifts is None else shifts, warn
+        self.shift_specs, self._warn = [] if shifts is None else shifts, warn
         self._edits = Edits(self.simulator)
         self._hooks: Hooks | None = None
         # An actor that is bound during an episode counts from the next.
@@ -59,10 +61,10 @@ class HostedShifts(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
             if not wait_for_actor:
                 raise
             self._refusal = refusal
-        self._keys = EpisodeKeys(shift_seeds(self._specs, seed))
+        self._keys = EpisodeKeys(shift_seeds(self.shift_specs, seed))
 
     def bind_actor(self, actor: Callable[[Any], Any]) -> int:
-        attacks = sum(map(is_attack, self._specs))
+        attacks = sum(map(is_attack, self.shift_specs))
         if attacks:
             self._build(actor)
         return attacks
@@ -88,7 +90,7 @@ class HostedShifts(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
             # The hooks could not know what the edited task observes, so they run once more.
             if rereads:
                 obs = self.simulator.observe()
-                self._stack, changed = self._running.reset(keys, live, plain(obs))
+                self._stack, changed = self._running.reset(keys, live, as_arrays(obs))
         obs = _merged(self.observation_space, obs, changed.get("obs"))
         return obs, info | _on_host(changed["info"]) | self._info
 
@@ -134,14 +136,16 @@ class HostedShifts(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
         super().close()
 
     def _build(self, actor: Callable[[Any], Any] | None) -> None:
-        if isinstance(self._specs, list | tuple) and not self._specs:
+        if isinstance(self.shift_specs, list | tuple) and not self.shift_specs:
             return
         context = self.simulator.context(self.env)
         name = type(self.env.unwrapped).__name__
         try:
-            stack = build_stack(self._specs, dataclasses.replace(context, actor=actor), self._warn)
+            stack = build_stack(
+                self.shift_specs, dataclasses.replace(context, actor=actor), self._warn
+            )
         except ShiftError as error:
-            if context.parameters or "Unknown parameter" not in str(error):
+            if context.parameters or not isinstance(error, UnknownParameter):
                 raise
             raise ShiftError(
                 f"{error}\n{name} has neither a MuJoCo `model` and `data` nor a Box2D `world`. To "
@@ -217,7 +221,7 @@ def simulator_for(env: Any) -> Simulator:
     model, data = getattr(env, "model", None), getattr(env, "data", None)
     if isinstance(model, mujoco.MjModel) and isinstance(data, mujoco.MjData):
         return MujocoSimulator(env)
-    if type(getattr(env, "world", None)).__name__ == "b2World":
+    if is_instance(getattr(env, "world", None), "Box2D:b2World"):
         return Box2dSimulator(env)
     return Simulator(env)
 
@@ -228,7 +232,7 @@ def _fitted(value: Any, layout: Any) -> Any:
     return jax.tree.map(
         lambda one, part: np.asarray(part, one.dtype).reshape(one.shape),
         layout,
-        value if isinstance(layout, jax.ShapeDtypeStruct) else plain(value),
+        value if isinstance(layout, jax.ShapeDtypeStruct) else as_arrays(value),
     )
 
 
@@ -242,12 +246,12 @@ def _with_digits(old: Any, new: Any) -> np.ndarray:
 def _merged(space: gymnasium.Space, old: Any, new: Any) -> Any:
     if new is None:
         return old
-    old = old if isinstance(new, jax.Array) else plain(old)
+    old = old if isinstance(new, jax.Array) else as_arrays(old)
     return as_member(space, jax.tree.map(lambda a, b: _with_digits(b, a), new, old))
 
 
 def _same(first: Any, second: Any) -> bool:
-    (ones, tree), (others, other_tree) = (jax.tree.flatten(plain(x)) for x in (first, second))
+    (ones, tree), (others, other_tree) = (jax.tree.flatten(as_arrays(x)) for x in (first, second))
     return str(tree) == str(other_tree) and all(map(np.array_equal, ones, others))
 
 

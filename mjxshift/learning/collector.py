@@ -1,20 +1,23 @@
-"""A batch of endless runs of episodes, as a learner steps through them."""
+"""Collects experience from episodes that run side by side, without end."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Self
 
-import gymnasium
 import jax
 import jax.numpy as jnp
 
-from mjxshift.core.env import Env, Wrapper
+from mjxshift.core.env import Env
+from mjxshift.core.lanes import update_lanes
 from mjxshift.core.spaces import zeros_like
 from mjxshift.core.state import State
-from mjxshift.learning.learner import Progress
-from mjxshift.learning.networks.mlp import features
-from mjxshift.learning.ramps import weakened
-from shifts.keys import key_data
-from shifts.pytree import PyTreeNode
+from mjxshift.errors import UsageError, unknown_name
+from mjxshift.learning.learner import Progress, horizon_of
+from mjxshift.policies.mlp import features
+from shifts.draws import key_data
+from shifts.pytree import PyTreeNode, tree_where
+
+Act = Callable[[State, Any, Any], tuple[Any, Any, Any]]
+"""From the lanes' states and memories, and one step's inputs, to actions, memories and extras."""
 
 
 class Lanes(PyTreeNode):
@@ -25,8 +28,9 @@ class Lanes(PyTreeNode):
         spare: if `has_spare`, the beginning of the lane's next episode.
         begun: how many episodes the lane has begun.
         ended: whether `state` is the last of its episode.
-        score, length: the episode's return and steps so far.
+        episode_return, length: the episode's so far.
         first_limit: the length at which the lane's first episode is cut short.
+        memory: the policy's.
     """
 
     key: jax.Array
@@ -35,120 +39,150 @@ class Lanes(PyTreeNode):
     has_spare: jax.Array
     begun: jax.Array
     ended: jax.Array
-    score: jax.Array
+    episode_return: jax.Array
     length: jax.Array
     first_limit: jax.Array
+    memory: Any
 
 
-class Step(PyTreeNode):
-    """One step of each lane. Observations are feature vectors; `next_obs` precedes any reset.
+class Experience(PyTreeNode):
+    """Every leaf is (steps, lanes, ...). What a learner does not read costs nothing under `jit`.
 
-    `ended` is true at every last step, `terminated` only where no value lies beyond it.
-    `finished` marks the episodes that ran their full course, whose `score` and `length` count.
+    Attributes:
+        obs, memory: what the policy acted on. An observation keeps its tree.
+        next_obs: what the step led to, before any reset.
+        terminated, ended: the first is true only where no value lies beyond a last step.
+        finished: marks the episodes that ran their full course.
+        episode_return, length: the episode's up to and including this step.
+        episode_key: tells the episode from all others, and `env.reset` with it begins it again.
+        info: the chosen entries of the step's.
+        metrics: the task's, which describe the episode where it has `finished`.
     """
 
-    obs: jax.Array
+    obs: Any
     reward: jax.Array
-    next_obs: jax.Array
+    next_obs: Any
     terminated: jax.Array
     ended: jax.Array
     diverged: jax.Array
     finished: jax.Array
-    score: jax.Array
+    episode_return: jax.Array
     length: jax.Array
+    episode_key: jax.Array
+    memory: Any
+    info: dict[str, Any]
+    metrics: dict[str, jax.Array]
 
-    def progress(self, figures: dict[str, jax.Array], axis_name: str | None = None) -> Progress:
+    def flattened(self) -> Self:
+        """Returns it with each observation as one vector."""
+        flatten = jax.vmap(jax.vmap(features))
+        return self.replace(obs=flatten(self.obs), next_obs=flatten(self.next_obs))
+
+    def progress(self, metrics: dict[str, jax.Array], axis_name: str | None = None) -> Progress:
         totals = (
             self.finished.sum(),
-            jnp.where(self.finished, self.score, 0).sum(),
+            jnp.where(self.finished, self.episode_return, 0).sum(),
             jnp.where(self.finished, self.length, 0).sum(),
             self.diverged.sum(),
         )
-        episodes, score, length, diverged = jax.lax.psum(totals, axis_name) if axis_name else totals
-        return Progress(episodes, score, length, diverged, figures)
+        episodes, returns, lengths, diverged = jax.lax.psum(totals, axis_name or ())
+        return Progress(episodes, returns, lengths, diverged, metrics)
 
 
-class Runner:
+class Collector:
     """Steps lanes, and gives each a fresh episode, with fresh draws of the shifts, as it needs one.
 
-    Resetting every lane at every step, as `vmap` makes an auto-reset do, would cost as much as the
-    physics. So each lane keeps a spare beginning, and all are renewed when one lane runs out.
+    A reset may cost many steps, and is slow for few lanes at a time. So each lane keeps a spare
+    beginning, and when one lane runs out, all that have used theirs get another.
+
+    Args:
+        memory: the policy's, with which every episode begins.
+        info: the entries of a step's `info` to keep, such as `cost` or a shift's draw.
     """
 
-    def __init__(self, env: Env, count: int) -> None:
-        self.env, self.count = env, count
-        # Jitted so that `start` and `step` share one trace of the reset.
-        self._beginnings = jax.jit(jax.vmap(self._beginning, (0, 0, None)))
+    def __init__(self, env: Env, count: int, memory: Any = (), info: Sequence[str] = ()) -> None:
+        self.env, self.count, self._first_memory, self._info = env, count, memory, info
+        # Jitted so that `start` and `collect` share one trace of the reset.
+        self._reset = jax.jit(self._reset_lane)
 
     def start(self, key: jax.Array, severity: Any = None) -> Lanes:
         """Returns lanes that begin their first episodes at the first step."""
-        keys = jax.vmap(key_data)(jax.random.split(key, self.count))
-        zeros = jnp.zeros(self.count, jnp.int32)
-        blank = zeros_like(jax.eval_shape(self._beginnings, keys, zeros, severity))
+        count = self.count
+        keys = jax.vmap(key_data)(jax.random.split(key, count))
+        zeros = jnp.zeros(count, jnp.int32)
+        one = zeros_like(self._reset.eval_shape(keys[0], zeros[0], severity)), self._first_memory
+        blank, memory = jax.vmap(lambda: one, axis_size=count)()
         # Otherwise the lanes of a task that never terminates would all be at one stage of it.
-        shares = jnp.arange(1, self.count + 1) / self.count
+        shares = jnp.arange(1, count + 1) / count
         limits = jnp.ceil(shares * horizon_of(self.env)).astype(jnp.int32)
-        score = jnp.zeros(self.count)
-        return Lanes(keys, blank, blank, zeros != 0, zeros, zeros == 0, score, zeros, limits)
+        no, returns = jnp.zeros(count, bool), jnp.zeros(count)
+        return Lanes(keys, blank, blank, no, zeros, ~no, returns, zeros, limits, memory)
 
-    def step(
-        self, lanes: Lanes, act: Callable[[jax.Array], tuple[Any, Any]], severity: Any = None
-    ) -> tuple[Lanes, Step, Any]:
-        """`act` maps features (lanes, n) to actions and to anything else, which is passed on."""
-        lanes = self._restarted(lanes, severity)
-        obs = jax.vmap(features)(lanes.state.obs)
-        action, extra = act(obs)
-        state = jax.vmap(self.env.step)(lanes.state, action)
-        score, length = lanes.score + state.reward, lanes.length + 1
-        ended = state.done | ((lanes.begun == 1) & (length >= lanes.first_limit))
-        step = Step(
-            obs=obs,
+    def collect(
+        self, lanes: Lanes, act: Act, inputs: Any, severity: Any = None
+    ) -> tuple[Lanes, Experience, Any]:
+        """Takes a step for each row of `inputs`; returns also the extras of `act`, stacked."""
+
+        def step(lanes: Lanes, given: Any) -> tuple[Lanes, Any]:
+            before = self._restart_ended(lanes, severity)
+            action, memory, extras = act(before.state, before.memory, given)
+            lanes, experience = jax.vmap(self._step_lane)(before, action)
+            return lanes.replace(memory=memory), (experience, extras)
+
+        lanes, steps = jax.lax.scan(step, lanes, inputs)
+        experience, extras = steps
+        return lanes, experience, extras
+
+    def _step_lane(self, lane: Lanes, action: Any) -> tuple[Lanes, Experience]:
+        state = self.env.step(lane.state, action)
+        for name in self._info:
+            if name not in state.info:
+                raise UsageError(unknown_name("entry of info", name, state.info))
+        episode_return, length = lane.episode_return + state.reward, lane.length + 1
+        ended = state.done | ((lane.begun == 1) & (length >= lane.first_limit))
+        experience = Experience(
+            obs=lane.state.obs,
             reward=state.reward,
-            next_obs=jax.vmap(features)(state.info.get("final_obs", state.obs)),
+            next_obs=state.info.get("final_obs", state.obs),
             terminated=state.terminated,
             ended=ended,
             diverged=state.diverged,
             finished=state.done,
-            score=score,
+            episode_return=episode_return,
             length=length,
+            episode_key=lane.state.key,
+            memory=lane.memory,
+            info={name: state.info[name] for name in self._info},
+            metrics=dict(self.env.unwrapped.metrics(state)),
         )
-        lanes = lanes.replace(state=state.replace(info={}), ended=ended, score=score, length=length)
-        return lanes, step, extra
+        lane = lane.replace(state=state.replace(info={}), ended=ended)
+        return lane.replace(episode_return=episode_return, length=length), experience
 
-    def _beginning(self, key: jax.Array, number: jax.Array, severity: Any) -> State:
-        shifts = weakened(self.env.shifts, severity)
+    def _reset_lane(self, key: jax.Array, number: jax.Array, severity: Any) -> State:
+        shifts = self.env.shifts.at_severity(severity)
         return self.env.reset(jax.random.fold_in(key, number), None, shifts).replace(info={})
 
-    def _restarted(self, lanes: Lanes, severity: Any) -> Lanes:
+    def _restart_ended(self, lanes: Lanes, severity: Any) -> Lanes:
+        def renew(lane: tuple[jax.Array, jax.Array, State]) -> tuple[jax.Array, jax.Array, State]:
+            key, begun, _ = lane
+            return key, begun, self._reset(key, begun, severity)
+
         ended = lanes.ended
         run_out = jnp.any(ended & ~lanes.has_spare)
-        spare = jax.lax.cond(
-            run_out, lambda: self._beginnings(lanes.key, lanes.begun, severity), lambda: lanes.spare
-        )
+        # On a ramp, an unused spare has fallen behind the severity.
+        renewed = run_out & (~lanes.has_spare | (severity is not None))
+        *_, spare = update_lanes(renew, (lanes.key, lanes.begun, lanes.spare), renewed)
         return lanes.replace(
-            state=jax.vmap(_select)(ended, spare, lanes.state),
+            state=tree_where(ended, spare, lanes.state),
             spare=spare,
             has_spare=(lanes.has_spare | run_out) & ~ended,
             begun=lanes.begun + ended,
-            score=jnp.where(ended, 0, lanes.score),
+            episode_return=jnp.where(ended, 0, lanes.episode_return),
             length=jnp.where(ended, 0, lanes.length),
+            memory=jax.vmap(tree_where, (0, None, 0))(ended, self._first_memory, lanes.memory),
         )
 
 
-def layers_of(env: Any) -> list[Any]:
-    """Returns a pure or a Gymnasium environment and all that it wraps, outermost first."""
-    return [env, *layers_of(env.env)] if isinstance(env, Wrapper | gymnasium.Wrapper) else [env]
-
-
-def is_black_box(env: Any) -> bool:
-    return any(hasattr(layer, "planner") for layer in layers_of(env))
-
-
-def horizon_of(env: Any) -> int:
-    """The most calls of `step` in an episode of a black box, or of any pure environment."""
-    plans = [layer.planner.max_plans for layer in layers_of(env) if hasattr(layer, "planner")]
-    return plans[0] if plans else env.task.max_episode_steps
-
-
-def _select(first: jax.Array, one: Any, other: Any) -> Any:
-    return jax.tree.map(lambda a, b: jnp.where(first, a, b), one, other)
+def merge_leading_axes(x: jax.Array) -> jax.Array:
+    """From (steps, lanes, ...) to (steps * lanes, ...)."""
+    return x.reshape(-1, *x.shape[2:])

@@ -9,28 +9,33 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from mjxshift.errors import UsageError
 from mjxshift.learning.learner import Learner, Progress
+from mjxshift.machine import XLA_CPU_OPTIONS
 from mjxshift.policies.policy import Policy
-from mjxshift.wrappers.filter import strongly_typed
+from shifts.pytree import strongly_typed
 
 _AXIS = "lanes"
-# The matrices are so small that handing parts of one to other threads costs more than it saves.
-_CPU_OPTIONS = {"xla_cpu_multi_thread_eigen": False, "xla_cpu_prefer_vector_width": 512}
 
 
-class Programs:
-    """The state is a list of leaves, on the devices unless it has come from `to_host`."""
+class CompiledLearner:
+    """The state is a list of leaves, on the devices unless it has come from `to_host`.
+
+    Attributes:
+        layout: the learner's state as a tree of shapes and dtypes.
+    """
 
     def __init__(self, learner: Learner, devices: list[Any] | None = None) -> None:
         self.learner = learner
         devices = devices or _devices_for(learner)
         self._mesh = Mesh(np.array(devices), (_AXIS,)) if len(devices) > 1 else None
-        options = _CPU_OPTIONS if devices[0].platform == "cpu" else {}
+        options = XLA_CPU_OPTIONS if devices[0].platform == "cpu" else {}
         self._jit = functools.partial(jax.jit, compiler_options=options)
         self._init = self._jit(lambda key: strongly_typed(learner.init(key)))
-        shapes = self._init.eval_shape(np.zeros(2, np.uint32))
-        self.shapes, self._tree = jax.tree.flatten(shapes)
-        self._specs = [] if self._mesh is None else self._specs_of(shapes)
+        self.layout = self._init.eval_shape(np.zeros(2, np.uint32))
+        self._specs = [] if self._mesh is None else self._specs_of(self.layout)
         self._update = self._compiled_update()
+
+    def as_tree(self, leaves: list[Any]) -> Any:
+        return jax.tree.unflatten(jax.tree.structure(self.layout), leaves)
 
     def init(self, key: np.ndarray) -> list[Any]:
         leaves = jax.tree.leaves(self._init(key))
@@ -42,7 +47,7 @@ class Programs:
 
     def policy(self, leaves: list[Any]) -> Policy:
         leaves = leaves if self._mesh is None else self.to_host(leaves)
-        return jax.jit(self.learner.policy)(jax.tree.unflatten(self._tree, leaves))
+        return jax.jit(self.learner.policy)(self.as_tree(leaves))
 
     def to_host(self, leaves: list[Any]) -> list[np.ndarray]:
         """Every process of a job must call this together."""
@@ -69,7 +74,7 @@ class Programs:
         axis = () if self._mesh is None else (_AXIS,)
 
         def update(leaves: list[Any]) -> tuple[list[Any], Progress]:
-            state, progress = self.learner.update(jax.tree.unflatten(self._tree, leaves), *axis)
+            state, progress = self.learner.update(self.as_tree(leaves), *axis)
             return strongly_typed(jax.tree.leaves(state)), progress
 
         if not self.learner.pure:

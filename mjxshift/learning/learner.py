@@ -5,11 +5,14 @@ import dataclasses
 import math
 from typing import Any, ClassVar
 
+import gymnasium
 import jax
 import jax.numpy as jnp
 
+from mjxshift.core.env import Env, wrapper_chain
 from mjxshift.errors import UsageError
 from mjxshift.policies.policy import Policy
+from mjxshift.wrappers.black_box.hosted import HostedBlackBox
 from shifts.pytree import PyTreeNode
 
 # Counters are 32-bit integers.
@@ -45,24 +48,29 @@ class Settings:
 
 
 class Progress(PyTreeNode):
-    """What one update saw: totals over the episodes that ended, and the learner's own figures."""
+    """What one update saw: totals over the episodes that ended, and the learner's own metrics."""
 
     episodes: jax.Array
     total_return: jax.Array
     total_length: jax.Array
     diverged: jax.Array
-    figures: dict[str, jax.Array]
+    metrics: dict[str, jax.Array]
 
     @property
     def mean_return(self) -> jax.Array:
         """NaN where no episode ended."""
         return self.total_return / self.episodes
 
+    @property
+    def figures(self) -> dict[str, jax.Array]:
+        """The first release's name for `metrics`."""
+        return self.metrics
+
 
 class Learner(abc.ABC):
     """Trains for `steps` steps of the environment, rounded up to whole updates.
 
-    A subclass is made as `Subclass(env, steps, settings)`, once `objection(env)` has none.
+    A subclass is made as `Subclass(env, steps, settings)`, if `unsupported_reason(env)` is None.
 
     Attributes:
         settings_type: the dataclass of its hyperparameters.
@@ -92,7 +100,7 @@ class Learner(abc.ABC):
 
     @classmethod
     @abc.abstractmethod
-    def objection(cls, env: Any) -> str | None:
+    def unsupported_reason(cls, env: Any) -> str | None:
         """Says what the learner needs and `env` lacks, as in "needs discrete actions"."""
 
     @classmethod
@@ -130,3 +138,16 @@ class Learner(abc.ABC):
         if not self.settings.ramp:
             return None
         return jnp.minimum(updates / (self.settings.ramp * self.num_updates), 1.0)
+
+
+def max_plans_of(env: Env | gymnasium.Env) -> int | None:
+    """The most steps in an episode of a black box, native or hosted; None for any other task."""
+    if isinstance(env, Env):
+        return env.max_plans
+    boxes = (layer for layer in wrapper_chain(env) if isinstance(layer, HostedBlackBox))
+    return next((box.planner.max_plans for box in boxes), None)
+
+
+def horizon_of(env: Any) -> int:
+    """The most calls of `step` in an episode of a black box, or of any pure environment."""
+    return max_plans_of(env) or env.task.max_episode_steps

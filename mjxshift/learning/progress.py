@@ -10,7 +10,8 @@ import jax
 import numpy as np
 
 from mjxshift.learning.learner import Progress
-from mjxshift.learning.run_folder import Row
+
+Row = dict[str, float]
 
 _LINE_SECONDS = 10.0
 _RECENT_EPISODES = 100
@@ -26,7 +27,7 @@ def row_of(updates: Sequence[Progress], steps: int) -> Row:
         "mean_return": float(total.total_return) / episodes if episodes else math.nan,
         "mean_length": float(total.total_length) / episodes if episodes else math.nan,
         "diverged": int(total.diverged),
-        **{name: float(value) / len(updates) for name, value in total.figures.items()},
+        **{name: float(value) / len(updates) for name, value in total.metrics.items()},
     }
 
 

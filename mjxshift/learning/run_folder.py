@@ -9,20 +9,17 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors
-import safetensors.numpy
 
 from mjxshift.errors import UsageError
 from mjxshift.files import PathLike, check_writable, refuse_to_overwrite, write_atomically
-from mjxshift.policies.files import save_policy
-from mjxshift.policies.find import RUN_POLICY
+from mjxshift.learning.checkpoints import read_checkpoint, write_checkpoint
+from mjxshift.learning.progress import Row
+from mjxshift.policies.files import RUN_POLICY, save_policy
 from mjxshift.policies.policy import Policy
 
-FORMAT_VERSION = 1
+CONFIG_VERSION = 1
 CONFIG, PROGRESS, CURVE = "config.json", "progress.csv", "learning_curve.png"
 CHECKPOINT = "checkpoint.safetensors"
-
-Row = dict[str, float]
 
 
 class RunFolder:
@@ -45,21 +42,11 @@ class RunFolder:
         for name in (CONFIG, PROGRESS, CURVE):
             refuse_to_overwrite(self.path / name, not differing)
 
-    def restore(self, shapes: Sequence[Any]) -> tuple[list[np.ndarray], list[Row]] | None:
+    def restore(self, layout: Any) -> tuple[list[np.ndarray], list[Row]] | None:
         """Returns the state's leaves and the progress so far; None if the run has not begun."""
         if self.overwrite or not self._checkpoint.exists():
             return None
-        try:
-            with safetensors.safe_open(self._checkpoint, "numpy") as file:
-                rows = json.loads(file.metadata()["progress"])
-                leaves = [file.get_tensor(str(n)) for n in range(len(file.keys()))]
-            if [(x.shape, x.dtype) for x in leaves] != [(x.shape, x.dtype) for x in shapes]:
-                raise ValueError("its arrays are not this learner's")
-        except (safetensors.SafetensorError, OSError, KeyError, TypeError, ValueError) as error:
-            raise UsageError(
-                f"Cannot go on from {self._checkpoint} ({error}). Delete it to begin afresh."
-            ) from error
-        return leaves, rows
+        return read_checkpoint(self._checkpoint, layout, self.config["algo"])
 
     def begin(self) -> None:
         """Called once the first update has run, so that a failure to start costs no old run."""
@@ -68,10 +55,8 @@ class RunFolder:
                 (self.path / name).unlink(missing_ok=True)
         write_atomically(self.path / CONFIG, json.dumps(self.config, indent=2) + "\n")
 
-    def save(self, leaves: Sequence[np.ndarray], rows: Sequence[Row]) -> None:
-        tensors = {str(n): np.asarray(leaf, order="C") for n, leaf in enumerate(leaves)}
-        metadata = {"version": str(FORMAT_VERSION), "progress": json.dumps(rows)}
-        write_atomically(self._checkpoint, safetensors.numpy.save(tensors, metadata))
+    def save(self, state: Any, rows: Sequence[Row]) -> None:
+        write_checkpoint(self._checkpoint, state, rows)
         write_atomically(self.path / PROGRESS, _as_csv(rows))
 
     def finish(self, policy: Policy, rows: Sequence[Row], origin: str) -> None:

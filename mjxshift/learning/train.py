@@ -1,4 +1,4 @@
-"""`train`: runs a learner to its end, and goes on from a checkpoint if there is one."""
+"""`train` runs a learner to its end, from a checkpoint if there is one; `learner` returns it."""
 
 import contextlib
 import dataclasses
@@ -11,17 +11,25 @@ from typing import Any
 import jax
 import numpy as np
 
+from mjxshift.core.env import Start
+from mjxshift.core.spaces import zeros_like
 from mjxshift.core.streams import seed_key
 from mjxshift.envs.resolve import TaskLike
 from mjxshift.envs.shift_files import ShiftsLike
+from mjxshift.envs.spec import TaskSpec
 from mjxshift.errors import UsageError
 from mjxshift.files import PathLike
+from mjxshift.json_values import to_json
 from mjxshift.learning.algorithms.registry import fitting_algorithm, learner_for
-from mjxshift.learning.compiled import Programs, from_first_process
-from mjxshift.learning.problems import Problem, plain
-from mjxshift.learning.progress import display, recent_return, row_of
-from mjxshift.learning.run_folder import FORMAT_VERSION, Row, RunFolder
+from mjxshift.learning.compiled import CompiledLearner, from_first_process
+from mjxshift.learning.learner import Learner
+from mjxshift.learning.progress import Row, display, recent_return, row_of
+from mjxshift.learning.run_folder import CONFIG_VERSION, RunFolder
+from mjxshift.physics.engine import model_digest
 from mjxshift.policies.policy import Policy
+from mjxshift.wrappers.fixed_start import FixedStart
+from shifts import NeedsActor
+from shifts.spec import as_spec
 
 MAX_ROWS = 1000
 CHECKPOINT_SECONDS = 5.0
@@ -67,7 +75,7 @@ def train(
     """Trains a policy, under shifts that are drawn afresh for each episode.
 
     Args:
-        task_id: an id, a task of your own, a sampler, or the path of a task card.
+        task_id: an id, a task of your own, a sampler, or a card.
         algo: `ppo`, `sac`, `dqn`, `cmaes` or `episodic`; `auto` takes one that fits the task.
         shifts: a list of shifts, the path of a file that holds one, or `path:arm`.
         steps: steps of the environment, rounded up to whole updates. A black box's step is a plan.
@@ -79,29 +87,57 @@ def train(
         start: fixes a part of every episode's start, such as the `goal`.
         task_kwargs: the task's own arguments.
     """
-    problem = Problem(task_id, shifts, transforms, start, task_kwargs, engine)
-    return Training(problem, algo, steps, seed, hyperparameters).finish(out, overwrite, progress)
+    spec = TaskSpec.read(task_id, task_kwargs, shifts, transforms, engine)
+    training = Training(spec, start, algo, steps, seed, hyperparameters)
+    return training.finish(out, overwrite, progress)
+
+
+def learner(
+    task_id: TaskLike,
+    algo: str = "ppo",
+    shifts: ShiftsLike = (),
+    steps: int | None = None,
+    *,
+    transforms: Iterable[Any] = (),
+    start: Mapping[str, Any] | None = None,
+    task_kwargs: Mapping[str, Any] | None = None,
+    engine: str = "auto",
+    **hyperparameters: Any,
+) -> Learner:
+    """Returns the training of `train` as a pure function: `policy, progress = learner(key)`.
+
+    It can be jitted, and vmapped over keys. `init`, `update` and `policy` are its parts.
+    """
+    env = _training_env(TaskSpec.read(task_id, task_kwargs, shifts, transforms, engine), start)
+    return learner_for(env, fitting_algorithm(algo, env), steps, hyperparameters)
 
 
 class Training:
     """Making one checks all its inputs; `finish` trains."""
 
     def __init__(
-        self, problem: Problem, algo: str, steps: Any, seed: int, hyperparameters: Mapping[str, Any]
+        self,
+        spec: TaskSpec,
+        start: Start,
+        algo: str,
+        steps: Any,
+        seed: int,
+        hyperparameters: Mapping[str, Any],
     ) -> None:
         if not (isinstance(seed, int | np.integer) and 0 <= seed < 2**63):
             raise UsageError(f"The seed must be a whole number from 0 to 2**63 - 1, not {seed!r}.")
-        algo = fitting_algorithm(algo, problem.env)
-        self.learner = learner_for(problem.env, algo, steps, hyperparameters)
+        env = _training_env(spec, start)
+        algo = fitting_algorithm(algo, env)
+        self.learner = learner_for(env, algo, steps, hyperparameters)
         self.config = {
-            "version": FORMAT_VERSION,
+            "version": CONFIG_VERSION,
             "algo": algo,
             "steps": self.learner.steps,
             "seed": int(seed),
-            **problem.description,
-            "hyperparameters": plain(dataclasses.asdict(self.learner.settings)),
+            **to_json(_description(spec, start, env)),
+            "hyperparameters": to_json(dataclasses.asdict(self.learner.settings)),
         }
-        self._programs = Programs(self.learner)
+        self._compiled = CompiledLearner(self.learner)
         self._updates_per_row = -(-self.learner.num_updates // MAX_ROWS)
 
     def finish(
@@ -122,7 +158,7 @@ class Training:
                 done = int(rows[-1]["steps"]) if rows else 0
                 show = stack.enter_context(display(title, done, learner.steps))
             leaves = self._advance(leaves, rows, folder, show)
-        policy = self._programs.policy(leaves)
+        policy = self._compiled.policy(leaves)
         if any(np.isnan(leaf).any() for leaf in jax.tree.leaves(policy)):
             raise UsageError("The policy's weights have blown up. Lower the 'learning_rate'.")
         if folder is not None:
@@ -134,15 +170,15 @@ class Training:
         return TrainingRun(policy, columns, self.config, recent_return(rows), place)
 
     def _restored(self, folder: RunFolder | None) -> tuple[list[Any], list[Row]]:
-        programs = self._programs
-        found = None if folder is None else folder.restore(programs.shapes)
+        compiled = self._compiled
+        found = None if folder is None else folder.restore(compiled.layout)
         text = json.dumps(found[1]).encode() if found else b""
         size = int(from_first_process(np.int32(len(text))))
         if not size:
-            return programs.init(seed_key(self.config["seed"])), []
-        leaves = found[0] if found else [np.zeros(x.shape, x.dtype) for x in programs.shapes]
+            return compiled.init(seed_key(self.config["seed"])), []
+        leaves = found[0] if found else jax.tree.leaves(zeros_like(compiled.layout))
         leaves, rows = from_first_process((leaves, np.frombuffer(text.ljust(size), np.uint8)))
-        return programs.to_devices(leaves), json.loads(rows.astype(np.uint8).tobytes())
+        return compiled.to_devices(leaves), json.loads(rows.astype(np.uint8).tobytes())
 
     def _advance(
         self,
@@ -156,19 +192,47 @@ class Training:
         for done in range(len(rows) * every, learner.num_updates, every):
             updates = []
             for _ in range(min(every, learner.num_updates - done)):
-                leaves, progress = self._programs.update(leaves)
+                leaves, progress = self._compiled.update(leaves)
                 updates.append(progress)
             rows.append(row_of(updates, (done + len(updates)) * learner.steps_per_update))
             if folder is not None and not done:
                 folder.begin()
             began = time.monotonic()
             if from_first_process(np.bool_(folder is not None and began >= due)):
-                saved = self._programs.to_host(leaves)
+                saved = self._compiled.to_host(leaves)
                 if folder is not None:
-                    folder.save(saved, rows)
-                due = began + max(
-                    CHECKPOINT_SECONDS, (time.monotonic() - began) / _CHECKPOINT_SHARE
-                )
+                    folder.save(self._compiled.as_tree(saved), rows)
+                took = time.monotonic() - began
+                due = began + max(CHECKPOINT_SECONDS, took / _CHECKPOINT_SHARE)
             if show is not None:
                 show(rows)
         return leaves
+
+
+def _training_env(spec: TaskSpec, start: Start) -> Any:
+    if start:
+        spec = spec.replace(transforms=(FixedStart(start), *spec.transforms))
+    try:
+        return spec.hosted() if spec.recipe.hosted else spec.native()
+    except NeedsActor:
+        raise UsageError(
+            "An attack on the observation needs a finished policy to aim at, so it is for "
+            "`evaluate`. Train under observation noise instead."
+        ) from None
+
+
+def _description(spec: TaskSpec, start: Start, env: Any) -> dict[str, Any]:
+    """All that defines what is trained on. A run goes on only where this is unchanged."""
+    recipe = spec.recipe
+    mj_model = None if recipe.hosted else spec.info().mj_model
+    return {
+        "task": recipe.name,
+        "task_args": spec.arguments,
+        "task_settings": None if recipe.hosted else recipe.task,
+        "model": None if mj_model is None else model_digest(mj_model),
+        "start": start or {},
+        **({"sampler": recipe.sampler.digest()} if recipe.sampler else {}),
+        "shifts": [dataclasses.asdict(as_spec(shift)) for shift in spec.shifts],
+        "transforms": spec.transforms,
+        "engine": "hosted" if recipe.hosted else env.engine,
+    }

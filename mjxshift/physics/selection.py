@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 
 import jax
 
-from mjxshift.errors import UsageError
+from mjxshift.errors import UsageError, unknown_name
 from mjxshift.physics.engine import Engine, EngineCheckError, UnsupportedModel
 from mjxshift.physics.fused.engine import FusedEngine
 from mjxshift.physics.mjx import coverage, warp_engine
@@ -14,7 +14,6 @@ from mjxshift.physics.mjx.jax_engine import JaxEngine
 from mjxshift.physics.mjx.warp_engine import WarpEngine
 from mjxshift.physics.mujoco_engine import MujocoEngine
 from mjxshift.physics.pytrees import DERIVED_FIELDS, Pytrees
-from shifts.errors import unknown_name
 from shifts.model.fields import Writes
 
 FUSED_ON_GPU = "MJXSHIFT_FUSED_GPU"

@@ -13,17 +13,16 @@ import safetensors.numpy
 
 from mjxshift.errors import UsageError
 from mjxshift.files import PathLike, refuse_to_overwrite, write_atomically
-from mjxshift.policies.policy import Policy
-from mjxshift.references import import_reference
+from mjxshift.policies.mlp import MlpPolicy
+from mjxshift.policies.policy import ConstantPolicy, Policy
+from mjxshift.policies.vision import VisionPolicy
 
 FORMAT_VERSION = 1
+RUN_POLICY = "policy.safetensors"
+"""The policy in the folder of a training run."""
 
 # A file names its architecture by one of these, so opening it never imports code of its choosing.
-ARCHITECTURES = {
-    "mlp": "mjxshift.policies.mlp:MlpPolicy",
-    "constant": "mjxshift.policies.policy:ConstantPolicy",
-    "vision": "mjxshift.policies.vision:VisionPolicy",
-}
+ARCHITECTURES = {"mlp": MlpPolicy, "constant": ConstantPolicy, "vision": VisionPolicy}
 
 
 def save_policy(
@@ -76,15 +75,14 @@ def _read(path: PathLike) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
 
 def _described(tree: Any, path: str, tensors: dict[str, np.ndarray]) -> Any:
     if isinstance(tree, Policy):
-        names = {reference: name for name, reference in ARCHITECTURES.items()}
-        reference = f"{type(tree).__module__}:{type(tree).__name__}"
-        if reference not in names:
+        names: dict[type, str] = {kind: name for name, kind in ARCHITECTURES.items()}
+        if type(tree) not in names:
             raise UsageError(f"A {type(tree).__name__} holds code, so no file can hold it.")
         fields = dataclasses.fields(tree)  # type: ignore[arg-type]
         settings = {f.name: getattr(tree, f.name) for f in fields if f.metadata.get("static")}
         parts = {f.name: getattr(tree, f.name) for f in fields if f.name not in settings}
         described = _described(parts, path, tensors)
-        return {"architecture": names[reference], "settings": settings, **described}
+        return {"architecture": names[type(tree)], "settings": settings, **described}
     if isinstance(tree, Mapping):
         return {"parts": {k: _described(v, f"{path}{k}.", tensors) for k, v in tree.items()}}
     if isinstance(tree, tuple | list):
@@ -106,7 +104,7 @@ def _rebuilt(described: Any, tensors: Mapping[str, np.ndarray]) -> Any:
     if "architecture" not in described:
         return parts
     settings = {name: _hashable(value) for name, value in described["settings"].items()}
-    return import_reference(ARCHITECTURES[described["architecture"]])(**parts, **settings)
+    return ARCHITECTURES[described["architecture"]](**parts, **settings)
 
 
 def _hashable(value: Any) -> Any:

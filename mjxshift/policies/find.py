@@ -13,12 +13,11 @@ import numpy as np
 from mjxshift.core.spaces import shapes_in
 from mjxshift.errors import UsageError, described
 from mjxshift.policies.bundled import bundled_policies
-from mjxshift.policies.files import load_policy
-from mjxshift.policies.policy import Policy, as_policy
+from mjxshift.policies.files import ARCHITECTURES, RUN_POLICY, load_policy
+from mjxshift.policies.fitting import as_policy
+from mjxshift.policies.policy import Policy
 from mjxshift.policies.scripted import has_script, scripted_policy
 from mjxshift.references import import_reference, is_reference
-
-RUN_POLICY = "policy.safetensors"
 
 
 def find_policy(source: Any, task_id: str) -> tuple[Policy, str]:
@@ -30,9 +29,8 @@ def find_policy(source: Any, task_id: str) -> tuple[Policy, str]:
     if not isinstance(source, str | os.PathLike | None):
         return as_policy(source), getattr(source, "__qualname__", type(source).__name__)
     name, bundled = os.fspath(source or "default"), bundled_policies(task_id)
-    if has_script(task_id) and (
-        source is None or (name == "scripted" and not os.path.exists(name))
-    ):
+    asks_for_script = source is None or (name == "scripted" and not os.path.exists(name))
+    if asks_for_script and has_script(task_id):
         return scripted_policy(task_id), "Meta-World's script"
     if source is None and name not in bundled:
         raise UsageError(
@@ -74,7 +72,7 @@ def policy_digest(policy: Policy, observations: gymnasium.Space) -> str:
     """Hashes the weights or, for a policy that holds code, its actions on fixed observations."""
     leaves, structure = jax.tree.flatten(policy)
     identity = str(structure)
-    if hasattr(policy, "function") or not type(policy).__module__.startswith("mjxshift."):
+    if type(policy) not in ARCHITECTURES.values():
         random = np.random.default_rng(0)
         probes = jax.tree.map(
             lambda part: random.uniform(-0.5, 1.5, (16, *part.shape)).astype(part.dtype),

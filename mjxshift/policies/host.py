@@ -11,7 +11,10 @@ from jax.experimental.buffer_callback import buffer_callback
 from mjxshift.core.spaces import shapes_in
 from mjxshift.errors import UsageError
 from mjxshift.policies.policy import Policy, check_memory
+from mjxshift.references import is_instance
 from shifts.pytree import static
+
+_TORCH_MODULE = "torch.nn:Module"
 
 
 class HostPolicy(Policy):
@@ -92,14 +95,14 @@ def host_policy(function: Any, initial: Any = None) -> Policy:
             return HostPolicy(_one_at_a_time(function), np.False_, keeps_state=True)
         call, initial = lambda obs: _first(function.predict(obs, deterministic=True)), None
     else:
-        call = _through_torch(function) if _is_torch_module(function) else function
+        call = _through_torch(function) if is_instance(function, _TORCH_MODULE) else function
     if initial is None:
         return HostPolicy(lambda obs, memory: (call(obs), memory))
     return HostPolicy(lambda *batch: tuple(call(*batch)), jax.tree.map(jax.numpy.asarray, initial))
 
 
 def is_host_model(candidate: Any) -> bool:
-    return hasattr(candidate, "predict") or _is_torch_module(candidate)
+    return hasattr(candidate, "predict") or is_instance(candidate, _TORCH_MODULE)
 
 
 def _one_at_a_time(agent: Any) -> Callable[[Any, np.ndarray], tuple[np.ndarray, np.ndarray]]:
@@ -142,7 +145,3 @@ def _first(prediction: Any) -> Any:
 
 def _is_recurrent(agent: Any) -> bool:
     return hasattr(getattr(agent, "policy", agent), "lstm_actor")
-
-
-def _is_torch_module(candidate: Any) -> bool:
-    return any(base.__module__ == "torch.nn.modules.module" for base in type(candidate).__mro__)

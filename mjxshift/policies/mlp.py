@@ -1,7 +1,7 @@
 """A feed-forward policy, which is what the learners give and checkpoints are imported as."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 
 import gymnasium
@@ -12,6 +12,7 @@ import numpy as np
 from mjxshift.core.spaces import shapes_in
 from mjxshift.errors import UsageError
 from mjxshift.policies.policy import Policy
+from mjxshift.wrappers.discretizer import OneHot
 from shifts.pytree import static
 
 ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {
@@ -62,7 +63,7 @@ class MlpPolicy(Policy):
     answer: Literal["index", "one_hot", "level"] = static(default="index")
 
     def __call__(self, obs: Any) -> jax.Array:
-        x = self._joined(obs)
+        x = features(obs, self.obs_keys)
         if len(x) != len(self.weights[0]):
             raise UsageError(
                 f"The policy takes one observation of {len(self.weights[0])} numbers, not "
@@ -86,7 +87,8 @@ class MlpPolicy(Policy):
         missing = [key for key in self.obs_keys if not (isinstance(shapes, dict) and key in shapes)]
         if missing:
             raise UsageError(f"The policy reads {missing}, which this task does not observe.")
-        inputs, expected = jax.eval_shape(self._joined, shapes).size, len(self.weights[0])
+        inputs = jax.eval_shape(lambda obs: features(obs, self.obs_keys), shapes).size
+        expected = len(self.weights[0])
         fitted = self.replace(answer=self._answer_for(actions)) if self.head == "choice" else self
         shape = (sum(self.choices),) if fitted.answer == "one_hot" else np.shape(self.low)
         if (inputs, actions.shape) != (expected, shape):
@@ -98,7 +100,7 @@ class MlpPolicy(Policy):
         return fitted
 
     def _answer_for(self, actions: gymnasium.Space) -> str:
-        if isinstance(actions, gymnasium.spaces.MultiBinary) and hasattr(actions, "blocks"):
+        if isinstance(actions, OneHot):
             return "one_hot"
         if not np.issubdtype(actions.dtype, np.floating):
             return "index"
@@ -118,8 +120,8 @@ class MlpPolicy(Policy):
             return jnp.asarray(self.levels)[starts + best].reshape(jnp.shape(self.low))
         return best.reshape(jnp.shape(self.low)) + jnp.asarray(self.low, best.dtype)
 
-    def _joined(self, obs: Any) -> jax.Array:
-        parts = (
-            [obs[k] for k in self.obs_keys or sorted(obs)] if isinstance(obs, Mapping) else [obs]
-        )
-        return jnp.concatenate([jnp.ravel(jnp.asarray(part, float)) for part in parts])
+
+def features(obs: Any, keys: Sequence[str] = ()) -> jax.Array:
+    """One observation as a vector of floats: a dict's `keys` or else all its entries, by name."""
+    parts = [obs[key] for key in keys or sorted(obs)] if isinstance(obs, Mapping) else [obs]
+    return jnp.concatenate([jnp.ravel(jnp.asarray(part, float)) for part in parts])

@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from mjxshift.errors import UsageError
+from mjxshift.errors import UsageError, unknown_name
 from mjxshift.policies.host import host_policy
 from mjxshift.policies.policy import Policy
 from mjxshift.tasks.metaworld.ids import NAMES
 from mjxshift.tasks.registry import require_extra
-from shifts.errors import unknown_name
 
 
 def has_script(task_id: str) -> bool:
@@ -22,8 +21,8 @@ def has_script(task_id: str) -> bool:
 def scripted_policy(task_id: str) -> Policy:
     """Returns the hand-written policy that Meta-World ships for one of its tasks."""
     if not has_script(task_id):
-        nearest = unknown_name("Meta-World task", task_id, NAMES).partition(" Choose")[0]
-        raise UsageError(f"{nearest} Only Meta-World's tasks have scripted policies.")
+        remedy = "Only Meta-World's tasks have scripted policies."
+        raise UsageError(unknown_name("Meta-World task", task_id, NAMES, remedy))
     require_extra("metaworld", "A scripted policy")
     return host_policy(_Script(NAMES[task_id]))
 

@@ -11,13 +11,13 @@ from mjxshift.errors import UsageError
 from mjxshift.policies import vision_network as network
 from mjxshift.policies.policy import Policy
 from shifts import draws
-from shifts.keys import key_data
+from shifts.draws import key_data
 from shifts.pytree import static
 
 _OBS_CLIP = 10.0
 
 
-class Memory(NamedTuple):
+class RecurrentState(NamedTuple):
     """The GRU's state, and the last action in the form of the network's outputs."""
 
     hidden: jax.Array
@@ -33,7 +33,7 @@ class VisionPolicy(Policy):
         obs_mean, obs_std: see `Inputs.scaled`.
         low, high: the bounds of the action, in its shape.
         offset, scale: turn the network's outputs into the continuous action, or into the logits.
-        entries: the `Entry`s that it reads.
+        entries: the `ObservationEntry`s that it reads.
         choices: how many options each entry of the action has; none if it is continuous.
     """
 
@@ -47,10 +47,12 @@ class VisionPolicy(Policy):
     entries: tuple[tuple[Any, ...], ...] = static()
     choices: tuple[int, ...] = static(default=())
 
-    def start(self, key: Any) -> Memory:
-        return Memory(*map(jnp.zeros, self.layers["head"]["kernel"].shape))
+    def start(self, key: Any) -> RecurrentState:
+        return RecurrentState(*map(jnp.zeros, self.layers["head"]["kernel"].shape))
 
-    def act(self, obs: Any, memory: Memory, key: jax.Array) -> tuple[jax.Array, Memory]:
+    def act(
+        self, obs: Any, memory: RecurrentState, key: jax.Array
+    ) -> tuple[jax.Array, RecurrentState]:
         features, gates = self.perceive(jax.tree.map(lambda part: jnp.asarray(part)[None], obs))
         gates = network.with_action(self.layers, gates[0], memory.action)
         hidden = network.remember(self.layers, memory.hidden, gates)
@@ -61,7 +63,7 @@ class VisionPolicy(Policy):
             action = best.reshape(np.shape(self.low)) + jnp.asarray(self.low, best.dtype)
         else:
             action = jnp.clip(outputs.reshape(np.shape(self.low)), self.low, self.high)
-        return action, Memory(hidden, self.encode(action))
+        return action, RecurrentState(hidden, self.encode(action))
 
     def perceive(self, obs: Any) -> tuple[jax.Array, jax.Array]:
         """Takes observations with one leading axis."""
@@ -92,9 +94,9 @@ class VisionPolicy(Policy):
         return self
 
     @property
-    def _entries(self) -> tuple[network.Entry, ...]:
-        return tuple(network.Entry(*fields) for fields in self.entries)
+    def _entries(self) -> tuple[network.ObservationEntry, ...]:
+        return tuple(network.ObservationEntry(*fields) for fields in self.entries)
 
 
-def _listed(entries: tuple[network.Entry, ...]) -> str:
+def _listed(entries: tuple[network.ObservationEntry, ...]) -> str:
     return ", ".join(f"{entry.name} {entry.options or entry.shape}".strip() for entry in entries)

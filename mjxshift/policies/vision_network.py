@@ -22,7 +22,7 @@ _PATCH, _LAST_SIDE, _SPOTLIGHTS = 4, 4, 2
 _WHOLE = ""
 
 
-class Entry(NamedTuple):
+class ObservationEntry(NamedTuple):
     """One entry of the observation. A choice has `options`, which begin at `first`."""
 
     name: str
@@ -40,17 +40,17 @@ class Entry(NamedTuple):
         return self.shape[-1] if self.is_picture else self.options or math.prod(self.shape)
 
 
-def entries_of(space: gymnasium.Space) -> tuple[Entry, ...]:
+def entries_of(space: gymnasium.Space) -> tuple[ObservationEntry, ...]:
     """An entry with three axes is a picture, (height, width, channels)."""
     parts = dict(space) if isinstance(space, gymnasium.spaces.Dict) else {_WHOLE: space}
     entries = []
     for name, part in sorted(parts.items()):
         if isinstance(part, gymnasium.spaces.Discrete):
-            entries.append(Entry(name, (), int(part.n), int(part.start)))
+            entries.append(ObservationEntry(name, (), int(part.n), int(part.start)))
         elif part.shape is None:
             raise UsageError(f"The observation's entry {name!r} must be an array, not {part}.")
         else:
-            entries.append(Entry(name, part.shape))
+            entries.append(ObservationEntry(name, part.shape))
     sizes = {entry.name: entry.shape[:2] for entry in entries if entry.is_picture}
     if len(set(sizes.values())) > 1:
         raise UsageError(f"All pictures of an observation must have one size; here are {sizes}.")
@@ -82,7 +82,7 @@ class Inputs(NamedTuple):
         return jnp.column_stack([*(x[rows, rows * 37 % x.shape[1]] for x in flat), self.context])
 
 
-def inputs_of(entries: tuple[Entry, ...], obs: Any) -> Inputs:
+def inputs_of(entries: tuple[ObservationEntry, ...], obs: Any) -> Inputs:
     """Takes observations with one leading axis."""
     planes, numbers = [], []
     for entry in entries:
@@ -112,9 +112,9 @@ def _patches(x: jax.Array, side: int) -> jax.Array:
     return x.swapaxes(2, 3).reshape(count, x.shape[1], x.shape[3], -1)
 
 
-def draw_layers(
+def init_layers(
     key: jax.Array,
-    entries: tuple[Entry, ...],
+    entries: tuple[ObservationEntry, ...],
     outputs: int,
     channels: int,
     width: int,

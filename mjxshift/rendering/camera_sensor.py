@@ -8,9 +8,8 @@ import mujoco
 import numpy as np
 
 from mjxshift.core.scene import Scene
-from mjxshift.errors import UsageError
+from mjxshift.errors import UsageError, unknown_name
 from mjxshift.rendering.renderer import Picture, Renderer
-from shifts.errors import unknown_name
 
 
 class CameraSensor:

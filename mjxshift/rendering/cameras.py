@@ -9,10 +9,9 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
-from mjxshift.errors import UsageError
-from mjxshift.rendering.poses import Bodies, moved, pose, product, turn
+from mjxshift.errors import UsageError, unknown_name
+from mjxshift.rendering.poses import BodyPoses, moved, pose, product, turn
 from mjxshift.rendering.vectors import Vec
-from shifts.errors import unknown_name
 from shifts.model.entities import entity_names
 
 _X, _Z = np.eye(3, dtype=np.float32)[[0, 2]]
@@ -79,7 +78,7 @@ def _completed(mj_model: mujoco.MjModel, camera: FreeCamera) -> FreeCamera:
     return FreeCamera(lookat, default.distance, default.azimuth, default.elevation, track)
 
 
-def camera_pose(bodies: Bodies, camera: int | FreeCamera) -> jax.Array:
+def camera_pose(bodies: BodyPoses, camera: int | FreeCamera) -> jax.Array:
     """Returns the camera's frame: x to the right, y up, and the gaze along -z."""
     if isinstance(camera, FreeCamera):
         lookat = jnp.asarray(camera.lookat)
@@ -119,7 +118,7 @@ class Rays(NamedTuple):
     width: Any
 
 
-def pixel_rays(bodies: Bodies, camera: int | FreeCamera, width: int, height: int) -> Rays:
+def pixel_rays(bodies: BodyPoses, camera: int | FreeCamera, width: int, height: int) -> Rays:
     mj_model = bodies.mj_model
     rows, columns = np.indices((height, width), np.float32).reshape(2, -1)
     right, up = (2 * columns + 1 - width) / height, (height - 2 * rows - 1) / height
@@ -137,7 +136,7 @@ def pixel_rays(bodies: Bodies, camera: int | FreeCamera, width: int, height: int
     return Rays(Vec(0.0, 0.0, 0.0), Vec(half * right, half * up, -1.0), 2 * half / height, 0.0)
 
 
-def _calibrated_rays(bodies: Bodies, camera: int, right: Any, up: Any, height: int) -> Rays:
+def _calibrated_rays(bodies: BodyPoses, camera: int, right: Any, up: Any, height: int) -> Rays:
     """For a camera with a sensor size, which MuJoCo stretches over the whole picture."""
     focal_x, focal_y, centre_x, centre_y = bodies.model.cam_intrinsic[camera]
     size_x, size_y = bodies.model.cam_sensorsize[camera]

@@ -15,12 +15,11 @@ import numpy as np
 from mjxshift.core.env import Env
 from mjxshift.core.state import State
 from mjxshift.core.task import Task
-from mjxshift.errors import UsageError
+from mjxshift.errors import UsageError, unknown_name
 from mjxshift.physics.mujoco_engine import write_model_field
 from mjxshift.physics.quiet import quiet_mujoco
 from mjxshift.rendering.cameras import CameraLike, FreeCamera, find_camera
 from mjxshift.rendering.renderer import Renderer, check_size
-from shifts.errors import unknown_name
 from shifts.model.entities import entity_names
 
 RENDER_MODES = ("rgb_array", "depth_array", "human")
@@ -62,10 +61,9 @@ class Viewer:
         if backend not in BACKENDS:
             raise UsageError(unknown_name("rendering backend", backend, BACKENDS))
         check_size(width, height)
-        inner: Any = env.unwrapped
-        self._env = inner
+        self._env = env.unwrapped
         self.render_mode, self.width, self.height = render_mode, width, height
-        self._backend, self._mj_model = backend, self._env.survey.mj_model
+        self._backend, self._mj_model = backend, self._env.mj_model
         self._screen: _Traced | _OpenGl | None = None
         self._window: Any = None
         self._shown_at = -np.inf
@@ -99,7 +97,7 @@ class Viewer:
             return picture
         if picture is not None:
             self._show(picture)
-        due = self._shown_at + (self._env.survey.dt or 0.1)
+        due = self._shown_at + (self._env.dt or 0.1)
         time.sleep(max(0.0, due - time.monotonic()))
         self._shown_at = time.monotonic()
         return None
@@ -171,7 +169,7 @@ class _OpenGl:
     def __init__(
         self, env: Any, mode: str, width: int, height: int, camera: int | FreeCamera
     ) -> None:
-        self._env, self._model = env, copy.copy(env.survey.mj_model)
+        self._env, self._model = env, copy.copy(env.mj_model)
         self._model.vis.global_.offwidth, self._model.vis.global_.offheight = width, height
         self._data, self._written = mujoco.MjData(self._model), dict[str, np.ndarray]()
         self._is_window = mode == "human"

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
-from mjxshift.rendering.poses import NO_TURN, Bodies, inverse, pose, product, rotate
+from mjxshift.rendering.poses import NO_TURN, BodyPoses, inverse, pose, product, rotate
 from mjxshift.rendering.vectors import Vec
 
 _AMBIENT_WITHOUT_LIGHTS = 0.3
@@ -42,7 +42,7 @@ class Finish(NamedTuple):
     shininess: Any
 
 
-def lights_in_view(bodies: Bodies, camera: jax.Array) -> list[Light]:
+def lights_in_view(bodies: BodyPoses, camera: jax.Array) -> list[Light]:
     mj_model, model, to_camera = bodies.mj_model, bodies.model, inverse(camera)
     lights, head = [], mj_model.vis.headlight
     if head.active:

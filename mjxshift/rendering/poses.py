@@ -106,7 +106,7 @@ def _joint_motions(mj_model: mujoco.MjModel, model: Any, qpos: jax.Array) -> jax
     return moved(turned, jnp.where(of_type(_JOINT.mjJNT_FREE), values[:, :3], pos))
 
 
-class Bodies:
+class BodyPoses:
     """The bodies of one episode at one moment, and what is mounted on them."""
 
     def __init__(self, mj_model: mujoco.MjModel, model: Any, data: Any) -> None:
@@ -130,7 +130,9 @@ class Bodies:
         """Places a camera or a light as `mj_camlight` does; also returns its target, if any."""
         mode = _MODE(int(mode))
         if mode in (_MODE.mjCAMLIGHT_TRACK, _MODE.mjCAMLIGHT_TRACKCOM):
-            follow = Bodies.position if mode == _MODE.mjCAMLIGHT_TRACK else Bodies.centre_of_mass
+            follow = (
+                BodyPoses.position if mode == _MODE.mjCAMLIGHT_TRACK else BodyPoses.centre_of_mass
+            )
             rest = self._at_rest()
             travel = follow(self, body) - follow(rest, body)
             return moved(product(rest.poses[body], local), travel), None
@@ -141,11 +143,11 @@ class Bodies:
             return fixed, self.position(target)
         return fixed, self.centre_of_mass(target)
 
-    def _at_rest(self) -> "Bodies":
+    def _at_rest(self) -> "BodyPoses":
         """`mj_setConst` takes a tracking offset from here, so it follows a shifted `cam_pos`."""
         model, ids = self.model, self.mj_model.body_mocapid
         held = np.argsort(ids)[len(ids) - self.mj_model.nmocap :]
         rest = self.data.replace(
             qpos=model.qpos0, mocap_pos=model.body_pos[held], mocap_quat=model.body_quat[held]
         )
-        return Bodies(self.mj_model, model, rest)
+        return BodyPoses(self.mj_model, model, rest)

@@ -13,7 +13,7 @@ import numpy as np
 from mjxshift.errors import UsageError
 from mjxshift.rendering.cameras import CameraLike, Rays, camera_pose, find_camera, pixel_rays
 from mjxshift.rendering.lighting import Finish, Light, lights_in_view, lit_colour
-from mjxshift.rendering.poses import Bodies
+from mjxshift.rendering.poses import BodyPoses
 from mjxshift.rendering.shapes import PLANE, SHAPES
 from mjxshift.rendering.surfaces import FLAT_TEXTURE, NO_TEXTURE, Surfaces
 from mjxshift.rendering.textures import cube_place
@@ -80,7 +80,7 @@ class Renderer:
 
     def __call__(self, model: Any, data: Any) -> Picture:
         """Reads `qpos` and the mocap poses from `data`, and none of its derived fields."""
-        bodies = Bodies(self.mj_model, model, data)
+        bodies = BodyPoses(self.mj_model, model, data)
         camera = camera_pose(bodies, self.camera)
         paint = functools.partial(self._paint, self._may_be_translucent(model))
         if jax.default_backend() == "cpu":

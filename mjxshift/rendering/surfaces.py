@@ -9,7 +9,7 @@ import mujoco
 import numpy as np
 
 from mjxshift.errors import UsageError
-from mjxshift.rendering.poses import Bodies, inverse, pose, product
+from mjxshift.rendering.poses import BodyPoses, inverse, pose, product
 from mjxshift.rendering.shapes import HULL, HULL_SIZE, PLANE, SHAPES, hull_size
 from mjxshift.rendering.textures import Atlas
 from shifts.model.colours import shown_rgba
@@ -47,7 +47,7 @@ class Surfaces:
         self.textured = bool((self._textures >= 0).any())
         self.atlas = Atlas(mj_model, self._textures[self._textures >= 0].tolist())
 
-    def table(self, bodies: Bodies, camera: jax.Array) -> dict[str, jax.Array]:
+    def table(self, bodies: BodyPoses, camera: jax.Array) -> dict[str, jax.Array]:
         """Returns arrays of (rows, n). `origin` is the camera's place in each row's own frame."""
         model, mounts = bodies.model, self._both("bodyid")[self._rows]
         local = pose(self._drawn(model, "pos"), self._drawn(model, "quat"))

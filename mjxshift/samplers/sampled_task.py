@@ -9,9 +9,8 @@ import numpy as np
 
 from mjxshift.core.env import Env
 from mjxshift.core.state import State
-from mjxshift.errors import UsageError
+from mjxshift.errors import UsageError, unknown_name
 from mjxshift.rendering.frames import Viewer
-from shifts.errors import unknown_name
 
 _MODES = {"rgb": "rgb_array", "depth": "depth_array", "human": "human"}
 
@@ -29,7 +28,7 @@ class CompiledEnv:
     """The compiled functions and the viewers that all of a sampler's tasks share."""
 
     def __init__(self, env: Env) -> None:
-        inner: Any = env.unwrapped
+        inner = env.unwrapped
         self.env, self.reset, self.step = env, jax.jit(env.reset), jax.jit(env.step)
         self.metrics = jax.jit(inner.metrics)
         self.expert = jax.jit(lambda state: env.task.query_expert(inner.scene(state)))

@@ -1,6 +1,5 @@
-"""What a task sampler ranges over, and what `load`, `train` and `evaluate` need of one."""
+"""The starts that a task sampler ranges over."""
 
-import abc
 import dataclasses
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -11,10 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from mjxshift.core.streams import Stream, stream_key
-from mjxshift.core.task import Recipe, Task
-from mjxshift.errors import UsageError
-from shifts.errors import unknown_name
-from shifts.keys import key_data
+from mjxshift.core.task import Task
+from mjxshift.errors import UsageError, unknown_name
+from shifts.draws import key_data
 
 MAX_TASKS = 10_000_000
 
@@ -22,14 +20,6 @@ Table = Mapping[str, np.ndarray]
 """Columns of equal length. A row's values go together."""
 Drawing = Callable[[jax.Array], Mapping[str, Any]]
 StartsLike = Mapping[str, Any] | Sequence[Mapping[str, Any]] | Drawing | None
-
-
-class Sampler(abc.ABC):
-    """Stands in for a task wherever one is asked for."""
-
-    @abc.abstractmethod
-    def recipe(self, kwargs: Mapping[str, Any]) -> Recipe:
-        """Returns the task, with further arguments, whose every reset draws from the sampler."""
 
 
 @dataclasses.dataclass(frozen=True)

@@ -12,17 +12,17 @@ import jax
 import numpy as np
 
 from mjxshift.core.episode_keys import checked_seed
+from mjxshift.core.recipe import Recipe, Sampler
 from mjxshift.core.streams import seed_key
-from mjxshift.core.task import Recipe
-from mjxshift.envs.load import load, native_task
+from mjxshift.envs.load import load
 from mjxshift.envs.resolve import TaskLike, resolve
-from mjxshift.errors import UsageError
-from mjxshift.grids.conditions import Condition, Grid, canonical
+from mjxshift.errors import UsageError, unknown_name
+from mjxshift.grids.conditions import Condition, Grid
 from mjxshift.grids.read import GridLike, read_grid
+from mjxshift.json_values import canonical
 from mjxshift.samplers.sampled_env import NUMBER, Draw, Sampling
 from mjxshift.samplers.sampled_task import CompiledEnv, SampledTask
-from mjxshift.samplers.starts import Sampler, Starts, StartsLike, check_count, deal
-from shifts.errors import unknown_name
+from mjxshift.samplers.starts import Starts, StartsLike, check_count, deal
 
 _CONDITION = "condition"
 
@@ -61,7 +61,7 @@ class TaskSampler(Sampler):
         base = resolve(task_id, task_kwargs)
         if base.sampler is not None:
             raise UsageError("A sampler ranges over a task, not over another sampler.")
-        self.starts = Starts.read(starts, native_task(base))
+        self.starts = Starts.read(starts, base.native_task)
         grid: Any = {"grid": conditions} if isinstance(conditions, list | tuple) else conditions
         self.grid: Grid | None = None if grid is None else read_grid(grid)
         check_count(self._count)
@@ -103,7 +103,7 @@ class TaskSampler(Sampler):
             number = self._given
         place, start = divmod(number, self.starts.count)
         condition = self.conditions[place] if self.grid else Condition("")
-        kin = self._kinds[_kind(condition)]
+        kin = self._kinds[condition.task_key]
         env, key = self._env(kin), seed_key(self._random.integers(2**64, dtype=np.uint64))
         state = env.reset(key, {NUMBER: start + kin.index(place) * self.starts.count})
         drawn = {
@@ -163,9 +163,8 @@ class TaskSampler(Sampler):
     def unshifted(self, env_id: str | None, kwargs: Mapping[str, Any]) -> Recipe:
         """Returns the task, or `env_id` in its place, with the starts and without conditions."""
         base = resolve(env_id or self._task_id, {**self.task_kwargs, **kwargs})
-        native_task(base)
         transforms = (Sampling(self.starts, {}), *base.transforms)
-        return dataclasses.replace(base, transforms=transforms, sampler=self)
+        return dataclasses.replace(base, task=base.native_task, transforms=transforms, sampler=self)
 
     def digest(self) -> str:
         """Returns a text that tells this sampler's tasks from another's, for a run that resumes."""
@@ -202,7 +201,7 @@ class TaskSampler(Sampler):
         """The places of the conditions that share a task and its arguments."""
         kinds: dict[str, list[int]] = {}
         for place, condition in enumerate(self.conditions or [Condition("")]):
-            kinds.setdefault(_kind(condition), []).append(place)
+            kinds.setdefault(condition.task_key, []).append(place)
         return kinds
 
     def _sampling(self, conditions: Sequence[Condition]) -> Sampling:
@@ -235,7 +234,3 @@ class _Refusal:
             "This sampler's conditions differ in 'env_id' or 'env_kwargs', so no one environment "
             "runs them all. `evaluate` and `next_task` take it; otherwise split it by condition."
         )
-
-
-def _kind(condition: Condition) -> str:
-    return canonical([condition.env_id, condition.env_kwargs])

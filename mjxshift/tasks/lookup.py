@@ -5,8 +5,7 @@ from typing import Literal
 import jax
 
 from mjxshift.core.scene import Scene
-from mjxshift.errors import UsageError
-from shifts.errors import unknown_name
+from mjxshift.errors import UsageError, unknown_name
 
 Kind = Literal["body", "joint", "geom", "site", "sensor", "actuator", "tendon"]
 

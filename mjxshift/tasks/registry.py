@@ -42,13 +42,19 @@ class Entry:
 
 
 @functools.cache
-def entries() -> dict[str, Entry]:
-    """Returns the live table, made of the `TASKS` in each suite's `ids` module."""
+def built_in_entries() -> Mapping[str, Entry]:
+    """Returns the `TASKS` of every suite's `ids` module."""
     table: dict[str, Entry] = {}
     for suite in pkgutil.iter_modules(mjxshift.tasks.__path__, "mjxshift.tasks."):
         if suite.ispkg:
             table |= importlib.import_module(f"{suite.name}.ids").TASKS
     return table
+
+
+@functools.cache
+def entries() -> dict[str, Entry]:
+    """Returns the live table, which users add to."""
+    return dict(built_in_entries())
 
 
 def register_task(
@@ -59,7 +65,7 @@ def register_task(
     **kwargs: Any,
 ) -> None:
     """Gives an id to a `Task` class, or to any callable that returns a task from `kwargs`."""
-    if task_id in entries() and str(entries()[task_id].factory).startswith("mjxshift."):
+    if task_id in built_in_entries():
         raise UsageError(f"{task_id!r} is the id of a built-in task; choose another.")
     entries()[task_id] = Entry(factory, kwargs, score_anchors=score_anchors)
 

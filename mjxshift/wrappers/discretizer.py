@@ -10,10 +10,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mjxshift.envs.check import bounded_box, check_indices
-from mjxshift.errors import UsageError
+from mjxshift.core.spaces import bounded_box, check_indices
+from mjxshift.errors import UsageError, unknown_name
 from mjxshift.wrappers.filter import Filter, is_traced
-from shifts.errors import unknown_name
 
 MAX_INTERVALS = 2**20
 

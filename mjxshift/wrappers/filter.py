@@ -1,19 +1,22 @@
-"""The base of transforms: pure hooks on the observation and on the action."""
+"""`Filter`, pure hooks on the observation and the action, and the wrappers that run them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import gymnasium
 import jax
 import jax.numpy as jnp
+import numpy as np
 
-from mjxshift.core.env import Env, Start, Wrapper
-from mjxshift.core.spaces import shapes_in, zeros_in
+from mjxshift.core.env import Env, Start, Wrapper, wrapper_chain
+from mjxshift.core.episode_keys import EpisodeKeys
+from mjxshift.core.spaces import as_arrays, as_member, shapes_in, zeros_in
 from mjxshift.core.state import State
 from mjxshift.core.streams import Stream, stream_key
 from mjxshift.core.task import Task
 from mjxshift.errors import UsageError
 from shifts import Stack
+from shifts.pytree import strongly_typed, tree_where
 
 
 class Filter:
@@ -69,8 +72,6 @@ class Filter:
         return FilteredEnv(env, self)
 
     def wrap_hosted(self, env: gymnasium.Env) -> gymnasium.Env:
-        from mjxshift.wrappers.transform_hosted import HostedFilter
-
         return HostedFilter(env, self)
 
     @property
@@ -94,10 +95,6 @@ class FilteredEnv(Wrapper):
         self.hooks = hooks
         self.observation_space = hooks.transform_observation_space(env.observation_space)
         self.action_space = hooks.transform_input_spec(env.action_space)
-        if hasattr(env, "inner_states"):
-            self.inner_states = lambda state, action: env.inner_states(
-                state, self._inward(state, action)[0]
-            )
 
     def reset(self, key: jax.Array, start: Start = None, shifts: Stack | None = None) -> State:
         state = self.env.reset(key, start, shifts)
@@ -119,20 +116,67 @@ class FilteredEnv(Wrapper):
         if "final_obs" in info:
             # The environment inside resets itself, and the memory must not outlive the episode.
             info["final_obs"], fresh = seen[0], self.hooks.first_observation(after.obs)
-            seen = jax.tree.map(lambda new, old: jnp.where(after.done, new, old), fresh, seen)
+            seen = tree_where(after.done, fresh, seen)
         return self.remember(after.replace(obs=seen[0], info=info), seen[1])
+
+    def inner_states(self, state: State, action: Any) -> Iterable[State]:
+        return self.env.inner_states(state, self._inward(state, action)[0])
 
     def _inward(self, state: State, action: Any) -> tuple[Any, dict[str, Any]]:
         if not is_traced(action):
             self.hooks.check_action(action, self.env.action_space)
-        key = filter_key(state.key, self.depth, state.t)
-        return inward(self.hooks, action, self.env.action_space, self.action_space, key)
+        key = _filter_key(state.key, self.depth, state.t)
+        return _apply_to_action(self.hooks, action, self.env.action_space, self.action_space, key)
 
     def __repr__(self) -> str:
         return f"<{type(self.hooks).__name__}{self.env!r}>"
 
 
-def inward(
+class HostedFilter(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
+    def __init__(self, env: gymnasium.Env, hooks: Filter) -> None:
+        gymnasium.utils.RecordConstructorArgs.__init__(self, hooks=hooks)
+        super().__init__(env)
+        self.hooks, self._keys = hooks, EpisodeKeys([None])
+        self.observation_space = hooks.transform_observation_space(env.observation_space)
+        self.action_space = hooks.transform_input_spec(env.action_space)
+        self._depth = sum(isinstance(layer, HostedFilter) for layer in wrapper_chain(self))
+        self._first = jax.jit(lambda obs: strongly_typed(hooks.first_observation(obs)))
+        self._next = jax.jit(lambda *seen: strongly_typed(hooks.next_observation(*seen)))
+        self._inward = jax.jit(self._inner_action)
+        self._key, self._t, self._memory = np.zeros(2, np.uint32), 0, None
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        self._key, self._t = self._keys.draw(seed)[0], 0
+        obs, info = self.env.reset(seed=seed, options=options)
+        if self.hooks.filters_observations:
+            obs, self._memory = self._first(as_arrays(obs))
+            obs = as_member(self.observation_space, obs)
+        return obs, info
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        self.hooks.check_action(action, self.env.action_space)
+        recorded = {}
+        if self.hooks.filters_actions:
+            action, recorded = self._inward(np.asarray(action), self._key, self._t)
+            action = as_member(self.env.action_space, action)
+        obs, reward, terminated, truncated, info = self.env.step(action)
+        self._t += 1
+        if self.hooks.filters_observations:
+            obs, self._memory = self._next(as_arrays(obs), self._memory)
+            obs = as_member(self.observation_space, obs)
+        return obs, reward, terminated, truncated, info | jax.tree.map(np.array, recorded)
+
+    def _inner_action(self, action: Any, episode_key: jax.Array, t: jax.Array) -> Any:
+        key = _filter_key(episode_key, self._depth, t)
+        return _apply_to_action(self.hooks, action, self.env.action_space, self.action_space, key)
+
+    def __str__(self) -> str:
+        return f"<{type(self.hooks).__name__}{self.env}>"
+
+
+def _apply_to_action(
     hooks: Filter, action: Any, inner: gymnasium.Space, outer: gymnasium.Space, key: jax.Array
 ) -> tuple[Any, dict[str, Any]]:
     """Returns the action for the environment inside, and the entries for `info`."""
@@ -158,14 +202,9 @@ def actor_inside(actor: Any, transforms: Sequence[Any]) -> Any:
     return actor
 
 
-def filter_key(episode_key: Any, depth: int, t: Any) -> jax.Array:
+def _filter_key(episode_key: Any, depth: int, t: Any) -> jax.Array:
     return stream_key(episode_key, Stream.TRANSFORM, depth, t)
 
 
 def is_traced(tree: Any) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
-
-
-def strongly_typed(tree: Any) -> Any:
-    """A weak type that turns strong at the first step would make `step` compile twice."""
-    return jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf)), tree)

@@ -11,9 +11,9 @@ import numpy as np
 
 from mjxshift.core.env import Env, Start, Wrapper
 from mjxshift.core.state import State
-from mjxshift.errors import UsageError
+from mjxshift.errors import UsageError, unknown_name
 from shifts import Stack
-from shifts.errors import unknown_name
+from shifts.draws import KEY_SHAPE
 from shifts.registry import MODES
 
 ENTRY = "drawn"
@@ -77,7 +77,7 @@ def _box(low: np.ndarray, high: np.ndarray) -> gymnasium.spaces.Box:
 class _ObservingEnv(Wrapper):
     def __init__(self, env: Env, given: ObserveDraws) -> None:
         super().__init__(env)
-        info = jax.eval_shape(env.reset, jax.ShapeDtypeStruct((2,), jnp.uint32)).info
+        info = jax.eval_shape(env.reset, KEY_SHAPE).info
         if "final_obs" in info:
             raise UsageError("List ObserveDraws before the transform that resets episodes.")
         self._reader = _Reader(given, info, env.observation_space)

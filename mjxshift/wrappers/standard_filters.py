@@ -10,11 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from gymnasium import Space, spaces
 
-from mjxshift.core.spaces import shapes_in
-from mjxshift.envs.check import bounded_box, check_discrete
-from mjxshift.errors import UsageError
+from mjxshift.core.spaces import bounded_box, check_discrete, shapes_in
+from mjxshift.errors import UsageError, unknown_name
 from mjxshift.wrappers.filter import Filter
-from shifts.errors import unknown_name
 
 MAX_FRAMES = 1024
 

@@ -4,10 +4,14 @@ A model is an `mjx.Model` or, for a task without one, a dict of its constants.
 """
 
 import dataclasses
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+import jax
 import numpy as np
+from jax.extend.core import Var
+
+from shifts.draws import KEY_SHAPE
 
 Masks = Mapping[str, np.ndarray]
 """For each field, which of its elements are meant: a bool array of the field's shape."""
@@ -78,3 +82,23 @@ def changed_fields(before: Any, after: Any, prefix: str = "") -> list[str]:
             get_field(before, name), get_field(after, name), f"{prefix}{name}."
         )
     ]
+
+
+def merge_fields(before: Any, after: Any, merge: Callable[[Any, Any], Any]) -> Any:
+    """Returns `after` with `merge(old, new)` in place of each field that has changed."""
+    paths = changed_fields(before, after)
+    return set_fields(after, {p: merge(get_field(before, p), get_field(after, p)) for p in paths})
+
+
+def fields_read(
+    function: Callable[[Any, jax.Array], Any], tree: Any, paths: Sequence[str]
+) -> tuple[str, ...]:
+    """Returns those of `paths` that `function(tree, key)` computes with or returns."""
+
+    def run(values: list[jax.Array], key: jax.Array) -> Any:
+        return function(set_fields(tree, dict(zip(paths, values, strict=True))), key)
+
+    jaxpr = jax.make_jaxpr(run)([get_field(tree, path) for path in paths], KEY_SHAPE).jaxpr
+    operands = [*jaxpr.outvars, *(v for equation in jaxpr.eqns for v in equation.invars)]
+    used = {operand for operand in operands if isinstance(operand, Var)}
+    return tuple(path for path, var in zip(paths, jaxpr.invars, strict=False) if var in used)

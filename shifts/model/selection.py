@@ -7,7 +7,7 @@ import mujoco
 import numpy as np
 
 from shifts.context import Context
-from shifts.errors import ShiftError, unknown_name
+from shifts.errors import ShiftError, UnknownParameter, unknown_name
 from shifts.model.colours import shown_rgba
 from shifts.model.entities import entity_names, select_rows
 from shifts.model.parameters import FREE_JOINT_POSITION, Parameter
@@ -69,7 +69,7 @@ class Selection:
 
 def select(context: Context, name: str, index: Any) -> Selection:
     if name not in context.parameters:
-        raise ShiftError(unknown_name("parameter", name, context.parameters))
+        raise UnknownParameter(unknown_name("parameter", name, context.parameters))
     parameter = context.parameters[name]
     nominal = context.nominal(parameter.field)
     positions = np.arange(nominal.size).reshape(nominal.shape)

@@ -12,40 +12,24 @@ from shifts.context import Context
 from shifts.errors import NeedsActor, ShiftError
 from shifts.modes.noise import Perturbing
 from shifts.modes.signals import Perturbation
-from shifts.pytree import static
+from shifts.pytree import ByIdentity, static
 
 _STRIDE = 2.5
 """How many radii the steps add up to: enough to cross the box from any start."""
-
-
-class Actor:
-    """A policy as a static field. It compares by identity, since it may hold arrays."""
-
-    def __init__(self, function: Callable[[Any], Any]) -> None:
-        self.function = function
-        # Each mention of a bound method makes a new object.
-        parts = getattr(function, "__self__", None), getattr(function, "__func__", function)
-        self._identity = tuple(map(id, parts))
-
-    def __hash__(self) -> int:
-        return hash(self._identity)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Actor) and self._identity == other._identity
 
 
 class Attack(Perturbation):
     switchable = False
     eps: Any
     steps: int = static()
-    actor: Actor = static()
+    actor: ByIdentity = static()
     keys: tuple[str, ...] | None = static()
 
     def __call__(self, signal: jax.Array, memory: Any, frame: Frame, key: jax.Array) -> Perturbing:
         radius = jnp.maximum(self.eps * frame.strength, 0)
 
         def act(seen: jax.Array) -> jax.Array:
-            return spaces.flatten(self.actor.function(spaces.put_back(frame.obs, self.keys, seen)))
+            return spaces.flatten(self.actor(spaces.put_back(frame.obs, self.keys, seen)))
 
         clean = act(signal)
         slope = jax.grad(lambda change: jnp.sum((act(signal + change) - clean) ** 2))

@@ -11,10 +11,10 @@ from shifts.base import Frame
 from shifts.context import Context
 from shifts.errors import ShiftError, unknown_name
 from shifts.modes import noise
-from shifts.modes.attack import Actor, Attack, checked_actor
+from shifts.modes.attack import Attack, checked_actor
 from shifts.modes.noise import Numbers, Perturbing
 from shifts.modes.signals import Channel, Perturbation, Perturbed, register_perturbations
-from shifts.pytree import static
+from shifts.pytree import ByIdentity, static
 
 MAX_ATTACK_STEPS = 10_000
 
@@ -134,7 +134,7 @@ def adversarial(
     if not 1 <= steps <= MAX_ATTACK_STEPS:
         raise ShiftError(f"'steps' must be from 1 to {MAX_ATTACK_STEPS}; it is {steps}.")
     eps = channel.fit("eps", eps, low=0)
-    return Attack(eps, steps, Actor(checked_actor(channel.context, actor)), channel.keys)
+    return Attack(eps, steps, ByIdentity(checked_actor(channel.context, actor)), channel.keys)
 
 
 register_perturbations(

@@ -13,7 +13,7 @@ import mjxshift
 from mjxshift import UsageError
 from mjxshift.evaluation.run import batches
 from mjxshift.policies.find import find_policy
-from mjxshift.policies.policy import fitted_policy
+from mjxshift.policies.fitting import fitted_policy
 from tests.toys import Countdown, Slope, countdown_lengths, grid_of, idle, scale, shift
 
 NOMINAL = grid_of()
@@ -128,8 +128,8 @@ def test_a_policy_whose_weights_have_changed_is_not_run_stale():
 
 def test_ten_thousand_conditions_are_traced_once(monkeypatch):
     chex.clear_trace_counter()
-    step = chex.assert_max_traces(batches.Programs._step, n=1)
-    monkeypatch.setattr(batches.Programs, "_step", step)
+    step = chex.assert_max_traces(batches.BatchPrograms._step, n=1)
+    monkeypatch.setattr(batches.BatchPrograms, "_step", step)
     sweep = {"range": [0.5, 1.5], "steps": 100}
     grid = grid_of(both=[scale("a", sweep), scale("b", sweep)])
     result = mjxshift.evaluate(Slope, idle, grid, 1, noise=0)
@@ -192,7 +192,7 @@ def test_a_gymnasium_environment_is_run_by_its_own_code_on_paired_seeds():
     ],
 )
 def test_a_mistake_is_named_before_anything_is_simulated(arguments, message, monkeypatch):
-    monkeypatch.setattr(batches, "Programs", None)
+    monkeypatch.setattr(batches, "BatchPrograms", None)
     with pytest.raises(UsageError, match=message):
         mjxshift.evaluate(**{"task_id": "Hopper-v5", "policy": "sb3", "grid": NOMINAL} | arguments)
 

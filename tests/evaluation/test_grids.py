@@ -5,15 +5,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 import mjxshift
 from mjxshift import UsageError
-from mjxshift.evaluation.run.plan import Bench
+from mjxshift.evaluation.run.run import Run
+from mjxshift.evaluation.run.variants import TaskVariants
 from mjxshift.grids.read import read_grid
 from mjxshift.grids.schema import grid_schema
-from mjxshift.policies.policy import as_policy
+from mjxshift.policies.fitting import as_policy
 from tests.toys import Slope, grid_of, idle, scale, shift
 
 CLEAN = """\
@@ -124,7 +124,7 @@ def test_a_list_that_is_one_value_of_its_parameter_is_no_sweep():
 def test_the_published_schema_is_current_and_tells_good_grids_from_bad():
     jsonschema = pytest.importorskip("jsonschema")
     schema = json.loads((Path(__file__).parents[2] / "docs/grid.schema.json").read_bytes())
-    assert schema == grid_schema(), "run: python -m mjxshift.evaluation.grid_schema"
+    assert schema == grid_schema(), "run: python -m mjxshift.grids.schema"
     valid = jsonschema.Draft7Validator(schema).is_valid
     assert valid(AS_JSON) and valid(grid_of(x=[scale("a", {"range": [1, 2], "steps": 3})]))
     assert not valid(grid_of(x=[shift("dynamics", "scale", param="a", factr=2)]))
@@ -155,11 +155,11 @@ def test_any_value_anywhere_is_planned_or_refused_clearly(place, value):
         part = part[key]
     part[place[-1]] = value
     try:
-        run = BENCH.prepare(read_grid(grid), POLICY)
+        run = Run(VARIANTS, read_grid(grid), POLICY)
     except UsageError as error:
         assert len(str(error)) > 20
     else:
         assert run.size > 0
 
 
-BENCH, POLICY = Bench(Slope, {}, "auto"), as_policy(idle)
+VARIANTS, POLICY = TaskVariants(Slope, {}, "auto"), as_policy(idle)

@@ -18,11 +18,11 @@ TOY_GRID = grid_of(drawn=[shift("dynamics", "uniform", param="pay", low=1, high=
 PRELUDE = f"""
 import os, sys, jax
 import mjxshift
-from mjxshift.evaluation import evaluate as evaluating
-from mjxshift.evaluation.results import files as result_files
+from mjxshift.evaluation import evaluate
+from mjxshift.evaluation.results import files
 from tests.toys import *
 GRID, TOY_GRID, out = {GRID}, {TOY_GRID}, sys.argv[1]
-evaluating.write_folder = result_files.write_results
+evaluate.write_folder = files.write_results
 """
 JOIN = """
 jax.distributed.initialize(sys.argv[2], 2, int(sys.argv[3]), coordinator_bind_address=sys.argv[2],
@@ -85,7 +85,7 @@ assert (result["nominal"].lengths == countdown_lengths(0, 51)).all()
 def test_a_process_that_dies_ends_the_job_with_an_error_and_no_result(start, tmp_path):
     code = """
 if jax.process_index() == 1:
-    evaluating.gather = lambda ledger: os._exit(9)
+    evaluate.gather = lambda table: os._exit(9)
 mjxshift.evaluate(Countdown, idle, TOY_GRID, 51, 0, out=out)
 """
     survivor, dead = pair(start, code, tmp_path, patience=10)

@@ -12,9 +12,9 @@ import pytest
 
 import mjxshift
 from mjxshift import UsageError
-from mjxshift.evaluation import evaluate as evaluating
+from mjxshift.evaluation import evaluate
 from mjxshift.evaluation.run import batches
-from mjxshift.evaluation.run import episode_table as ledger
+from mjxshift.evaluation.run.journal import JOURNAL
 from tests.toys import Countdown, countdown_lengths, grid_of, idle, scale, shift
 
 MARKUP, FORMULA = "<script>document.title='run'</script>$x_$", "=SUM(1,2)"
@@ -127,17 +127,17 @@ def test_a_run_cut_at_any_byte_resumes_to_the_same_episodes(tmp_path, monkeypatc
     def interrupt(result, folder):
         raise KeyboardInterrupt
 
-    whole, journal = hop(None), tmp_path / ledger.JOURNAL
-    monkeypatch.setattr(evaluating, "write_folder", interrupt)
+    whole, journal = hop(None), tmp_path / JOURNAL
+    monkeypatch.setattr(evaluate, "write_folder", interrupt)
     with pytest.raises(KeyboardInterrupt):
         hop(tmp_path)
     lines = journal.read_bytes()
     with pytest.raises(UsageError, match="unfinished run with another seed"):
         hop(tmp_path, seed=1)
-    monkeypatch.setattr(evaluating, "write_folder", lambda result, folder: None)
+    monkeypatch.setattr(evaluate, "write_folder", lambda result, folder: None)
     for cut in (10, *np.random.default_rng(0).integers(len(lines), size=3), len(lines)):
         if cut == len(lines):
-            monkeypatch.setattr(batches, "Programs", None)
+            monkeypatch.setattr(batches, "BatchPrograms", None)
         journal.write_bytes(lines[:cut])
         resumed = hop(tmp_path)
         for name, one in whole.items():
@@ -147,7 +147,7 @@ def test_a_run_cut_at_any_byte_resumes_to_the_same_episodes(tmp_path, monkeypatc
 
 def test_a_full_disk_ends_in_a_message_and_loses_nothing(tmp_path, monkeypatch):
     resource = pytest.importorskip("resource")
-    monkeypatch.setattr(evaluating, "write_folder", lambda result, folder: None)
+    monkeypatch.setattr(evaluate, "write_folder", lambda result, folder: None)
     arguments = (Countdown, idle, grid_of(), 2000, 0)
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, limits[1]))
@@ -156,7 +156,7 @@ def test_a_full_disk_ends_in_a_message_and_loses_nothing(tmp_path, monkeypatch):
             mjxshift.evaluate(*arguments, out=tmp_path)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert (tmp_path / ledger.JOURNAL).stat().st_size == 20_000
+    assert (tmp_path / JOURNAL).stat().st_size == 20_000
     resumed = mjxshift.evaluate(*arguments, out=tmp_path)
     np.testing.assert_array_equal(resumed["nominal"].returns, countdown_lengths(0, 2000))
 
@@ -168,10 +168,10 @@ def test_a_run_begun_with_overwrite_resumes_unless_its_task_has_changed(tmp_path
     def run(task, **options):
         mjxshift.evaluate(task, idle, grid_of(), 4, out=tmp_path, **options)
 
-    monkeypatch.setattr(evaluating, "write_folder", interrupt)
+    monkeypatch.setattr(evaluate, "write_folder", interrupt)
     with pytest.raises(KeyboardInterrupt):
         run(Countdown(), overwrite=True)
-    monkeypatch.setattr(batches, "Programs", None)
+    monkeypatch.setattr(batches, "BatchPrograms", None)
     with pytest.raises(KeyboardInterrupt):
         run(Countdown(), overwrite=True)
     with pytest.raises(UsageError, match="another task"):

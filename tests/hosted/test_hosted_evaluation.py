@@ -6,9 +6,8 @@ from gymnasium.spaces import Box
 
 import mjxshift
 from mjxshift import UsageError
-from mjxshift.envs.resolve import resolve
+from mjxshift.envs.spec import TaskSpec
 from mjxshift.grids.default import default_grid
-from mjxshift.hosted.building import hosted_context
 from tests.toys import grid_of, scale, shift
 
 
@@ -111,8 +110,9 @@ def test_a_policy_that_does_not_fit_is_refused_before_any_episode():
 
 
 def test_a_default_grid_has_the_parameters_that_can_act():
-    assert "pay_1.3" in [row["name"] for row in default_grid(hosted_context(resolve(Walk)))["grid"]]
+    grid = default_grid(TaskSpec.read(Walk).context())["grid"]
+    assert "pay_1.3" in [row["name"] for row in grid]
     pytest.importorskip("Box2D")
-    calm, windy = (resolve("LunarLander-v3", {"enable_wind": on}) for on in (False, True))
-    left_out = hosted_context(windy).parameters.keys() - hosted_context(calm).parameters.keys()
+    calm, windy = (TaskSpec.read("LunarLander-v3", {"enable_wind": on}) for on in (False, True))
+    left_out = windy.context().parameters.keys() - calm.context().parameters.keys()
     assert left_out == {"enable_wind", "wind_power", "turbulence_power"}

@@ -10,14 +10,14 @@ from gymnasium.utils.env_checker import check_env
 
 import mjxshift
 from mjxshift import ShiftError, ShiftSpec, ShiftWarning
-from mjxshift.envs.resolve import resolve
-from mjxshift.hosted.building import host
+from mjxshift.envs.spec import TaskSpec
 
 ACTIONS = np.random.default_rng(0).uniform(-1, 1, (10, 3))
 
 
 def hosted(env, *shifts, **kwargs):
-    return host(resolve(gymnasium.make(env) if isinstance(env, str) else env), shifts, **kwargs)
+    env = gymnasium.make(env) if isinstance(env, str) else env
+    return TaskSpec.read(env, shifts=shifts).hosted(**kwargs)
 
 
 def edit(mode, param, **params):

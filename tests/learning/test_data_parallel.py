@@ -18,13 +18,13 @@ import os, sys, jax
 out, address, rank = sys.argv[1], sys.argv[2], int(sys.argv[3])
 jax.distributed.initialize(address, 2, rank, coordinator_bind_address=address,
     heartbeat_timeout_seconds=30, shutdown_timeout_seconds=5)
-from mjxshift.learning import problems
-from mjxshift.learning import run_folder as run_files
-from mjxshift.learning import train as training
+from mjxshift.envs.spec import TaskSpec
+from mjxshift.learning import run_folder
+from mjxshift.learning.train import Training
 from tests.learning.toys import *
-run_files._curve = lambda *_: b""
-job = training.Training(problems.Problem(Aim, GAIN, (), None, None, "auto"), "ppo", 256, 0, SMALL)
-lanes = job._programs.init(jax.random.key_data(jax.random.key(0)))[-1]
+run_folder._curve = lambda *_: b""
+job = Training(TaskSpec.read(Aim, shifts=GAIN), None, "ppo", 256, 0, SMALL)
+lanes = job._compiled.init(jax.random.key_data(jax.random.key(0)))[-1]
 assert len(lanes.sharding.device_set) == 4 and not lanes.is_fully_replicated
 job.finish(out + "/whole")
 
@@ -33,9 +33,9 @@ def stop(*_):
 
 def at_second_update(action):
     calls = iter([update, action])
-    job._programs.update = lambda leaves: next(calls)(leaves)
+    job._compiled.update = lambda leaves: next(calls)(leaves)
 
-update = job._programs.update
+update = job._compiled.update
 at_second_update(stop)
 try:
     job.finish(out + "/resumed")

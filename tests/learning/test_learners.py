@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import mjxshift
-from mjxshift.core.task import Recipe
+from mjxshift.core.recipe import Recipe
 from mjxshift.wrappers.discretizer import ActionDiscretizer
 from tests.learning.toys import SMALL, Aim, hosted_slider
 from tests.toys import grid_of, shift

@@ -5,16 +5,12 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-import mjxshift
 from mjxshift.learning.algorithms.black_box_search import Played, SearchSettings, scores
 from mjxshift.learning.algorithms.off_policy import transitions
 from mjxshift.learning.algorithms.ppo import advantages
-from mjxshift.learning.collector import Runner, Step
+from mjxshift.learning.collector import Experience
 from mjxshift.learning.networks.moments import Moments
 from mjxshift.learning.networks.soap import scale_by_soap
-from mjxshift.learning.ramps import weakened
-from tests.learning.toys import Aim
-from tests.toys import Countdown, scale, shift
 
 
 def steps_ending_by(**flags):
@@ -23,7 +19,8 @@ def steps_ending_by(**flags):
     ends = column == 1
     flags = {"terminated": no, "diverged": no} | dict.fromkeys(flags, ends)
     obs = column[..., None]
-    step = Step(obs, 2**column, obs + 10, ended=ends, finished=ends, score=0, length=0, **flags)
+    unread = dict.fromkeys(("episode_return", "length", "episode_key", "memory", "info", "metrics"))
+    step = Experience(obs, 2**column, obs + 10, ended=ends, finished=ends, **flags, **unread)
     return jax.tree.map(jnp.asarray, step)
 
 
@@ -91,39 +88,3 @@ def test_soap_solves_a_regression_whose_inputs_are_nearly_collinear():
         lambda: jax.lax.scan(step, (params, soap.init(params)), np.linspace(0.03, 0, 4000))
     )
     np.testing.assert_allclose(solve()[0][0]["kernel"], truth, atol=0.01)
-
-
-def test_each_episode_of_a_lane_has_fresh_draws_and_keeps_its_last_observation():
-    drawn = shift("dynamics", "uniform", param="pay", low=1, high=2)
-    runner = Runner(mjxshift.load(Countdown(longest=5), [drawn]), 3)
-
-    def run(key):
-        def step(lanes, _):
-            return runner.step(lanes, lambda obs: (jnp.zeros((3, 1)), None))[:2]
-
-        return jax.lax.scan(step, runner.start(key), length=60)[1]
-
-    steps = jax.device_get(jax.jit(run)(jax.random.key(0)))
-    pays, (length, t) = steps.reward[steps.ended], steps.next_obs[steps.ended].T
-    assert len(set(pays)) == len(pays) > 40
-    np.testing.assert_array_equal(t, length)
-    np.testing.assert_allclose(steps.score[steps.ended], pays * length, rtol=1e-6)
-
-
-def test_a_ramp_moves_numbers_part_of_the_way_and_delays_a_share_of_the_episodes():
-    def cost(shifts, severity):
-        env = mjxshift.load(Aim, shifts)
-
-        def first_step(key, severity):
-            state = env.reset(key, {"goal": jnp.zeros(2)}, weakened(env.shifts, severity))
-            return -env.step(state, jnp.array([1.0, 0])).reward
-
-        both = jax.vmap(jax.vmap(first_step, (0, None)), (None, 0))
-        return jax.jit(lambda: both(jax.random.split(jax.random.key(0), 400), severity))()
-
-    severity = np.array([0, 0.25, 1])
-    found = cost([scale("gain", 3), shift("reward", "shift", shift=-8)], severity)
-    np.testing.assert_allclose(found[:, 0], (1 + 2 * severity) ** 2 + 8 * severity)
-    late = cost([shift("latency", "delay", steps=2)], severity)
-    assert set(np.unique(late)) == {0, 1}
-    np.testing.assert_allclose(late.mean(1), 1 - severity, atol=0.07)

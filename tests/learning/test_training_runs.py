@@ -9,8 +9,8 @@ import pytest
 import mjxshift
 from mjxshift.cli import main
 from mjxshift.envs.shift_files import read_shifts
+from mjxshift.envs.spec import TaskSpec
 from mjxshift.learning import train as training
-from mjxshift.learning.problems import Problem
 from mjxshift.learning.run_folder import CHECKPOINT, RunFolder
 from tests.learning.toys import GAIN, SMALL, Aim
 
@@ -93,8 +93,8 @@ def test_the_command_trains_a_policy_that_evaluate_runs(tmp_path, capsys):
 
 @pytest.fixture(scope="module")
 def job():
-    problem = Problem(Aim, GAIN, (), None, None, "auto")
-    return training.Training(problem, "ppo", 128 * 40, 3, SMALL | {"ramp": 0.8})
+    spec = TaskSpec.read(Aim, shifts=GAIN)
+    return training.Training(spec, None, "ppo", 128 * 40, 3, SMALL | {"ramp": 0.8})
 
 
 @pytest.fixture

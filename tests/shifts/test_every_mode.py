@@ -69,7 +69,7 @@ def run(env, actions, start=None, shifts=None):
 
 
 def stacked(env, lists):
-    stacks = [build_stack(specs, env.survey.context(actor)) for specs in lists]
+    stacks = [build_stack(specs, env.task_info.context(actor)) for specs in lists]
     return jax.tree.map(lambda *leaves: np.stack(leaves), *stacks)
 
 
@@ -234,7 +234,7 @@ def odd_spec(rng):
 
 
 def check_odd_shifts(seed, tries):
-    rng, context, accepted = random.Random(seed), mjxshift.load(Puck()).survey.context(actor), []
+    rng, context, accepted = random.Random(seed), mjxshift.load(Puck()).task_info.context(actor), []
     for spec in (odd_spec(rng) for _ in range(tries)):
         try:
             with warnings.catch_warnings(action="error", category=RuntimeWarning):
@@ -264,12 +264,12 @@ def check_odd_lists(seed, lists):
         field = rng.choice([*specs[place], "extra"])
         specs[place] = rng.choice([odd, specs[place] | {field: odd}, odd_spec(rng)])
         try:
-            stack = build_stack(specs, env.survey.context(actor), lambda message: None)
+            stack = build_stack(specs, env.task_info.context(actor), lambda message: None)
         except ShiftError as error:
             assert str(error).startswith(f"Shift {place + 1}"), specs
             continue
         built += 1
-        shifted = ShiftedEnv(env.survey, stack, "mujoco")
+        shifted = ShiftedEnv(env.task_info, stack, "mujoco")
         first = jax.eval_shape(shifted.reset, KEY)
         assert jax.tree.flatten(
             jax.eval_shape(shifted.step, first, ACTIONS[0])
@@ -281,7 +281,7 @@ def test_any_list_is_refused_at_its_faulty_place_or_steps_with_the_tree_of_its_r
 
 
 def test_a_shift_that_is_switched_off_leaves_no_trace():
-    context = mjxshift.load(Puck()).survey.context(actor)
+    context = mjxshift.load(Puck()).task_info.context(actor)
     strong = [setting(name, True) for name in NAMES]
     ramp = {"type": "linear", "start": 2, "end": -1, "t1": 8}
     strong.append(ShiftSpec("dynamics", "scale", {"param": "body_inertia", "index": 1}, ramp))
@@ -290,7 +290,7 @@ def test_a_shift_that_is_switched_off_leaves_no_trace():
     assert {("observation", "adversarial"), ("latency", "substep")} <= left_out
 
     env, plain = mjxshift.load(Puck(), specs), mjxshift.load(Puck())
-    off = Stack(tuple(layer.replace(enabled=np.False_) for layer in env.shifts.layers))
+    off = env.shifts.at_severity(np.False_)
 
     def outputs(env, shifts=None):
         states = run(env, ACTIONS, shifts=shifts)

@@ -1,4 +1,3 @@
-import gymnasium
 import jax
 import numpy as np
 import pytest
@@ -29,11 +28,9 @@ def test_a_value_that_no_shift_draws_is_refused(shifts, names, message):
 
 
 def test_a_hosted_task_shows_its_draws():
-    from mjxshift.core.task import Recipe
-    from mjxshift.hosted.building import host
 
     delay = ShiftSpec("latency", "buffer", {"low": 2, "high": 5})
-    env = host(Recipe(lambda: gymnasium.make("CartPole-v1")), [delay], [ObserveDraws()])
+    env = mjxshift.make_robust("gymnasium:CartPole-v1", [delay], transforms=[ObserveDraws()])
     for obs, *_, info in (env.reset(seed=0), env.step(1)):
         assert obs in env.observation_space
         assert obs[4] == info["latency/buffer/steps"] >= 2

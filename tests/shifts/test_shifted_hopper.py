@@ -32,7 +32,7 @@ def run(env, key, actions, start=None, shifts=None):
 
 
 def stacked(env, lists):
-    stacks = [build_stack(specs, env.survey.context()) for specs in lists]
+    stacks = [build_stack(specs, env.task_info.context()) for specs in lists]
     return jax.tree.map(lambda *leaves: np.stack(leaves), *stacks)
 
 

@@ -6,7 +6,7 @@ import operator
 import pytest
 
 from mjxshift.envs.resolve import resolve
-from mjxshift.envs.task_info import Survey
+from mjxshift.envs.task_info import TaskInfo
 from mjxshift.grids.default import default_grid
 from mjxshift.physics.fused.coverage import unsupported
 from mjxshift.tasks.registry import EXTRAS, entries
@@ -21,10 +21,10 @@ COVERED = """Ant-v5 Humanoid-v5 Swimmer-v5 Reacher-v5 InvertedPendulum-v5 Invert
 def test_fused_covers_a_task_under_every_axis_of_its_default_grid(task_id):
     if extra := entries()[task_id].extra:
         pytest.importorskip(EXTRAS[extra])
-    survey = Survey(resolve(task_id).task)
-    context = survey.context()
+    info = TaskInfo(resolve(task_id).task)
+    context = info.context()
     axes = {one["axis"]: one["shifts"] for one in default_grid(context)["grid"][1:]}
     assert {"mass", "gear"} <= axes.keys()
-    written = [survey.writes_of(build_stack(shifts, context)) for shifts in axes.values()]
-    varying = functools.reduce(operator.or_, written, survey.writes)
-    assert unsupported(survey.mj_model, varying, survey.reads) == []
+    written = [info.writes_of(build_stack(shifts, context)) for shifts in axes.values()]
+    varying = functools.reduce(operator.or_, written, info.writes)
+    assert unsupported(info.mj_model, varying, info.reads) == []

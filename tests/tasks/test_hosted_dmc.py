@@ -13,7 +13,7 @@ from gymnasium.utils.env_checker import check_env
 
 import mjxshift
 from mjxshift.envs.resolve import resolve
-from mjxshift.hosted.building import host
+from mjxshift.envs.spec import TaskSpec
 from mjxshift.physics.quiet import quiet_mujoco
 from mjxshift.tasks.dmc.hosted import _require_opengl
 from mjxshift.tasks.registry import entries
@@ -31,7 +31,7 @@ DAMPED = {
 
 
 def hosted(task_id, shifts=(), **kwargs):
-    return contextlib.closing(host(resolve(task_id, kwargs), shifts))
+    return contextlib.closing(TaskSpec.read(task_id, kwargs, shifts).hosted())
 
 
 def original(task_id, seed):
@@ -165,9 +165,8 @@ def test_every_vision_task_steps_and_takes_a_shift(task_id, monkeypatch):
 
 
 SEEING = f"""
-from mjxshift.hosted.building import host
-from mjxshift.envs.resolve import resolve
-env = host(resolve("dmc:manipulation-reach_site_vision"), [{DAMPED}])
+import mjxshift
+env = mjxshift.make_robust("dmc:manipulation-reach_site_vision", [{DAMPED}])
 env.reset(seed=0)
 obs = env.step(env.action_space.sample())[0]
 assert obs in env.observation_space and obs["front_close"].std() > 10

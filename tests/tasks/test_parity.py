@@ -70,11 +70,11 @@ def test_a_native_task_is_its_original(task_id, kwargs):
 
     assert env.task.max_episode_steps == source.horizon
     assert env.action_space == source.action_space
-    assert source.dt is None or env.survey.dt == pytest.approx(source.dt)
+    assert source.dt is None or env.dt == pytest.approx(source.dt)
     if source.model is None:
         assert env.observation_space == source.observation_space
     for field in MODEL_FIELDS if source.model else ():
-        ours, theirs = getattr(env.survey.mj_model, field), getattr(source.model, field)
+        ours, theirs = getattr(env.mj_model, field), getattr(source.model, field)
         np.testing.assert_allclose(ours, theirs, rtol=1e-9, atol=1e-12, err_msg=field)
 
     draws = 250 if task_id.startswith("dmc:") else 1000

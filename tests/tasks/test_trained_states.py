@@ -110,6 +110,6 @@ def test_a_fused_step_is_gymnasiums_under_each_parameter(task_id, subtests):
         env = mjxshift.load(task_id, all_edits(), engine="fused")
     step = one_step(env)
     for param in [*SCALED, "dof_frictionloss"]:
-        stack = build_stack(all_edits(param), env.survey.context(), lambda doubt: None)
+        stack = build_stack(all_edits(param), env.task_info.context(), lambda doubt: None)
         with subtests.test(param):
             assert_same_step(step, stack, visit(task_id, functools.partial(edit_original, param)))

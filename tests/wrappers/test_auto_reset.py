@@ -5,7 +5,8 @@ import pytest
 from scipy import stats
 
 import mjxshift
-from mjxshift.wrappers.auto_reset import AutoReset, update_lanes
+from mjxshift.core.lanes import update_lanes
+from mjxshift.wrappers.auto_reset import AutoReset
 
 GRAVITY = {"target": "dynamics", "mode": "uniform", "params": {"param": "gravity"}}
 FACTOR = "dynamics/uniform/gravity/factor"

@@ -7,8 +7,8 @@ from gymnasium.spaces import Box, Dict, Discrete
 
 import mjxshift
 from mjxshift import UsageError
-from mjxshift.envs.cards import recipe_from_card
 from mjxshift.envs.check import check_env_specs
+from mjxshift.envs.resolve import resolve
 from mjxshift.wrappers.auto_reset import AutoReset
 from mjxshift.wrappers.filter import Filter
 from mjxshift.wrappers.standard_filters import (
@@ -21,7 +21,6 @@ from mjxshift.wrappers.standard_filters import (
     SelectObservation,
     StackFrames,
 )
-from mjxshift.yaml_files import Document, read_yaml
 
 VECTOR = Box(np.float32([-1, -2, -3]), np.float32([1, 2, 3]))
 GOALS = Dict(observation=Box(-9, 9, (4,), np.float64), desired_goal=Box(-5, 5, (3,), np.float64))
@@ -146,7 +145,7 @@ def test_a_filter_that_does_not_fit_says_why(space, hooks, message):
 
 
 def carded(space, adapter):
-    recipe = recipe_from_card(Document({"env_id": Echo(space), "observation": adapter}, "card"))
+    recipe = resolve({"env_id": Echo(space), "observation": adapter})
     env = recipe.task()
     for transform in recipe.transforms:
         env = transform.wrap_hosted(env)
@@ -176,8 +175,8 @@ def test_a_card_file_gives_arguments_and_anchors_and_places_its_faults(tmp_path)
     path.write_text(
         "env_id: Pendulum-v1\nenv_kwargs: {g: 3}\nmax_episode_steps: 7\nscore: {min: -9, max: 10}\n"
     )
-    recipe = recipe_from_card(read_yaml(path), {"g": 4})
+    recipe = resolve(path, {"g": 4})
     assert (recipe.task.g, recipe.task.max_episode_steps, recipe.score_anchors) == (4, 7, (-9, 10))
     path.write_text("env_id: Pendulum-v1\nmax_episode_steps: many\n")
     with pytest.raises(UsageError, match=r"line 2: 'max_episode_steps' must be a whole number"):
-        recipe_from_card(read_yaml(path))
+        resolve(path)

@@ -64,7 +64,7 @@ class NativeBridge(RawInterfaceWrapper):
         return self._now
 
     def _measured(self, state: Any, obs: Any = None) -> tuple[Any, Any]:
-        scene = self._adapter.pure.unwrapped.scene(state)  # type: ignore[attr-defined]
+        scene = self._adapter.pure.unwrapped.scene(state)
         if obs is not None:
             return self._native.observed(scene, obs)
         return self._native.current_pos(scene), self._native.current_vel(scene)

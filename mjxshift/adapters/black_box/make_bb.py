@@ -11,9 +11,10 @@ import gymnasium
 
 from mjxshift.adapters.black_box.bridge import NativeBridge
 from mjxshift.adapters.make import make
-from mjxshift.adapters.render_modes import VIEW_ARGUMENTS
-from mjxshift.core.task import Recipe, Task
+from mjxshift.core.recipe import Recipe
+from mjxshift.core.task import Task
 from mjxshift.envs.resolve import TaskLike, resolve
+from mjxshift.envs.spec import VIEW_ARGUMENTS
 from mjxshift.errors import UsageError
 from mjxshift.references import import_reference
 from mjxshift.tasks.primitive_variants.interface import RawInterface
@@ -71,10 +72,10 @@ def black_box_recipe(
             steps = _steps_in(time_limit, task.control_period(task.make_model()))
             task = dataclasses.replace(task, max_episode_steps=steps)
         black_box = BlackBox(native[-1], mp_type, *layers)
-        return dataclasses.replace(recipe, task=task, transforms=(*recipe.transforms, black_box))
+        return dataclasses.replace(recipe, task=task).with_transforms(black_box)
     recipe = _adapted(base, kwargs) if native else _hosted(base, kwargs)
     loop = _PythonLoop(wrappers, mp_type, layers, time_limit, fallback_max_steps)
-    return dataclasses.replace(recipe, transforms=(*recipe.transforms, loop))
+    return recipe.with_transforms(loop)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -9,8 +9,9 @@ import gymnasium
 
 from mjxshift.adapters.black_box.make_bb import black_box_recipe
 from mjxshift.adapters.registration import register_with_gymnasium
-from mjxshift.core.task import Recipe, Task
-from mjxshift.errors import UsageError
+from mjxshift.core.recipe import Recipe
+from mjxshift.core.task import Task
+from mjxshift.errors import UsageError, unknown_name
 from mjxshift.references import import_reference
 from mjxshift.tasks.primitive_variants.catalog import add_to_catalog
 from mjxshift.tasks.primitive_variants.interface import RawInterface, RawInterfaceWrapper
@@ -18,7 +19,6 @@ from mjxshift.tasks.primitive_variants.naming import MP_TYPES, primitive_entries
 from mjxshift.tasks.registry import entries, register_task
 from mjxshift.wrappers.black_box.config import config_for, read_mp_type
 from mjxshift.wrappers.black_box.transform import read_mp_wrapper
-from shifts.errors import unknown_name
 
 Overrides = Mapping[str, Mapping[str, Any]] | None
 
@@ -69,8 +69,8 @@ def upgrade(
     """
     base_id, known = base_id or id, entries()
     if base_id not in known and base_id not in gymnasium.registry:
-        nearest = unknown_name("task", base_id, [*known, *gymnasium.registry]).partition(" Choose")
-        raise UsageError(f"{nearest[0]} Register it first.")
+        choices = [*known, *gymnasium.registry]
+        raise UsageError(unknown_name("task", base_id, choices, "Register it first."))
     is_native = base_id in known and not known[base_id].hosted
     interface = read_mp_wrapper(mp_wrapper or (RawInterface if is_native else RawInterfaceWrapper))
     overrides = {read_mp_type(name): layer for name, layer in (mp_config_override or {}).items()}

@@ -9,17 +9,16 @@ from typing import Any
 
 from mjxshift.envs.resolve import TaskLike
 from mjxshift.errors import UsageError
+from mjxshift.evaluation.compare.files import FILES, write_comparison
 from mjxshift.evaluation.compare.statistics import Comparison
-from mjxshift.evaluation.compare.tables import FILES, write_comparison
 from mjxshift.evaluation.evaluate import Evaluation, grid_for
 from mjxshift.evaluation.results.files import RESULTS, load_result
 from mjxshift.evaluation.results.result import Result
-from mjxshift.evaluation.run.plan import Bench
-from mjxshift.files import PathLike, check_writable, refuse_to_overwrite
+from mjxshift.evaluation.run.variants import TaskVariants
+from mjxshift.files import PathLike, claim_files
 from mjxshift.grids.conditions import Grid
 from mjxshift.grids.read import GridLike
-from mjxshift.policies.files import describe_policy
-from mjxshift.policies.find import RUN_POLICY
+from mjxshift.policies.files import RUN_POLICY, describe_policy
 
 
 def compare(
@@ -51,37 +50,33 @@ def compare(
     if not methods:
         raise UsageError("Give at least one method to compare.")
     if out is not None:
-        check_writable(out)
-        for name in FILES:
-            refuse_to_overwrite(Path(out) / name, overwrite)
+        claim_files(out, FILES, overwrite)
     afresh = any(option is not None for option in (grid, episodes, seed)) or bool(task_kwargs)
     runs = {method: _runs(method, given, afresh) for method, given in methods.items()}
     stored = {r.run.task: r for given in runs.values() for r in given if isinstance(r, Result)}
     if afresh and all(isinstance(run, Result) for given in runs.values() for run in given):
         raise UsageError("These results are already made: a grid, episodes or a seed cannot apply.")
-    plans: dict[int | str, tuple[Bench, Grid]] = {}
+    plans: dict[int | str, tuple[TaskVariants, Grid]] = {}
 
     def prepared(policy: Any) -> Evaluation:
         task = task_id if task_id is not None else _task_of(policy, list(stored))
         key = task if isinstance(task, str) else id(task)
         if key not in plans:
             like = stored.get(task) if isinstance(task, str) else None
-            bench = Bench(task, task_kwargs or (like.run.task_args if like else {}), engine)
-            like = stored.get(bench.recipe.name)
+            variants = TaskVariants(
+                task, task_kwargs or (like.run.task_args if like else {}), engine
+            )
+            like = stored.get(variants.spec.recipe.name)
             given = _grid_of(like) if like and grid is None else grid
-            plans[key] = bench, grid_for(bench, given, episodes, seed)
+            plans[key] = variants, grid_for(variants, given, episodes, seed)
         return Evaluation(plans[key][0], policy, plans[key][1], command)
 
     # Every policy is checked before the first one runs.
-    ready = {
-        m: [r if isinstance(r, Result) else prepared(r) for r in given] for m, given in runs.items()
-    }
-    comparison = Comparison(
-        {
-            method: [r if isinstance(r, Result) else r.finish(progress=progress) for r in given]
-            for method, given in ready.items()
-        }
-    )
+    for given in runs.values():
+        given[:] = [run if isinstance(run, Result) else prepared(run) for run in given]
+    for given in runs.values():
+        given[:] = [r if isinstance(r, Result) else r.finish(progress=progress) for r in given]
+    comparison = Comparison(runs)
     if out is not None:
         write_comparison(comparison, Path(out), command)
     return comparison

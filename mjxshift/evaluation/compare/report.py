@@ -16,6 +16,7 @@ from mjxshift.evaluation.compare.tables import (
 )
 from mjxshift.evaluation.report import contents, figures
 from mjxshift.evaluation.report.page import Section, write_page
+from mjxshift.evaluation.results.result import Result
 
 
 def write_comparison_report(comparison: Comparison, folder: Path, command: str) -> None:
@@ -38,17 +39,7 @@ def write_comparison_report(comparison: Comparison, folder: Path, command: str) 
         Section(
             "Runs, and their diverged episodes",
             columns=["method", "task", "policy", "digest", "engine", "diverged"],
-            rows=[
-                [
-                    m,
-                    r.run.task,
-                    r.run.policy,
-                    r.run.policy_digest,
-                    r.engine,
-                    str(sum(int(c.diverged.sum()) for c in r.ran)),
-                ]
-                for m, r in runs
-            ],
+            rows=[_run_row(method, result) for method, result in runs],
             text_columns=5,
         ),
         Section(
@@ -64,6 +55,11 @@ def write_comparison_report(comparison: Comparison, folder: Path, command: str) 
         ),
     ]
     write_page(folder, f"{', '.join(comparison.runs)} on {', '.join(tasks)}", [], sections)
+
+
+def _run_row(method: str, result: Result) -> list[str]:
+    run, diverged = result.run, sum(int(one.diverged.sum()) for one in result.ran)
+    return [method, run.task, run.policy, run.policy_digest, run.engine, str(diverged)]
 
 
 def _ranked(comparison: Comparison, task: str) -> list[str]:
@@ -89,16 +85,13 @@ def _pictures(comparison: Comparison, task: str) -> Iterator[Section]:
     reference, unit = comparison.references[task], comparison.unit(task)
     measures = {method: functools.partial(measure, method) for method in comparison.runs}
     nominal = [reference.nominal.condition.name] if reference.nominal else []
-    spreads = [
-        figures.distributions(
-            name,
-            {
-                m: np.stack([r[name].returns for r in runs[task]], 1).ravel()
-                for m, runs in comparison.runs.items()
-            },
-        )
-        for name in dict.fromkeys([*_ranked(comparison, task)[:2], *nominal])
-    ]
+    spreads = []
+    for name in dict.fromkeys([*_ranked(comparison, task)[:2], *nominal]):
+        returns = {
+            method: np.stack([run[name].returns for run in runs[task]], 1).ravel()
+            for method, runs in comparison.runs.items()
+        }
+        spreads.append(figures.distributions(name, returns))
     for section in (
         contents.curve_section(reference, measures, unit),
         contents.heat_map_section(reference, measures, unit),

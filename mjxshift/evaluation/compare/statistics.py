@@ -13,9 +13,9 @@ from scipy import special
 from mjxshift.errors import UsageError
 from mjxshift.evaluation.results import bootstrap
 from mjxshift.evaluation.results.aggregates import axis_means
-from mjxshift.evaluation.results.metrics import Metrics, put
+from mjxshift.evaluation.results.metrics import Metrics, set_metric
 from mjxshift.evaluation.results.result import Result, some_names
-from mjxshift.grids.conditions import canonical, meaning
+from mjxshift.json_values import canonical, meaning
 
 NOMINAL, SHIFTED, ALL_TASKS = "nominal", "all shifts", "all tasks"
 
@@ -64,9 +64,8 @@ class Comparison:
         for method, results in methods.items():
             for result in results:
                 label = f"{method} ({result.run.policy})"
-                _check_comparable(
-                    *references.setdefault(result.run.task, (label, result)), label, result
-                )
+                first_label, first = references.setdefault(result.run.task, (label, result))
+                _check_comparable(first_label, first, label, result)
                 self.runs[method].setdefault(result.run.task, []).append(result)
         self.references = {task: result for task, (_, result) in references.items()}
         for method, task in itertools.product(self.runs, self.references):
@@ -129,26 +128,22 @@ class Comparison:
         if min(len(ours), len(theirs)) == 1:
             wins = np.mean([_wins(one, other) for one in ours for other in theirs], (0, 1))
             difference = Estimate(ours.mean((0, 1)) - theirs.mean((0, 1)), False)
-            put(metrics, "difference", difference.mean, difference.interval)
+            set_metric(metrics, "difference", difference.mean, difference.interval)
             bounds = bootstrap.interval(bootstrap.resampled_means(wins), len(wins))
-            put(metrics, "probability", wins.mean(), _never_certain(bounds, wins.mean(), len(wins)))
+            bounds = _never_certain(bounds, wins.mean(), len(wins))
+            set_metric(metrics, "probability", wins.mean(), bounds)
             return metrics | {"over": "episodes"}
         ours, theirs = ours.mean(2), theirs.mean(2)
-        put(
-            metrics, "difference", ours.mean() - theirs.mean(), _welch(ours.mean(1), theirs.mean(1))
-        )
+        welch = _welch(ours.mean(1), theirs.mean(1))
+        set_metric(metrics, "difference", ours.mean() - theirs.mean(), welch)
         wins = _wins(ours[:, None], theirs[None]).mean(2)
         random = np.random.default_rng(0)
         left, right = (
             random.multinomial(n, [1 / n] * n, bootstrap.RESAMPLES) / n for n in wins.shape
         )
         bounds = bootstrap.interval(np.einsum("bi,ij,bj->b", left, wins, right), min(wins.shape))
-        put(
-            metrics,
-            "probability",
-            wins.mean(),
-            _never_certain(bounds, wins.mean(), min(wins.shape)),
-        )
+        bounds = _never_certain(bounds, wins.mean(), min(wins.shape))
+        set_metric(metrics, "probability", wins.mean(), bounds)
         return metrics | {"over": "runs"}
 
     def _table(self, method: str, task: str, condition: str | None = None) -> np.ndarray:
@@ -178,11 +173,8 @@ def _axis_columns(result: Result) -> dict[str, np.ndarray]:
     axes = axis_means(result.ran)
     nominal = {NOMINAL: result.nominal.performance} if result.nominal else {}
     shifted = {SHIFTED: np.mean(list(axes.values()), 0)} if axes else {}
-    return (
-        nominal
-        | {f"{a} (axis)" if a in (NOMINAL, SHIFTED) else a: v for a, v in axes.items()}
-        | shifted
-    )
+    named = {f"{a} (axis)" if a in (NOMINAL, SHIFTED) else a: v for a, v in axes.items()}
+    return nominal | named | shifted
 
 
 def _over_tasks(

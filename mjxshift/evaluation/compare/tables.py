@@ -1,20 +1,10 @@
-"""A comparison as tables for a paper, as JSON, and as a report."""
+"""A comparison as tables, for the terminal, the report and a paper."""
 
-import json
-import math
 import re
-from collections.abc import Iterator, Sequence
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
 
 from mjxshift.evaluation.compare.statistics import Comparison, Estimate
-from mjxshift.evaluation.report import REPORT
-from mjxshift.evaluation.results.files import csv_text
 from mjxshift.evaluation.results.text import number, with_interval
-from mjxshift.files import write_atomically
-
-FORMAT_VERSION = 1
-FILES = ("comparison.json", "table.csv", "table.md", "table.tex", REPORT)
 
 Table = tuple[list[str], list[list[str]]]
 
@@ -45,15 +35,11 @@ def estimate_cell(estimate: Estimate | None) -> str:
 
 
 def axis_table(comparison: Comparison) -> Table:
-    rows = [
-        [
-            f"{task} ({comparison.unit(task)})",
-            axis,
-            *(estimate_cell(cells.get(m)) for m in comparison.runs),
-        ]
-        for task, axes in comparison.axes.items()
-        for axis, cells in axes.items()
-    ]
+    rows = []
+    for task, axes in comparison.axes.items():
+        for axis, estimates in axes.items():
+            cells = [estimate_cell(estimates.get(method)) for method in comparison.runs]
+            rows.append([f"{task} ({comparison.unit(task)})", axis, *cells])
     return ["task", "axis", *comparison.runs], rows
 
 
@@ -61,9 +47,9 @@ def improvement_table(comparison: Comparison) -> Table:
     rows = []
     for found in comparison.improvements:
         bounds = found.get("intervals", {}).get("probability")
-        chance = f"{found['probability']:.0%}" + (
-            f" ({bounds[0]:.0%} to {bounds[1]:.0%})" if bounds else ""
-        )
+        chance = f"{found['probability']:.0%}"
+        if bounds:
+            chance += f" ({bounds[0]:.0%} to {bounds[1]:.0%})"
         names = [found[key] for key in ("task", "method", "baseline", "over")]
         rows.append([*names, with_interval(found, "difference"), chance])
     return ["task", "method", "baseline", "over", "difference", "probability of improvement"], rows
@@ -90,44 +76,3 @@ def latex(table: Table) -> str:
     for previous, row in zip([[""], *rows], rows, strict=False):
         lines += [line(["", *row[1:]])] if previous[0] == row[0] else [r"\midrule", line(row)]
     return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
-
-
-def _records(comparison: Comparison) -> Iterator[dict[str, Any]]:
-    for task, axes in comparison.axes.items():
-        for axis, cells in axes.items():
-            for method, estimate in cells.items():
-                low, high = estimate.interval or (None, None)
-                names = {
-                    "task": task,
-                    "axis": axis,
-                    "method": method,
-                    "unit": comparison.unit(task),
-                }
-                std = None if math.isnan(estimate.std) else estimate.std
-                over = {
-                    "over": "runs" if estimate.over_runs else "episodes",
-                    "n": len(estimate.samples),
-                }
-                yield names | {"mean": estimate.mean, "std": std, "low": low, "high": high} | over
-
-
-def write_comparison(comparison: Comparison, folder: Path, command: str) -> None:
-    from mjxshift.evaluation.compare.report import write_comparison_report
-
-    table, records = axis_table(comparison), list(_records(comparison))
-    matrices = {
-        task: {
-            "conditions": [one.condition.name for one in reference.ran],
-            "methods": {m: comparison.matrix(m, task).tolist() for m in comparison.runs},
-        }
-        for task, reference in comparison.references.items()
-    }
-    content = {"format": "mjxshift comparison", "version": FORMAT_VERSION, "command": command}
-    content |= {"table": records, "improvements": comparison.improvements, "matrices": matrices}
-    write_atomically(folder / "comparison.json", json.dumps(content, indent=1, ensure_ascii=False))
-    write_atomically(
-        folder / "table.csv", csv_text([list(records[0]), *(list(r.values()) for r in records)])
-    )
-    write_atomically(folder / "table.md", f"{markdown(table)}\n{INTERVALS}\n")
-    write_atomically(folder / "table.tex", f"% {INTERVALS.replace('±', 'spread')}\n{latex(table)}")
-    write_comparison_report(comparison, folder, command)

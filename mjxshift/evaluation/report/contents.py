@@ -7,13 +7,15 @@ from pathlib import Path
 import numpy as np
 
 from mjxshift.evaluation.report import figures
-from mjxshift.evaluation.report.figures import Curve, Picture
+from mjxshift.evaluation.report.figures import Chart, Curve
 from mjxshift.evaluation.report.page import Section, write_page
 from mjxshift.evaluation.results.aggregates import by_axis
 from mjxshift.evaluation.results.condition_result import ConditionResult
+from mjxshift.evaluation.results.metrics import FLAGS
 from mjxshift.evaluation.results.result import Result, RunInfo, some_names
 from mjxshift.evaluation.results.text import condition_table, summary_sentences, with_interval
-from mjxshift.grids.conditions import Condition, canonical, unquoted
+from mjxshift.grids.conditions import Condition
+from mjxshift.json_values import canonical, unquoted
 
 WEAKEST = 8
 MAX_PICTURES = 12
@@ -33,13 +35,10 @@ def write_report(result: Result, folder: Path) -> None:
     def measure(name: str) -> tuple[float, Sequence[float] | None]:
         return result.metrics[name][field], result.metrics[name].get("intervals", {}).get(field)
 
-    flagged = [
-        n
-        for n in names
-        if any(result.metrics[n][k] for k in ("diverged", "unphysical", "unconverged"))
-    ]
+    flagged = [name for name in names if any(result.metrics[name][flag] for flag in FLAGS)]
     listed = list(result) if len(result) <= MAX_ROWS else names[:MAX_ROWS]
-    cut = f"The {MAX_ROWS} weakest of {len(result):,}; results.json has all."
+    is_cut = len(result) > MAX_ROWS
+    cut = f"The {MAX_ROWS} weakest of {len(result):,}; results.json has all." if is_cut else ""
     sections = [
         Section(
             "Weakest conditions",
@@ -69,7 +68,7 @@ def write_report(result: Result, folder: Path) -> None:
             items=[] if flagged else ["No episode diverged or was flagged."],
         ),
         warning_section(result.warnings),
-        Section("All conditions", cut * (len(result) > MAX_ROWS), *condition_table(result, listed)),
+        Section("All conditions", cut, *condition_table(result, listed)),
         Section(
             "Reproducing this run",
             "results.json lists every condition, with its shifts, under definitions.",
@@ -99,7 +98,7 @@ def warning_section(warnings: Mapping[str, list[str]]) -> Section:
 
 def curve_section(result: Result, measures: Mapping[str, Measure], unit: str) -> Section:
     """Draws a curve for each of `measures` along each axis of `result` that has severities."""
-    pictures: list[Picture] = []
+    pictures: list[Chart] = []
     for axis, members in by_axis(result.ran).items():
         graded = sorted((m.severity, m.condition.name) for m in members if m.severity is not None)
         if len({severity for severity, _ in graded}) < 2 or len(pictures) == MAX_PICTURES:
@@ -149,21 +148,15 @@ def heat_map_section(result: Result, measures: Mapping[str, Measure], unit: str)
 
 
 def _axes(result: Result, unit: str, field: str) -> Section:
-    rows = [
-        [
-            axis,
-            f"{m['n_conditions']:,}",
-            with_interval(m, field),
-            with_interval(m, "worst_case_return"),
-        ]
-        for axis, m in sorted(result.axes.items(), key=lambda item: item[1][field])
-    ]
-    return Section(
-        "Axes", "", ["axis", "conditions", f"mean {unit}", "worst return"], rows[:MAX_ROWS]
-    )
+    rows = []
+    for axis, metrics in sorted(result.axes.items(), key=lambda item: item[1][field]):
+        means = [with_interval(metrics, name) for name in (field, "worst_case_return")]
+        rows.append([axis, f"{metrics['n_conditions']:,}", *means])
+    columns = ["axis", "conditions", f"mean {unit}", "worst return"]
+    return Section("Axes", "", columns, rows[:MAX_ROWS])
 
 
-def _distributions(result: Result, ranked: Sequence[ConditionResult]) -> list[Picture]:
+def _distributions(result: Result, ranked: Sequence[ConditionResult]) -> list[Chart]:
     """Of a large run, shows conditions evenly spaced from the weakest to the strongest."""
     shown, rows = [one for one in ranked if one is not result.nominal], _ROWS_PER_FIGURE
     titles = ["weakest", "next weakest", "strongest"]
@@ -186,33 +179,28 @@ def _brief(condition: Condition) -> str:
     return f"{condition.sweep} {', '.join(values)}"
 
 
-def _scatters(ranked: Sequence[ConditionResult]) -> Iterator[Picture]:
+def _scatters(ranked: Sequence[ConditionResult]) -> Iterator[Chart]:
     for one in ranked:
         for name, values in one.drawn.items():
             if values.size == len(values) and values.min() < values.max():
                 yield figures.scatter(one.condition.name, name, values.ravel(), one.returns)
     sampled: dict[tuple[str, str], list[tuple[float, float]]] = {}
     for one in ranked:
-        for name, value in one.condition.point.items() if len(one.condition.point) > 2 else ():
-            if isinstance(value, int | float):
-                sampled.setdefault((one.condition.sweep or "", name), []).append(
-                    (value, one.returns.mean())
-                )
+        sweep, point = one.condition.sweep or "", one.condition.point
+        for name, value in point.items():
+            if len(point) > 2 and isinstance(value, int | float):
+                sampled.setdefault((sweep, name), []).append((value, one.returns.mean()))
     for (sweep, name), pairs in sampled.items():
         values, means = np.random.default_rng(0).permutation(pairs).T
         yield figures.scatter(f"{sweep}, a dot for each condition", name, values, means)
 
 
 def _compounds(result: Result, unit: str, field: str) -> Section:
-    rows = [
-        [
-            name,
-            " + ".join(m["parts"]),
-            *(with_interval(m, key) for key in (field, "predicted", "gap")),
-        ]
-        for name, m in result.metrics.items()
-        if "gap" in m
-    ]
+    rows = []
+    for name, metrics in result.metrics.items():
+        if "gap" in metrics:
+            means = [with_interval(metrics, key) for key in (field, "predicted", "gap")]
+            rows.append([name, " + ".join(metrics["parts"]), *means])
     return Section(
         "Compound conditions",
         f"Predicted is the nominal {unit} times the product of what each part retains. A negative "

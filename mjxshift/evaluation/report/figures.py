@@ -35,7 +35,7 @@ _MAX_POINTS = 2000
 _WIDTH = 4.4
 
 
-class Picture(NamedTuple):
+class Chart(NamedTuple):
     title: str
     svg: bytes
     pdf: bytes
@@ -52,7 +52,7 @@ class Curve(NamedTuple):
 
 @contextlib.contextmanager
 def _drawing(
-    title: str, pictures: list[Picture], height: float = 2.9, left: float = 0.72, below: float = 0.5
+    title: str, pictures: list[Chart], height: float = 2.9, left: float = 0.72, below: float = 0.5
 ) -> Iterator[Any]:
     """Sizes are in inches. Margins that Matplotlib works out itself take twice the time."""
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
@@ -68,7 +68,7 @@ def _drawing(
         # Matplotlib's Times-like font suits a paper, and is far quicker to embed than its default.
         matplotlib.rcParams["font.sans-serif"] = ["STIXGeneral"]
         figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
-    pictures.append(Picture(title, svg.getvalue(), pdf.getvalue()))
+    pictures.append(Chart(title, svg.getvalue(), pdf.getvalue()))
 
 
 def _short(text: str, width: int = 28) -> str:
@@ -76,8 +76,8 @@ def _short(text: str, width: int = 28) -> str:
     return text if len(text) <= width else f"{text[: width // 2]}…{text[1 - width // 2 :]}"
 
 
-def severity_curves(title: str, curves: Mapping[str, Curve], unit: str, variable: str) -> Picture:
-    pictures: list[Picture] = []
+def severity_curves(title: str, curves: Mapping[str, Curve], unit: str, variable: str) -> Chart:
+    pictures: list[Chart] = []
     with _drawing(title, pictures) as axes:
         lines = []
         for curve in curves.values():
@@ -98,9 +98,9 @@ def severity_curves(title: str, curves: Mapping[str, Curve], unit: str, variable
 
 def heat_map(
     title: str, names: Sequence[str], points: np.ndarray, means: np.ndarray, unit: str
-) -> Picture:
+) -> Chart:
     """`points` is (n, 2). Points that do not fill a lattice are drawn as dots."""
-    pictures: list[Picture] = []
+    pictures: list[Chart] = []
     (xs, columns), (ys, rows) = (np.unique(values, return_inverse=True) for values in points.T)
     with _drawing(title, pictures, 3.5) as axes:
         if len(xs) * len(ys) == len(means) and min(len(xs), len(ys)) > 1:
@@ -115,8 +115,8 @@ def heat_map(
     return pictures[0]
 
 
-def distributions(title: str, returns: Mapping[str, np.ndarray]) -> Picture:
-    pictures: list[Picture] = []
+def distributions(title: str, returns: Mapping[str, np.ndarray]) -> Chart:
+    pictures: list[Chart] = []
     labels = [_short(name, 24) for name in returns]
     left = 0.25 + 0.078 * max(map(len, labels))
     with _drawing(title, pictures, 0.9 + 0.2 * max(len(returns), 4), left) as axes:
@@ -133,8 +133,8 @@ def distributions(title: str, returns: Mapping[str, np.ndarray]) -> Picture:
     return pictures[0]
 
 
-def scatter(title: str, variable: str, values: np.ndarray, returns: np.ndarray) -> Picture:
-    pictures: list[Picture] = []
+def scatter(title: str, variable: str, values: np.ndarray, returns: np.ndarray) -> Chart:
+    pictures: list[Chart] = []
     with _drawing(title, pictures, below=0.65) as axes:
         axes.plot(values[:_MAX_POINTS], returns[:_MAX_POINTS], ".", markersize=4, alpha=0.5)
         axes.set(xlabel=textwrap.fill(_short(variable, 100), 55), ylabel="return")

@@ -9,7 +9,7 @@ from pathlib import Path
 import jinja2
 
 from mjxshift.evaluation.report import FIGURES, REPORT
-from mjxshift.evaluation.report.figures import Picture
+from mjxshift.evaluation.report.figures import Chart
 from mjxshift.files import write_atomically
 
 
@@ -25,7 +25,7 @@ class Section:
     columns: Sequence[str] = ()
     rows: Sequence[Sequence[str]] = ()
     text_columns: int = 1
-    pictures: Sequence[Picture] = ()
+    pictures: Sequence[Chart] = ()
     items: Sequence[str] = ()
     code: str = ""
 

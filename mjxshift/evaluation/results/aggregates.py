@@ -6,7 +6,7 @@ import numpy as np
 
 from mjxshift.evaluation.results import bootstrap
 from mjxshift.evaluation.results.condition_result import ConditionResult
-from mjxshift.evaluation.results.metrics import Metrics, put
+from mjxshift.evaluation.results.metrics import Metrics, set_metric
 
 UNLABELLED = "other"
 
@@ -68,14 +68,14 @@ def _average(metrics: Metrics, name: str, rows: Sequence[np.ndarray]) -> None:
     if len(rows):
         values = np.mean(rows, 0)
         bounds = bootstrap.interval(bootstrap.resampled_means(values), len(values))
-        put(metrics, name, values.mean(), bounds)
+        set_metric(metrics, name, values.mean(), bounds)
 
 
 def _worst(metrics: Metrics, name: str, rows: Sequence[np.ndarray]) -> None:
     table = np.stack(rows)
     n, parts = table.shape[1], np.array_split(table, 1 + len(table) // 1000)
     lowest = np.min([bootstrap.resampled_means(part).min(0) for part in parts], 0)
-    put(metrics, name, table.mean(1).min(), bootstrap.interval(lowest, n))
+    set_metric(metrics, name, table.mean(1).min(), bootstrap.interval(lowest, n))
 
 
 def _area(metrics: Metrics, results: Sequence[ConditionResult]) -> None:

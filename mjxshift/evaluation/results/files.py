@@ -14,7 +14,8 @@ from mjxshift.errors import UsageError
 from mjxshift.evaluation.results.condition_result import ConditionResult
 from mjxshift.evaluation.results.result import Result, RunInfo
 from mjxshift.files import PathLike, write_atomically
-from mjxshift.grids.conditions import LABELS, Condition, plain
+from mjxshift.grids.conditions import LABELS, Condition
+from mjxshift.json_values import json_default, to_json
 
 FORMAT = "mjxshift results"
 FORMAT_VERSION = 1
@@ -34,9 +35,9 @@ def _json_lines(head: Mapping[str, Any], result: Result) -> Iterator[str]:
     """A line for each condition keeps the file readable, and the memory flat."""
 
     def dumped(value: Any) -> str:
-        text = json.dumps(value, default=plain, ensure_ascii=False)
+        text = json.dumps(value, default=json_default, ensure_ascii=False)
         if "NaN" in text or "Infinity" in text:
-            return json.dumps(_finite(json.loads(text)), ensure_ascii=False)
+            return json.dumps(to_json(json.loads(text)), ensure_ascii=False)
         return text
 
     yield "{\n"
@@ -51,15 +52,6 @@ def _json_lines(head: Mapping[str, Any], result: Result) -> Iterator[str]:
             entry |= {"returns": one.returns, "lengths": one.lengths, "per_episode": others}
         yield f"{',' if position else ''}\n  {dumped(name)}: {dumped(entry)}"
     yield "\n }\n}\n"
-
-
-def _finite(value: Any) -> Any:
-    """JSON has no infinity and no NaN, so they are written as text."""
-    if isinstance(value, dict):
-        return {key: _finite(part) for key, part in value.items()}
-    if isinstance(value, list):
-        return [_finite(part) for part in value]
-    return str(value) if isinstance(value, float) and value - value != 0 else value
 
 
 def load_result(path: PathLike) -> Result:

@@ -9,9 +9,10 @@ import numpy as np
 
 from mjxshift.evaluation.results import bootstrap
 from mjxshift.evaluation.results.condition_result import ConditionResult
-from mjxshift.grids.conditions import meaning
+from mjxshift.json_values import meaning
 
 CVAR_SHARE = 0.1
+FLAGS = ("diverged", "unphysical", "unconverged")
 
 Metrics = dict[str, Any]
 
@@ -30,13 +31,13 @@ def condition_metrics(results: Sequence[ConditionResult]) -> dict[str, Metrics]:
     for first in range(0, len(ran), _CONDITIONS_AT_ONCE):
         some = ran[first : first + _CONDITIONS_AT_ONCE]
         found |= dict(zip((r.condition.name for r in some), _measure(some, nominal), strict=True))
-    for compound, parts in compounds(ran) if nominal and nominal.performance.mean() > 0 else ():
-        assert nominal is not None
-        _add_prediction(found[compound.condition.name], compound, parts, nominal)
+    if nominal and nominal.performance.mean() > 0:
+        for compound, parts in compounds(ran):
+            _add_prediction(found[compound.condition.name], compound, parts, nominal)
     return {r.condition.name: found.get(r.condition.name, {"skipped": r.skipped}) for r in results}
 
 
-def put(metrics: Metrics, name: str, value: float, bounds: Any = None) -> None:
+def set_metric(metrics: Metrics, name: str, value: float, bounds: Any = None) -> None:
     """JSON has no NaN, so what is not finite is left out."""
     if math.isfinite(value):
         metrics[name] = float(value)
@@ -53,17 +54,16 @@ def _measure(results: Sequence[ConditionResult], nominal: ConditionResult | None
         with np.errstate(divide="ignore", invalid="ignore"):
             values = statistic(np.ones((n, 1)))[:, 0]
             bounds = bootstrap.interval(bootstrap.resampled(statistic, n), n)
-        for row, value, pair in zip(
-            rows or range(len(results)), values, bounds.tolist(), strict=True
-        ):
-            put(metrics[row], name, value, pair)
+        rows = rows or range(len(results))
+        for row, value, pair in zip(rows, values, bounds.tolist(), strict=True):
+            set_metric(metrics[row], name, value, pair)
 
     def add_mean(name: str, values: Sequence[Any], is_share: bool = False) -> None:
         rows = [row for row, column in enumerate(values) if column is not None and column.ndim == 1]
         stacked = np.array([values[row] for row in rows], float).reshape(-1, n)
         if is_share:
             for row, share in zip(rows, stacked.mean(1), strict=True):
-                put(metrics[row], name, share, bootstrap.share_interval(share, n))
+                set_metric(metrics[row], name, share, bootstrap.share_interval(share, n))
         elif rows:
             add(name, lambda counts: stacked @ counts / n, rows)
 
@@ -87,15 +87,15 @@ def _measure(results: Sequence[ConditionResult], nominal: ConditionResult | None
             add("retention", lambda counts: performance @ counts / (nominal.performance @ counts))
 
     for found, result, lowest in zip(metrics, results, ordered[:, 0], strict=True):
-        put(found, "return_min", lowest)
-        for name in ("diverged", "unphysical", "unconverged"):
+        set_metric(found, "return_min", lowest)
+        for name in FLAGS:
             found[name] = int(np.count_nonzero(result.columns[name]))
         if result.scale is not None:
             offset, factor = result.scale
             bounds = found.get("intervals", {}).get("return_mean", [math.nan])
             for name, unit in (("score", factor), ("normalized_return", factor / 100)):
                 scaled = sorted((bound - offset) * unit for bound in bounds)
-                put(found, name, (found["return_mean"] - offset) * unit, scaled)
+                set_metric(found, name, (found["return_mean"] - offset) * unit, scaled)
     return metrics
 
 
@@ -103,7 +103,7 @@ def compounds(
     results: Sequence[ConditionResult],
 ) -> Iterator[tuple[ConditionResult, list[ConditionResult]]]:
     """Yields each condition whose shifts are exactly those of some others, with these parts."""
-    plain = [r for r in results if not (r.condition.env_id or r.condition.env_kwargs)]
+    plain = [r for r in results if not r.condition.task_key]
     if len({len(r.condition.shifts) for r in plain} - {0}) < 2:
         return
     keys = [tuple(sorted(map(meaning, result.condition.shifts))) for result in plain]
@@ -144,4 +144,4 @@ def _add_prediction(
         bounds = bootstrap.interval(predict(bootstrap.resampled_means(table)), n)
     metrics["parts"] = [part.condition.name for part in parts]
     for name, value, pair in zip(("predicted", "gap"), predict(table.mean(1)), bounds, strict=True):
-        put(metrics, name, value, pair)
+        set_metric(metrics, name, value, pair)

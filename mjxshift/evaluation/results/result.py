@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from mjxshift.errors import UsageError
+from mjxshift.errors import UsageError, unknown_name
 from mjxshift.evaluation.results.aggregates import axis_metrics, summary_metrics
 from mjxshift.evaluation.results.condition_result import ConditionResult
-from mjxshift.evaluation.results.metrics import Metrics, condition_metrics, nominal_of
-from shifts.errors import unknown_name
+from mjxshift.evaluation.results.metrics import FLAGS, Metrics, condition_metrics, nominal_of
 
 
 @dataclasses.dataclass(frozen=True)
@@ -103,7 +102,7 @@ class Result(Mapping[str, ConditionResult]):
     def table(self, condition: str) -> dict[str, np.ndarray]:
         """Returns a condition's episodes as flat columns; an array drawn takes one per element."""
         result, flat = self[condition], {}
-        first = ("return", "length", "success", "cost", "diverged", "unphysical", "unconverged")
+        first = ("return", "length", "success", "cost", *FLAGS)
         ordered = {name: result.columns[name] for name in first if name in result.columns}
         for name, values in {**ordered, **result.columns}.items():
             for index in itertools.product(*map(range, values.shape[1:])):
@@ -124,9 +123,8 @@ class Result(Mapping[str, ConditionResult]):
             shared = {"condition": c.name, **c.labels, **c.point}
             repeated = {name: [value] * self.run.episodes for name, value in shared.items()}
             frames.append(pandas.DataFrame(repeated | self.table(c.name)))
-        return pandas.concat(
-            frames or [pandas.DataFrame({"return": []})], ignore_index=True
-        ).astype({"return": float})
+        frames = frames or [pandas.DataFrame({"return": []})]
+        return pandas.concat(frames, ignore_index=True).astype({"return": float})
 
 
 def grouped_warnings(by_condition: Mapping[str, Any]) -> dict[str, list[str]]:

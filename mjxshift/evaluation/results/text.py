@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from mjxshift.evaluation.results.metrics import Metrics
+from mjxshift.evaluation.results.metrics import FLAGS, Metrics
 from mjxshift.evaluation.results.result import Result, some_names
 
 CONDITION_COLUMNS = (
@@ -53,7 +53,7 @@ def condition_cells(metrics: Metrics) -> dict[str, str]:
     ):
         if name in metrics:
             cells[column] = format(metrics[name], form)
-    flags = [f"{metrics[n]} {n}" for n in ("diverged", "unphysical", "unconverged") if metrics[n]]
+    flags = [f"{metrics[n]} {n}" for n in FLAGS if metrics[n]]
     return cells | ({"flags": ", ".join(flags)} if flags else {})
 
 

@@ -10,11 +10,11 @@ import numpy as np
 
 from mjxshift.core.streams import seed_key
 from mjxshift.evaluation.run.groups import Group
-from mjxshift.evaluation.run.programs import Programs
+from mjxshift.evaluation.run.programs import BatchPrograms
 from mjxshift.machine import available_cores
 from mjxshift.policies.host import HostPolicy
 
-Finished = Callable[[np.ndarray, dict[str, np.ndarray]], None]
+Recorder = Callable[[np.ndarray, dict[str, np.ndarray]], None]
 """Takes the numbers of some finished episodes, and their rows of each column."""
 
 # On a CPU the policy's matrices then stay in the cache; C MuJoCo gains nothing from more.
@@ -59,7 +59,7 @@ def run_group(
     episodes: int,
     seed: int,
     waiting: np.ndarray,
-    finished: Finished,
+    finished: Recorder,
     lanes: int | None = None,
 ) -> None:
     """Runs the episodes numbered in `waiting`, and calls `finished` from one thread at a time.
@@ -70,15 +70,14 @@ def run_group(
         return
     devices = jax.local_devices()
     on_host = isinstance(group.policy, HostPolicy)
-    serial = isinstance(group.policy, HostPolicy) and group.policy.keeps_state
-    lanes = 1 if serial else lanes
+    lanes = 1 if group.is_serial else lanes
     size = batch_size(group.env.engine, len(group.conditions) * episodes)
     size = size if lanes is None else -(-lanes // len(devices)) * len(devices)
-    programs, queue, reporting = Programs(group, size), _Queue(waiting), threading.Lock()
+    programs, queue, reporting = BatchPrograms(group, size), _Queue(waiting), threading.Lock()
     # A host policy need not be safe to call from two threads.
     alone = len(devices) > 1 or devices[0].platform != "cpu" or on_host
     workers = 1 if alone else min(available_cores(), -(-len(waiting) // _LANE_MULTIPLE))
-    share = 1 if serial else min(size, -(-len(waiting) // workers))
+    share = 1 if group.is_serial else min(size, -(-len(waiting) // workers))
 
     def fresh() -> tuple[np.ndarray, list[np.ndarray]]:
         taken = queue.take(share)
@@ -115,9 +114,9 @@ def run_group(
 
 
 def _keep_busy(
-    programs: Programs,
+    programs: BatchPrograms,
     fresh: Callable[[], tuple[np.ndarray, list[np.ndarray]]],
-    finished: Finished,
+    finished: Recorder,
     queue: _Queue,
 ) -> None:
     """Episodes are reset a batch at a time and held in reserve, so that no reset is wasted."""

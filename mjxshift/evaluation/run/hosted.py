@@ -8,16 +8,15 @@ import gymnasium
 import jax
 import numpy as np
 
-from mjxshift.core.spaces import shapes_in
+from mjxshift.core.spaces import as_arrays, as_member, shapes_in
 from mjxshift.core.streams import Stream, seed_key, stream_key
-from mjxshift.core.task import Recipe
+from mjxshift.envs.spec import TaskSpec
 from mjxshift.errors import UsageError
 from mjxshift.evaluation.run.groups import Notes, fitted_to
 from mjxshift.evaluation.run.programs import success_flag
 from mjxshift.grids.conditions import Condition
-from mjxshift.hosted.building import host, released
 from mjxshift.policies.policy import Policy
-from mjxshift.wrappers.transform_hosted import as_member, plain
+from shifts.stack_builder import Warn
 
 MAX_STEPS = 1_000_000
 """An environment without a time limit may never end an episode."""
@@ -27,10 +26,9 @@ class HostedRunner:
     """Checks every condition when it is made, and then runs any of them."""
 
     def __init__(
-        self, recipe: Recipe, conditions: Sequence[Condition], policy: Policy, notes: Notes
+        self, spec: TaskSpec, conditions: Sequence[Condition], policy: Policy, notes: Notes
     ) -> None:
-        self._host = functools.partial(host, recipe, actor=policy.actor)
-        self._recipe, self.policy = recipe, policy
+        self._spec, self._actor, self.policy = spec, policy.actor, policy
         self._act = jax.jit(
             lambda obs, memory, key, t: self.policy.act(
                 obs, memory, stream_key(key, Stream.POLICY, t + 1)
@@ -38,9 +36,9 @@ class HostedRunner:
         )
         self.conditions: list[Condition] = []
         for condition in conditions:
-            env = notes.build(condition, lambda warn: self._host(condition.shifts, warn=warn))  # noqa: B023
+            env = notes.build(condition, functools.partial(self._env_for, condition))
             if env is not None:
-                with released(recipe, env):
+                with spec.closing(env):
                     if not self.conditions:
                         self.observation_space = env.observation_space
                         self.policy = fitted_to(policy, env, condition)
@@ -53,10 +51,13 @@ class HostedRunner:
         wrap: Callable[[Any], Any] = lambda env: env,
     ) -> Iterator[dict[str, np.ndarray]]:
         """Yields each episode's row as columns of one entry."""
-        with released(self._recipe, self._host(condition.shifts, warn=lambda text: None)) as env:
+        with self._spec.closing(self._env_for(condition, warn=lambda text: None)) as env:
             for seed in seeds:
                 row = self._episode(wrap(env), int(seed))
                 yield {name: np.asarray(value)[None] for name, value in row.items()}
+
+    def _env_for(self, condition: Condition, warn: Warn) -> gymnasium.Env:
+        return self._spec.replace(shifts=condition.shifts).hosted(self._actor, warn)
 
     def _episode(self, env: gymnasium.Env, seed: int) -> dict[str, Any]:
         obs, info = env.reset(seed=seed)
@@ -65,7 +66,9 @@ class HostedRunner:
         row: dict[str, Any] = {"return": 0.0, "length": 0, "diverged": False}
         row |= {f"drawn/{name}": info[name] for name in env.get_wrapper_attr("drawn")}
         for t in range(MAX_STEPS):
-            obs = jax.tree.map(lambda one, part: np.asarray(part, one.dtype), shapes, plain(obs))
+            obs = jax.tree.map(
+                lambda one, part: np.asarray(part, one.dtype), shapes, as_arrays(obs)
+            )
             action, memory = self._act(obs, memory, key, t)
             action = as_member(env.action_space, action)
             obs, reward, terminated, truncated, info = env.step(action)

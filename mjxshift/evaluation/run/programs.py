@@ -1,6 +1,5 @@
 """The two compiled programs of a group: one starts a batch of episodes, one advances it."""
 
-import collections
 import hashlib
 import threading
 from collections.abc import Callable
@@ -11,21 +10,19 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, PartitionSpec
 
+from mjxshift.core.cache import ProgramCache
 from mjxshift.core.state import State
-from mjxshift.evaluation.rollout import choose, first_memory
+from mjxshift.evaluation.rollout import first_memory, policy_step
 from mjxshift.evaluation.run.groups import Group
+from mjxshift.machine import XLA_CPU_OPTIONS
 from mjxshift.policies.policy import Policy
 from shifts import Stack
 from shifts.pytree import PyTreeNode
 
-# Each core has a batch of its own, so XLA's threads would only get in each other's way.
-_CPU_OPTIONS = {"xla_cpu_multi_thread_eigen": False, "xla_cpu_prefer_vector_width": 512}
 # A reset runs once in an episode, so unless it draws a picture, optimising it does not pay.
-_UNOPTIMISED = _CPU_OPTIONS | {"xla_backend_optimization_level": 0}
-_MAX_KEPT_PROGRAMS = 64
+_UNOPTIMISED = XLA_CPU_OPTIONS | {"xla_backend_optimization_level": 0}
 
-_programs: collections.OrderedDict[Any, Any] = collections.OrderedDict()
-_programs_lock = threading.Lock()
+_cache = ProgramCache(64)
 
 
 class Lane(PyTreeNode):
@@ -40,7 +37,7 @@ def success_flag(info: Any) -> Any:
     return info.get("success", info.get("is_success"))
 
 
-class Programs:
+class BatchPrograms:
     """`start(keys, numbers) -> lanes` and `advance(lanes, max_steps) -> lanes`, for `size` lanes.
 
     With several devices, the lanes are sharded over them.
@@ -69,7 +66,7 @@ class Programs:
             ),
         )
         sees = any(part.ndim > 2 for part in jax.tree.leaves(lanes.state.obs))
-        self._options = (_CPU_OPTIONS if sees else _UNOPTIMISED, _CPU_OPTIONS)
+        self._options = (XLA_CPU_OPTIONS if sees else _UNOPTIMISED, XLA_CPU_OPTIONS)
         self._compiled: list[Any] = [None, None]
         self._compiling = [threading.Lock(), threading.Lock()]
 
@@ -111,21 +108,20 @@ class Programs:
         )[1]
 
     def _step(self, lane: Lane, policy: Policy) -> Lane:
-        action, memory = choose(policy, lane.state, lane.memory)
+        action, memory = policy_step(policy, lane.state, lane.memory)
         state = self.env.step(lane.state, action)
         tally = {"return": lane.tally["return"] + state.reward, **self._standing(state)}
         if "success" in lane.tally:
             tally["success"] = lane.tally["success"] | jnp.any(success_flag(state.info))
         if "cost" in lane.tally:
-            tally["cost"] = lane.tally["cost"] + jnp.where(
-                state.diverged, 0, jnp.sum(state.info["cost"])
-            )
+            cost = jnp.where(state.diverged, 0, jnp.sum(state.info["cost"]))
+            tally["cost"] = lane.tally["cost"] + cost
         over = lane.state.idle
         tally = {name: jnp.where(over, lane.tally[name], value) for name, value in tally.items()}
         return Lane(state.replace(info={}, idle=over | state.done), memory, lane.tally | tally)
 
     def _standing(self, state: State) -> dict[str, jax.Array]:
-        metrics = self.env.unwrapped.metrics(state)  # type: ignore[attr-defined]
+        metrics = self.env.unwrapped.metrics(state)
         return {
             "length": state.t,
             "diverged": state.diverged,
@@ -156,11 +152,4 @@ def _compiled(lowered: Any, cpu_options: dict[str, Any]) -> Any:
         # The text does not say which Python function is called.
         return lowered.compile(options)
     name = hashlib.sha256(text.encode()).hexdigest(), lowered.in_tree, lowered.out_tree
-    with _programs_lock:
-        program = _programs.pop(name, None)
-    program = program or lowered.compile(options)
-    with _programs_lock:
-        _programs[name] = program
-        if len(_programs) > _MAX_KEPT_PROGRAMS:
-            _programs.popitem(last=False)
-    return program
+    return _cache.get(name, lambda: lowered.compile(options))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from mjxshift.evaluation.results import bootstrap
-from mjxshift.evaluation.search.spaces import Space
+from mjxshift.evaluation.search.spaces import SearchSpace
 from mjxshift.grids.conditions import Condition
 
 ROUNDS = 3
@@ -38,18 +38,15 @@ class BreakingPoint:
 
 
 def breaking_points(
-    lines: Sequence[Space], play: Play, threshold: Threshold
+    lines: Sequence[SearchSpace], play: Play, threshold: Threshold
 ) -> dict[str, BreakingPoint]:
     """Each round runs every line at once, in the stretch where its crossing may still lie."""
     returns: list[dict[float, np.ndarray]] = [{} for _ in lines]
     wanted = {i: np.linspace(0, 1, POINTS_PER_ROUND + 1) for i in range(len(lines))}
     for _ in range(ROUNDS):
-        new = [
-            (i, s)
-            for i, shares in wanted.items()
-            for s in _attainable(lines[i], shares)
-            if s not in returns[i]
-        ]
+        new = []
+        for i, shares in wanted.items():
+            new += [(i, s) for s in _attainable(lines[i], shares) if s not in returns[i]]
         conditions = [
             lines[i].at(np.array([s]), f"{lines[i].name} #{n}") for n, (i, s) in enumerate(new)
         ]
@@ -64,7 +61,7 @@ def breaking_points(
     }
 
 
-def _attainable(line: Space, shares: np.ndarray) -> list[float]:
+def _attainable(line: SearchSpace, shares: np.ndarray) -> list[float]:
     """Moves each share onto a whole value of the parameter, if it takes no others."""
     (dimension,) = line.swept
     if dimension.whole:
@@ -89,9 +86,8 @@ def _crossings(returns: dict[float, np.ndarray], threshold: Threshold, between: 
         found = shares[before] + part * (shares[after] - shares[before])
         return np.where((margins < 0).any(0), found, 2.0)
 
-    return np.append(
-        crossing(np.ones((n, 1))), bootstrap.interval(bootstrap.resampled(crossing, n), n)
-    )
+    bounds = bootstrap.interval(bootstrap.resampled(crossing, n), n)
+    return np.append(crossing(np.ones((n, 1))), bounds)
 
 
 def _doubtful(returns: dict[float, np.ndarray], threshold: Threshold) -> np.ndarray:
@@ -103,7 +99,9 @@ def _doubtful(returns: dict[float, np.ndarray], threshold: Threshold) -> np.ndar
     return np.linspace(first, last, POINTS_PER_ROUND + 2)
 
 
-def _point(line: Space, returns: dict[float, np.ndarray], threshold: Threshold) -> BreakingPoint:
+def _point(
+    line: SearchSpace, returns: dict[float, np.ndarray], threshold: Threshold
+) -> BreakingPoint:
     (dimension,) = line.swept
 
     def value(share: float) -> float:
@@ -113,10 +111,10 @@ def _point(line: Space, returns: dict[float, np.ndarray], threshold: Threshold) 
     if not dimension.whole:
         # Between two values that were run, the true crossing can lie anywhere.
         shares = np.array(sorted(returns))
-        mild = (
-            shares[max(int(np.searchsorted(shares, mild, "right")) - 1, 0)] if mild <= 1 else mild
-        )
-        severe = shares[np.searchsorted(shares, severe - 1e-12)] if severe <= 1 else severe
+        if mild <= 1:
+            mild = shares[max(int(np.searchsorted(shares, mild, "right")) - 1, 0)]
+        if severe <= 1:
+            severe = shares[np.searchsorted(shares, severe - 1e-12)]
     severity, *bounds = (value(share) if share <= 1 else None for share in (estimate, mild, severe))
     low, high = bounds if value(0) < value(1) else reversed(bounds)
     tried = {value(share): float(returns[share].mean()) for share in sorted(returns)}

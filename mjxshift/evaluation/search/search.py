@@ -2,6 +2,7 @@
 
 import dataclasses
 import io
+import itertools
 import json
 import warnings
 from collections.abc import Callable, Sequence
@@ -12,17 +13,26 @@ import numpy as np
 from ruamel.yaml import YAML
 
 from mjxshift.envs.resolve import TaskLike
+from mjxshift.envs.shift_files import ShiftsLike
 from mjxshift.errors import UsageError
-from mjxshift.evaluation.evaluate import given_grid
-from mjxshift.evaluation.run.plan import Bench
+from mjxshift.evaluation.evaluate import stated_grid
 from mjxshift.evaluation.run.processes import gather
+from mjxshift.evaluation.run.run import Run
+from mjxshift.evaluation.run.variants import TaskVariants
 from mjxshift.evaluation.search.breaking_points import BreakingPoint, breaking_points
-from mjxshift.evaluation.search.spaces import search_spaces
+from mjxshift.evaluation.search.spaces import SearchSpace, search_spaces
 from mjxshift.evaluation.search.worst_cases import WorstCase, worst_case
-from mjxshift.files import PathLike, check_writable, refuse_to_overwrite, write_atomically
-from mjxshift.grids.conditions import Condition, Grid, plain
-from mjxshift.grids.read import GridLike, read_grid, read_templates
+from mjxshift.files import (
+    PathLike,
+    claim_files,
+    write_atomically,
+)
+from mjxshift.grids.conditions import Condition, Grid
+from mjxshift.grids.default import default_grid
+from mjxshift.grids.read import GridLike, Template, read_grid, read_templates
+from mjxshift.json_values import json_default
 from mjxshift.policies.find import find_policy
+from mjxshift.policies.policy import Policy
 from shifts import ShiftWarning
 
 FORMAT_VERSION = 1
@@ -65,6 +75,7 @@ def search(
     seed: int | None = None,
     engine: str = "auto",
     *,
+    shifts: ShiftsLike = (),
     threshold: float | None = None,
     retain: float | None = None,
     out: PathLike | None = None,
@@ -75,42 +86,34 @@ def search(
 
     The policy is broken where its mean return is below `threshold` or, by default, where it has
     less than the share `retain` (a half) of its nominal score. The other arguments are those of
-    `evaluate`; `episodes` is the number at each point tried.
+    `evaluate`; `episodes` is the number at each point tried. `shifts` act at every point, and
+    not on the nominal task; without a grid, their sweeps are what is searched, if they have any.
     """
-    bench = Bench(task_id, task_kwargs, engine)
+    variants = TaskVariants(task_id, task_kwargs, engine, shifts)
     if threshold is not None and retain is not None:
         raise UsageError("Give a threshold or the share to retain, not both.")
     if not (0 < (0.5 if retain is None else retain) < 1 and np.isfinite(threshold or 0)):
         raise UsageError("The share to retain lies between 0 and 1, and a threshold is finite.")
-    settings, templates = read_templates(given_grid(bench, grid))
-    lines, boxes, unfit = search_spaces(templates)
+    settings, templates = _templates(variants, grid)
+    lines, boxes, unfit = search_spaces(templates, len(variants.shifts))
     episodes = DEFAULT_EPISODES if episodes is None and grid is None else episodes
     settings = read_grid(dataclasses.replace(settings, conditions=(Condition(""),)), episodes, seed)
     if out is not None:
-        check_writable(out)
-        for name in (SEARCH, WORST_GRID):
-            refuse_to_overwrite(Path(out) / name, overwrite)
-    found_policy, source = find_policy(policy, bench.recipe.name)
-    ends = [
-        s.at(np.full(len(s.swept), end), f"{s.name} #{end}")
-        for s in lines + boxes
-        for end in (0, 1)
-    ]
-    notes = bench.prepare(dataclasses.replace(settings, conditions=tuple(ends)), found_policy).notes
-    for text in dict.fromkeys(
-        f"{n.rpartition(' #')[0]}: {t}" for n, ts in notes.warnings.items() for t in ts
-    ):
-        warnings.warn(text, ShiftWarning, stacklevel=2)
+        claim_files(out, (SEARCH, WORST_GRID), overwrite)
+    found_policy, source = find_policy(policy, variants.spec.recipe.name)
+    skipped = _check_ends(variants, found_policy, settings, lines + boxes)
 
     def play(conditions: Sequence[Condition], seeds: int = 0) -> list[np.ndarray]:
         first = settings.seed + seeds * settings.episodes
-        run = bench.prepare(Grid(tuple(conditions), settings.episodes, first), found_policy)
+        run = Run(variants, Grid(tuple(conditions), settings.episodes, first), found_policy)
         run.execute()
-        gather(run.ledger)
+        gather(run.table)
         return [result.returns for result in run.results().values()]
 
     (nominal,) = play([Condition("nominal")])
-    level = _threshold(nominal, bench.recipe.score_anchors, threshold, retain or 0.5, bool(lines))
+    level = _threshold(
+        nominal, variants.spec.recipe.score_anchors, threshold, retain or 0.5, bool(lines)
+    )
     if lines and threshold is not None and nominal.mean() < threshold:
         warnings.warn(
             f"The nominal return, {nominal.mean():.4g}, is below the threshold already, so the "
@@ -119,7 +122,7 @@ def search(
         )
     cases = {box.name: worst_case(box, play, settings.seed, settings.episodes) for box in boxes}
     findings = Findings(
-        bench.recipe.name,
+        variants.spec.recipe.name,
         source,
         settings.episodes,
         settings.seed,
@@ -127,12 +130,36 @@ def search(
         float(level(np.ones((len(nominal), 1)))[0]),
         breaking_points(lines, play, level),
         {name: case for name, case in cases.items() if case},
-        dict.fromkeys(unfit, "its conditions do not differ in exactly one number")
-        | {name.rpartition(" #")[0]: reason for name, reason in notes.skipped.items()},
+        dict.fromkeys(unfit, "its conditions do not differ in exactly one number") | skipped,
     )
     if out is not None:
         _write(findings, Path(out))
     return findings
+
+
+def _templates(variants: TaskVariants, grid: GridLike | None) -> tuple[Grid, list[Template]]:
+    grid, shifts = stated_grid(variants, grid), variants.shifts
+    if grid is None:
+        _, (alone,) = found = read_templates({"grid": [{"name": "shifted"}]}, shifts)
+        if alone.swept:
+            return found
+        grid = default_grid(variants.spec.context())
+    return read_templates(grid, shifts)
+
+
+def _check_ends(
+    variants: TaskVariants, policy: Policy, settings: Grid, spaces: Sequence[SearchSpace]
+) -> dict[str, str]:
+    """Plans both ends of each space, for its mistakes and warnings; returns why any cannot run."""
+    owners, ends = {}, []
+    for space, end in itertools.product(spaces, (0, 1)):
+        ends.append(space.at(np.full(len(space.swept), end), f"{space.name} #{end}"))
+        owners[ends[-1].name] = space.name
+    notes = Run(variants, dataclasses.replace(settings, conditions=tuple(ends)), policy).notes
+    texts = [f"{owners[name]}: {text}" for name, its in notes.warnings.items() for text in its]
+    for text in dict.fromkeys(texts):
+        warnings.warn(text, ShiftWarning, stacklevel=3)
+    return {owners[name]: reason for name, reason in notes.skipped.items()}
 
 
 def _threshold(
@@ -154,16 +181,13 @@ def _threshold(
 
 
 def _write(findings: Findings, folder: Path) -> None:
-    content = {
-        "format": "mjxshift search",
-        "version": FORMAT_VERSION,
-        **dataclasses.asdict(findings),
-    }
-    write_atomically(folder / SEARCH, json.dumps(content, indent=1, default=plain))
+    content = {"format": "mjxshift search", "version": FORMAT_VERSION}
+    content |= dataclasses.asdict(findings)
+    write_atomically(folder / SEARCH, json.dumps(content, indent=1, default=json_default))
     if findings.worst_cases:
         text, yaml = io.StringIO(), YAML(typ="safe", pure=True)
         yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
-        yaml.dump(json.loads(json.dumps(findings.grid, default=plain)), text)
+        yaml.dump(json.loads(json.dumps(findings.grid, default=json_default)), text)
         write_atomically(folder / WORST_GRID, text.getvalue())
     else:
         (folder / WORST_GRID).unlink(missing_ok=True)

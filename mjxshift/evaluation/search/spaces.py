@@ -8,12 +8,13 @@ import numpy as np
 
 from mjxshift.errors import UsageError
 from mjxshift.grids import sweeps
-from mjxshift.grids.conditions import Condition, canonical, meaning
+from mjxshift.grids.conditions import Condition
 from mjxshift.grids.read import Template
 from mjxshift.grids.sweeps import Dimension, Sweep
+from mjxshift.json_values import meaning
 
 
-class Space(NamedTuple):
+class SearchSpace(NamedTuple):
     """A condition, and parameters of it that each run from one end of their sweep to the other."""
 
     name: str
@@ -29,31 +30,32 @@ class Space(NamedTuple):
         return sweeps.at_point(self.condition, self.swept, self.values(shares), name)
 
 
-def search_spaces(templates: Sequence[Template]) -> tuple[list[Space], list[Space], list[str]]:
+def search_spaces(
+    templates: Sequence[Template], shared: int
+) -> tuple[list[SearchSpace], list[SearchSpace], list[str]]:
     """Returns the lines, the boxes, and the axes that are neither.
 
     A sweep of one parameter is a line, and one of several is a box. So is an axis of written-out
-    conditions a line, if they differ in one number alone.
+    conditions a line, if they differ in one number alone. All begin with `shared` shifts.
     """
-    lines, boxes = list[Space](), list[Space]()
+    lines, boxes = list[SearchSpace](), list[SearchSpace]()
     axes: dict[str, list[Condition]] = {}
     for condition, swept, _ in templates:
         if swept:
-            spanning = [
-                dimension._replace(sweep=_spanning(condition, dimension)) for dimension in swept
-            ]
+            spanning = [one._replace(sweep=_spanning(condition, one)) for one in swept]
             if len(swept) == 1:
-                lines += _directions(Space(condition.name, condition, spanning))
+                lines += _directions(SearchSpace(condition.name, condition, spanning))
             else:
-                boxes.append(Space(condition.name, condition, spanning))
-        elif not condition.is_nominal:
+                boxes.append(SearchSpace(condition.name, condition, spanning))
+        elif len(condition.shifts) > shared or condition.task_key:
             axis = condition.labels.get("axis", condition.labels.get("channel", condition.name))
             axes.setdefault(axis, []).append(condition)
     passed_over = []
     for axis, conditions in axes.items():
-        line = _line_through(axis, conditions)
-        lines += _directions(line) if line else []
-        passed_over += [] if line else [axis]
+        if line := _line_through(axis, conditions):
+            lines += _directions(line)
+        else:
+            passed_over.append(axis)
     if not (lines or boxes):
         raise UsageError(
             "The grid has nothing to search. Sweep a parameter, as in "
@@ -77,34 +79,29 @@ def _spanning(condition: Condition, dimension: Dimension) -> Sweep:
         ) from None
 
 
-def _directions(line: Space) -> Iterator[Space]:
+def _directions(line: SearchSpace) -> Iterator[SearchSpace]:
     """A factor is mildest at 1, so a range around 1 is searched outwards in both directions."""
     (dimension,) = line.swept
     low, high = sorted(dimension.sweep.ends)
     if dimension.key != "factor":
         yield line
         return
-    ways = [(min(high, 1), low, "down")] * bool(low < 1) + [(max(low, 1), high, "up")] * bool(
-        high > 1
-    )
+    ways = []
+    if low < 1:
+        ways.append((min(high, 1), low, "down"))
+    if high > 1:
+        ways.append((max(low, 1), high, "up"))
     for first, last, word in ways:
         sweep = dataclasses.replace(dimension.sweep, sample=np.array([first, last], float))
         name = f"{line.name} {word}" if len(ways) > 1 else line.name
-        yield Space(name, line.condition, [dimension._replace(sweep=sweep)])
+        yield SearchSpace(name, line.condition, [dimension._replace(sweep=sweep)])
 
 
-def _line_through(axis: str, conditions: Sequence[Condition]) -> Space | None:
+def _line_through(axis: str, conditions: Sequence[Condition]) -> SearchSpace | None:
     tables = [dict(_settings(condition)) for condition in conditions]
     first = conditions[0]
-    if (
-        len(
-            {
-                canonical([sorted(t), c.env_id, c.env_kwargs])
-                for t, c in zip(tables, conditions, strict=True)
-            }
-        )
-        > 1
-    ):
+    same_task = all(condition.task_key == first.task_key for condition in conditions)
+    if not (same_task and all(table.keys() == tables[0].keys() for table in tables)):
         return None
     differing = [place for place in tables[0] if len({meaning(t[place]) for t in tables}) > 1]
     if len(differing) != 1 or differing[0][1] == "":
@@ -118,11 +115,9 @@ def _line_through(axis: str, conditions: Sequence[Condition]) -> Space | None:
     mildest = 1.0 if key == "factor" else 0.0 if key in _ZERO_IS_NEUTRAL else values[0]
     ends = [min(*values, 1), max(*values, 1)] if key == "factor" else [mildest, values[-1]]
     shifts = list(first.shifts)
-    shifts[position] = {
-        **shifts[position],
-        section: {**shifts[position][section], key: {"sample": ends}},
-    }
-    return Space(axis, first, sweeps.dimensions(shifts))
+    swept = {**shifts[position][section], key: {"sample": ends}}
+    shifts[position] = {**shifts[position], section: swept}
+    return SearchSpace(axis, first, sweeps.dimensions(shifts))
 
 
 _ZERO_IS_NEUTRAL = ("sigma", "frac", "range", "eps", "shift", "force", "steps", "degrees")

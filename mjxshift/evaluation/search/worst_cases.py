@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mjxshift.evaluation.results import bootstrap
-from mjxshift.evaluation.search.spaces import Space
+from mjxshift.evaluation.search.spaces import SearchSpace
 from mjxshift.grids.conditions import Condition
 
 ROUNDS = 5
@@ -39,7 +39,7 @@ class WorstCase:
     points_tried: int
 
 
-def worst_case(box: Space, play: PlayOn, seed: int, episodes: int) -> WorstCase | None:
+def worst_case(box: SearchSpace, play: PlayOn, seed: int, episodes: int) -> WorstCase | None:
     """Tries the corners and random points, then draws ever closer to the lowest so far.
 
     The lowest few run again on other seeds, and the lowest of those on a third set.
@@ -56,9 +56,8 @@ def worst_case(box: Space, play: PlayOn, seed: int, episodes: int) -> WorstCase 
     if not len(returns):
         return None
     for number in range(1, ROUNDS):
-        centres = points[
-            random.choice(np.argsort(returns)[: max(ELITE >> number, 2)], POINTS_PER_ROUND)
-        ]
+        lowest = np.argsort(returns)[: max(ELITE >> number, 2)]
+        centres = points[random.choice(lowest, POINTS_PER_ROUND)]
         drawn = np.clip(random.normal(centres, 0.4 * 0.5**number), 0, 1)
         drawn = np.unique(drawn[~(drawn[:, None] == points).all(2).any(1)], axis=0)
         points, returns = np.concatenate([points, drawn]), np.append(returns, means(drawn, 0))

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from mjxshift.errors import UsageError
+from mjxshift.errors import UsageError, unknown_name
 from mjxshift.evaluation.evaluate import Evaluation, grid_for
 from mjxshift.evaluation.results.result import Result, some_names
-from mjxshift.evaluation.run.plan import Bench, Run
+from mjxshift.evaluation.run.run import Run
+from mjxshift.evaluation.run.variants import TaskVariants
 from mjxshift.grids.conditions import Condition, Grid
 from mjxshift.physics.selection import ENGINES
 from mjxshift.samplers.task_sampler import TaskSampler
-from shifts.errors import unknown_name
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,8 +38,8 @@ def replay_of_task(
     view: Mapping[str, Any],
 ) -> Replay:
     """Without a `name`, shows a given grid's only shifted condition, or else the nominal task."""
-    bench = _bench(task, task_kwargs, engine, view)
-    planned = grid_for(bench, grid, 1, seed)
+    variants = _variants(task, task_kwargs, engine, view)
+    planned = grid_for(variants, grid, 1, seed)
     shifted = [condition.name for condition in planned.conditions if not condition.is_nominal]
     if name is None and grid is not None and shifted:
         if len(shifted) > 1:
@@ -48,7 +48,7 @@ def replay_of_task(
     planned, names = _with_nominal(planned, name)
     shown = tuple(condition for condition in planned.conditions if condition.name in names)
     planned = dataclasses.replace(planned, conditions=shown)
-    return Replay(Evaluation(bench, policy, planned).run, names, planned.seed)
+    return Replay(Evaluation(variants, policy, planned).run, names, planned.seed)
 
 
 def replay_of_result(
@@ -70,13 +70,13 @@ def replay_of_result(
     if start := {key: values[episode] for key, values in worst.prefixed("start/").items()}:
         task = TaskSampler(task, [start], **info.task_args)
     engine = info.engine if info.engine in ENGINES else "auto"
-    bench = _bench(task, info.task_args, engine, view)
+    variants = _variants(task, info.task_args, engine, view)
     # The whole grid is planned again, since its conditions shape the program that they share.
     conditions = tuple(one.condition for one in result.values())
     grid, names = _with_nominal(Grid(conditions, info.episodes, info.seed), worst.condition.name)
     source = re.sub(r"^bundled \((.*)\)$", r"\1", info.policy) if policy is None else policy
     try:
-        evaluation = Evaluation(bench, source, grid)
+        evaluation = Evaluation(variants, source, grid)
     except UsageError as error:
         if policy is not None:
             raise
@@ -92,13 +92,15 @@ def replay_of_result(
     return Replay(evaluation.run, names, info.seed + episode, recorded)
 
 
-def _bench(task: Any, kwargs: Mapping[str, Any], engine: str, view: Mapping[str, Any]) -> Bench:
+def _variants(
+    task: Any, kwargs: Mapping[str, Any], engine: str, view: Mapping[str, Any]
+) -> TaskVariants:
     """A hosted task draws itself, so it takes the view's arguments as its own."""
-    bench = Bench(task, kwargs, engine)
-    if not bench.recipe.hosted:
-        return bench
+    variants = TaskVariants(task, kwargs, engine)
+    if not variants.spec.recipe.hosted:
+        return variants
     own = {"camera_name" if name == "camera" else name: value for name, value in view.items()}
-    return Bench(task, {**kwargs, **own, "render_mode": "rgb_array"}, engine)
+    return TaskVariants(task, {**kwargs, **own, "render_mode": "rgb_array"}, engine)
 
 
 def _with_nominal(grid: Grid, name: str | None) -> tuple[Grid, list[str]]:

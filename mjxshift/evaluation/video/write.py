@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from mjxshift.errors import UsageError
-from mjxshift.evaluation.video.record import Take
+from mjxshift.evaluation.video.record import Recording
 from mjxshift.files import PathLike, check_writable, refuse_to_overwrite, write_atomically
 
 SUFFIXES = (".gif", ".mp4")
@@ -33,27 +33,33 @@ def check_destination(path: PathLike, overwrite: bool) -> None:
     check_writable(Path(path).parent)
 
 
-def write_film(takes: Sequence[Take], path: PathLike) -> None:
+def write_video(recordings: Sequence[Recording], path: PathLike) -> None:
     """Plays in real time, unless an episode is too long for that. One that has ended stands."""
-    stride, steps = max(take.stride for take in takes), max(take.last.step for take in takes)
+    stride, steps = (
+        max(recording.stride for recording in recordings),
+        max(recording.last.step for recording in recordings),
+    )
     pictures = []
     for step in range(0, steps + stride, stride):
-        panes = [_pane(take, step) for take in takes]
+        panes = [_pane(recording, step) for recording in recordings]
         height = max(len(pane) for pane in panes)
         padded = [np.pad(p, ((0, height - len(p)), (0, _GAP), (0, 0))) for p in panes]
         pictures.append(np.hstack(padded)[:, :-_GAP])
-    seconds = max(takes[0].frame_seconds, _SHORTEST_GIF_FRAME)
+    seconds = max(recordings[0].frame_seconds, _SHORTEST_GIF_FRAME)
     encode = _gif if Path(path).suffix.lower() == ".gif" else _mp4
     write_atomically(path, encode(pictures, seconds))
 
 
-def _pane(take: Take, step: int) -> np.ndarray:
-    shot = take.at(step)
-    picture = shot.picture()
+def _pane(recording: Recording, step: int) -> np.ndarray:
+    snapshot = recording.at(step)
+    picture = snapshot.picture()
     size = int(np.clip(picture.shape[1] // 22, 9, 24))
     image = Image.fromarray(np.pad(picture, ((5 * size // 2 + 4, 0), (0, 0), (0, 0))))
-    standing = f"step {shot.step}, return {shot.score:.5g}" + ", ended" * (shot is take.last)
-    ImageDraw.Draw(image).text((4, 2), f"{take.name}\n{standing}", "white", _font(size), spacing=2)
+    standing = f"step {snapshot.step}, return {snapshot.episode_return:.5g}"
+    standing += ", ended" if snapshot is recording.last else ""
+    ImageDraw.Draw(image).text(
+        (4, 2), f"{recording.name}\n{standing}", "white", _font(size), spacing=2
+    )
     return np.asarray(image)
 
 

@@ -9,15 +9,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mjxshift.core.env import Env
+from mjxshift.core.env import Env, wrapper_chain
+from mjxshift.core.episode_keys import with_keys
 from mjxshift.core.state import State
 from mjxshift.errors import UsageError
-from mjxshift.learning.collector import horizon_of, is_black_box, layers_of
-from mjxshift.learning.learner import Learner, Progress, Settings, setting
+from mjxshift.hosted.shifted import HostedShifts
+from mjxshift.learning.learner import Learner, Progress, Settings, horizon_of, max_plans_of, setting
 from mjxshift.learning.networks.actions import Continuous, actions_of
-from mjxshift.learning.networks.mlp import features
-from mjxshift.learning.ramps import weakened
-from shifts.keys import key_data
+from mjxshift.policies.mlp import features
+from shifts.draws import key_data
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -37,9 +37,9 @@ class Played(NamedTuple):
     lengths: Any
     diverged: Any
 
-    def progress(self, figures: dict[str, jax.Array]) -> Progress:
+    def progress(self, metrics: dict[str, jax.Array]) -> Progress:
         score, length, diverged = (jnp.sum(part) for part in self)
-        return Progress(jnp.int32(self.returns.size), score, length, diverged, figures)
+        return Progress(jnp.int32(self.returns.size), score, length, diverged, metrics)
 
 
 def scores(played: Played, settings: SearchSettings) -> jax.Array:
@@ -62,9 +62,8 @@ class NativeTrials:
         """Returns episodes and their contexts, for (episodes, 2) keys of task and shifts."""
 
         def reset(start: jax.Array, draw: jax.Array) -> State:
-            stack = weakened(self.env.shifts, severity)
-            stack = stack.replace(layers=tuple(layer.replace(key=draw) for layer in stack.layers))
-            return self.env.reset(start, None, stack)
+            stack = self.env.shifts.at_severity(severity)
+            return self.env.reset(start, None, with_keys(stack, [draw] * len(stack.layers)))
 
         states = jax.vmap(reset)(starts, draws)
         return states, jax.vmap(features)(states.obs)
@@ -110,7 +109,7 @@ class HostedTrials:
         return total, plans, False
 
 
-class Search(Learner):
+class BlackBoxSearch(Learner):
     """An update begins some episodes, proposes actions, plays them, and learns from the returns.
 
     Around a hosted task the two steps that need no environment are compiled on their own.
@@ -133,9 +132,9 @@ class Search(Learner):
         self._propose, self._learn = jax.jit(self.propose), jax.jit(self.learn)
 
     @classmethod
-    def objection(cls, env: Any) -> str | None:
+    def unsupported_reason(cls, env: Any) -> str | None:
         one_step = not isinstance(env, gymnasium.Env) and horizon_of(env) == 1
-        if isinstance(actions_of(env), Continuous) and (is_black_box(env) or one_step):
+        if isinstance(actions_of(env), Continuous) and (max_plans_of(env) or one_step):
             return None
         return "needs a black-box task, such as a movement primitive's"
 
@@ -147,8 +146,8 @@ class Search(Learner):
         episodes, contexts = self.trials.begin(starts, draws, self.severity(state.updates))
         state, candidates, actions = self._propose(state, contexts, keys[0])
         played = self.trials.play(episodes, actions)
-        state, figures = self._learn(state, contexts, candidates, played, keys[1])
-        return state.replace(updates=state.updates + 1), played.progress(figures)
+        state, metrics = self._learn(state, contexts, candidates, played, keys[1])
+        return state.replace(updates=state.updates + 1), played.progress(metrics)
 
     def propose(self, state: Any, contexts: jax.Array, key: jax.Array) -> tuple[Any, Any, Any]:
         """Returns the state, the candidates, and their actions as (candidates, episodes, ...)."""
@@ -162,5 +161,5 @@ class Search(Learner):
 
 def is_shifted(env: Any) -> bool:
     if isinstance(env, gymnasium.Env):
-        return any(vars(layer).get("_specs") for layer in layers_of(env))
+        return any(isinstance(x, HostedShifts) and x.shift_specs for x in wrapper_chain(env))
     return bool(env.shifts.layers)

@@ -6,11 +6,10 @@ from typing import Any
 import gymnasium
 import jax
 import jax.numpy as jnp
-from evosax.algorithms import CMA_ES
 
 from mjxshift.learning.algorithms.black_box_search import (
+    BlackBoxSearch,
     Played,
-    Search,
     SearchSettings,
     is_shifted,
     scores,
@@ -18,7 +17,7 @@ from mjxshift.learning.algorithms.black_box_search import (
 from mjxshift.learning.learner import setting
 from mjxshift.learning.networks.mlp import count_features
 from mjxshift.policies.policy import ConstantPolicy
-from shifts.keys import key_data
+from shifts.draws import key_data
 from shifts.pytree import PyTreeNode
 
 
@@ -34,11 +33,14 @@ class CmaEsState(PyTreeNode):
     search: Any
 
 
-class CmaEs(Search):
+class CmaEs(BlackBoxSearch):
     settings: CmaEsSettings
     settings_type = CmaEsSettings
 
     def __init__(self, env: Any, steps: int, settings: CmaEsSettings) -> None:
+        # It is slow to import, and whoever lists the learners that fit a task has no use for it.
+        from evosax.algorithms import CMA_ES
+
         super().__init__(env, steps, settings, settings.population, starts=0)
         with jax.ensure_compile_time_eval():
             self.strategy = CMA_ES(settings.population, jnp.zeros(self.actions.size))

@@ -17,11 +17,11 @@ from mjxshift.learning.algorithms.off_policy import (
     OffPolicy,
     OffPolicySettings,
     OffPolicyState,
-    Transitions,
+    ReplayBatch,
 )
 from mjxshift.learning.learner import setting
 from mjxshift.learning.networks.actions import Choices, actions_of
-from mjxshift.learning.networks.mlp import as_mlp_policy, descended
+from mjxshift.learning.networks.mlp import apply_gradients, as_mlp_policy
 from mjxshift.policies.mlp import MlpPolicy
 
 
@@ -45,7 +45,7 @@ class Dqn(OffPolicy):
         self.network = settings.network(self.actions.outputs + 1, 0.1)
 
     @classmethod
-    def objection(cls, env: Env) -> str | None:
+    def unsupported_reason(cls, env: Env) -> str | None:
         return None if isinstance(actions_of(env), Choices) else "needs discrete actions"
 
     @classmethod
@@ -53,7 +53,7 @@ class Dqn(OffPolicy):
         return {"steps": 200_000 if env.engine == "analytic" else 1_000_000}
 
     def new_agent(self, key: jax.Array) -> Agent:
-        params = self.network.draw(key, self.inputs)
+        params = self.network.init_params(key, self.inputs)
         return Agent(params, self.optimizer.init(params), params)
 
     def noise(self, key: jax.Array, shape: tuple[int, ...]) -> jax.Array:
@@ -66,7 +66,7 @@ class Dqn(OffPolicy):
         random = jnp.minimum((noise / chance * counts).astype(int), counts - 1)
         return jnp.where(noise < chance, random, self._values(state.agent.params, obs).argmax(-1))
 
-    def improve(self, agent: Agent, batch: Transitions, noise: Any, rate: Any) -> tuple[Agent, Any]:
+    def improve(self, agent: Agent, batch: ReplayBatch, noise: Any, rate: Any) -> tuple[Agent, Any]:
         best = self._values(agent.params, batch.next_obs).argmax(-1)
         later = self.actions.pick(self._values(agent.target, batch.next_obs), best).mean(-1)
         target = batch.reward + batch.discount * later
@@ -77,10 +77,10 @@ class Dqn(OffPolicy):
             return (batch.weight * optax.huber_loss(values.mean(-1) - target)).mean()
 
         value_loss, gradients = jax.value_and_grad(loss)(agent.params)
-        params, optimizer = descended(
+        params, optimizer = apply_gradients(
             self.optimizer, agent.params, agent.optimizer, gradients, rate
         )
-        agent = Agent(params, optimizer, self.trailed(agent.target, params))
+        agent = Agent(params, optimizer, self.updated_target(agent.target, params))
         return agent, {"value_loss": value_loss}
 
     def policy(self, state: OffPolicyState) -> MlpPolicy:

@@ -14,24 +14,23 @@ import jax.numpy as jnp
 
 from mjxshift.errors import UsageError
 from mjxshift.learning.algorithms.black_box_search import (
+    BlackBoxSearch,
     Played,
-    Search,
     SearchSettings,
     is_shifted,
     scores,
 )
-from mjxshift.learning.collector import horizon_of
-from mjxshift.learning.learner import setting
+from mjxshift.learning.learner import horizon_of, setting
 from mjxshift.learning.networks.mlp import (
     Activation,
     NetworkSettings,
+    apply_gradients,
     as_mlp_policy,
     count_features,
-    descended,
 )
 from mjxshift.learning.networks.moments import Moments
 from mjxshift.policies.mlp import MlpPolicy
-from shifts.keys import key_data
+from shifts.draws import key_data
 from shifts.pytree import PyTreeNode
 
 
@@ -65,18 +64,21 @@ class EpisodicState(PyTreeNode):
     obs_moments: Moments
 
 
-class Episodic(Search):
+class Episodic(BlackBoxSearch):
     settings: EpisodicSettings
     settings_type = EpisodicSettings
 
     def __init__(self, env: Any, steps: int, settings: EpisodicSettings) -> None:
         super().__init__(env, steps, settings, settings.population, settings.contexts)
         self.inputs = count_features(env.observation_space)
-        self.network, self.optimizer = settings.network(self.actions.size, 0.01), settings.scaler()
+        self.network, self.optimizer = (
+            settings.network(self.actions.size, 0.01),
+            settings.make_optimizer(),
+        )
 
     @classmethod
-    def objection(cls, env: Any) -> str | None:
-        lacking = super().objection(env)
+    def unsupported_reason(cls, env: Any) -> str | None:
+        lacking = super().unsupported_reason(env)
         return lacking or (None if horizon_of(env) == 1 else "needs one plan to an episode")
 
     @classmethod
@@ -89,7 +91,7 @@ class Episodic(Search):
 
     def init(self, key: jax.Array) -> EpisodicState:
         key, network_key = jax.random.split(key)
-        params = self.network.draw(network_key, self.inputs)
+        params = self.network.init_params(network_key, self.inputs)
         return EpisodicState(
             key=key_data(key),
             updates=jnp.int32(0),
@@ -128,7 +130,7 @@ class Episodic(Search):
 
         def descend(carry: tuple[Any, Any], _: None) -> tuple[Any, None]:
             rate = settings.learning_rate * self.remaining(state.updates)
-            return descended(self.optimizer, *carry, jax.grad(loss)(carry[0]), rate), None
+            return apply_gradients(self.optimizer, *carry, jax.grad(loss)(carry[0]), rate), None
 
         carry = (state.params, state.optimizer)
         (params, optimizer), _ = jax.lax.scan(descend, carry, length=settings.epochs)

@@ -1,6 +1,7 @@
 """Behaviour cloning and DAgger (Ross et al., 2011), from a task's `query_expert`."""
 
 import dataclasses
+import math
 from typing import Any
 
 import jax
@@ -10,19 +11,22 @@ import optax
 
 from mjxshift.core.env import Env
 from mjxshift.core.spaces import shapes_in
+from mjxshift.core.state import State
+from mjxshift.core.streams import Stream, stream_key
 from mjxshift.core.task import Task
 from mjxshift.errors import UsageError
-from mjxshift.learning.imitation_lanes import Classroom, Lanes, Lesson, Result
+from mjxshift.learning.collector import Collector, Experience, Lanes, merge_leading_axes
 from mjxshift.learning.learner import Learner, Progress, Settings, setting
 from mjxshift.learning.networks.actions import Choices, actions_of
 from mjxshift.learning.networks.moments import Moments
 from mjxshift.learning.networks.soap import scale_by_soap
 from mjxshift.policies import vision_network as network
-from mjxshift.policies.vision import VisionPolicy
-from shifts.keys import key_data
+from mjxshift.policies.vision import RecurrentState, VisionPolicy
+from shifts import draws
+from shifts.draws import key_data
 from shifts.pytree import PyTreeNode
 
-MAX_LESSON_BYTES = 16 * 2**30
+MAX_DEMONSTRATION_BYTES = 16 * 2**30
 
 _WARM_UP = 40
 # A choice that has hardly been seen yet would otherwise be scaled up to a huge input.
@@ -61,8 +65,23 @@ class DaggerSettings(CloningSettings):
         return jnp.maximum(1 - done / self.handover, 0.0)
 
 
+class Demonstration(PyTreeNode):
+    """What is learnt from one step. Actions are as `VisionPolicy.encode` gives them.
+
+    Attributes:
+        first: whether the step begins an episode.
+        label, known: the expert's action, and whether the expert stands by it.
+    """
+
+    obs: Any
+    first: jax.Array
+    last_action: jax.Array
+    label: jax.Array
+    known: jax.Array
+
+
 class ImitationState(PyTreeNode):
-    """`lessons` are (rows, unroll, ...), and `hidden` is the GRU's state before each row.
+    """`demonstrations` are (rows, unroll, ...), and `hidden` is the GRU's state before each row.
 
     `taken` counts how often each option of a choice was taken, `fatal` how often it terminated.
     """
@@ -75,7 +94,7 @@ class ImitationState(PyTreeNode):
     taken: jax.Array
     fatal: jax.Array
     lanes: Lanes
-    lessons: Lesson
+    demonstrations: Demonstration
     hidden: jax.Array
 
 
@@ -86,7 +105,7 @@ class Cloning(Learner):
     settings_type = CloningSettings
 
     @classmethod
-    def objection(cls, env: Env) -> str | None:
+    def unsupported_reason(cls, env: Env) -> str | None:
         if type(env.task).query_expert is Task.query_expert:
             return "needs a task that defines `query_expert`"
         if env.action_space != env.unwrapped.action_space:
@@ -100,10 +119,11 @@ class Cloning(Learner):
     def __init__(self, env: Env, steps: int, settings: CloningSettings) -> None:
         super().__init__(steps, settings.num_envs * settings.unroll)
         actions = actions_of(env)
-        assert actions is not None, "`objection` has ruled this out"
+        assert actions is not None, "`unsupported_reason` has ruled this out"
         self.env, self.actions, self.settings = env, actions, settings
         _check_memory(env, min(settings.history, self.num_updates) * self.steps_per_update)
-        self.classroom = Classroom(env, settings.num_envs)
+        memory = RecurrentState(jnp.zeros(settings.width), jnp.zeros(actions.outputs))
+        self.collector = Collector(env, settings.num_envs, memory)
         self.entries = network.entries_of(env.observation_space)
         ordered = sorted(self.entries, key=lambda entry: not entry.is_picture)
         floors = [[_LEAST_CHOICE_STD if e.options else 1e-2] * e.width for e in ordered]
@@ -121,7 +141,7 @@ class Cloning(Learner):
         settings, outputs = self.settings, self.actions.outputs
         key, layers_key, lanes_key = jax.random.split(key, 3)
         sizes = (outputs, settings.channels, settings.width, settings.recall_action)
-        layers = network.draw_layers(layers_key, self.entries, *sizes)
+        layers = network.init_layers(layers_key, self.entries, *sizes)
         moments, counts = Moments.unit(self._least_std.shape), jnp.zeros(outputs)
         rows = (min(settings.history, self.num_updates) * settings.num_envs, settings.unroll)
         flags, actions = jnp.zeros(rows, bool), jnp.zeros((*rows, outputs))
@@ -129,7 +149,7 @@ class Cloning(Learner):
             lambda part: jnp.zeros((*rows, *part.shape), part.dtype),
             shapes_in(self.env.observation_space),
         )
-        updates, policy = jnp.int32(0), self._policy(layers, moments, counts)
+        updates = jnp.int32(0)
         return ImitationState(
             key=key_data(key),
             updates=updates,
@@ -138,25 +158,24 @@ class Cloning(Learner):
             moments=moments,
             taken=counts,
             fatal=counts,
-            lanes=self.classroom.start(lanes_key, policy, self.severity(updates)),
-            lessons=Lesson(obs, flags, actions, actions, flags),
+            lanes=self.collector.start(lanes_key, self.severity(updates)),
+            demonstrations=Demonstration(obs, flags, actions, actions, flags),
             hidden=jnp.zeros((rows[0], settings.width)),
         )
 
     def update(self, state: ImitationState) -> tuple[ImitationState, Progress]:
-        state, results = self._collect(state)
-        layers, optimizer, figures = self._learn(state)
-        episodes = results.ended.sum()
-        figures |= {name: totals.sum() / episodes for name, totals in results.metrics.items()}
-        totals = (episodes, results.score.sum(), results.length.sum(), results.diverged.sum())
+        state, steps = self._collect(state)
+        layers, optimizer, metrics = self._learn(state)
+        for name, values in steps.metrics.items():
+            per_step = values.reshape(*steps.finished.shape, -1).mean(-1)
+            metrics[name] = per_step.mean(where=steps.finished)
         state = state.replace(updates=state.updates + 1, layers=layers, optimizer=optimizer)
-        return state, Progress(*totals, figures)
+        return state, steps.progress(metrics)
 
     def policy(self, state: ImitationState) -> VisionPolicy:
-        return self._policy(state.layers, state.moments, state.fatal / (state.taken + 1))
-
-    def _policy(self, layers: network.Layers, moments: Moments, fatality: Any) -> VisionPolicy:
+        layers, moments, fatality = state.layers, state.moments, state.fatal / (state.taken + 1)
         actions, settings = self.actions, self.settings
+        offset: Any
         if isinstance(actions, Choices):
             low, choices = actions.first, actions.counts
             high = low + np.reshape(choices, low.shape).astype(np.int32) - 1
@@ -171,39 +190,65 @@ class Cloning(Learner):
         entries = tuple(map(tuple, self.entries))
         return VisionPolicy(layers, moments.mean, std, low, high, offset, scale, entries, choices)
 
-    def _collect(self, state: ImitationState) -> tuple[ImitationState, Result]:
+    def _collect(self, state: ImitationState) -> tuple[ImitationState, Experience]:
         settings, policy = self.settings, self.policy(state)
         share = settings.expert_share(state.updates / self.num_updates)
-        severity = self.severity(state.updates)
 
-        def step(lanes: Lanes, _: None) -> tuple[Lanes, tuple[Lesson, Result]]:
-            lanes, lesson, result = self.classroom.step(lanes, policy, share, severity)
-            return lanes, (lesson, result)
+        def act(episode: State, memory: RecurrentState, _: jax.Array) -> tuple[Any, Any, Any]:
+            key = stream_key(episode.key, Stream.POLICY, episode.t + 1)
+            own, memory = policy.act(episode.obs, memory, key)
+            advice, known = self._advice(episode)
+            guided = known & (draws.uniform(draws.nth_key(key, 1)) < share)
+            action = jnp.where(guided, advice, own)
+            taken = policy.encode(action)
+            return action, memory._replace(action=taken), (taken, policy.encode(advice), known)
 
-        lanes, (lessons, results) = jax.lax.scan(step, state.lanes, length=settings.unroll)
+        lanes, steps, (taken, label, known) = self.collector.collect(
+            state.lanes,
+            jax.vmap(act, (0, 0, None)),
+            jnp.arange(settings.unroll),
+            self.severity(state.updates),
+        )
+        recent = Demonstration(steps.obs, steps.length == 1, steps.memory.action, label, known)
         row = state.updates % (len(state.hidden) // settings.num_envs) * settings.num_envs
         kept, hidden = jax.tree.map(
             lambda old, new: jax.lax.dynamic_update_slice_in_dim(old, new, row, 0),
-            (state.lessons, state.hidden),
-            (jax.tree.map(lambda x: x.swapaxes(0, 1), lessons), state.lanes.memory.hidden),
+            (state.demonstrations, state.hidden),
+            (jax.tree.map(lambda x: x.swapaxes(0, 1), recent), state.lanes.memory.hidden),
         )
-        some = jax.tree.map(lambda x: _merged(x[:: -(-len(x) // 4)]), lessons.obs)
+        # Four of the steps show the scale of the observations well enough.
+        stride = math.ceil(settings.unroll / 4)
+        some = jax.tree.map(lambda x: merge_leading_axes(x[::stride]), steps.obs)
         state = state.replace(
             moments=state.moments.updated(network.inputs_of(self.entries, some).samples()),
-            taken=state.taken + results.action.sum((0, 1)),
-            fatal=state.fatal + (results.action * results.terminated[..., None]).sum((0, 1)),
+            taken=state.taken + taken.sum((0, 1)),
+            fatal=state.fatal + (taken * steps.terminated[..., None]).sum((0, 1)),
             lanes=lanes,
-            lessons=kept,
+            demonstrations=kept,
             hidden=hidden,
         )
-        return state, results
+        return state, steps
+
+    def _advice(self, state: State) -> tuple[jax.Array, jax.Array]:
+        answer = self.env.task.query_expert(self.env.unwrapped.scene(state))
+        expected = shapes_in(self.env.action_space)
+        is_pair = isinstance(answer, tuple) and len(answer) == 2
+        if not is_pair or [jnp.shape(part) for part in answer] != [expected.shape, ()]:
+            raise UsageError(
+                f"`query_expert` must return an action of the shape {expected.shape} and one flag "
+                "that says whether the expert knows."
+            )
+        action = jnp.asarray(answer[0], expected.dtype)
+        # Just before a blow-up, the expert's numbers may already have overflowed.
+        known = jnp.asarray(answer[1], bool) & jnp.isfinite(action).all()
+        return jnp.where(known, action, 0), known
 
     def _learn(self, state: ImitationState) -> tuple[Any, Any, dict[str, jax.Array]]:
         settings, policy = self.settings, self.policy(state)
 
         def descend(carry: tuple[Any, Any], rows: jax.Array) -> tuple[Any, Any]:
             layers, optimizer = carry
-            batch = jax.tree.map(lambda part: part[rows], (state.lessons, state.hidden))
+            batch = jax.tree.map(lambda part: part[rows], (state.demonstrations, state.hidden))
             loss, gradients = jax.value_and_grad(
                 lambda layers: imitation_loss(policy.replace(layers=layers), *batch)
             )(layers)
@@ -223,37 +268,38 @@ class Dagger(Cloning):
     settings_type = DaggerSettings
 
 
-def imitation_loss(policy: VisionPolicy, lessons: Lesson, hidden: jax.Array) -> jax.Array:
+def imitation_loss(
+    policy: VisionPolicy, demonstrations: Demonstration, hidden: jax.Array
+) -> jax.Array:
     """The mean cross-entropy, or squared error, over the labels (rows, steps) that are known."""
-    layers, shape = policy.layers, lessons.first.shape
+    layers, shape = policy.layers, demonstrations.first.shape
     features, gates = (
-        part.reshape(*shape, -1) for part in policy.perceive(jax.tree.map(_merged, lessons.obs))
+        part.reshape(*shape, -1)
+        for part in policy.perceive(jax.tree.map(merge_leading_axes, demonstrations.obs))
     )
-    gates = network.with_action(layers, gates, lessons.last_action)
+    gates = network.with_action(layers, gates, demonstrations.last_action)
 
     def step(hidden: jax.Array, now: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
         hidden = network.remember(layers, jnp.where(now[1][:, None], 0, hidden), now[0])
         return hidden, hidden
 
-    _, states = jax.lax.scan(step, hidden, (gates.swapaxes(0, 1), lessons.first.T))
+    _, states = jax.lax.scan(step, hidden, (gates.swapaxes(0, 1), demonstrations.first.T))
     outputs = network.decide(layers, features, states.swapaxes(0, 1))
     if policy.choices:
         log_odds = jnp.concatenate([jax.nn.log_softmax(x) for x in policy.split(outputs)], -1)
-        losses = -(lessons.label * log_odds).sum(-1)
+        losses = -(demonstrations.label * log_odds).sum(-1)
     else:
-        losses = jnp.square(outputs - lessons.label).mean(-1)
-    return jnp.where(lessons.known, losses, 0).sum() / jnp.maximum(lessons.known.sum(), 1)
+        losses = jnp.square(outputs - demonstrations.label).mean(-1)
+    return jnp.where(demonstrations.known, losses, 0).sum() / jnp.maximum(
+        demonstrations.known.sum(), 1
+    )
 
 
 def _check_memory(env: Env, steps: int) -> None:
     parts = jax.tree.leaves(shapes_in(env.observation_space))
     size = steps * sum(part.size * part.dtype.itemsize for part in parts)
-    if size > MAX_LESSON_BYTES:
+    if size > MAX_DEMONSTRATION_BYTES:
         raise UsageError(
             f"Keeping {steps:,} observations takes {size / 2**30:.1f} GiB; the limit is "
-            f"{MAX_LESSON_BYTES // 2**30}. Lower 'history', 'num_envs' or 'unroll'."
+            f"{MAX_DEMONSTRATION_BYTES // 2**30}. Lower 'history', 'num_envs' or 'unroll'."
         )
-
-
-def _merged(x: jax.Array) -> jax.Array:
-    return x.reshape(-1, *x.shape[2:])

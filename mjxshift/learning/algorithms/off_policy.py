@@ -9,12 +9,14 @@ import jax.numpy as jnp
 import optax
 
 from mjxshift.core.env import Env
+from mjxshift.core.state import State
 from mjxshift.errors import UsageError
-from mjxshift.learning.collector import Lanes, Runner, Step
+from mjxshift.learning.collector import Collector, Experience, Lanes
 from mjxshift.learning.learner import Learner, Progress, setting
 from mjxshift.learning.networks.mlp import Activation, NetworkSettings, count_features
 from mjxshift.learning.networks.moments import Moments
-from shifts.keys import key_data
+from mjxshift.policies.mlp import features
+from shifts.draws import key_data
 from shifts.pytree import PyTreeNode
 
 MAX_MEMORY_BYTES = 16 * 2**30
@@ -37,7 +39,7 @@ class OffPolicySettings(NetworkSettings):
     activation: Activation = "relu"
 
 
-class Transitions(NamedTuple):
+class ReplayBatch(NamedTuple):
     """The value of `action` is `reward` plus `discount` times the value of `next_obs`.
 
     `weight` is 0 for a step that blew up, from which nothing is learnt, and otherwise 1.
@@ -60,14 +62,14 @@ class Agent(PyTreeNode):
 
 
 class OffPolicyState(PyTreeNode):
-    """A row of `memory` is one of `Transitions`, its parts side by side."""
+    """A row of `replay` is one transition of a `ReplayBatch`, its parts side by side."""
 
     key: jax.Array
     updates: jax.Array
     agent: Agent
     obs_moments: Moments
     reward_moments: Moments
-    memory: jax.Array
+    replay: jax.Array
     lanes: Lanes
 
 
@@ -77,8 +79,8 @@ class OffPolicy(Learner):
 
     def __init__(self, env: Env, steps: int, settings: OffPolicySettings, actions: Any) -> None:
         super().__init__(steps, settings.num_envs * settings.unroll)
-        self.settings, self.actions, self.optimizer = settings, actions, settings.scaler()
-        self.runner = Runner(env, settings.num_envs)
+        self.settings, self.actions, self.optimizer = settings, actions, settings.make_optimizer()
+        self.collector = Collector(env, settings.num_envs)
         self.inputs = count_features(env.observation_space)
         self._blocks = min(-(-settings.buffer_size // self.steps_per_update), self.num_updates)
         self._shape = (self._blocks * self.steps_per_update, 2 * self.inputs + actions.size + 3)
@@ -100,8 +102,8 @@ class OffPolicy(Learner):
         """Returns (lanes, actions.size), for scaled observations."""
 
     @abc.abstractmethod
-    def improve(self, agent: Agent, batch: Transitions, noise: Any, rate: Any) -> tuple[Agent, Any]:
-        """Takes one gradient step on a scaled batch, and returns figures for the progress."""
+    def improve(self, agent: Agent, batch: ReplayBatch, noise: Any, rate: Any) -> tuple[Agent, Any]:
+        """Takes one gradient step on a scaled batch, and returns metrics for the progress."""
 
     def init(self, key: jax.Array) -> OffPolicyState:
         key, agent_key, lanes_key = jax.random.split(key, 3)
@@ -112,57 +114,55 @@ class OffPolicy(Learner):
             agent=self.new_agent(agent_key),
             obs_moments=Moments.unit((self.inputs,)),
             reward_moments=Moments.unit(),
-            memory=jnp.zeros(self._shape),
-            lanes=self.runner.start(lanes_key, self.severity(updates)),
+            replay=jnp.zeros(self._shape),
+            lanes=self.collector.start(lanes_key, self.severity(updates)),
         )
 
     def update(self, state: OffPolicyState) -> tuple[OffPolicyState, Progress]:
         settings = self.settings
         keys = jax.random.split(jax.random.fold_in(state.key, state.updates), 3)
-        state, steps = self._collected(state, keys[0])
+        state, steps = self._collect(state, keys[0])
         shape = (settings.gradient_steps, settings.batch_size)
         filled = jnp.minimum(state.updates + 1, self._blocks) * self.steps_per_update
-        batches = self._scaled(state, state.memory[jax.random.randint(keys[1], shape, 0, filled)])
+        batches = self._scaled(state, state.replay[jax.random.randint(keys[1], shape, 0, filled)])
         rate = settings.learning_rate * self.remaining(state.updates)
-        agent, figures = jax.lax.scan(
+        agent, metrics = jax.lax.scan(
             lambda agent, given: self.improve(agent, *given, rate),
             state.agent,
             (batches, self.noise(keys[2], shape)),
         )
         state = state.replace(updates=state.updates + 1, agent=agent)
-        return state, steps.progress(jax.tree.map(jnp.mean, figures))
+        return state, steps.progress(jax.tree.map(jnp.mean, metrics))
 
-    def trailed(self, target: Any, params: Any) -> Any:
+    def updated_target(self, target: Any, params: Any) -> Any:
         return optax.incremental_update(params, target, self.settings.tau)
 
-    def _collected(self, state: OffPolicyState, key: jax.Array) -> tuple[OffPolicyState, Step]:
+    def _collect(self, state: OffPolicyState, key: jax.Array) -> tuple[OffPolicyState, Experience]:
         settings, severity = self.settings, self.severity(state.updates)
 
-        def step(lanes: Lanes, noise: jax.Array) -> tuple[Lanes, Any]:
-            def act(obs: jax.Array) -> tuple[jax.Array, jax.Array]:
-                action = self.explore(state, state.obs_moments.scale(obs), noise)
-                return self.actions.to_env(action), action
-
-            lanes, step, action = self.runner.step(lanes, act, severity)
-            return lanes, (step, action)
+        def act(episodes: State, memory: Any, noise: jax.Array) -> tuple[jax.Array, Any, jax.Array]:
+            obs = state.obs_moments.scale(jax.vmap(features)(episodes.obs))
+            action = self.explore(state, obs, noise)
+            return self.actions.to_env(action), memory, action
 
         noise = self.noise(key, (settings.unroll, settings.num_envs))
-        lanes, (steps, action) = jax.lax.scan(step, state.lanes, noise)
+        lanes, steps, action = self.collector.collect(state.lanes, act, noise, severity)
+        steps = steps.flattened()
         parts = transitions(steps, action, settings.gamma, settings.n_step)
         block = jnp.hstack([part.reshape(self.steps_per_update, -1) for part in parts], float)
         first = state.updates % self._blocks * self.steps_per_update
         state = state.replace(
             obs_moments=state.obs_moments.updated(steps.obs),
             reward_moments=state.reward_moments.updated(steps.reward),
-            memory=jax.lax.dynamic_update_slice_in_dim(state.memory, block, first, 0),
+            replay=jax.lax.dynamic_update_slice_in_dim(state.replay, block, first, 0),
             lanes=lanes,
         )
         return state, steps
 
-    def _scaled(self, state: OffPolicyState, rows: jax.Array) -> Transitions:
+    def _scaled(self, state: OffPolicyState, rows: jax.Array) -> ReplayBatch:
         end, moments = self.inputs + self.actions.size, state.reward_moments
         typical = jnp.maximum(jnp.hypot(moments.mean, moments.std), 1e-2)
-        return Transitions(
+        return ReplayBatch(
             obs=state.obs_moments.scale(rows[..., : self.inputs]),
             action=rows[..., self.inputs : end],
             reward=rows[..., end] * (_TYPICAL_VALUE * max(1 - self.settings.gamma, 1e-3) / typical),
@@ -172,7 +172,7 @@ class OffPolicy(Learner):
         )
 
 
-def transitions(steps: Step, action: jax.Array, gamma: float, n_step: int) -> Transitions:
+def transitions(steps: Experience, action: jax.Array, gamma: float, n_step: int) -> ReplayBatch:
     """Looks up to `n_step` steps ahead, within the episode and the (steps, lanes) at hand.
 
     A time limit keeps the value beyond it. So does the step before a blow-up: taken as an end,
@@ -187,4 +187,4 @@ def transitions(steps: Step, action: jax.Array, gamma: float, n_step: int) -> Tr
             jnp.where(goes_on, gamma * later[1], own[1]),
             jnp.where(goes_on[..., None], later[2], own[2]),
         )
-    return Transitions(steps.obs, action, *ahead, ~steps.diverged)
+    return ReplayBatch(steps.obs, action, *ahead, ~steps.diverged)

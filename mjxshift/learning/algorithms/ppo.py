@@ -8,14 +8,20 @@ import jax
 import jax.numpy as jnp
 
 from mjxshift.core.env import Env
+from mjxshift.core.state import State
 from mjxshift.errors import UsageError
-from mjxshift.learning.collector import Lanes, Runner, Step, horizon_of, is_black_box
-from mjxshift.learning.learner import Learner, Progress, setting
+from mjxshift.learning.collector import Collector, Experience, Lanes, merge_leading_axes
+from mjxshift.learning.learner import Learner, Progress, horizon_of, max_plans_of, setting
 from mjxshift.learning.networks.actions import Choices, Continuous, actions_of
-from mjxshift.learning.networks.mlp import NetworkSettings, as_mlp_policy, count_features, descended
+from mjxshift.learning.networks.mlp import (
+    NetworkSettings,
+    apply_gradients,
+    as_mlp_policy,
+    count_features,
+)
 from mjxshift.learning.networks.moments import Moments, mean_over
-from mjxshift.policies.mlp import MlpPolicy
-from shifts.keys import key_data
+from mjxshift.policies.mlp import MlpPolicy, features
+from shifts.draws import key_data
 from shifts.pytree import PyTreeNode
 
 
@@ -114,7 +120,7 @@ class Ppo(Learner):
         actions = actions_of(env)
         assert actions is not None
         self.settings, self.actions, self.lanes = settings, actions, settings.num_envs
-        self.runner = Runner(env, settings.num_envs)
+        self.collector = Collector(env, settings.num_envs)
         self.inputs = count_features(env.observation_space)
         self.actor, self.critic = settings.network(actions.outputs, 0.01), settings.network(1)
         self.distribution = (
@@ -122,15 +128,15 @@ class Ppo(Learner):
             if isinstance(actions, Choices)
             else _Gaussian(actions, settings.initial_std)
         )
-        self.optimizer = settings.scaler()
+        self.optimizer = settings.make_optimizer()
 
     @classmethod
-    def objection(cls, env: Env) -> str | None:
+    def unsupported_reason(cls, env: Env) -> str | None:
         return None if actions_of(env) else "needs continuous, discrete or multi-discrete actions"
 
     @classmethod
     def defaults(cls, env: Env) -> dict[str, Any]:
-        if is_black_box(env):
+        if max_plans_of(env):
             # Each of its steps is a whole plan.
             return {"steps": 100_000 * min(horizon_of(env), 4), "unroll": 8}
         return {"steps": 3_000_000}
@@ -138,8 +144,8 @@ class Ppo(Learner):
     def init(self, key: jax.Array) -> PpoState:
         key, actor_key, critic_key, lanes_key = jax.random.split(key, 4)
         params = {
-            "actor": self.actor.draw(actor_key, self.inputs),
-            "critic": self.critic.draw(critic_key, self.inputs),
+            "actor": self.actor.init_params(actor_key, self.inputs),
+            "critic": self.critic.init_params(critic_key, self.inputs),
             **self.distribution.params(),
         }
         updates = jnp.int32(0)
@@ -150,16 +156,17 @@ class Ppo(Learner):
             optimizer=self.optimizer.init(params),
             obs_moments=Moments.unit((self.inputs,)),
             value_moments=Moments.unit(),
-            lanes=self.runner.start(lanes_key, self.severity(updates)),
+            lanes=self.collector.start(lanes_key, self.severity(updates)),
         )
 
     def update(self, state: PpoState, axis_name: str | None = None) -> tuple[PpoState, Progress]:
         """Under `shard_map`, `state.lanes` is split along `axis_name` and the rest is shared."""
         lanes, steps, (action, log_prob) = self._collect(state)
+        steps = steps.flattened()
         obs = state.obs_moments.scale(steps.obs)
 
         def value(obs: jax.Array) -> jax.Array:
-            scaled = self.critic.run(state.params["critic"], _merged(obs))
+            scaled = self.critic.run(state.params["critic"], merge_leading_axes(obs))
             return state.value_moments.unscale(scaled).reshape(obs.shape[:2])
 
         values, next_values = value(obs), value(state.obs_moments.scale(steps.next_obs))
@@ -169,7 +176,7 @@ class Ppo(Learner):
         value_moments = state.value_moments.updated(values + advantage, axis_name)
         target = value_moments.scale(values + advantage)
         samples = _Samples(obs, action, log_prob, _standardised(advantage, axis_name), target)
-        params, optimizer, figures = self._learn(state, samples, axis_name)
+        params, optimizer, metrics = self._learn(state, samples, axis_name)
         state = state.replace(
             updates=state.updates + 1,
             params=params,
@@ -178,12 +185,12 @@ class Ppo(Learner):
             value_moments=value_moments,
             lanes=lanes,
         )
-        return state, steps.progress(figures, axis_name)
+        return state, steps.progress(metrics, axis_name)
 
     def policy(self, state: PpoState) -> MlpPolicy:
         return as_mlp_policy(self.actor, state.params["actor"], state.obs_moments, self.actions)
 
-    def _collect(self, state: PpoState) -> tuple[Lanes, Step, tuple[jax.Array, jax.Array]]:
+    def _collect(self, state: PpoState) -> tuple[Lanes, Experience, tuple[jax.Array, jax.Array]]:
         params, severity = state.params, self.severity(state.updates)
 
         def noise_of(lane_key: jax.Array) -> jax.Array:
@@ -191,19 +198,15 @@ class Ppo(Learner):
             key = jax.random.fold_in(lane_key, ~state.updates)
             return self.distribution.noise(key, self.settings.unroll)
 
-        def step(lanes: Lanes, noise: jax.Array) -> tuple[Lanes, Any]:
-            def act(obs: jax.Array) -> tuple[jax.Array, Any]:
-                outputs = self.actor.run(params["actor"], state.obs_moments.scale(obs))
-                action = self.distribution.sample(params, outputs, noise)
-                log_prob = self.distribution.log_prob(params, outputs, action)
-                return self.actions.to_env(action), (action, log_prob)
-
-            lanes, step, chosen = self.runner.step(lanes, act, severity)
-            return lanes, (step, chosen)
+        def act(episodes: State, memory: Any, noise: jax.Array) -> tuple[jax.Array, Any, Any]:
+            obs = state.obs_moments.scale(jax.vmap(features)(episodes.obs))
+            outputs = self.actor.run(params["actor"], obs)
+            action = self.distribution.sample(params, outputs, noise)
+            log_prob = self.distribution.log_prob(params, outputs, action)
+            return self.actions.to_env(action), memory, (action, log_prob)
 
         noise = jax.vmap(noise_of, out_axes=1)(state.lanes.key)
-        lanes, (steps, chosen) = jax.lax.scan(step, state.lanes, noise)
-        return lanes, steps, chosen
+        return self.collector.collect(state.lanes, act, noise, severity)
 
     def _learn(self, state: PpoState, samples: _Samples, axis_name: str | None) -> tuple[Any, ...]:
         settings = self.settings
@@ -211,17 +214,17 @@ class Ppo(Learner):
 
         def descend(carry: tuple[Any, Any], rows: jax.Array) -> tuple[Any, Any]:
             params, optimizer = carry
-            batch = jax.tree.map(lambda part: _merged(part[rows]), samples)
+            batch = jax.tree.map(lambda part: merge_leading_axes(part[rows]), samples)
             found = jax.grad(self._loss, has_aux=True)(params, batch)
-            gradients, figures = mean_over(found, axis_name)
-            return descended(self.optimizer, params, optimizer, gradients, rate), figures
+            gradients, metrics = mean_over(found, axis_name)
+            return apply_gradients(self.optimizer, params, optimizer, gradients, rate), metrics
 
         # Lanes are independent, so whole rows of them mix as well as samples do, and copy faster.
         key = jax.random.fold_in(state.key, state.updates)
         order = jnp.argsort(jax.random.bits(key, (settings.epochs, settings.unroll)))
         rows = order.reshape(settings.epochs * settings.minibatches, -1)
-        (params, optimizer), figures = jax.lax.scan(descend, (state.params, state.optimizer), rows)
-        return params, optimizer, jax.tree.map(jnp.mean, figures)
+        (params, optimizer), metrics = jax.lax.scan(descend, (state.params, state.optimizer), rows)
+        return params, optimizer, jax.tree.map(jnp.mean, metrics)
 
     def _loss(self, params: Any, batch: _Samples) -> tuple[jax.Array, dict[str, jax.Array]]:
         outputs, clip = self.actor.run(params["actor"], batch.obs), self.settings.clip
@@ -237,7 +240,7 @@ class Ppo(Learner):
 
 
 def advantages(
-    steps: Step, values: jax.Array, next_values: jax.Array, gamma: float, gae_lambda: float
+    steps: Experience, values: jax.Array, next_values: jax.Array, gamma: float, gae_lambda: float
 ) -> jax.Array:
     """Generalised advantage estimates, (steps, lanes), which bootstrap at a time limit."""
     errors = steps.reward + gamma * jnp.where(steps.terminated, 0, next_values) - values
@@ -255,7 +258,3 @@ def advantages(
 def _standardised(x: jax.Array, axis_name: str | None) -> jax.Array:
     centred = x - mean_over(x.mean(), axis_name)
     return centred * jax.lax.rsqrt(mean_over(jnp.square(centred).mean(), axis_name) + 1e-12)
-
-
-def _merged(x: jax.Array) -> jax.Array:
-    return x.reshape(-1, *x.shape[2:])

@@ -13,12 +13,11 @@ from mjxshift.learning.algorithms.off_policy import (
     OffPolicy,
     OffPolicySettings,
     OffPolicyState,
-    Transitions,
+    ReplayBatch,
 )
-from mjxshift.learning.collector import is_black_box
-from mjxshift.learning.learner import setting
+from mjxshift.learning.learner import max_plans_of, setting
 from mjxshift.learning.networks.actions import Continuous, actions_of
-from mjxshift.learning.networks.mlp import as_mlp_policy, descended
+from mjxshift.learning.networks.mlp import apply_gradients, as_mlp_policy
 from mjxshift.policies.mlp import MlpPolicy
 
 _LOWEST_LOG_STD, _HIGHEST_LOG_STD = -5.0, 1.0
@@ -46,19 +45,19 @@ class Sac(OffPolicy):
         self.critic = settings.network(1, 0.1)
 
     @classmethod
-    def objection(cls, env: Env) -> str | None:
+    def unsupported_reason(cls, env: Env) -> str | None:
         actions = actions_of(env)
         fits = isinstance(actions, Continuous) and actions.bounded
         return None if fits else "needs continuous actions with bounds"
 
     @classmethod
     def defaults(cls, env: Env) -> dict[str, Any]:
-        return {"steps": 100_000 if env.engine == "analytic" or is_black_box(env) else 1_000_000}
+        return {"steps": 100_000 if env.engine == "analytic" or max_plans_of(env) else 1_000_000}
 
     def new_agent(self, key: jax.Array) -> Agent:
         actor_key, *keys = jax.random.split(key, 3)
-        critics = [self.critic.draw(key, self.inputs + self.actions.size) for key in keys]
-        learned = {"actor": self.actor.draw(actor_key, self.inputs), "critics": critics}
+        critics = [self.critic.init_params(key, self.inputs + self.actions.size) for key in keys]
+        learned = {"actor": self.actor.init_params(actor_key, self.inputs), "critics": critics}
         log_temperature = jnp.log(jnp.asarray(self.settings.initial_temperature, float))
         return Agent((learned, log_temperature), self.optimizer.init(learned), critics)
 
@@ -68,7 +67,7 @@ class Sac(OffPolicy):
     def explore(self, state: OffPolicyState, obs: jax.Array, noise: jax.Array) -> jax.Array:
         return self._sample(state.agent.params[0]["actor"], obs, noise)[0]
 
-    def improve(self, agent: Agent, batch: Transitions, noise: Any, rate: Any) -> tuple[Agent, Any]:
+    def improve(self, agent: Agent, batch: ReplayBatch, noise: Any, rate: Any) -> tuple[Agent, Any]:
         learned, log_temperature = agent.params
         temperature = jnp.exp(log_temperature)
 
@@ -86,13 +85,15 @@ class Sac(OffPolicy):
             gain, entropy = soft_value(params["actor"], learned["critics"], batch.obs, noise)
             return value_loss - gain.mean(), {"value_loss": value_loss, "entropy": entropy}
 
-        gradients, figures = jax.grad(loss, has_aux=True)(learned)
-        learned, optimizer = descended(self.optimizer, learned, agent.optimizer, gradients, rate)
-        lacking = self.settings.target_entropy - figures["entropy"] / self.actions.size
+        gradients, metrics = jax.grad(loss, has_aux=True)(learned)
+        learned, optimizer = apply_gradients(
+            self.optimizer, learned, agent.optimizer, gradients, rate
+        )
+        lacking = self.settings.target_entropy - metrics["entropy"] / self.actions.size
         log_temperature += _TEMPERATURE_RATE * jnp.clip(lacking, -1, 1)
-        trailed = self.trailed(agent.target, learned["critics"])
-        agent = Agent((learned, log_temperature), optimizer, trailed)
-        return agent, figures | {"temperature": temperature}
+        updated_target = self.updated_target(agent.target, learned["critics"])
+        agent = Agent((learned, log_temperature), optimizer, updated_target)
+        return agent, metrics | {"temperature": temperature}
 
     def policy(self, state: OffPolicyState) -> MlpPolicy:
         params = state.agent.params[0]["actor"]

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from mjxshift.wrappers.discretizer import ActionDiscretizer, OneHot, SamplingStrategy
+from mjxshift.wrappers.filter import FilteredEnv
 
 
 @dataclasses.dataclass(frozen=True)
@@ -109,7 +110,7 @@ def actions_of(env: Any) -> Continuous | Choices | None:
 
 
 def _levels(env: Any, choices: Choices) -> np.ndarray | None:
-    hooks = getattr(env, "hooks", None)
+    hooks = env.hooks if isinstance(env, FilteredEnv) else None
     if not isinstance(hooks, ActionDiscretizer) or hooks.sampling == SamplingStrategy.RANDOM:
         return None
     options = np.minimum(np.arange(max(choices.counts))[:, None], np.subtract(choices.counts, 1))

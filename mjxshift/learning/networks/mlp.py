@@ -3,7 +3,6 @@
 import dataclasses
 import itertools
 import math
-from collections.abc import Mapping
 from typing import Any, Literal
 
 import flax.linen as nn
@@ -36,18 +35,18 @@ class NetworkSettings(Settings):
     def network(self, outputs: int, output_gain: float = 1.0) -> "Mlp":
         return Mlp(outputs, self.width, self.depth, self.activation, output_gain)
 
-    def scaler(self) -> optax.GradientTransformation:
+    def make_optimizer(self) -> optax.GradientTransformation:
         return scale_by_soap() if self.optimizer == "soap" else optax.flatten(optax.scale_by_adam())
 
 
-def descended(
-    scaler: optax.GradientTransformation, params: Any, memory: Any, gradients: Any, rate: Any
+def apply_gradients(
+    optimizer: optax.GradientTransformation, params: Any, opt_state: Any, gradients: Any, rate: Any
 ) -> tuple[Any, Any]:
-    """Returns the parameters and the optimiser's memory after one step."""
+    """Returns the parameters and the optimiser's state after one step."""
     # One wild sample must not turn the weights into NaN for the rest of the run.
     gradients = jax.tree.map(lambda part: jnp.where(jnp.abs(part) < 1e15, part, 0), gradients)
-    directions, memory = scaler.update(gradients, memory)
-    return jax.tree.map(lambda p, d: p - rate * d, params, directions), memory
+    directions, opt_state = optimizer.update(gradients, opt_state)
+    return jax.tree.map(lambda p, d: p - rate * d, params, directions), opt_state
 
 
 class Mlp(nn.Module):
@@ -70,7 +69,7 @@ class Mlp(nn.Module):
         return self.apply({"params": params}, x)
 
     @nn.nowrap
-    def draw(self, key: jax.Array, inputs: int) -> Any:
+    def init_params(self, key: jax.Array, inputs: int) -> Any:
         """Returns first parameters. Unlike `init` it makes one draw, so it compiles at once."""
         sizes = [inputs, *[self.width] * self.depth, self.outputs]
         shapes = list(itertools.pairwise(sizes))
@@ -84,12 +83,6 @@ class Mlp(nn.Module):
             }
             for layer, (part, shape, gain) in enumerate(zip(parts, shapes, gains, strict=True))
         }
-
-
-def features(obs: Any) -> jax.Array:
-    """One observation as a vector of floats, in the order in which `MlpPolicy` reads it."""
-    parts = [obs[key] for key in sorted(obs)] if isinstance(obs, Mapping) else [obs]
-    return jnp.concatenate([jnp.ravel(jnp.asarray(part, float)) for part in parts])
 
 
 def count_features(space: gymnasium.Space) -> int:

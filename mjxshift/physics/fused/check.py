@@ -8,7 +8,7 @@ import mujoco
 import numpy as np
 
 from mjxshift.physics.fused.codegen.kernel import Kernel, LaunchError
-from mjxshift.physics.fused.programs import NO_ADVANCE, Programs
+from mjxshift.physics.fused.kernels import NO_ADVANCE, ModelKernels
 from mjxshift.physics.mujoco_engine import write_model_field
 from mjxshift.physics.quiet import quiet_mujoco
 from shifts.model.fields import Masks, get_field
@@ -23,18 +23,18 @@ _TOLERANCE = 2e-3
 _STATES_EXCUSED = 2
 
 
-def disagreement(programs: Programs) -> str | None:
+def disagreement(kernels: ModelKernels) -> str | None:
     """Returns what the kernels get wrong, if anything, on a model with every input changed."""
     try:
         with quiet_mujoco():
-            return next(_faults(programs), None)
+            return next(_faults(kernels), None)
     except LaunchError as error:
         return f"it could not be launched: {error}"
 
 
-def _faults(programs: Programs) -> Iterator[str]:
-    random, masks = np.random.default_rng(0), programs.varying
-    model = _varied(programs.mj_model, masks.model, random)
+def _faults(kernels: ModelKernels) -> Iterator[str]:
+    random, masks = np.random.default_rng(0), kernels.varying
+    model = _varied(kernels.mj_model, masks.model, random)
     data, records = mujoco.MjData(model), []
     for _ in range(_STATES):
         data.ctrl = random.uniform(-1, 1, model.nu)
@@ -44,11 +44,11 @@ def _faults(programs: Programs) -> Iterator[str]:
         records.append((start, at_start, _after(mujoco.mj_step, model, data, masks.data)))
     start, at_start, stepped = map(_stacked, zip(*records, strict=True))
 
-    if programs.constants:
-        yield from _differences(programs.refresh, 1, start, start, programs.constants)
-    yield from _differences(programs.step, 1, start, stepped, ("qpos", "qvel", *programs.outputs))
-    if programs.outputs:
-        yield from _differences(programs.forward, NO_ADVANCE, start, at_start, programs.outputs)
+    if kernels.constants:
+        yield from _differences(kernels.refresh, 1, start, start, kernels.constants)
+    yield from _differences(kernels.step, 1, start, stepped, ("qpos", "qvel", *kernels.outputs))
+    if kernels.outputs:
+        yield from _differences(kernels.forward, NO_ADVANCE, start, at_start, kernels.outputs)
 
 
 def _varied(nominal: mujoco.MjModel, masks: Masks, random: np.random.Generator) -> mujoco.MjModel:

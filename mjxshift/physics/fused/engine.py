@@ -15,7 +15,7 @@ from mjxshift.physics.fused.codegen.cpu import CpuKernel
 from mjxshift.physics.fused.codegen.cuda import CudaKernel
 from mjxshift.physics.fused.codegen.kernel import Kernel
 from mjxshift.physics.fused.coverage import needs_float64, unsupported
-from mjxshift.physics.fused.programs import NO_ADVANCE, UNCONVERGED, Programs
+from mjxshift.physics.fused.kernels import NO_ADVANCE, UNCONVERGED, ModelKernels
 from mjxshift.physics.pytrees import Pytrees
 from shifts.model.constants import BOUND_FIELDS, geom_bounds
 from shifts.model.fields import Writes, get_field, set_fields
@@ -23,7 +23,7 @@ from shifts.model.mjx_import import mjx
 from shifts.pytree import Constant
 
 KERNELS: dict[str, type[Kernel]] = {"cpu": CpuKernel, "gpu": CudaKernel}
-_CHECKED: dict[Any, Programs] = {}
+_CHECKED: dict[Any, ModelKernels] = {}
 
 
 class FusedEngine(Engine):
@@ -37,22 +37,22 @@ class FusedEngine(Engine):
         if features:
             raise UnsupportedModel(self.name, features)
         constants = tuple(field for field in self.constants if field not in BOUND_FIELDS)
-        self.programs = _checked_programs(self.mj_model, self.carried, self.outputs, constants)
+        self.kernels = _checked_programs(self.mj_model, self.carried, self.outputs, constants)
 
     def step(self, model: mjx.Model, data: mjx.Data, steps: Any) -> tuple[mjx.Data, jax.Array]:
-        results = self._launch(self.programs.step, jnp.maximum(steps, 0), model, data)
+        results = self._launch(self.kernels.step, jnp.maximum(steps, 0), model, data)
         unconverged = results.pop(UNCONVERGED).astype(jnp.int32)
         return set_fields(data, results), unconverged
 
     def forward(self, model: mjx.Model, data: mjx.Data) -> mjx.Data:
         if not self.outputs:
             return data
-        results = self._launch(self.programs.forward, NO_ADVANCE, model, data)
+        results = self._launch(self.kernels.forward, NO_ADVANCE, model, data)
         return set_fields(data, {name: results[name] for name in self.outputs})
 
     def refresh(self, model: mjx.Model) -> mjx.Model:
-        if self.programs.constants:
-            model = set_fields(model, self._launch(self.programs.refresh, 1, model, None))
+        if self.kernels.constants:
+            model = set_fields(model, self._launch(self.kernels.refresh, 1, model, None))
         if "geom_size" in self.carried.model:
             model = set_fields(model, geom_bounds(model))
         return model
@@ -67,7 +67,7 @@ class FusedEngine(Engine):
 
 def _checked_programs(
     mj_model: mujoco.MjModel, carried: Writes, outputs: tuple[str, ...], constants: tuple[str, ...]
-) -> Programs:
+) -> ModelKernels:
     dtype, kind = np.dtype(jnp.result_type(float)), KERNELS[jax.default_backend()]
     masks = tuple(
         (name, Constant(m)) for name, m in (*carried.model.items(), *carried.data.items())
@@ -75,8 +75,8 @@ def _checked_programs(
     key = (model_digest(mj_model), masks, outputs, constants, dtype, kind)
     if key not in _CHECKED:
         bits = 64 if needs_float64(mj_model, carried) else dtype.itemsize * 8
-        programs = Programs(copy.copy(mj_model), carried, outputs, constants, dtype, bits, kind)
-        if fault := disagreement(programs):
+        kernels = ModelKernels(copy.copy(mj_model), carried, outputs, constants, dtype, bits, kind)
+        if fault := disagreement(kernels):
             raise EngineCheckError(f"The fused engine failed its check on this model: {fault}.")
-        _CHECKED[key] = programs
+        _CHECKED[key] = kernels
     return _CHECKED[key]

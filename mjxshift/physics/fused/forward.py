@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from mjxshift.physics.fused.algebra import Array, zeros
-from mjxshift.physics.fused.codegen.stack import Stack
+from mjxshift.physics.fused.codegen.runtime_list import RuntimeList
 from mjxshift.physics.fused.codegen.tracer import Mask
 from mjxshift.physics.fused.constraints.contacts import ContactGroup, contact_groups
 from mjxshift.physics.fused.constraints.joint_rows import friction_rows, limit_rows
@@ -18,7 +18,7 @@ from mjxshift.physics.fused.smooth.motion import Motions, bias_force, link_motio
 from mjxshift.physics.fused.smooth.passive import Passive, passive_forces
 
 
-class Inputs(NamedTuple):
+class HeldInputs(NamedTuple):
     """The fields of the data that stay the same through a call."""
 
     ctrl: Array
@@ -31,7 +31,7 @@ class Inputs(NamedTuple):
 class Forward(NamedTuple):
     """All that a pass found. `coasting` holds the links' motions if no joint accelerated."""
 
-    inputs: Inputs
+    inputs: HeldInputs
     pose: Pose
     qvel: Array
     inertias: list[Inertia]
@@ -42,12 +42,12 @@ class Forward(NamedTuple):
     actuation: Actuation
     smooth: System
     contacts: list[ContactGroup]
-    rows: list[Stack[Row]]
+    rows: list[RuntimeList[Row]]
     qacc: Array
     unconverged: Mask
 
 
-def forward(model: Model, inputs: Inputs, qpos: Array, qvel: Array, guess: Array) -> Forward:
+def forward(model: Model, inputs: HeldInputs, qpos: Array, qvel: Array, guess: Array) -> Forward:
     """`guess` is a recent acceleration. It affects how long the solver takes, not its answer."""
     pose = Pose(model, qpos, (inputs.mocap_pos, inputs.mocap_quat))
     inertias, tendons = link_inertias(pose), tendon_lines(pose)
@@ -57,7 +57,7 @@ def forward(model: Model, inputs: Inputs, qpos: Array, qvel: Array, guess: Array
     actuated = actuation(model, transmissions(pose, tendons), qvel, inputs.ctrl)
     applied = inputs.qfrc_applied + wrench_force(pose, inputs.xfrc_applied)
     smooth = System(mass_matrix(pose, inertias), actuated.force + applied + passive.total - bias)
-    rows: list[Stack[Row]] = []
+    rows: list[RuntimeList[Row]] = []
     if model.enabled("CONSTRAINT") and model.enabled("FRICTIONLOSS"):
         rows += friction_rows(model, tendons, qvel, guess)
     if model.enabled("CONSTRAINT") and model.enabled("LIMIT"):

@@ -23,7 +23,7 @@ from mjxshift.physics.fused.rotations import rotation_vector_rate, turned
 from mjxshift.physics.fused.smooth.kinematics import BALL, FREE
 
 
-class State(NamedTuple):
+class IntegratorState(NamedTuple):
     """`travel` is the change of `qpos` since the call began, so `qpos` is rounded only once.
 
     Quaternions are held whole. `guess` is `qacc_warmstart`.
@@ -34,10 +34,10 @@ class State(NamedTuple):
     guess: Array
 
 
-class Step(NamedTuple):
+class StepOutput(NamedTuple):
     """A step's end, its last forward pass, and the `qacc` and sensors that `mj_step` leaves."""
 
-    end: State
+    end: IntegratorState
     last_pass: Forward
     qacc: Array
     readings: Array
@@ -50,7 +50,7 @@ class Dynamics(NamedTuple):
     """
 
     model: Model
-    forward: Callable[[State], Forward]
+    forward: Callable[[IntegratorState], Forward]
     sense: Callable[[Forward, Mask, Array], Array]
     advances: Mask
 
@@ -67,16 +67,16 @@ def quaternion_slots(mj: mujoco.MjModel) -> list[tuple[slice, slice]]:
     return slots
 
 
-def euler(dynamics: Dynamics, start: State, readings: Array) -> Step:
+def euler(dynamics: Dynamics, start: IntegratorState, readings: Array) -> StepOutput:
     """Semi-implicit Euler, with joint damping integrated implicitly."""
     model, result = dynamics.model, dynamics.forward(start)
     implicit = model.enabled("EULERDAMP") and model.enabled("DAMPER")
     damping = np.diag(model["dof_damping"] * float(implicit))
     end = _advanced(model, start, result, _damped(result, damping))
-    return Step(end, result, result.qacc, dynamics.sense(result, True, readings))
+    return StepOutput(end, result, result.qacc, dynamics.sense(result, True, readings))
 
 
-def implicit_fast(dynamics: Dynamics, start: State, readings: Array) -> Step:
+def implicit_fast(dynamics: Dynamics, start: IntegratorState, readings: Array) -> StepOutput:
     """Euler with all that damps integrated implicitly, but for what spans two branches."""
     model, result = dynamics.model, dynamics.forward(start)
     damping = zeros(model.mj.nv, model.mj.nv)
@@ -91,10 +91,10 @@ def implicit_fast(dynamics: Dynamics, start: State, readings: Array) -> Step:
             block = slice(dofs, dofs + 6)
             qacc[block] = _tumbling(result, symmetric(damping[block, block]), block)
     end = _advanced(model, start, result, qacc)
-    return Step(end, result, result.qacc, dynamics.sense(result, True, readings))
+    return StepOutput(end, result, result.qacc, dynamics.sense(result, True, readings))
 
 
-def runge_kutta(dynamics: Dynamics, start: State, readings: Array) -> Step:
+def runge_kutta(dynamics: Dynamics, start: IntegratorState, readings: Array) -> StepOutput:
     """Classical RK4. Its stages are a loop, so the forward pass is compiled only once."""
     model, results = dynamics.model, []
     dt, nothing = model["opt.timestep"], zeros(model.mj.nv)
@@ -111,7 +111,7 @@ def runge_kutta(dynamics: Dynamics, start: State, readings: Array) -> Step:
         weight = select(abs(number - 2.5) < 1.0, 1 / 3, 1 / 6)
         reach = select(number < 2.5, 0.5, 1.0) * dt
         moved = rate * reach
-        probe = State(
+        probe = IntegratorState(
             _moved(model, start.travel, moved), start.qvel + result.qacc * reach, result.qacc
         )
         velocity, acceleration = velocity + rate * weight, acceleration + result.qacc * weight
@@ -121,8 +121,10 @@ def runge_kutta(dynamics: Dynamics, start: State, readings: Array) -> Step:
     first = (1.0, start, nothing, nothing, nothing, readings, False)
     _, last, _, velocity, acceleration, readings, _ = loop(model.graph, stage, first)
     travel = _moved(model, start.travel, velocity * dt)
-    end = State(travel, start.qvel + acceleration * dt, last.guess)
-    return Step(end, results[0], select(dynamics.advances, acceleration, last.guess), readings)
+    end = IntegratorState(travel, start.qvel + acceleration * dt, last.guess)
+    return StepOutput(
+        end, results[0], select(dynamics.advances, acceleration, last.guess), readings
+    )
 
 
 def _moved(model: Model, travel: Array, displacement: Array) -> Array:
@@ -136,9 +138,13 @@ def _moved(model: Model, travel: Array, displacement: Array) -> Array:
     return result
 
 
-def _advanced(model: Model, start: State, result: Forward, qacc: Array) -> State:
+def _advanced(
+    model: Model, start: IntegratorState, result: Forward, qacc: Array
+) -> IntegratorState:
     qvel = start.qvel + qacc * model["opt.timestep"]
-    return State(_moved(model, start.travel, qvel * model["opt.timestep"]), qvel, result.qacc)
+    return IntegratorState(
+        _moved(model, start.travel, qvel * model["opt.timestep"]), qvel, result.qacc
+    )
 
 
 def _damped(result: Forward, damping: Array) -> Array:

@@ -4,9 +4,8 @@ from typing import Any, Literal
 
 import gymnasium
 
-from mjxshift.errors import UsageError
+from mjxshift.errors import UsageError, unknown_name
 from mjxshift.tasks.workarounds import repair_robotics
-from shifts.errors import unknown_name
 
 _IDS = {"dense": "AdroitHandDoor-v1", "sparse": "AdroitHandDoorSparse-v1"}
 

@@ -31,6 +31,7 @@ class ControlTask(Task):
     flat_observation: bool = True
 
     domain: ClassVar[str]
+    observes_float64 = True
 
     def readings(self, scene: Scene) -> Mapping[str, jax.Array]:
         return {"position": scene.data.qpos, "velocity": scene.data.qvel}

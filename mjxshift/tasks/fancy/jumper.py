@@ -44,6 +44,7 @@ class Jumper(Task):
     floor_axes: ClassVar[int] = 1
     speed_limit: ClassVar[float] = 10.0
     goal_range: ClassVar[tuple[float, float]]
+    observes_float64 = True
 
     def edit(self, spec: mujoco.MjSpec) -> None:
         """Makes this task's model out of Gymnasium's."""

@@ -41,6 +41,7 @@ class PlanarArm(Task):
     start_keys: ClassVar[tuple[str, ...]] = ("qpos", "qvel", "random_start", "goal")
     by_torque: ClassVar[bool] = False
     first_angle: ClassVar[float] = np.pi / 2
+    observes_float64 = True
 
     def __post_init__(self) -> None:
         if not 1 <= self.n_links <= 100:

@@ -31,6 +31,7 @@ class Reacher(Task):
     ctrl_cost_weight: float = 1.0
 
     start_keys: ClassVar = ("qpos", "qvel", "goal")
+    observes_float64 = True
 
     def __post_init__(self) -> None:
         if not 1 <= self.n_links <= 100:

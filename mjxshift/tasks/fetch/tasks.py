@@ -51,6 +51,7 @@ class Fetch(Task):
         "elevation": -14.0,
         "lookat": (1.3, 0.75, 0.55),
     }
+    observes_float64 = True
 
     @property
     def _model(self) -> mujoco.MjModel:

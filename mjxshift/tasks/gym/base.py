@@ -25,6 +25,8 @@ class GymnasiumTask(Task):
     xml_file: str
     default_camera_config: Mapping[str, Any] | None = dataclasses.field(default=None, hash=False)
 
+    observes_float64 = True
+
     @property
     def model_path(self) -> Path:
         is_path = self.xml_file.startswith((".", "~"))

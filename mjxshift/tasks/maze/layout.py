@@ -9,9 +9,8 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from mjxshift.errors import UsageError
+from mjxshift.errors import UsageError, unknown_name
 from mjxshift.tasks.mjcf import load_mjcf
-from shifts.errors import unknown_name
 
 WALL_HEIGHT = 0.4
 

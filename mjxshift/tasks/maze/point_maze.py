@@ -38,6 +38,7 @@ class PointMaze(Task):
     reset_target: bool = False
 
     start_keys: ClassVar = ("qpos", "qvel", "goal", "goal_cell", "reset_cell")
+    observes_float64 = True
 
     @functools.cached_property
     def layout(self) -> Layout:

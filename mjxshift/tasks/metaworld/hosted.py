@@ -6,9 +6,8 @@ import gymnasium
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
-from mjxshift.errors import UsageError
+from mjxshift.errors import UsageError, unknown_name
 from mjxshift.tasks.workarounds import repair_metaworld
-from shifts.errors import unknown_name
 
 
 def make(

@@ -103,6 +103,7 @@ class Sawyer(Task):
         "elevation": -25.0,
         "lookat": (0.0, 0.65, 0.15),
     }
+    observes_float64 = True
 
     def layout(self, key: jax.Array, start: Mapping[str, Any]) -> tuple[jax.Array, jax.Array]:
         """Returns the positions of the object and of the goal."""

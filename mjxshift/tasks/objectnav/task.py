@@ -13,12 +13,11 @@ import numpy as np
 from mjxshift.core.scene import Physics, Scene
 from mjxshift.core.sensors import Sensor, SensorLike
 from mjxshift.core.task import Outcome, Task
-from mjxshift.errors import UsageError
+from mjxshift.errors import UsageError, unknown_name
 from mjxshift.rendering.camera_sensor import CameraSensor
 from mjxshift.tasks.objectnav import flats, routes
 from shifts import Parameter
 from shifts.draws import fold_in
-from shifts.errors import unknown_name
 from shifts.model.parameters import PARAMETERS
 
 ACTIONS = ("MoveAhead", "RotateLeft", "RotateRight", "LookDown", "LookUp", "End")
@@ -34,7 +33,7 @@ _START_LIMITS: dict[str, Any] = {
 _STEP_REWARD, _FAILED_ACTION_REWARD, _END_REWARD = -0.01, -0.03, 1.0
 
 
-class Progress(NamedTuple):
+class Journey(NamedTuple):
     """What an episode remembers.
 
     Attributes:
@@ -142,7 +141,7 @@ class ObjectNav(Task):
         cell = jnp.divmod(jnp.sum(counts <= cell_draw % counts[-1]), flats.CELLS)
         drawn = jnp.array([routes.LEVEL, (heading_draw % 4).astype(int), *cell])
         pose = _given(start, "pose", drawn)
-        progress = Progress(
+        progress = Journey(
             scene=number,
             goal=goal,
             pose=pose,
@@ -156,7 +155,7 @@ class ObjectNav(Task):
         return _placed(scene.with_model(**flat.model_fields(scene.model)), progress)
 
     def step(self, scene: Scene, action: Any, physics: Physics) -> tuple[Scene, Outcome]:
-        progress: Progress = scene.memory
+        progress: Journey = scene.memory
         poses, possible = _successors(progress)
         ended, chosen = action == END, jnp.clip(action, 0, END - 1)
         success = ended & (progress.to_go[*progress.pose] == 0)
@@ -182,7 +181,7 @@ class ObjectNav(Task):
 
     def metrics(self, scene: Scene) -> Mapping[str, Any]:
         """`spl` is success weighted by the shortest path's length over that of the path taken."""
-        progress: Progress = scene.memory
+        progress: Journey = scene.memory
         shortest, travelled = progress.shortest, progress.travelled
         directness = jnp.where(travelled <= shortest, 1.0, shortest / jnp.maximum(travelled, 1))
         return {
@@ -193,7 +192,7 @@ class ObjectNav(Task):
 
     def query_expert(self, scene: Scene) -> tuple[Any, Any]:
         """Takes the fewest actions. Where no way leads to the goal, it ends and does not know."""
-        progress: Progress = scene.memory
+        progress: Journey = scene.memory
         poses, possible = _successors(progress)
         left = progress.to_go[*progress.pose]
         best = jnp.argmin(jnp.where(possible, progress.to_go[*poses.T], routes.UNREACHABLE))
@@ -201,7 +200,7 @@ class ObjectNav(Task):
         return jnp.where(solvable & (left > 0), best, END), solvable
 
 
-def _successors(progress: Progress) -> tuple[jax.Array, jax.Array]:
+def _successors(progress: Journey) -> tuple[jax.Array, jax.Array]:
     """Returns the pose that each action but the last leads to, and whether it can be taken."""
     ahead = jnp.pad(jnp.asarray(routes.HEADINGS)[progress.pose[1]], (2, 0))
     others = np.array([[0, 1, 0, 0], [0, 3, 0, 0], [1, 0, 0, 0], [-1, 0, 0, 0]])
@@ -211,7 +210,7 @@ def _successors(progress: Progress) -> tuple[jax.Array, jax.Array]:
     return poses, inside & progress.free[poses[:, 2], poses[:, 3]]
 
 
-def _placed(scene: Scene, progress: Progress) -> Scene:
+def _placed(scene: Scene, progress: Journey) -> Scene:
     tilt, heading = jnp.asarray(routes.TILTS)[progress.pose[0]], progress.pose[1] * np.pi / 2
     (cos_t, cos_h), (sin_t, sin_h) = (f(jnp.stack([tilt, heading]) / 2) for f in (jnp.cos, jnp.sin))
     quat = jnp.stack([cos_h * cos_t, -sin_h * sin_t, cos_h * sin_t, sin_h * cos_t])

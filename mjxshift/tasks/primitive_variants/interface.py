@@ -83,7 +83,7 @@ class RawInterface(PlanHooks):
 
     def __init__(self, env: Env) -> None:
         self.task: Any = env.task
-        self.mj_model = env.unwrapped.survey.mj_model  # type: ignore[attr-defined]
+        self.mj_model = env.unwrapped.mj_model
         self.observation_space, self.action_space = env.observation_space, env.action_space
 
     def current_pos(self, scene: Scene) -> Any:
@@ -123,8 +123,7 @@ class _Transparent(gymnasium.Wrapper):
 
     def __getattr__(self, name: str) -> Any:
         # A property whose code raises AttributeError also leads here; its error must not be lost.
-        # `bind_actor` is looked for on each layer in turn, and must be found only once.
-        if name in ("env", "bind_actor") or name.startswith("__") or hasattr(type(self), name):
+        if name == "env" or name.startswith("__") or hasattr(type(self), name):
             return object.__getattribute__(self, name)
         return self.env.get_wrapper_attr(name)
 

@@ -5,10 +5,8 @@ import math
 from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
-from mjxshift.errors import UsageError
-from shifts import ShiftError
+from mjxshift.errors import UsageError, located, unknown_name
 from shifts.arguments import read_arguments
-from shifts.errors import unknown_name
 
 Config = dict[str, dict[str, Any]]
 
@@ -159,7 +157,6 @@ def read_black_box_options(given: Mapping[str, Any]) -> BlackBoxOptions:
     given = dict(given)
     if given.get("max_planning_times") == math.inf:
         del given["max_planning_times"]
-    try:
-        return BlackBoxOptions(**read_arguments(BlackBoxOptions, given, "key"))
-    except ShiftError as error:
-        raise UsageError(f"black_box_kwargs: {error}") from None
+    with located("black_box_kwargs"):
+        arguments = read_arguments(BlackBoxOptions, given, "key")
+    return BlackBoxOptions(**arguments)

@@ -6,10 +6,11 @@ import gymnasium
 import jax
 import numpy as np
 
+from mjxshift.core.env import wrapper_chain
 from mjxshift.errors import UsageError
 from mjxshift.tasks.primitive_variants.interface import RawInterfaceWrapper
 from mjxshift.wrappers.black_box.config import Config
-from mjxshift.wrappers.black_box.planner import Planner, Progress
+from mjxshift.wrappers.black_box.planner import PlanHistory, Planner
 from mjxshift.wrappers.black_box.rewards import SUMMARIES
 
 
@@ -34,7 +35,7 @@ class HostedBlackBox(gymnasium.Wrapper):
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         obs, info = self.env.reset(seed=seed, options=options)
-        self._obs, self._t, self._progress = self._flat(obs), 0, self.planner.no_progress()
+        self._obs, self._t, self._history = self._flat(obs), 0, self.planner.no_history()
         return self._shown(), info
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
@@ -42,8 +43,8 @@ class HostedBlackBox(gymnasium.Wrapper):
             raise gymnasium.error.ResetNeeded("Call reset before step.")
         params = np.asarray(action, np.float32)
         self.planner.check_params(params)
-        planned = self._plan(self._progress, params, self._measure(), self._t)
-        self._progress, rows, length = jax.tree.map(np.array, planned)
+        planned = self._plan(self._history, params, self._measure(), self._t)
+        self._history, rows, length = jax.tree.map(np.array, planned)
         valid, *plan = self.planner.inspected(params, *(part[:length] for part in rows))
         if not valid:
             obs, reward, terminated, truncated, info = self.planner.refusal(params, *plan)
@@ -55,7 +56,7 @@ class HostedBlackBox(gymnasium.Wrapper):
             step_action = np.array(self._act(desired, self._measure()), self.env.action_space.dtype)
             obs, reward, terminated, truncated, info = self.env.step(step_action)
             self._obs, self._t = self._flat(obs), self._t + 1
-            self._progress = self._progress._replace(desired=desired)
+            self._history = self._history._replace(desired=desired)
             timed = self.planner.timed(np, self._obs, self._t)
             # An environment may return views of memory that its next step overwrites.
             steps.append((step_action, timed, reward, {k: _own(v) for k, v in info.items()}))
@@ -77,9 +78,9 @@ class HostedBlackBox(gymnasium.Wrapper):
         self._draws = self.render_mode == "human"
         return self.env.render()
 
-    def _whole_plan(self, progress: Progress, params: Any, measured: Any, t: Any) -> Any:
-        progress, cursor = self.planner.begin(progress, params, measured, t)
-        return progress, self.planner.rows(cursor), cursor.num_steps
+    def _whole_plan(self, history: PlanHistory, params: Any, measured: Any, t: Any) -> Any:
+        history, cursor = self.planner.begin(history, params, measured, t)
+        return history, self.planner.rows(cursor), cursor.num_steps
 
     def _measure(self) -> tuple[np.ndarray, np.ndarray]:
         if self.planner.options.measure == "observation":
@@ -89,7 +90,7 @@ class HostedBlackBox(gymnasium.Wrapper):
     def _wants_new_plan(self, obs: np.ndarray, action: np.ndarray) -> bool:
         if not self.planner.options.replans:
             return False
-        plans = self._progress.plans
+        plans = self._history.plans
         return bool(self.planner.wants_new_plan(plans, self._measure(), obs, action, self._t))
 
     def _task_info(self, infos: tuple[dict[str, Any], ...]) -> dict[str, Any]:
@@ -113,13 +114,8 @@ def _own(value: Any) -> Any:
     return value.copy() if isinstance(value, np.ndarray) else value
 
 
-def layers_of(env: gymnasium.Env) -> list[gymnasium.Env]:
-    """Returns `env` and all that it wraps, outermost first."""
-    return [env, *layers_of(env.env)] if isinstance(env, gymnasium.Wrapper) else [env]
-
-
 def interface_of(env: gymnasium.Env) -> RawInterfaceWrapper:
-    for layer in layers_of(env):
+    for layer in wrapper_chain(env):
         if isinstance(layer, RawInterfaceWrapper):
             return layer
     raise UsageError(
@@ -130,7 +126,7 @@ def interface_of(env: gymnasium.Env) -> RawInterfaceWrapper:
 
 def time_limit_of(env: gymnasium.Env) -> int | None:
     """Returns the most steps in an episode; None if no layer states a limit."""
-    limits = [getattr(layer, "_max_episode_steps", None) for layer in layers_of(env)]
+    limits = [getattr(layer, "_max_episode_steps", None) for layer in wrapper_chain(env)]
     limits.append(getattr(env.spec, "max_episode_steps", None))
     return min(filter(None, limits), default=None)
 

@@ -1,7 +1,7 @@
 """The black box around a pure environment: one step is one scan of plan, controller and task."""
 
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import gymnasium
@@ -15,16 +15,18 @@ from mjxshift.core.state import State
 from mjxshift.errors import UsageError
 from mjxshift.tasks.primitive_variants.interface import RawInterface
 from mjxshift.wrappers.black_box.config import Config
-from mjxshift.wrappers.black_box.planner import Planner, Progress
+from mjxshift.wrappers.black_box.planner import PlanHistory, Planner
 from mjxshift.wrappers.black_box.rewards import SUMMARIES
 from primitives import Cursor
 from shifts import Stack
+from shifts.draws import KEY_SHAPE
+from shifts.pytree import tree_where
 
 
 class _Memory(NamedTuple):
     """`obs` and `info` are the inner environment's, in whose place the state holds the box's."""
 
-    progress: Progress
+    history: PlanHistory
     obs: Any
     info: dict[str, Any]
 
@@ -33,7 +35,7 @@ class _Run(NamedTuple):
     """A plan under way. `plan` holds its rows if the task's hooks have seen them, else None."""
 
     inner: State
-    progress: Progress
+    history: PlanHistory
     cursor: Cursor
     plan: Any
     running: jax.Array
@@ -50,12 +52,12 @@ class BlackBoxEnv(Wrapper):
 
     def __init__(self, env: Env, interface: RawInterface, config: Config) -> None:
         super().__init__(env)
-        self.interface, self._base = interface, env.unwrapped
-        dt, horizon = self._base.survey.dt, env.task.max_episode_steps  # type: ignore[attr-defined]
-        self.planner = planner = Planner(config, interface, env, dt, horizon)
+        self.interface = interface
+        horizon = env.task.max_episode_steps
+        self.planner = planner = Planner(config, interface, env, env.unwrapped.dt, horizon)
         self.generator, self.controller = planner.generator, planner.controller
         self.observation_space, self.action_space = planner.observation_space, planner.action_space
-        self.max_episode_steps = planner.max_plans
+        self.max_episode_steps = self.max_plans = planner.max_plans
         self._length = min(self.generator.num_steps, horizon)
 
     def reset(self, key: jax.Array, start: Start = None, shifts: Stack | None = None) -> State:
@@ -64,7 +66,7 @@ class BlackBoxEnv(Wrapper):
         records = jax.tree.map(lambda x: jnp.zeros((self._length, *x.shape), x.dtype), record)
         rows = jnp.zeros((self.generator.num_steps, self.generator.action_dim))
         info = self._info(inner, records, jnp.int32(0), (rows, rows))
-        return self._outer(inner, self.planner.no_progress()).replace(info=info)
+        return self._outer(inner, self.planner.no_history()).replace(info=info)
 
     def step(self, state: State, action: Any) -> State:
         run, params = self._begin(state, action)
@@ -72,14 +74,14 @@ class BlackBoxEnv(Wrapper):
         if plan is None and self.planner.options.verbose >= 2:
             plan = self.planner.rows(run.cursor)
         run, records = jax.lax.scan(self._advance_unless_all_ended, run, length=self._length)
-        stepped = self._outer(run.inner, run.progress).replace(
+        stepped = self._outer(run.inner, run.history).replace(
             reward=self.planner.aggregate(records["step_rewards"], run.length),
             info=self._info(run.inner, records, run.length, plan),
             idle=state.idle,
         )
         if run.plan is None:
             return stepped
-        return _where(accepted, stepped, self._refused(stepped, params, plan))
+        return tree_where(accepted, stepped, self._refused(stepped, params, plan))
 
     def inner_states(self, state: State, action: Any) -> Iterator[State]:
         """Yields the inner environment's state after each control step of `step(state, action)`."""
@@ -91,7 +93,7 @@ class BlackBoxEnv(Wrapper):
             run, _ = advance(run)
             yield run.inner
 
-    def to_gymnasium_info(self, info: Mapping[str, Any]) -> dict[str, Any]:
+    def to_gymnasium_info(self, info: dict[str, Any]) -> dict[str, Any]:
         """Returns the info of one step as Fancy Gym does, with the executed steps alone."""
         info = jax.tree.map(np.asarray, dict(info))
         length = int(info["trajectory_length"])
@@ -112,7 +114,7 @@ class BlackBoxEnv(Wrapper):
 
     @functools.cached_property
     def _step_keys(self) -> list[str]:
-        state = jax.eval_shape(self.env.reset, jax.ShapeDtypeStruct((2,), jnp.uint32))
+        state = jax.eval_shape(self.env.reset, KEY_SHAPE)
         return list(_step_info(state))
 
     def _begin(self, state: State, action: Any) -> tuple[_Run, jax.Array]:
@@ -120,15 +122,13 @@ class BlackBoxEnv(Wrapper):
         self.planner.check_params(params)
         memory: _Memory = self.recall(state)
         inner = self.remember(state, ()).replace(obs=memory.obs, info=memory.info)
-        progress, cursor = self.planner.begin(
-            memory.progress, params, self._measure(inner), inner.t
-        )
+        history, cursor = self.planner.begin(memory.history, params, self._measure(inner), inner.t)
         valid, plan = True, None
         if self.interface.inspects_plans:
             valid, *rows = self.planner.inspected(params, *self.planner.rows(cursor))
             plan = tuple(jnp.asarray(part, float) for part in rows)
         running = ~state.idle & jnp.asarray(valid, bool)
-        return _Run(inner, progress, cursor, plan, running, jnp.int32(0)), params
+        return _Run(inner, history, cursor, plan, running, jnp.int32(0)), params
 
     def _advance(self, run: _Run) -> tuple[_Run, dict[str, Any]]:
         """Runs one control step. Once the plan has ended, nothing but its cursor moves."""
@@ -138,16 +138,16 @@ class BlackBoxEnv(Wrapper):
             desired = (run.plan[0][run.cursor.row], run.plan[1][run.cursor.row])
         action = self.planner.act(desired, self._measure(run.inner))
         after = self.env.step(run.inner.replace(idle=~run.running), action)
-        ends = after.done | cursor.done | self._wants_new_plan(run.progress, after, action)
-        inner, progress = _where(
+        ends = after.done | cursor.done | self._wants_new_plan(run.history, after, action)
+        inner, history = tree_where(
             run.running,
-            (after, run.progress._replace(desired=desired)),
-            (run.inner, run.progress),
+            (after, run.history._replace(desired=desired)),
+            (run.inner, run.history),
         )
         record = self._record(after, action)
-        record = _where(run.running, record, jax.tree.map(jnp.zeros_like, record))
+        record = tree_where(run.running, record, jax.tree.map(jnp.zeros_like, record))
         running, length = run.running & ~ends, run.length + run.running
-        return _Run(inner, progress, cursor, run.plan, running, length), record
+        return _Run(inner, history, cursor, run.plan, running, length), record
 
     def _advance_unless_all_ended(self, run: _Run, _: None) -> tuple[_Run, dict[str, Any]]:
         if self.planner.options.contextual:
@@ -157,12 +157,12 @@ class BlackBoxEnv(Wrapper):
         blank = jax.tree.map(jnp.zeros_like, record)
         return jax.lax.cond(_any_in_batch(run.running), self._advance, lambda r: (r, blank), run)
 
-    def _wants_new_plan(self, progress: Progress, state: State, action: jax.Array) -> Any:
+    def _wants_new_plan(self, history: PlanHistory, state: State, action: jax.Array) -> Any:
         if not self.planner.options.replans:
             return False
         measured, obs = self._measure(state), self.planner.timed(jnp, self._flat(state), state.t)
         try:
-            return self.planner.wants_new_plan(progress.plans, measured, obs, action, state.t)
+            return self.planner.wants_new_plan(history.plans, measured, obs, action, state.t)
         except jax.errors.JAXTypeError as error:
             raise UsageError(
                 "replanning_schedule runs inside a compiled loop. Write it with jax.numpy, and "
@@ -170,7 +170,7 @@ class BlackBoxEnv(Wrapper):
             ) from error
 
     def _measure(self, state: State) -> tuple[jax.Array, jax.Array]:
-        scene, interface = self._base.scene(state), self.interface  # type: ignore[attr-defined]
+        scene, interface = self.unwrapped.scene(state), self.interface
         if self.planner.options.measure == "observation":
             return self.planner.checked(jnp, *interface.observed(scene, self._flat(state)))
         return self.planner.checked(jnp, interface.current_pos(scene), interface.current_vel(scene))
@@ -206,8 +206,8 @@ class BlackBoxEnv(Wrapper):
             del info["step_rewards"]
         return info
 
-    def _outer(self, inner: State, progress: Progress) -> State:
-        state = self.remember(inner, _Memory(progress, inner.obs, inner.info))
+    def _outer(self, inner: State, history: PlanHistory) -> State:
+        state = self.remember(inner, _Memory(history, inner.obs, inner.info))
         return state.replace(obs=self.planner.shown(jnp, self._flat(inner), inner.t))
 
     def _refused(self, state: State, params: jax.Array, plan: Any) -> State:
@@ -235,10 +235,6 @@ def _flattened(space: gymnasium.Space, obs: Any) -> jax.Array:
     if isinstance(space, gymnasium.spaces.Dict):
         return jnp.concatenate([_flattened(part, obs[name]) for name, part in space.items()])
     return jnp.ravel(obs).astype(float)
-
-
-def _where(condition: jax.Array, new: Any, old: Any) -> Any:
-    return jax.tree.map(lambda a, b: a if a is b else jnp.where(condition, a, b), new, old)
 
 
 @jax.custom_batching.custom_vmap

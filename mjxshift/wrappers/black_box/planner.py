@@ -20,7 +20,7 @@ from primitives.options import is_number
 MAX_PLAN_ROWS = 1_000_000
 
 
-class Progress(NamedTuple):
+class PlanHistory(NamedTuple):
     """What one plan of an episode leaves to the next.
 
     Attributes:
@@ -48,13 +48,10 @@ class Planner:
         self.hooks, self.step_actions, self.dt, self.horizon = hooks, step_actions, dt, horizon
         self.options = read_black_box_options(config["black_box_kwargs"])
         self.aggregate = Aggregation(self.options.reward_aggregation)
-        try:
-            self.generator = self._make_generator(config)
-            self.controller = primitives.make_controller(
-                config["controller_kwargs"], step_actions.shape[0]
-            )
-        except primitives.PrimitiveError as error:
-            raise UsageError(str(error)) from None
+        self.generator = self._make_generator(config)
+        self.controller = primitives.make_controller(
+            config["controller_kwargs"], step_actions.shape[0]
+        )
         learned, unbounded = self.generator.phase.learned, (-math.inf, math.inf)
         self.timing_bounds = learned.get("tau", unbounded), learned.get("delay", unbounded)
         self._check_generator()
@@ -80,9 +77,9 @@ class Planner:
         cut_short = (self.horizon - 1) // (options.replan_every or 1)
         return min(whole + min(cut_short, (options.max_planning_times or 2**31) - 1), self.horizon)
 
-    def no_progress(self) -> Progress:
+    def no_history(self) -> PlanHistory:
         row = jnp.zeros(self.step_actions.shape)
-        return Progress(jnp.int32(0), jnp.zeros(self.generator.num_timing), (row, row))
+        return PlanHistory(jnp.int32(0), jnp.zeros(self.generator.num_timing), (row, row))
 
     def check_params(self, params: Any) -> None:
         generator = self.generator
@@ -95,24 +92,24 @@ class Planner:
             )
 
     def begin(
-        self, progress: Progress, params: Any, measured: tuple[Any, Any], t: Any
-    ) -> tuple[Progress, Cursor]:
+        self, history: PlanHistory, params: Any, measured: tuple[Any, Any], t: Any
+    ) -> tuple[PlanHistory, Cursor]:
         """Starts a plan after `t` control steps of the episode."""
-        generator, options, is_first = self.generator, self.options, progress.plans == 0
+        generator, options, is_first = self.generator, self.options, history.plans == 0
         params = jnp.clip(params, *generator.bounds)
         timing, num_steps = params[: generator.num_timing], None
         if options.learn_sub_trajectories:
             num_steps = jnp.round(timing[0] * (1 / self.dt))
         else:
-            timing = jnp.where(is_first, timing, progress.timing)
+            timing = jnp.where(is_first, timing, history.timing)
         if options.condition_on_desired:
             measured = jax.tree.map(
-                lambda now, aim: jnp.where(is_first, now, aim), measured, progress.desired
+                lambda now, aim: jnp.where(is_first, now, aim), measured, history.desired
             )
         params = jnp.concatenate([timing, params[generator.num_timing :]])
         init_time = jnp.asarray(t) * self.dt if options.replans else 0.0
         cursor = generator.start(params, *measured, init_time, num_steps)
-        return progress._replace(plans=progress.plans + 1, timing=timing), cursor
+        return history._replace(plans=history.plans + 1, timing=timing), cursor
 
     def rows(self, cursor: Cursor) -> tuple[jax.Array, jax.Array]:
         """Returns the (T, D) positions and velocities. A shorter plan repeats its last row."""

@@ -8,8 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mjxshift.errors import UsageError
-from shifts.errors import unknown_name
+from mjxshift.errors import UsageError, unknown_name
 
 # `evaluate` and the learners read one value of these for each black-box step.
 SUMMARIES: dict[str, Callable[[Any], Any]] = {

@@ -8,8 +8,8 @@ import jax
 import mujoco
 import numpy as np
 
+from mjxshift.evaluation.run.programs import BatchPrograms
 from mjxshift.physics.fused.codegen.cpu import CpuKernel
-from mjxshift.physics.fused.programs import Programs
 from mjxshift.tasks.mjcf import load_mjcf
 from shifts.model.fields import Writes, get_field, get_fields, set_fields
 
@@ -39,7 +39,7 @@ def programs(model, outputs=(), varying=(), constants=(), inputs=(), bits=64, ki
         {name: np.ones(np.shape(get_field(model, name)), bool) for name in (*varying, *constants)},
         {name: np.ones(np.shape(getattr(data, name)), bool) for name in names},
     )
-    return Programs(model, masks, outputs, constants, np.dtype(f"float{bits}"), bits, kind)
+    return BatchPrograms(model, masks, outputs, constants, np.dtype(f"float{bits}"), bits, kind)
 
 
 def visited_states(models, steps=10, episode=40, seed=0, push=0.0, start=None):

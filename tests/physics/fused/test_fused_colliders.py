@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from mjxshift.physics.fused.constraints.collision import COLLIDERS
-from mjxshift.physics.fused.programs import NO_ADVANCE
+from mjxshift.physics.fused.kernels import NO_ADVANCE
 from tests.physics.fused import oracle
 
 POSES = 1500

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from mjxshift.physics.fused.coverage import MAY_VARY, unsupported
-from mjxshift.physics.fused.programs import NO_ADVANCE
+from mjxshift.physics.fused.kernels import NO_ADVANCE
 from mjxshift.physics.fused.readout.derived import DERIVED
 from mjxshift.physics.fused.readout.sensors import SENSORS, sensor_name
 from mjxshift.physics.mujoco_engine import write_model_field

@@ -83,7 +83,7 @@ def test_dm_control_models_match_mujoco(domain):
 
 def test_friction_loss_raised_from_zero_slows_the_ball_of_a_maze():
     pytest.importorskip("gymnasium_robotics")
-    nominal = mjxshift.load("PointMaze_UMaze-v3", engine="fused").survey.pytrees.mj_model
+    nominal = mjxshift.load("PointMaze_UMaze-v3", engine="fused").task_info.pytrees.mj_model
     assert not nominal.dof_frictionloss.any()
     rough = copy.copy(nominal)
     rough.dof_frictionloss = 20.0

@@ -10,11 +10,12 @@ import numpy as np
 import pytest
 
 import mjxshift
-from mjxshift.core.task import Recipe
-from mjxshift.evaluation.run.plan import Bench
-from mjxshift.evaluation.run.programs import Programs
+from mjxshift.core.recipe import Recipe
+from mjxshift.evaluation.run.programs import BatchPrograms
+from mjxshift.evaluation.run.run import Run
+from mjxshift.evaluation.run.variants import TaskVariants
 from mjxshift.grids.read import read_grid
-from mjxshift.policies.policy import as_policy
+from mjxshift.policies.fitting import as_policy
 from tests import quick
 from tests.toys import scale, shift
 
@@ -87,9 +88,9 @@ def test_an_engine_without_gradients_names_the_one_that_has_them():
 def test_a_shifted_promp_evaluation_lowers_for_cuda_with_no_callback_and_in_full_precision():
     shifts = [*SHIFTS, shift("action", "gauss"), shift("latency", "substep")]
     grid = read_grid({"grid": [{"name": "shifted", "shifts": shifts}]}, 4, 0)
-    bench = Bench(Recipe(Puck(), (promp(),)), {}, "mjx")
-    (group,) = bench.prepare(grid, as_policy(WEIGHTS)).groups
-    programs = Programs(group, 1)
+    variants = TaskVariants(Recipe(Puck(), (promp(),)), {}, "mjx")
+    (group,) = Run(variants, grid, as_policy(WEIGHTS)).groups
+    programs = BatchPrograms(group, 1)
 
     def evaluation(keys, numbers, policy):
         lanes = jax.vmap(programs._start, (0, 0, None))(keys, numbers, policy)

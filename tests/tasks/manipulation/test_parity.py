@@ -50,9 +50,9 @@ def test_a_native_task_is_its_original(name):
 
     assert env.observation_space == source.observation_space
     assert env.action_space == source.env.action_space
-    assert env.survey.dt == pytest.approx(source.env.dt)
+    assert env.dt == pytest.approx(source.env.dt)
     for field in set(MODEL_FIELDS) - {"body_pos"}:
-        ours, theirs = getattr(env.survey.mj_model, field), getattr(source.env.model, field)
+        ours, theirs = getattr(env.mj_model, field), getattr(source.env.model, field)
         np.testing.assert_array_equal(ours, theirs, err_msg=field)
 
 

@@ -64,7 +64,7 @@ def test_a_fixture_follows_the_goal_that_start_gives_and_the_goal_can_be_hidden(
     pytest.importorskip("metaworld")
     env = mjxshift.load("metaworld:window-open-v3", engine="mujoco", goal_observable=False)
     begun, stepped = first_steps(env, {"goal": np.array([0.25, 0.75, 0.16])})
-    window = env.survey.mj_model.body("window").id
+    window = env.mj_model.body("window").id
     np.testing.assert_allclose(env.model(begun).body_pos[window], [0.05, 0.75, 0.16], atol=1e-6)
     assert not stepped.obs[36:].any() and stepped.obs in env.observation_space
     with pytest.raises(mjxshift.UsageError, match=r"shape \(3,\)"):

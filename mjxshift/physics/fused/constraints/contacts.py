@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mjxshift.physics.fused.algebra import Array, array, cross, support, zeros
-from mjxshift.physics.fused.codegen.stack import Stack
+from mjxshift.physics.fused.codegen.runtime_list import RuntimeList
 from mjxshift.physics.fused.codegen.tracer import Scalar, select
 from mjxshift.physics.fused.constraints.collision import COLLIDERS, near
 from mjxshift.physics.fused.constraints.impedance import softness
@@ -59,14 +59,14 @@ class ContactGroup:
 
     def __init__(self, pose: Pose, pairs: list[tuple[int, int]], qvel: Array, guess: Array) -> None:
         self._pose, self._bodies = pose, pose.model.mj.geom_bodyid[np.array(pairs)]
-        touches: Stack[Touch] = Stack(pose.model.graph)
+        touches: RuntimeList[Touch] = RuntimeList(pose.model.graph)
         by_shapes = collections.defaultdict(list)
         for pair in pairs:
             by_shapes[tuple(pose.model.mj.geom_type[list(pair)].tolist())].append(pair)
         for types, alike in by_shapes.items():
             self._near_pairs(types, alike).for_each(partial(_collide, types, touches))
         self.contacts = touches.map(partial(self._contact_row, qvel, guess))
-        self.rows: Stack[Row] = self.contacts.map(lambda contact: contact.row)
+        self.rows: RuntimeList[Row] = self.contacts.map(lambda contact: contact.row)
 
     def share(self, pair: Pair, bodies: range) -> Scalar:
         """Returns 1 if `bodies` has only the pair's second body, -1 if only its first, else 0."""
@@ -78,9 +78,11 @@ class ContactGroup:
         first, second = (select(abs(body - middle) < reach, 1.0, 0.0) for body in pair.bodies)
         return second - first
 
-    def _near_pairs(self, types: tuple[int, int], pairs: list[tuple[int, int]]) -> Stack[_NearPair]:
+    def _near_pairs(
+        self, types: tuple[int, int], pairs: list[tuple[int, int]]
+    ) -> RuntimeList[_NearPair]:
         pose, model = self._pose, self._pose.model
-        stack: Stack[_NearPair] = Stack(model.graph)
+        stack: RuntimeList[_NearPair] = RuntimeList(model.graph)
         for geoms in pairs:
             frames = [pose.fixture("geom", geom) for geom in geoms]
             origin = pose.link(max(frame.link for frame in frames)).origin
@@ -142,7 +144,7 @@ def contact_groups(pose: Pose, qvel: Array, guess: Array) -> list[ContactGroup]:
     return [ContactGroup(pose, pairs, qvel, guess) for pairs in groups.values()]
 
 
-def _collide(types: tuple[int, int], touches: Stack[Touch], near: _NearPair) -> None:
+def _collide(types: tuple[int, int], touches: RuntimeList[Touch], near: _NearPair) -> None:
     pair, first, second = near
 
     def touch(contact: Contact, violation: Scalar) -> Touch:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mjxshift.physics.fused.algebra import Array, array, unit_vector
-from mjxshift.physics.fused.codegen.stack import Stack
+from mjxshift.physics.fused.codegen.runtime_list import RuntimeList
 from mjxshift.physics.fused.codegen.tracer import Scalar, is_zero, minimum, select
 from mjxshift.physics.fused.constraints.impedance import softness
 from mjxshift.physics.fused.constraints.rows import Barrier, DryFriction, Row
@@ -21,7 +21,9 @@ class _Compliance(NamedTuple):
     inverse_weight: Scalar
 
 
-def limit_rows(pose: Pose, tendons: list[Line], qvel: Array, guess: Array) -> list[Stack[Row]]:
+def limit_rows(
+    pose: Pose, tendons: list[Line], qvel: Array, guess: Array
+) -> list[RuntimeList[Row]]:
     model, mj, limits = pose.model, pose.model.mj, []
     for joint in np.flatnonzero(mj.jnt_limited).tolist():
         (low, high), margin = model["jnt_range"][joint], model["jnt_margin"][joint]
@@ -45,9 +47,9 @@ def limit_rows(pose: Pose, tendons: list[Line], qvel: Array, guess: Array) -> li
         weight = select(violation < 0.0, soft.weight, 0.0)
         return Barrier.guessed(array(jacobian), array([sign]), array(target), array(weight), guess)
 
-    stacks: list[Stack[Row]] = []
+    stacks: list[RuntimeList[Row]] = []
     for jacobian, compliance, sides in limits:
-        stacks.append(Stack(model.graph))
+        stacks.append(RuntimeList(model.graph))
         for sign, violation in sides:
             stacks[-1].push(violation < 0.0, partial(row, jacobian, compliance, sign, violation))
     return stacks
@@ -62,7 +64,9 @@ def _sides(length: Scalar, low: Scalar, high: Scalar) -> list[tuple[Scalar, Scal
     return [(1.0, below), (-1.0, above)]
 
 
-def friction_rows(model: Model, tendons: list[Line], qvel: Array, guess: Array) -> list[Stack[Row]]:
+def friction_rows(
+    model: Model, tendons: list[Line], qvel: Array, guess: Array
+) -> list[RuntimeList[Row]]:
     frictions = []
     for dof, limit in enumerate(model["dof_frictionloss"]):
         fields = ("dof_solref", "dof_solimp", "dof_invweight0")
@@ -78,9 +82,9 @@ def friction_rows(model: Model, tendons: list[Line], qvel: Array, guess: Array) 
             guess
         )
 
-    stacks: list[Stack[Row]] = []
+    stacks: list[RuntimeList[Row]] = []
     for jacobian, compliance, limit in frictions:
-        stacks.append(Stack(model.graph))
+        stacks.append(RuntimeList(model.graph))
         stacks[-1].push(limit > 0.0, partial(row, jacobian, compliance, limit))
     return stacks
 

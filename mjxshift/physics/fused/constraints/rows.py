@@ -8,7 +8,7 @@ not have the row its weight is zero, so it adds nothing there and is never contr
 from typing import NamedTuple
 
 from mjxshift.physics.fused.algebra import Array, add_outer, array
-from mjxshift.physics.fused.codegen.stack import variable
+from mjxshift.physics.fused.codegen.runtime_list import variable
 from mjxshift.physics.fused.codegen.tracer import Mask, Scalar, clip, maximum, negate, select, sign
 
 

@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any
 
 from mjxshift.physics.fused.algebra import Array, Factorisation
-from mjxshift.physics.fused.codegen.stack import Stack
+from mjxshift.physics.fused.codegen.runtime_list import RuntimeList
 from mjxshift.physics.fused.codegen.tracer import Graph, Mask, loop
 from mjxshift.physics.fused.constraints.rows import Revision, Row, System
 
@@ -20,7 +20,7 @@ MAX_PASSES = 200
 _TOLERANCE_IN_ROUNDINGS = 8
 
 
-def solve(graph: Graph, smooth: System, rows: Sequence[Stack[Row]]) -> tuple[Array, Mask]:
+def solve(graph: Graph, smooth: System, rows: Sequence[RuntimeList[Row]]) -> tuple[Array, Mask]:
     """Returns `qacc`, and the lanes in which `MAX_PASSES` were not enough."""
     rows = [stack for stack in rows if stack.capacity]
     if not rows:
@@ -42,7 +42,7 @@ def solve(graph: Graph, smooth: System, rows: Sequence[Stack[Row]]) -> tuple[Arr
     return qacc, unconverged
 
 
-def _revise(stack: Stack[Row], qacc: Array, row: Row, revision: Revision) -> Revision:
+def _revise(stack: RuntimeList[Row], qacc: Array, row: Row, revision: Revision) -> Revision:
     state, revision = row.revised(qacc, revision)
     stack.overwrite(row.state, state)
     return revision

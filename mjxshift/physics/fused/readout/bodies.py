@@ -12,7 +12,7 @@ from mjxshift.physics.fused.constraints.contacts import ContactGroup, ContactRow
 from mjxshift.physics.fused.forward import Forward
 from mjxshift.physics.fused.rotations import axis_quaternion, product, unit_quaternion
 from mjxshift.physics.fused.smooth.inertia import Inertia, body_inertia
-from mjxshift.physics.fused.smooth.kinematics import BALL, FREE, HINGE, Frame, Pose
+from mjxshift.physics.fused.smooth.kinematics import BALL, FREE, HINGE, Fixture, Pose
 from mjxshift.physics.fused.smooth.motion import Motion, link_motions
 
 
@@ -78,12 +78,12 @@ class Bodies:
             origin = self.pose.link(self.centres[root].link).origin
             self._hubs[root] = _Hub(origin, subtree_centres(self.pose, origin)[root])
 
-    def from_hub(self, body: int, frame: Frame) -> Array:
+    def from_hub(self, body: int, frame: Fixture) -> Array:
         """Returns the vector to `frame` from the centre of mass of the tree that `body` is in."""
         hub = self._hubs[self.model.mj.body_rootid[body]]
         return self.pose.position(frame, hub.origin) - hub.centre
 
-    def motion(self, frame: Frame) -> Motion:
+    def motion(self, frame: Fixture) -> Motion:
         return self._motions[frame.link].at(frame.arm)
 
     @cached_property

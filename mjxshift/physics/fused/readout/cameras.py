@@ -4,7 +4,7 @@ import mujoco
 
 from mjxshift.physics.fused.algebra import Array, array, cross, direction, unit_vector
 from mjxshift.physics.fused.readout.bodies import subtree_centres
-from mjxshift.physics.fused.smooth.kinematics import Frame, Pose
+from mjxshift.physics.fused.smooth.kinematics import Fixture, Pose
 
 _TRACK = int(mujoco.mjtCamLight.mjCAMLIGHT_TRACK)
 _TRACK_CENTRE = int(mujoco.mjtCamLight.mjCAMLIGHT_TRACKCOM)
@@ -60,7 +60,7 @@ def _aims(pose: Pose, kind: str) -> list[tuple[Pose, Array | None]]:
     return aims
 
 
-def _mount(pose: Pose, kind: str, index: int) -> Frame:
+def _mount(pose: Pose, kind: str, index: int) -> Fixture:
     body = getattr(pose.model.mj, f"{kind}_bodyid")[index]
     return pose.bodies[body].moved(pose.model[f"{kind}_pos"][index])
 

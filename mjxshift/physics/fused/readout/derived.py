@@ -6,12 +6,12 @@ from mjxshift.physics.fused.algebra import Array, Factorisation, array, zeros
 from mjxshift.physics.fused.readout import cameras
 from mjxshift.physics.fused.readout.bodies import Bodies, subtree_centres
 from mjxshift.physics.fused.readout.sensors import sensor_data
-from mjxshift.physics.fused.smooth.kinematics import FREE, Frame, Pose
+from mjxshift.physics.fused.smooth.kinematics import FREE, Fixture, Pose
 
 Field = Callable[[Bodies], Array]
 
 
-def _frames(pose: Pose, kind: str) -> list[Frame]:
+def _frames(pose: Pose, kind: str) -> list[Fixture]:
     if kind == "body":
         return pose.bodies
     if kind == "inertial":

@@ -11,7 +11,7 @@ from mjxshift.physics.fused.codegen.tracer import Scalar, clip
 from mjxshift.physics.fused.readout.bodies import Bodies, subtree_centres
 from mjxshift.physics.fused.readout.touch import touch
 from mjxshift.physics.fused.rotations import conjugate, product, unit_quaternion
-from mjxshift.physics.fused.smooth.kinematics import Frame
+from mjxshift.physics.fused.smooth.kinematics import Fixture
 from mjxshift.physics.fused.smooth.motion import Motion
 
 _OBJECT = mujoco.mjtObj
@@ -28,7 +28,7 @@ class _Place(NamedTuple):
     """A frame that a sensor is on, or measures from."""
 
     body: int
-    frame: Frame
+    frame: Fixture
     quaternion: Array
     motion: Motion
 

@@ -42,7 +42,7 @@ class Link(NamedTuple):
     arm: Array
 
 
-class Frame(NamedTuple):
+class Fixture(NamedTuple):
     """A frame fixed to `link`, whose own axes are `link_axes`.
 
     `turn` and `offset` lead from those axes and the link's point to the frame. They are constants
@@ -55,7 +55,7 @@ class Frame(NamedTuple):
     offset: Array
 
     @classmethod
-    def of_link(cls, link: int, link_axes: Array, offset: Array) -> "Frame":
+    def of_link(cls, link: int, link_axes: Array, offset: Array) -> "Fixture":
         return cls(link, link_axes, identity(), offset)
 
     @property
@@ -67,10 +67,10 @@ class Frame(NamedTuple):
         """The vector from the link's point to the frame's origin."""
         return self.link_axes @ self.offset
 
-    def moved(self, position: Array) -> "Frame":
+    def moved(self, position: Array) -> "Fixture":
         return self._replace(offset=snapped(self.offset + self.turn @ position))
 
-    def child(self, position: Array, quaternion: Array) -> "Frame":
+    def child(self, position: Array, quaternion: Array) -> "Fixture":
         turn = snapped(self.turn @ quaternion_rotation(quaternion))
         return self.moved(position)._replace(turn=turn)
 
@@ -84,8 +84,8 @@ class Pose:
     def __init__(self, model: Model, qpos: Array, mocap: tuple[Array, Array] | None = None) -> None:
         self.model, self.qpos, self._mocap = model, qpos, mocap
         self.links: list[Link] = []
-        self.bodies = [Frame.of_link(WORLD, identity(), zeros(3))]
-        self.joints: list[Frame] = []
+        self.bodies = [Fixture.of_link(WORLD, identity(), zeros(3))]
+        self.joints: list[Fixture] = []
         mj = model.mj
         across = {FREE: self._free, BALL: self._ball, SLIDE: self._slide, HINGE: self._hinge}
         for body in range(1, mj.nbody):
@@ -113,22 +113,22 @@ class Pose:
             yield index
             index = self.links[index].parent
 
-    def fixture(self, kind: str, index: int) -> Frame:
+    def fixture(self, kind: str, index: int) -> Fixture:
         """Returns the frame of a `geom`, `site` or `cam`."""
         body = self.bodies[getattr(self.model.mj, f"{kind}_bodyid")[index]]
         return body.child(self.model[f"{kind}_pos"][index], self.model[f"{kind}_quat"][index])
 
-    def inertial(self, body: int) -> Frame:
+    def inertial(self, body: int) -> Fixture:
         """Returns the frame of a body's centre of mass and principal axes."""
         model = self.model
         return self.bodies[body].child(model["body_ipos"][body], model["body_iquat"][body])
 
-    def position(self, frame: Frame, origin: Array | float = 0.0) -> Array:
+    def position(self, frame: Fixture, origin: Array | float = 0.0) -> Array:
         """Returns where `frame` is, measured from `origin`."""
         link = self.link(frame.link)
         return (link.origin - origin) + (link.point + frame.arm)
 
-    def jacobian(self, frame: Frame) -> tuple[Array, Array]:
+    def jacobian(self, frame: Fixture) -> tuple[Array, Array]:
         """Returns the (3, nv) linear and angular Jacobians of `frame`."""
         linear, angular, arm = zeros(3, len(self.links)), zeros(3, len(self.links)), frame.arm
         for dof in self.chain(frame.link):
@@ -149,31 +149,31 @@ class Pose:
                 torques[link.parent] += torques[dof] + cross(link.arm, forces[dof])
         return result
 
-    def _hinge(self, frame: Frame, joint: int, address: int) -> Frame:
+    def _hinge(self, frame: Fixture, joint: int, address: int) -> Fixture:
         angle = self.qpos[address] - self.model["qpos0"][address]
         anchor, axis = self.model["jnt_pos"][joint], self.model["jnt_axis"][joint]
         index = self._add_link(frame.link, True, frame.rotation @ axis, frame.moved(anchor).arm)
-        return Frame.of_link(index, frame.rotation @ axis_rotation(axis, angle), -anchor)
+        return Fixture.of_link(index, frame.rotation @ axis_rotation(axis, angle), -anchor)
 
-    def _slide(self, frame: Frame, joint: int, address: int) -> Frame:
+    def _slide(self, frame: Fixture, joint: int, address: int) -> Fixture:
         travel = self.qpos[address] - self.model["qpos0"][address]
         axis = frame.rotation @ self.model["jnt_axis"][joint]
         index = self._add_link(frame.link, False, axis, frame.arm + axis * travel)
         return frame._replace(link=index, offset=zeros(3))
 
-    def _ball(self, frame: Frame, joint: int, address: int) -> Frame:
+    def _ball(self, frame: Fixture, joint: int, address: int) -> Fixture:
         anchor, quaternion = self.model["jnt_pos"][joint], self.qpos[address : address + 4]
         axes = frame.rotation @ quaternion_rotation(unit_quaternion(quaternion))
         index, arm = frame.link, frame.moved(anchor).arm
         for axis in axes.T:
             index, arm = self._add_link(index, True, axis, arm, frame.link), zeros(3)
-        return Frame.of_link(index, axes, -anchor)
+        return Fixture.of_link(index, axes, -anchor)
 
-    def _free(self, frame: Frame, joint: int, address: int) -> Frame:
+    def _free(self, frame: Fixture, joint: int, address: int) -> Fixture:
         index = WORLD
         for axis, travel in zip(identity(), self.qpos[address : address + 3], strict=True):
             index = self._add_link(index, False, axis, axis * travel)
-        return self._ball(Frame.of_link(index, identity(), zeros(3)), joint, address + 3)
+        return self._ball(Fixture.of_link(index, identity(), zeros(3)), joint, address + 3)
 
     def _add_link(
         self, index: int, turns: bool, axis: Array, arm: Array, base: int | None = None

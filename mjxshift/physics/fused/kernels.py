@@ -11,8 +11,13 @@ from mjxshift.physics.fused.algebra import Array, array, snapped, zeros
 from mjxshift.physics.fused.codegen.kernel import Kernel
 from mjxshift.physics.fused.codegen.tracer import Graph, Mask, loop, select, when
 from mjxshift.physics.fused.codegen.transfers import STEPS
-from mjxshift.physics.fused.forward import Forward, Inputs, forward
-from mjxshift.physics.fused.integrators import INTEGRATORS, Dynamics, State, quaternion_slots
+from mjxshift.physics.fused.forward import Forward, HeldInputs, forward
+from mjxshift.physics.fused.integrators import (
+    INTEGRATORS,
+    Dynamics,
+    IntegratorState,
+    quaternion_slots,
+)
 from mjxshift.physics.fused.model import Model
 from mjxshift.physics.fused.readout.bodies import Bodies
 from mjxshift.physics.fused.readout.constants import derived_constants
@@ -22,12 +27,12 @@ from shifts.model.fields import Writes
 
 UNCONVERGED = "unconverged"
 NO_ADVANCE = -1
-"""The `steps` that `Programs.forward` takes, in all episodes of a call."""
+"""The `steps` that `ModelKernels.forward` takes, in all episodes of a call."""
 
 _AFTER_THE_SOLVER = frozenset({"qacc", "qfrc_constraint", "cfrc_ext"})
 
 
-class Programs:
+class ModelKernels:
     """Compiles each kernel when it is first asked for.
 
     Args:
@@ -62,7 +67,7 @@ class Programs:
             base[quaternion], travel[quaternion] = 0.0, qpos[quaternion]
         of_last_pass = [name for name in self.outputs if name not in ("qacc", "sensordata")]
 
-        def at_state(state: State) -> Forward:
+        def at_state(state: IntegratorState) -> Forward:
             return forward(model, inputs, base + state.travel, state.qvel, state.guess)
 
         def one_step(carry: Any) -> tuple[Any, Mask]:
@@ -81,7 +86,7 @@ class Programs:
             return (left - 1.0, *stepped, step.readings, derived), left > 1.5
 
         blank = {name: zeros(*self.varying.data[name].shape) for name in of_last_pass}
-        first = State(travel, qvel, guess)
+        first = IntegratorState(travel, qvel, guess)
         start = (abs(steps), first, guess, 0.0, zeros(model.mj.nsensordata), blank)
         _, end, qacc, failures, readings, derived = loop(model.graph, one_step, start)
         derived |= {"qacc": qacc, "sensordata": readings}
@@ -108,9 +113,11 @@ class Programs:
         constants = derived_constants(model)
         return self._kernel(model, {name: constants[name] for name in self.constants})
 
-    def _begin(self) -> tuple[Model, Inputs, list[Array]]:
+    def _begin(self) -> tuple[Model, HeldInputs, list[Array]]:
         model = Model(self.mj_model, self.varying.model, Graph(self.bits))
-        inputs = Inputs(*(self._data(model, name, invariant=True) for name in Inputs._fields))
+        inputs = HeldInputs(
+            *(self._data(model, name, invariant=True) for name in HeldInputs._fields)
+        )
         state = [self._data(model, name) for name in ("qpos", "qvel", "qacc_warmstart")]
         return model, inputs, state
 

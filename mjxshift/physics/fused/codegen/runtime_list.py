@@ -41,7 +41,7 @@ def variable(value: Scalar) -> Scalar:
     return Value(node)
 
 
-class Stack(Generic[Entry]):
+class RuntimeList(Generic[Entry]):
     """Entries are trees of one shape. All are pushed before any is read."""
 
     def __init__(self, graph: Graph, storage: Storage | None = None) -> None:
@@ -111,9 +111,9 @@ class Stack(Generic[Entry]):
     def for_each(self, body: Callable[[Entry], object]) -> None:
         self.fold(lambda entry, _: (body(entry), ())[1], ())
 
-    def map(self, body: Callable[[Entry], Other]) -> "Stack[Other]":
+    def map(self, body: Callable[[Entry], Other]) -> "RuntimeList[Other]":
         """Returns the stack of `body(entry)`, which shares this one's memory."""
-        mapped: Stack[Other] = Stack(self._graph, self._storage)
+        mapped: RuntimeList[Other] = RuntimeList(self._graph, self._storage)
 
         def keep(value: Scalar) -> Scalar | Column:
             block = self._graph.current

@@ -1,0 +1,172 @@
+"""The one route from a task, its shifts and its transforms to an environment."""
+
+import contextlib
+import dataclasses
+import functools
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Self
+
+import gymnasium
+
+from mjxshift.core.env import Env
+from mjxshift.core.recipe import Recipe
+from mjxshift.core.task import Task
+from mjxshift.envs.cards import Card, read_card
+from mjxshift.envs.resolve import TaskLike, resolve
+from mjxshift.envs.shift_files import ShiftsLike, read_shifts
+from mjxshift.envs.shifted import ShiftedEnv
+from mjxshift.envs.task_info import TaskInfo
+from mjxshift.errors import UsageError
+from mjxshift.hosted.shifted import HostedShifts
+from mjxshift.physics.selection import check_engine_name
+from mjxshift.wrappers.filter import actor_inside
+from shifts import Context, Stack, Writes, build_stack
+from shifts.spec import SpecLike
+from shifts.stack_builder import Warn, warn_user
+
+VIEW_ARGUMENTS = ("width", "height", "camera", "camera_id", "camera_name", "backend")
+
+
+@dataclasses.dataclass(frozen=True)
+class TaskSpec:
+    """What defines an environment. `load`, `make`, `evaluate`, `search` and `train` all read one.
+
+    Attributes:
+        task, arguments: the task as it was named, a card being read, and what it was given.
+        recipe: what those two stand for.
+        transforms: go outside the shifts and outside the recipe's own, innermost first.
+        view: the arguments for drawing a native task. A hosted task takes them as its own.
+        info: returns the facts about a native task. It is traced once, for all copies of the spec.
+    """
+
+    task: TaskLike
+    arguments: Mapping[str, Any]
+    recipe: Recipe
+    shifts: Sequence[SpecLike]
+    transforms: tuple[Any, ...]
+    engine: str
+    view: Mapping[str, Any]
+    info: Callable[[], TaskInfo]
+
+    @classmethod
+    def read(
+        cls,
+        task: TaskLike,
+        arguments: Mapping[str, Any] | None = None,
+        shifts: ShiftsLike = (),
+        transforms: Iterable[Any] | None = (),
+        engine: str = "auto",
+        draws: bool = False,
+    ) -> Self:
+        """Takes every form of a task and of shifts. With `draws`, `arguments` may hold a view."""
+        task, arguments = read_card(task) or task, dict(arguments or {})
+        bare, stated = task, {}
+        if isinstance(task, Card):
+            bare, stated = dataclasses.replace(task, env_kwargs={}), dict(task.env_kwargs)
+        cards_engine = stated.pop("engine", "auto")
+        engine = cards_engine if engine == "auto" else engine
+        check_engine_name(engine)
+        given = stated | arguments
+        recipe, view = _recipe_and_view(bare, given, given if draws else stated.keys() - arguments)
+        if recipe.hosted and engine != "auto":
+            raise UsageError(f"{recipe.name} is hosted: its own code runs it, not an engine.")
+        info = functools.cache(lambda: TaskInfo(recipe.native_task))
+        shifts, transforms = read_shifts(shifts), _listed(transforms)
+        return cls(task, arguments, recipe, shifts, transforms, engine, view, info)
+
+    def replace(self, **changes: Any) -> Self:
+        """For other `shifts` or `transforms`; another task needs `read`."""
+        return dataclasses.replace(self, **changes)
+
+    @property
+    def all_transforms(self) -> tuple[Any, ...]:
+        return *self.recipe.transforms, *self.transforms
+
+    def context(self) -> Context:
+        """What shifts are resolved against. A hosted task's lacks its inert parameters."""
+        if not self.recipe.hosted:
+            return self.info().context()
+        with self.closing(HostedShifts(self.recipe.task())) as env:  # type: ignore[operator]
+            context, inert = env.simulator.context(env), env.simulator.inert()
+        acting = {name: one for name, one in context.parameters.items() if name not in inert}
+        return dataclasses.replace(context, parameters=acting)
+
+    def stack(self, actor: Callable[[Any], Any] | None = None, warn: Warn = warn_user) -> Stack:
+        """Returns a native task's shifts. `actor` acts on the observation inside the transforms."""
+        return build_stack(self.shifts, self.info().context(actor), warn)
+
+    def native(self, stack: Stack | None = None, also_varying: Writes | None = None) -> Env:
+        """Returns the pure environment, under `stack` in place of the spec's own shifts."""
+        stack = self.stack() if stack is None else stack
+        env: Env = ShiftedEnv(self.info(), stack, self.engine, also_varying)
+        for transform in self.all_transforms:
+            env = env.append_transform(transform)
+        return env
+
+    def hosted(
+        self,
+        actor: Callable[[Any], Any] | None = None,
+        warn: Warn = warn_user,
+        seed: int | None = None,
+        wait_for_actor: bool = False,
+    ) -> gymnasium.Env:
+        """Returns the Gymnasium environment of a hosted task. `actor` acts outside the transforms.
+
+        `seed` begins the shifts' random streams, for as long as `reset` is given none. An attack
+        without an actor raises `NeedsActor`: at once or, with `wait_for_actor`, at the first reset.
+        """
+        assert not isinstance(self.recipe.task, Task), "a native task has a pure environment"
+        actor = actor_inside(actor, self.all_transforms)
+        env: Any = HostedShifts(self.recipe.task(), self.shifts, seed, actor, warn, wait_for_actor)
+        for transform in self.all_transforms:
+            if not hasattr(transform, "wrap_hosted"):
+                name = getattr(transform, "__name__", type(transform).__name__)
+                raise UsageError(
+                    f"{name} works on pure environments only, and this task is hosted. A transform "
+                    "for both derives from mjxshift.Filter, or defines wrap_hosted."
+                )
+            env = transform.wrap_hosted(env)
+        return env
+
+    @contextlib.contextmanager
+    def closing(self, env: Any) -> Iterator[Any]:
+        """Closes a hosted `env` afterwards. One that a user has lent stays open, without edits."""
+        try:
+            yield env
+        finally:
+            if self.recipe.borrowed:
+                env.get_wrapper_attr("undo_edits")()
+            else:
+                env.close()
+
+
+def _recipe_and_view(
+    task: TaskLike, arguments: Mapping[str, Any], may_be_view: Collection[str]
+) -> tuple[Recipe, dict[str, Any]]:
+    """A task has the first claim to an argument: it may have a `width` or a `camera` of its own."""
+    offered = {name: arguments[name] for name in may_be_view}
+    mode = {name: value for name, value in offered.items() if name == "render_mode"}
+    whole_view = mode | {name: value for name, value in offered.items() if name in VIEW_ARGUMENTS}
+    refusals = []
+    for left_out in dict.fromkeys([(), tuple(mode), tuple(whole_view)]):
+        try:
+            recipe = resolve(task, {k: v for k, v in arguments.items() if k not in left_out})
+        except UsageError as error:
+            refusals.append(error)
+            continue
+        if not recipe.hosted:
+            return recipe, mode | {name: arguments[name] for name in left_out}
+        if refusals:
+            raise refusals[0]
+        return recipe, {}
+    raise refusals[-1]
+
+
+def _listed(transforms: Any) -> tuple[Any, ...]:
+    is_list = isinstance(transforms, Iterable | None)
+    listed = tuple(transforms or ()) if is_list else ()
+    if not (is_list and all(hasattr(t, "wrap") or hasattr(t, "wrap_hosted") for t in listed)):
+        raise UsageError(
+            f"'transforms' is a list such as [mjxshift.RescaleAction()], not {transforms!r}."
+        )
+    return listed

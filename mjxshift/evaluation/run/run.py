@@ -1,0 +1,116 @@
+"""Runs conditions, native or hosted, and gathers their episodes."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import gymnasium
+import jax
+import numpy as np
+
+from mjxshift.errors import interruptible
+from mjxshift.evaluation.results.condition_result import ConditionResult
+from mjxshift.evaluation.run.batches import Recorder, run_group
+from mjxshift.evaluation.run.episode_table import EpisodeTable
+from mjxshift.evaluation.run.groups import Group, Notes, plan_groups
+from mjxshift.evaluation.run.hosted import HostedRunner
+from mjxshift.evaluation.run.variants import TaskVariants
+from mjxshift.grids.conditions import Condition, Grid
+from mjxshift.policies.policy import Policy
+
+
+class Run:
+    """A grid that is ready to run. Making one checks everything, and simulates nothing."""
+
+    def __init__(self, variants: TaskVariants, grid: Grid, policy: Policy) -> None:
+        self.grid, self.notes = grid, Notes()
+        self.table = EpisodeTable(len(grid.conditions), grid.episodes)
+        self.groups: list[Group] = []
+        self.hosted: list[HostedRunner] = []
+        self._positions = {condition.name: n for n, condition in enumerate(grid.conditions)}
+        self._anchors: dict[str, tuple[float, float] | None] = {}
+        by_task: dict[str, list[Condition]] = {}
+        for condition in grid.conditions:
+            by_task.setdefault(condition.task_key, []).append(condition)
+        for conditions in by_task.values():
+            spec = variants.of(conditions[0])
+            self._anchors |= {condition.name: spec.recipe.score_anchors for condition in conditions}
+            if spec.recipe.hosted:
+                self.hosted.append(HostedRunner(spec, conditions, policy, self.notes))
+            else:
+                self.groups += plan_groups(spec, conditions, policy, self.notes, grid.episodes)
+
+    @property
+    def engine(self) -> str:
+        names = [group.env.engine for group in self.groups] + ["hosted"] * bool(self.hosted)
+        return "+".join(dict.fromkeys(names))
+
+    @property
+    def fitted_policy(self) -> tuple[Policy, gymnasium.Space]:
+        """The policy as it is fitted to a task, and that task's observation space."""
+        if self.groups:
+            return self.groups[0].policy, self.groups[0].env.observation_space
+        runner = next(runner for runner in self.hosted if runner.conditions)
+        return runner.policy, runner.observation_space
+
+    @property
+    def size(self) -> int:
+        return (len(self.grid.conditions) - len(self.notes.skipped)) * self.grid.episodes
+
+    @interruptible()
+    def execute(self, recorders: Sequence[Recorder] = (), lanes: int | None = None) -> None:
+        """Runs this process's share of the episodes that the table does not hold yet."""
+        episodes, seed = self.grid.episodes, self.grid.seed
+
+        def record(rows: np.ndarray, numbers: Any, columns: dict[str, np.ndarray]) -> None:
+            for recorder in (self.table.add, *recorders):
+                recorder(rows[numbers], columns)
+
+        for group in self.groups:
+            rows, waiting = self._waiting(group.conditions)
+            run_group(group, episodes, seed, waiting, functools.partial(record, rows), lanes)
+        for runner in self.hosted:
+            for condition in runner.conditions:
+                rows, waiting = self._waiting([condition])
+                played = runner.run(condition, seed + waiting) if len(waiting) else ()
+                for number, columns in zip(waiting, played, strict=True):
+                    record(rows, [number], columns)
+
+    def results(self) -> dict[str, ConditionResult]:
+        own = {
+            condition.name: labels
+            for group in self.groups
+            for condition, labels in zip(group.conditions, group.labels, strict=True)
+        }
+        results = {}
+        for position, condition in enumerate(self.grid.conditions):
+            name = condition.name
+            columns = self.table.columns(position)
+            columns = _own_columns(columns, own[name]) if name in own else columns
+            results[name] = ConditionResult(
+                condition,
+                dict(sorted(columns.items())),
+                self._anchors[name],
+                self.notes.skipped.get(name),
+                tuple(self.notes.warnings.get(name, ())),
+            )
+        return results
+
+    def _waiting(self, conditions: Sequence[Condition]) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the table's rows for the conditions, and which of those are still to run."""
+        positions = np.array([self._positions[condition.name] for condition in conditions])
+        rows = (positions[:, None] * self.grid.episodes + np.arange(self.grid.episodes)).ravel()
+        mine = rows % jax.process_count() == jax.process_index()
+        return rows, np.flatnonzero(mine & ~self.table.done[rows])
+
+
+def _own_columns(columns: Mapping[str, Any], labels: Mapping[str, str]) -> dict[str, Any]:
+    """A merged program also makes the draws of the shifts that a condition leaves out."""
+    own = {}
+    for column, values in columns.items():
+        label, _, name = column.removeprefix("drawn/").rpartition("/")
+        if not column.startswith("drawn/"):
+            own[column] = values
+        elif label in labels:
+            own[f"drawn/{labels[label]}/{name}"] = values
+    return own

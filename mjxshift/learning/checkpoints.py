@@ -1,0 +1,71 @@
+"""A learner's whole state as a safetensors file.
+
+Version 2 names each array by its path in the state; version 1 numbered them in order.
+"""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import safetensors.numpy
+
+from mjxshift.errors import UsageError
+from mjxshift.files import write_atomically
+from mjxshift.learning.collector import Lanes
+from mjxshift.learning.progress import Row
+from shifts.pytree import layout_of
+
+VERSION = 2
+
+
+def write_checkpoint(path: Path, state: Any, rows: Sequence[Row]) -> None:
+    tensors = {name: np.asarray(leaf, order="C") for name, leaf in _by_name(state).items()}
+    metadata = {"version": str(VERSION), "progress": json.dumps(rows)}
+    write_atomically(path, safetensors.numpy.save(tensors, metadata))
+
+
+def read_checkpoint(path: Path, layout: Any, algo: str) -> tuple[list[np.ndarray], list[Row]]:
+    """Returns the leaves of a state of that layout, and the progress so far."""
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            version, rows = int(file.metadata()["version"]), json.loads(file.metadata()["progress"])
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        if version > VERSION:
+            raise UsageError(f"{path} has the checkpoint format {version}; upgrade mjxshift.")
+        if version == 1:
+            tensors = _by_name(_from_version_1(tensors, layout, algo))
+        if layout_of(tensors) != layout_of(_by_name(layout)):
+            raise ValueError("its arrays are not this learner's")
+    except UsageError:
+        raise
+    except (safetensors.SafetensorError, OSError, KeyError, TypeError, ValueError) as error:
+        raise UsageError(
+            f"Cannot go on from {path} ({error}). Delete it to begin afresh."
+        ) from error
+    return [tensors[name] for name in _by_name(layout)], rows
+
+
+def _by_name(state: Any) -> dict[str, Any]:
+    return {jax.tree_util.keystr(path): leaf for path, leaf in jax.tree.leaves_with_path(state)}
+
+
+def _from_version_1(tensors: Mapping[str, np.ndarray], layout: Any, algo: str) -> Any:
+    leaves = [tensors[str(number)] for number in range(len(tensors))]
+    if algo not in ("bc", "dagger"):
+        return jax.tree.unflatten(jax.tree.structure(layout), leaves)
+    # Their lanes shared one pool of spare beginnings, with a count of those used and a key.
+    new = layout.lanes
+    old = new.state, new.memory, new.episode_return, new.ended, new.spare, "used", "key"
+    state = jax.tree.unflatten(jax.tree.structure(layout.replace(lanes=old)), leaves)
+    episodes, memory, returns, ended, spare, used, key = state.lanes
+    keys, has_spare = jax.random.split(key, len(ended)), np.arange(len(ended)) >= used
+    # From a lane's second episode on, `first_limit` has no effect.
+    begun = limit = jnp.full(len(ended), 2, jnp.int32)
+    lanes = Lanes(
+        keys, episodes, spare, has_spare, begun, ended, returns, episodes.t, limit, memory
+    )
+    return state.replace(lanes=jax.device_get(lanes))

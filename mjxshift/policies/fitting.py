@@ -1,0 +1,78 @@
+"""Turns what a user gives as a policy into a `Policy` that is known to run on a task."""
+
+import reprlib
+import warnings
+from typing import Any
+
+import gymnasium
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from mjxshift.core.spaces import shapes_in
+from mjxshift.errors import UsageError
+from mjxshift.policies.host import host_policy, is_host_model
+from mjxshift.policies.policy import (
+    ConstantPolicy,
+    FunctionPolicy,
+    Policy,
+    check_memory,
+    loses_fractions,
+)
+from shifts.draws import KEY_SHAPE
+from shifts.pytree import ByIdentity
+
+
+def as_policy(policy: Any) -> Policy:
+    """Takes a `Policy`, a JAX function, a PyTorch or Stable-Baselines3 model, or one action."""
+    if isinstance(policy, Policy):
+        return policy
+    if is_host_model(policy):
+        return host_policy(policy)
+    if callable(policy):
+        return FunctionPolicy(ByIdentity(policy))
+    if isinstance(policy, np.ndarray | jax.Array | list | tuple):
+        return ConstantPolicy(jnp.asarray(policy))
+    shown = reprlib.repr(policy)
+    raise UsageError(f"A policy is a function from an observation to an action, not {shown}.")
+
+
+def fitted_policy(policy: Any, observations: gymnasium.Space, actions: gymnasium.Space) -> Policy:
+    """Returns `policy` as a `Policy` that is known to run on these spaces."""
+    fitted = as_policy(policy).fitted(observations, actions)
+    expected = shapes_in(actions)
+
+    def first_step(obs: Any, key: jax.Array) -> tuple[Any, Any, Any]:
+        memory = jax.tree.map(jnp.asarray, fitted.start(key))
+        action, after = fitted.act(obs, memory, key)
+        return action, memory, after
+
+    try:
+        action, memory, after = jax.eval_shape(first_step, shapes_in(observations), KEY_SHAPE)
+    except UsageError:
+        raise
+    except jax.errors.JAXTypeError as error:
+        raise UsageError(
+            "The policy is not a JAX function. Write it with jax.numpy or, if it works on NumPy "
+            f"batches, wrap it in mjxshift.host_policy. JAX says: {str(error).splitlines()[0]}"
+        ) from error
+    except Exception as error:
+        raise UsageError(
+            f"The policy fails on this task's observations, {observations}: {error}. A policy "
+            "that is no JAX function needs mjxshift.host_policy; one that takes a key or a memory "
+            "needs mjxshift.with_key or with_memory."
+        ) from error
+    found = getattr(action, "shape", None)
+    if found != expected.shape:
+        returned = type(action).__name__ if found is None else f"the shape {found}"
+        raise UsageError(
+            f"The policy returns {returned}, but this task's action has the shape {expected.shape}."
+        )
+    if loses_fractions(action, expected):
+        warnings.warn(
+            "The policy returns fractions, and this task's actions are whole numbers: 0.9 acts as "
+            "0. Round them, or take an argmax.",
+            stacklevel=2,
+        )
+    check_memory(memory, after)
+    return fitted
