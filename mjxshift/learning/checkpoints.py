@@ -32,10 +32,11 @@ def read_checkpoint(path: Path, layout: Any, algo: str) -> tuple[list[np.ndarray
     """Returns the leaves of a state of that layout, and the progress so far."""
     try:
         with safetensors.safe_open(path, "numpy") as file:
-            version, rows = int(file.metadata()["version"]), json.loads(file.metadata()["progress"])
+            version = int(file.metadata()["version"])
+            if version > VERSION:
+                raise UsageError(f"{path} has the checkpoint format {version}; upgrade mjxshift.")
+            rows = json.loads(file.metadata()["progress"])
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        if version > VERSION:
-            raise UsageError(f"{path} has the checkpoint format {version}; upgrade mjxshift.")
         if version == 1:
             tensors = _by_name(_from_version_1(tensors, layout, algo))
         if layout_of(tensors) != layout_of(_by_name(layout)):

@@ -11,8 +11,8 @@ import mjxshift
 from mjxshift import UsageError
 from mjxshift.tasks.primitive_variants.fancy import SimpleReacherInterface
 from mjxshift.wrappers.black_box.rewards import Aggregation
-from tests.black_box.running import KEY, compiled, episode, nth, random_params, run
 from tests.toys import grid_of, scale, shift
+from tests.wrappers.black_box.running import KEY, compiled, episode, nth, random_params, run
 
 START = {"qpos": np.array([0.5, 0.2]), "qvel": np.array([0.3, -0.1]), "goal": np.array([1.0, 0.5])}
 REPLANS = {"verbose": 2, "replan_every": 50, "max_planning_times": 3}

@@ -5,10 +5,10 @@ import json
 
 import numpy as np
 import pytest
+import safetensors.numpy
 
 import mjxshift
 from mjxshift.cli import main
-from mjxshift.envs.shift_files import read_shifts
 from mjxshift.envs.spec import TaskSpec
 from mjxshift.learning import train as training
 from mjxshift.learning.run_folder import CHECKPOINT, RunFolder
@@ -17,23 +17,6 @@ from tests.learning.toys import GAIN, SMALL, Aim
 NOISE = "{target: reward, mode: gauss, params: {sigma: 5e-1}}"
 ARMS = f"noisy:\n- {NOISE}\nclean: []\n"
 FILES = ["config.json", "learning_curve.png", "policy.safetensors", "progress.csv"]
-
-
-@pytest.mark.parametrize(
-    ("text", "arm"),
-    [
-        (f"- {NOISE}", ""),
-        (f"\ufeffshifts:\r\n- {NOISE}\r\n", ""),
-        (NOISE, ""),
-        (ARMS, ":noisy"),
-        (f"name: card\nhparams:\n  randomize:\n  - {NOISE}", ""),
-        (f"grid:\n- {{name: nominal, shifts: []}}\n- {{name: 0.10, shifts: [{NOISE}]}}", ":0.10"),
-    ],
-)
-def test_a_file_gives_its_list_of_shifts(tmp_path, text, arm):
-    (tmp_path / "s.yaml").write_bytes(text.encode())
-    expected = mjxshift.ShiftSpec("reward", "gauss", {"sigma": 0.5})
-    assert read_shifts(f"{tmp_path}/s.yaml{arm}") == [expected]
 
 
 @pytest.mark.parametrize(
@@ -145,3 +128,11 @@ def test_a_file_of_the_users_is_not_overwritten(job, tmp_path):
     with pytest.raises(mjxshift.UsageError, match=r"config\.json exists"):
         job.finish(tmp_path)
     assert (tmp_path / "config.json").read_text() == "[1]"
+
+
+def test_a_checkpoint_names_its_arrays_and_one_of_a_later_format_is_kept(job, cut_short):
+    tensors = safetensors.numpy.load_file(cut_short / CHECKPOINT)
+    assert tensors[".updates"] == 20 and tensors[".params['log_std']"].shape == (2,)
+    safetensors.numpy.save_file(tensors, cut_short / CHECKPOINT, {"version": "3"})
+    with pytest.raises(mjxshift.UsageError, match="format 3; upgrade mjxshift"):
+        job.finish(cut_short)

@@ -9,7 +9,7 @@ import primitives
 from mjxshift.envs.resolve import resolve
 from mjxshift.tasks.primitive_variants import metaworld
 from mjxshift.tasks.registry import entries
-from tests.black_box.running import random_params
+from tests.wrappers.black_box.running import random_params
 
 
 class BallInCup(mjxshift.RawInterfaceWrapper):

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 import mjxshift
 from mjxshift.envs.resolve import resolve
-from tests.black_box.running import DATA, arrays_of, cases, compiled, episode, nth, run
+from tests.wrappers.black_box.running import DATA, arrays_of, cases, compiled, episode, nth, run
 
 EPISODES, STEP_EPISODES = np.load(DATA / "episodes.npz"), np.load(DATA / "step_episodes.npz")
 

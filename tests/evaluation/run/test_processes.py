@@ -37,7 +37,7 @@ def start():
     def start(code, *arguments, **variables):
         command = [sys.executable, "-c", PRELUDE + code, *map(str, arguments)]
         environment = os.environ | {"JAX_PLATFORMS": "cpu"} | variables
-        started.append(subprocess.Popen(command, cwd=Path(__file__).parents[2], env=environment))
+        started.append(subprocess.Popen(command, cwd=Path(__file__).parents[3], env=environment))
         return started[-1]
 
     yield start

@@ -8,7 +8,7 @@ from scipy import stats
 
 import mjxshift
 from mjxshift.tasks.fancy.planar_geometry import chain, crosses_itself, is_in_ground
-from tests.black_box.running import compiled, nth, run
+from tests.wrappers.black_box.running import compiled, nth, run
 
 KEYS = np.stack([np.zeros(2000), np.arange(2000)], 1).astype(np.uint32)
 
