@@ -4,6 +4,8 @@ import os
 
 # A policy's matrices are so small that handing parts to other threads costs more than it saves.
 XLA_CPU_OPTIONS = {"xla_cpu_multi_thread_eigen": False, "xla_cpu_prefer_vector_width": 512}
+# For a program that runs so seldom that optimising it does not pay.
+XLA_CPU_UNOPTIMISED = XLA_CPU_OPTIONS | {"xla_backend_optimization_level": 0}
 
 
 def available_cores() -> int:

@@ -1,6 +1,5 @@
 """A learner's functions, compiled for one device or, data-parallel, for all those of the job."""
 
-import functools
 from typing import Any
 
 import jax
@@ -9,7 +8,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from mjxshift.errors import UsageError
 from mjxshift.learning.learner import Learner, Progress
-from mjxshift.machine import XLA_CPU_OPTIONS
+from mjxshift.machine import XLA_CPU_OPTIONS, XLA_CPU_UNOPTIMISED
 from mjxshift.policies.policy import Policy
 from shifts.pytree import strongly_typed
 
@@ -27,9 +26,9 @@ class CompiledLearner:
         self.learner = learner
         devices = devices or _devices_for(learner)
         self._mesh = Mesh(np.array(devices), (_AXIS,)) if len(devices) > 1 else None
-        options = XLA_CPU_OPTIONS if devices[0].platform == "cpu" else {}
-        self._jit = functools.partial(jax.jit, compiler_options=options)
-        self._init = self._jit(lambda key: strongly_typed(learner.init(key)))
+        on_cpu = devices[0].platform == "cpu"
+        self._options, once = (XLA_CPU_OPTIONS, XLA_CPU_UNOPTIMISED) if on_cpu else ({}, {})
+        self._init = jax.jit(lambda key: strongly_typed(learner.init(key)), compiler_options=once)
         self.layout = self._init.eval_shape(np.zeros(2, np.uint32))
         self._specs = [] if self._mesh is None else self._specs_of(self.layout)
         self._update = self._compiled_update()
@@ -87,7 +86,7 @@ class CompiledLearner:
                 out_specs=(self._specs, PartitionSpec()),
                 check_vma=False,
             )
-        return self._jit(update, donate_argnums=0)
+        return jax.jit(update, donate_argnums=0, compiler_options=self._options)
 
 
 def from_first_process(value: Any) -> Any:

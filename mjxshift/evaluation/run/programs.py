@@ -14,13 +14,10 @@ from mjxshift.core.cache import ProgramCache
 from mjxshift.core.state import State
 from mjxshift.evaluation.rollout import first_memory, policy_step
 from mjxshift.evaluation.run.groups import Group
-from mjxshift.machine import XLA_CPU_OPTIONS
+from mjxshift.machine import XLA_CPU_OPTIONS, XLA_CPU_UNOPTIMISED
 from mjxshift.policies.policy import Policy
 from shifts import Stack
 from shifts.pytree import PyTreeNode
-
-# A reset runs once in an episode, so unless it draws a picture, optimising it does not pay.
-_UNOPTIMISED = XLA_CPU_OPTIONS | {"xla_backend_optimization_level": 0}
 
 _cache = ProgramCache(64)
 
@@ -65,8 +62,9 @@ class BatchPrograms:
                 jax.tree.leaves(lanes), np.int32(0), self._policy
             ),
         )
+        # A reset runs once in an episode, and costs little unless it draws a picture.
         sees = any(part.ndim > 2 for part in jax.tree.leaves(lanes.state.obs))
-        self._options = (XLA_CPU_OPTIONS if sees else _UNOPTIMISED, XLA_CPU_OPTIONS)
+        self._options = (XLA_CPU_OPTIONS if sees else XLA_CPU_UNOPTIMISED, XLA_CPU_OPTIONS)
         self._compiled: list[Any] = [None, None]
         self._compiling = [threading.Lock(), threading.Lock()]
 
