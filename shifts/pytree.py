@@ -79,7 +79,7 @@ def tree_where(condition: Any, chosen: Any, otherwise: Any) -> Any:
     return jax.tree.map(where, chosen, otherwise)
 
 
-def layout_of(tree: Any) -> Any:
+def signature_of(tree: Any) -> Any:
     """Returns a hashable that is equal for trees which one compiled program takes."""
     leaves, structure = jax.tree.flatten(tree)
     return structure, tuple((leaf.shape, leaf.dtype) for leaf in leaves)

@@ -1,6 +1,5 @@
 """What the modes need to know about Gymnasium spaces, and about the values in them."""
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -25,13 +24,13 @@ def entries(space: Any) -> Mapping[str, Any] | None:
     return parts if isinstance(parts, Mapping) else None
 
 
-def layout(space: Any) -> Any:
+def shapes_in(space: Any) -> Any:
     """Returns the shape and dtype of a value of `space`, as a pytree."""
     parts = getattr(space, "spaces", None)
     if isinstance(parts, Mapping):
-        return {name: layout(part) for name, part in parts.items()}
+        return {name: shapes_in(part) for name, part in parts.items()}
     if parts is not None:
-        return tuple(layout(part) for part in parts)
+        return tuple(shapes_in(part) for part in parts)
     if space.shape is None:
         raise ShiftError(f"It needs values of a fixed shape, which {space} does not have.")
     return jax.ShapeDtypeStruct(space.shape, jax.dtypes.canonicalize_dtype(space.dtype))
@@ -46,8 +45,9 @@ def require_boxes(space: Any, what: str) -> None:
         raise ShiftError(f"It needs a continuous {what} (a Box), and this task has {space}.")
 
 
-def size(tree: Any) -> int:
-    return sum(math.prod(leaf.shape) for leaf in jax.tree.leaves(tree))
+def flat_size(space: Any) -> int:
+    """Returns how many numbers a value of `space` has."""
+    return sum(part.size for part in jax.tree.leaves(shapes_in(space)))
 
 
 def flatten(tree: Any) -> jax.Array:

@@ -9,18 +9,16 @@ import numpy as np
 
 from mjxshift.adapters.conversions import action_check, outputs, reset_with_keys
 from mjxshift.adapters.packing import Packer
-from mjxshift.core.cache import ProgramCache
+from mjxshift.core.cache import cached_program
 from mjxshift.core.env import Env
 from mjxshift.core.state import State
 from mjxshift.envs.shifted import ShiftedEnv, task_info_of
 from mjxshift.envs.spec import TaskSpec
 from mjxshift.physics.engine import model_digest
 from shifts import is_attack
-from shifts.pytree import layout_of
+from shifts.pytree import signature_of
 
 Packed = list[jax.Array]
-
-_cache = ProgramCache(16)
 
 
 class CompiledAdapter:
@@ -84,9 +82,9 @@ def compiled_adapter(env: Env, spec: TaskSpec | None) -> CompiledAdapter:
     ):
         return CompiledAdapter(env)
     masks = (*env.carried.model.items(), *env.carried.data.items())
-    key: Any = (
+    key = (
         (type(env.task), repr(settings), env.mj_model and model_digest(env.mj_model)),
-        (layout_of(env.shifts), *((path, mask.tobytes()) for path, mask in masks)),
+        (signature_of(env.shifts), *((path, mask.tobytes()) for path, mask in masks)),
         (env.engine, jax.dtypes.canonicalize_dtype(float)),
     )
-    return _cache.get(key, lambda: CompiledAdapter(env))
+    return cached_program(key, lambda: CompiledAdapter(env))

@@ -7,7 +7,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from mjxshift.envs.shifted import task_info_of
+from mjxshift.envs.task_info import TaskInfo
 from mjxshift.hosted.simulator import Fields, Simulator
 from shifts import Context
 from shifts.model.fields import get_field
@@ -16,13 +16,11 @@ from shifts.model.fields import get_field
 class NativeSimulator(Simulator):
     """`env` is a `GymnasiumEnv`. What is written lasts until its next reset."""
 
-    def __init__(self, env: Any) -> None:
+    def __init__(self, env: Any, task_info: TaskInfo) -> None:
         super().__init__(env)
-        self._task_info = task_info_of(env.pure)
+        self._task_info = task_info
 
     def context(self, outer: gymnasium.Env) -> Context:
-        if self._task_info is None:
-            return super().context(outer)
         spaces: Any = {
             "observation_space": outer.observation_space,
             "action_space": outer.action_space,
@@ -30,8 +28,6 @@ class NativeSimulator(Simulator):
         return dataclasses.replace(self._task_info.context(), **spaces)
 
     def pytrees(self) -> tuple[Any, Any]:
-        if self._task_info is None:
-            return super().pytrees()
         return self._task_info.nominal.model, self._task_info.nominal.data
 
     def read(self, path: str) -> np.ndarray:
@@ -49,7 +45,7 @@ class NativeSimulator(Simulator):
         return twin
 
     def goal(self) -> np.ndarray | None:
-        if self._task_info is None or not self._task_info.context().has_goal:
+        if not self._task_info.context().has_goal:
             return None
         base = self.env.pure.unwrapped
         return np.asarray(base.task.goal(base.scene(self.env.pure_state)))

@@ -27,15 +27,16 @@ from mjxshift.adapters.native_simulator import NativeSimulator
 from mjxshift.adapters.render_modes import RenderModes
 from mjxshift.core.env import Env
 from mjxshift.core.episode_keys import EpisodeKeys, checked_seed, shift_seeds
-from mjxshift.core.spaces import as_member, shapes_in
+from mjxshift.core.spaces import as_member
 from mjxshift.core.state import State
 from mjxshift.envs.shifted import PINNED, task_info_of
 from mjxshift.envs.spec import TaskSpec
 from mjxshift.errors import UsageError
+from mjxshift.hosted.simulator import Simulator
 from mjxshift.wrappers.filter import actor_inside
 from shifts import NeedsActor, Writes, is_attack
 from shifts.model.fields import get_field
-from shifts.spaces import flatten
+from shifts.spaces import flatten, shapes_in
 from shifts.spec import SpecLike
 from shifts.stack_builder import Warn, warn_user
 
@@ -245,9 +246,10 @@ class GymnasiumEnv(gymnasium.Env):
             env.spec = dataclasses.replace(self.spec, kwargs=kwargs)
         return env
 
-    def make_simulator(self) -> Any:
+    def make_simulator(self) -> Simulator:
         """Lets shifts that are stacked on top of this environment reach its physics."""
-        return NativeSimulator(self)
+        info = task_info_of(self.pure)
+        return NativeSimulator(self, info) if info else Simulator(self)
 
     def _finish(self, results: Packed) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         obs, reward, terminated, truncated, info = self._compiled.read(results)

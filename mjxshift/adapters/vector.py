@@ -25,10 +25,11 @@ from mjxshift.adapters.render_modes import RenderModes
 from mjxshift.core.env import Env
 from mjxshift.core.episode_keys import checked_seed, first_keys, next_keys
 from mjxshift.core.lanes import update_lanes
-from mjxshift.core.spaces import as_member, shapes_in
+from mjxshift.core.spaces import as_member
 from mjxshift.core.state import State
 from mjxshift.errors import UsageError, unknown_name
 from shifts.pytree import tree_where
+from shifts.spaces import shapes_in
 
 MAX_ENVS = 2**20
 

@@ -8,19 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from mjxshift.errors import UsageError
+from shifts.spaces import shapes_in
 
 
 def zeros_like(shapes: Any) -> Any:
     return jax.tree.map(lambda leaf: jnp.zeros(leaf.shape, leaf.dtype), shapes)
-
-
-def shapes_in(space: gymnasium.Space) -> Any:
-    """Returns the shape and the dtype, as JAX holds it, of a member of `space`."""
-    if isinstance(space, gymnasium.spaces.Dict):
-        return {name: shapes_in(part) for name, part in space.items()}
-    if isinstance(space, gymnasium.spaces.Tuple):
-        return tuple(map(shapes_in, space.spaces))
-    return jax.ShapeDtypeStruct(space.shape, jax.dtypes.canonicalize_dtype(np.dtype(space.dtype)))
 
 
 def zeros_in(space: gymnasium.Space) -> Any:
@@ -76,3 +68,10 @@ def bounded_box(space: gymnasium.Space, user: str) -> gymnasium.spaces.Box:
             f"{user} needs continuous actions with finite bounds, but the action space is {space}."
         )
     return space
+
+
+def check_shape(what: str, array: jax.Array, shape: tuple[int, ...]) -> None:
+    if array.shape != shape:
+        raise UsageError(
+            f"{what} must have the shape {shape}, not {array.shape}. For a batch, use jax.vmap."
+        )

@@ -8,9 +8,9 @@ import jax
 import numpy as np
 
 from mjxshift.core.env import Env
-from mjxshift.core.spaces import shapes_in
 from mjxshift.core.state import State
 from mjxshift.errors import UsageError
+from shifts.spaces import shapes_in
 
 
 def check_env_specs(env: Env, steps: int = 3, seed: int = 0) -> None:

@@ -11,7 +11,7 @@ import mujoco
 
 from mjxshift.core.env import Env, Start
 from mjxshift.core.scene import Scene
-from mjxshift.core.spaces import shapes_in, zeros_like
+from mjxshift.core.spaces import check_shape, zeros_like
 from mjxshift.core.state import State
 from mjxshift.envs.task_info import TaskInfo
 from mjxshift.errors import UsageError, unknown_name
@@ -19,14 +19,9 @@ from mjxshift.physics.engine import Engine
 from mjxshift.physics.selection import create_engine, full_forward
 from shifts import Frame, Stack, Writes
 from shifts.draws import key_data
-from shifts.model.fields import (
-    changed_fields,
-    get_fields,
-    merge_fields,
-    set_fields,
-    whole_fields,
-)
+from shifts.model.fields import changed_fields, get_fields, merge_fields, set_fields, whole_fields
 from shifts.pytree import PyTreeNode, strongly_typed, tree_where
+from shifts.spaces import shapes_in
 from shifts.stack import no_refresh
 
 PINNED = "pinned model"
@@ -273,13 +268,13 @@ class ShiftedEnv(Env):
                 raise UsageError(unknown_name("start key", name, self.task.start_keys))
             arrays[name] = jnp.asarray(value)
             if name in self.carried.data:
-                _check_shape(f"start[{name!r}]", arrays[name], self.carried.data[name].shape)
+                check_shape(f"start[{name!r}]", arrays[name], self.carried.data[name].shape)
         return arrays
 
     def _checked_action(self, action: Any) -> jax.Array:
         expected = shapes_in(self.action_space)
         action = jnp.asarray(action, expected.dtype)
-        _check_shape("The action", action, expected.shape)
+        check_shape("The action", action, expected.shape)
         return action
 
     def __repr__(self) -> str:
@@ -290,13 +285,6 @@ class ShiftedEnv(Env):
 def task_info_of(env: Env) -> TaskInfo | None:
     """Returns None for a user's own subclass of `Env`, which is built on no task."""
     return env.unwrapped.task_info if isinstance(env.unwrapped, ShiftedEnv) else None
-
-
-def _check_shape(what: str, array: jax.Array, shape: tuple[int, ...]) -> None:
-    if array.shape != shape:
-        raise UsageError(
-            f"{what} must have the shape {shape}, not {array.shape}. For a batch, use jax.vmap."
-        )
 
 
 def _blown_up(tree: Any) -> jax.Array:

@@ -30,6 +30,7 @@ from mjxshift.grids.default import default_grid
 from mjxshift.grids.read import GridLike, read_grid
 from mjxshift.json_values import canonical
 from mjxshift.policies.find import find_policy, policy_digest
+from mjxshift.progress_bar import progress_bar
 from shifts import ShiftWarning
 from shifts.arguments import convert
 
@@ -136,7 +137,7 @@ class Evaluation:
                 journal = self._journal(Path(out), overwrite, batch_size)
                 recorders.append(stack.enter_context(contextlib.closing(journal)).add)
             if progress and first:
-                recorders.append(stack.enter_context(_progress_bar(run, self.info.task)))
+                recorders.append(stack.enter_context(_show_progress(run, self.info.task)))
             run.execute(recorders, batch_size)
         gather(run.table)
         result = Result(self.info, run.results())
@@ -188,20 +189,8 @@ def _versions() -> Mapping[str, str]:
 
 
 @contextlib.contextmanager
-def _progress_bar(run: Run, task: str) -> Iterator[Recorder]:
-    from rich import console, progress
-
-    columns = (
-        progress.TextColumn("{task.description}", markup=False),
-        progress.BarColumn(),
-        progress.MofNCompleteColumn(),
-        progress.TextColumn("episodes"),
-        progress.TimeRemainingColumn(),
-    )
-    terminal = console.Console(stderr=True)
-    with progress.Progress(
-        *columns, console=terminal, transient=True, disable=not terminal.is_terminal
-    ) as bar:
+def _show_progress(run: Run, task: str) -> Iterator[Recorder]:
+    with progress_bar("{task.completed:,}/{task.total:,} episodes") as bar:
         done = int(np.count_nonzero(run.table.done))
         line = bar.add_task(task, total=run.size // jax.process_count(), completed=done)
         yield lambda rows, columns: bar.advance(line, len(rows))

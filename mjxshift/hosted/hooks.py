@@ -10,7 +10,7 @@ from mjxshift.core.episode_keys import with_keys
 from mjxshift.core.spaces import zeros_like
 from shifts import Context, Frame, ShiftError, Stack
 from shifts.model.fields import changed_fields, get_field, get_fields, set_fields
-from shifts.spaces import layout
+from shifts.spaces import shapes_in
 from shifts.stack import no_refresh
 
 _SIGNALS = ("obs", "action", "reward", "substeps", "dt", "unphysical")
@@ -98,6 +98,6 @@ def _array_fields(data: Any) -> list[str]:
 def _layout_or_none(space: Any) -> Any:
     """Shifts that need a space of arrays refuse any other themselves; the rest never see it."""
     try:
-        return layout(space)
+        return shapes_in(space)
     except (ShiftError, TypeError):
         return None

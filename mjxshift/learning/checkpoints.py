@@ -17,7 +17,7 @@ from mjxshift.errors import UsageError
 from mjxshift.files import write_atomically
 from mjxshift.learning.collector import Lanes
 from mjxshift.learning.progress import Row
-from shifts.pytree import layout_of
+from shifts.pytree import signature_of
 
 VERSION = 2
 
@@ -28,8 +28,8 @@ def write_checkpoint(path: Path, state: Any, rows: Sequence[Row]) -> None:
     write_atomically(path, safetensors.numpy.save(tensors, metadata))
 
 
-def read_checkpoint(path: Path, layout: Any, algo: str) -> tuple[list[np.ndarray], list[Row]]:
-    """Returns the leaves of a state of that layout, and the progress so far."""
+def read_checkpoint(path: Path, shapes: Any, algo: str) -> tuple[list[np.ndarray], list[Row]]:
+    """Returns the leaves of a state with those shapes, and the progress so far."""
     try:
         with safetensors.safe_open(path, "numpy") as file:
             version = int(file.metadata()["version"])
@@ -38,8 +38,8 @@ def read_checkpoint(path: Path, layout: Any, algo: str) -> tuple[list[np.ndarray
             rows = json.loads(file.metadata()["progress"])
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         if version == 1:
-            tensors = _by_name(_from_version_1(tensors, layout, algo))
-        if layout_of(tensors) != layout_of(_by_name(layout)):
+            tensors = _by_name(_from_version_1(tensors, shapes, algo))
+        if signature_of(tensors) != signature_of(_by_name(shapes)):
             raise ValueError("its arrays are not this learner's")
     except UsageError:
         raise
@@ -47,21 +47,21 @@ def read_checkpoint(path: Path, layout: Any, algo: str) -> tuple[list[np.ndarray
         raise UsageError(
             f"Cannot go on from {path} ({error}). Delete it to begin afresh."
         ) from error
-    return [tensors[name] for name in _by_name(layout)], rows
+    return [tensors[name] for name in _by_name(shapes)], rows
 
 
 def _by_name(state: Any) -> dict[str, Any]:
     return {jax.tree_util.keystr(path): leaf for path, leaf in jax.tree.leaves_with_path(state)}
 
 
-def _from_version_1(tensors: Mapping[str, np.ndarray], layout: Any, algo: str) -> Any:
+def _from_version_1(tensors: Mapping[str, np.ndarray], shapes: Any, algo: str) -> Any:
     leaves = [tensors[str(number)] for number in range(len(tensors))]
     if algo not in ("bc", "dagger"):
-        return jax.tree.unflatten(jax.tree.structure(layout), leaves)
+        return jax.tree.unflatten(jax.tree.structure(shapes), leaves)
     # Their lanes shared one pool of spare beginnings, with a count of those used and a key.
-    new = layout.lanes
+    new = shapes.lanes
     old = new.state, new.memory, new.episode_return, new.ended, new.spare, "used", "key"
-    state = jax.tree.unflatten(jax.tree.structure(layout.replace(lanes=old)), leaves)
+    state = jax.tree.unflatten(jax.tree.structure(shapes.replace(lanes=old)), leaves)
     episodes, memory, returns, ended, spare, used, key = state.lanes
     keys, has_spare = jax.random.split(key, len(ended)), np.arange(len(ended)) >= used
     # From a lane's second episode on, `first_limit` has no effect.

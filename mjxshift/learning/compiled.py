@@ -19,7 +19,7 @@ class CompiledLearner:
     """The state is a list of leaves, on the devices unless it has come from `to_host`.
 
     Attributes:
-        layout: the learner's state as a tree of shapes and dtypes.
+        shapes: the learner's state as a tree of shapes and dtypes.
     """
 
     def __init__(self, learner: Learner, devices: list[Any] | None = None) -> None:
@@ -29,12 +29,12 @@ class CompiledLearner:
         on_cpu = devices[0].platform == "cpu"
         self._options, once = (XLA_CPU_OPTIONS, XLA_CPU_UNOPTIMISED) if on_cpu else ({}, {})
         self._init = jax.jit(lambda key: strongly_typed(learner.init(key)), compiler_options=once)
-        self.layout = self._init.eval_shape(np.zeros(2, np.uint32))
-        self._specs = [] if self._mesh is None else self._specs_of(self.layout)
+        self.shapes = self._init.eval_shape(np.zeros(2, np.uint32))
+        self._specs = [] if self._mesh is None else self._split_lanes()
         self._update = self._compiled_update()
 
     def as_tree(self, leaves: list[Any]) -> Any:
-        return jax.tree.unflatten(jax.tree.structure(self.layout), leaves)
+        return jax.tree.unflatten(jax.tree.structure(self.shapes), leaves)
 
     def init(self, key: np.ndarray) -> list[Any]:
         leaves = jax.tree.leaves(self._init(key))
@@ -64,9 +64,9 @@ class CompiledLearner:
             for leaf, spec in zip(leaves, self._specs, strict=True)
         ]
 
-    def _specs_of(self, shapes: Any) -> list[PartitionSpec]:
-        specs = jax.tree.map(lambda _: PartitionSpec(), shapes)
-        split = jax.tree.map(lambda _: PartitionSpec(_AXIS), shapes.lanes)
+    def _split_lanes(self) -> list[PartitionSpec]:
+        specs = jax.tree.map(lambda _: PartitionSpec(), self.shapes)
+        split = jax.tree.map(lambda _: PartitionSpec(_AXIS), self.shapes.lanes)
         return jax.tree.leaves(specs.replace(lanes=split))
 
     def _compiled_update(self) -> Any:

@@ -10,6 +10,7 @@ import jax
 import numpy as np
 
 from mjxshift.learning.learner import Progress
+from mjxshift.progress_bar import progress_bar
 
 Row = dict[str, float]
 
@@ -44,20 +45,10 @@ def recent_return(rows: Sequence[Row]) -> float:
 @contextlib.contextmanager
 def display(title: str, done: int, steps: int) -> Iterator[Callable[[Sequence[Row]], None]]:
     """Yields a function that shows the rows so far: a bar on a terminal, else a line at times."""
-    from rich import console, progress
-
-    terminal, due = console.Console(stderr=True), 0.0
-    columns = (
-        progress.TextColumn("{task.description}", markup=False),
-        progress.BarColumn(),
-        progress.TextColumn("{task.fields[standing]}"),
-        progress.TimeRemainingColumn(),
-    )
+    due = 0.0
     if done:
         print(f"{title}: going on from step {done:,}", file=sys.stderr)
-    with progress.Progress(
-        *columns, console=terminal, transient=True, disable=not terminal.is_terminal
-    ) as bar:
+    with progress_bar("{task.fields[standing]}") as bar:
         line = bar.add_task(title, total=steps, completed=done, standing="compiling")
 
         def show(rows: Sequence[Row]) -> None:
@@ -66,7 +57,7 @@ def display(title: str, done: int, steps: int) -> Iterator[Callable[[Sequence[Ro
             standing = f"{rows[-1]['steps']:,} of {steps:,} steps"
             standing += "" if math.isnan(score) else f", return {score:,.5g}"
             bar.update(line, completed=rows[-1]["steps"], standing=standing)
-            if not terminal.is_terminal and time.monotonic() > due:
+            if bar.disable and time.monotonic() > due:
                 print(f"{title}: {standing}", file=sys.stderr, flush=True)
                 due = time.monotonic() + _LINE_SECONDS
 

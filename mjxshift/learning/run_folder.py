@@ -42,11 +42,11 @@ class RunFolder:
         for name in (CONFIG, PROGRESS, CURVE):
             refuse_to_overwrite(self.path / name, not differing)
 
-    def restore(self, layout: Any) -> tuple[list[np.ndarray], list[Row]] | None:
+    def restore(self, shapes: Any) -> tuple[list[np.ndarray], list[Row]] | None:
         """Returns the state's leaves and the progress so far; None if the run has not begun."""
         if self.overwrite or not self._checkpoint.exists():
             return None
-        return read_checkpoint(self._checkpoint, layout, self.config["algo"])
+        return read_checkpoint(self._checkpoint, shapes, self.config["algo"])
 
     def begin(self) -> None:
         """Called once the first update has run, so that a failure to start costs no old run."""

@@ -171,12 +171,12 @@ class Training:
 
     def _restored(self, folder: RunFolder | None) -> tuple[list[Any], list[Row]]:
         compiled = self._compiled
-        found = None if folder is None else folder.restore(compiled.layout)
+        found = None if folder is None else folder.restore(compiled.shapes)
         text = json.dumps(found[1]).encode() if found else b""
         size = int(from_first_process(np.int32(len(text))))
         if not size:
             return compiled.init(seed_key(self.config["seed"])), []
-        leaves = found[0] if found else jax.tree.leaves(zeros_like(compiled.layout))
+        leaves = found[0] if found else jax.tree.leaves(zeros_like(compiled.shapes))
         leaves, rows = from_first_process((leaves, np.frombuffer(text.ljust(size), np.uint8)))
         return compiled.to_devices(leaves), json.loads(rows.astype(np.uint8).tobytes())
 

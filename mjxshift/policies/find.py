@@ -10,7 +10,6 @@ import gymnasium
 import jax
 import numpy as np
 
-from mjxshift.core.spaces import shapes_in
 from mjxshift.errors import UsageError, described
 from mjxshift.policies.bundled import bundled_policies
 from mjxshift.policies.files import ARCHITECTURES, RUN_POLICY, load_policy
@@ -18,6 +17,7 @@ from mjxshift.policies.fitting import as_policy
 from mjxshift.policies.policy import Policy
 from mjxshift.policies.scripted import has_script, scripted_policy
 from mjxshift.references import import_reference, is_reference
+from shifts.spaces import shapes_in
 
 
 def find_policy(source: Any, task_id: str) -> tuple[Policy, str]:

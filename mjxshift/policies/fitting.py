@@ -9,7 +9,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mjxshift.core.spaces import shapes_in
 from mjxshift.errors import UsageError
 from mjxshift.policies.host import host_policy, is_host_model
 from mjxshift.policies.policy import (
@@ -21,6 +20,7 @@ from mjxshift.policies.policy import (
 )
 from shifts.draws import KEY_SHAPE
 from shifts.pytree import ByIdentity
+from shifts.spaces import shapes_in
 
 
 def as_policy(policy: Any) -> Policy:

@@ -8,11 +8,11 @@ import jax
 import numpy as np
 from jax.experimental.buffer_callback import buffer_callback
 
-from mjxshift.core.spaces import shapes_in
 from mjxshift.errors import UsageError
 from mjxshift.policies.policy import Policy, check_memory
 from mjxshift.references import is_instance
 from shifts.pytree import static
+from shifts.spaces import shapes_in
 
 _TORCH_MODULE = "torch.nn:Module"
 

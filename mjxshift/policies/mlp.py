@@ -1,6 +1,7 @@
 """A feed-forward policy, which is what the learners give and checkpoints are imported as."""
 
 import functools
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 
@@ -9,11 +10,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mjxshift.core.spaces import shapes_in
 from mjxshift.errors import UsageError
 from mjxshift.policies.policy import Policy
 from mjxshift.wrappers.discretizer import OneHot
 from shifts.pytree import static
+from shifts.spaces import shapes_in
 
 ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {
     "tanh": jnp.tanh,
@@ -125,3 +126,17 @@ def features(obs: Any, keys: Sequence[str] = ()) -> jax.Array:
     """One observation as a vector of floats: a dict's `keys` or else all its entries, by name."""
     parts = [obs[key] for key in keys or sorted(obs)] if isinstance(obs, Mapping) else [obs]
     return jnp.concatenate([jnp.ravel(jnp.asarray(part, float)) for part in parts])
+
+
+def init_dense(
+    key: jax.Array, shapes: Mapping[str, tuple[int, int]], gains: Mapping[str, float]
+) -> dict[str, dict[str, jax.Array]]:
+    """Returns the first `kernel` and `bias` of each layer. A gain is the root of 2 unless given."""
+    # One call of the generator compiles much faster than one for each layer.
+    ends = np.cumsum([math.prod(shape) for shape in shapes.values()])
+    parts = jnp.split(jax.random.uniform(key, (ends[-1],), minval=-1), ends[:-1])
+    layers = {}
+    for (name, shape), part in zip(shapes.items(), parts, strict=True):
+        reach = gains.get(name, math.sqrt(2)) * math.sqrt(3 / max(shape[0], 1))
+        layers[name] = {"kernel": part.reshape(shape) * reach, "bias": jnp.zeros(shape[1])}
+    return layers

@@ -14,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from mjxshift.errors import UsageError
+from mjxshift.policies.mlp import init_dense
 
 Layers = Mapping[str, Mapping[str, Any]]
 """The `kernel` and the `bias` of each layer, by name."""
@@ -145,16 +146,7 @@ def init_layers(
     if recalls_action:
         shapes["gru_action"] = outputs, 3 * width
     gains = {"spotlights": 0.5, "gru_input": 1, "gru_state": 1, "gru_action": 0.5, "head": 0.05}
-    # One call of the generator compiles much faster than one for each layer.
-    ends = np.cumsum([math.prod(shape) for shape in shapes.values()])
-    draws = jnp.split(jax.random.uniform(key, (ends[-1],), minval=-1), ends[:-1])
-    return {
-        name: {
-            "kernel": draw.reshape(shape) * (gains.get(name, 2**0.5) * math.sqrt(3 / shape[0])),
-            "bias": jnp.zeros(shape[1]),
-        }
-        for (name, shape), draw in zip(shapes.items(), draws, strict=True)
-    }
+    return init_dense(key, shapes, gains)
 
 
 def perceive(layers: Layers, inputs: Inputs) -> tuple[jax.Array, jax.Array]:

@@ -14,7 +14,7 @@ from mjxshift.envs.shifted import ShiftedEnv
 from mjxshift.errors import located
 from mjxshift.samplers.starts import Starts, task_number
 from shifts import Stack, build_stack
-from shifts.pytree import layout_of
+from shifts.merging import merge_stacks
 from shifts.spec import SpecLike
 
 NUMBER = "task_number"
@@ -107,15 +107,13 @@ def _families(
     env: ShiftedEnv, conditions: Mapping[str, Sequence[SpecLike]]
 ) -> list[tuple[np.ndarray, Stack]]:
     """Conditions that differ only in numbers share layers: their places, and a row for each."""
-    alike: dict[Any, dict[int, Stack]] = {}
+    stacks = {}
     for place, (name, specs) in enumerate(conditions.items()):
         with located(f"The sampler's condition {name!r}"):
-            stack = build_stack(specs, env.task_info.context())
-        if stack.layers:
-            alike.setdefault(layout_of(stack), {})[place] = stack
+            stacks[place] = build_stack(specs, env.task_info.context())
+    alike = merge_stacks(stacks, can_switch_off=lambda layer: False)
     return [
-        (np.array(list(stacks)), jax.tree.map(lambda *rows: np.stack(rows), *stacks.values()))
-        for stacks in alike.values()
+        (np.array(list(shared.places)), shared.numbers(stacks)) for shared in alike if shared.layers
     ]
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from mjxshift.errors import UsageError
+from mjxshift.core.spaces import check_shape
 
 MAX_DRAWS = 1000
 
@@ -34,9 +34,5 @@ def symmetric(key: jax.Array, reach: Any, shape: tuple[int, ...] = ()) -> jax.Ar
 def given_or(start: Mapping[str, Any], name: str, drawn: jax.Array) -> jax.Array:
     """Returns `start[name]`, which must have the shape of `drawn`, or else `drawn`."""
     value = jnp.asarray(start.get(name, drawn), drawn.dtype)
-    if value.shape != drawn.shape:
-        raise UsageError(
-            f"start[{name!r}] must have the shape {drawn.shape}, not {value.shape}. "
-            "For a batch, use jax.vmap."
-        )
+    check_shape(f"start[{name!r}]", value, drawn.shape)
     return value

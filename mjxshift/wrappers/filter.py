@@ -10,13 +10,13 @@ import numpy as np
 
 from mjxshift.core.env import Env, Start, Wrapper, wrapper_chain
 from mjxshift.core.episode_keys import EpisodeKeys
-from mjxshift.core.spaces import as_arrays, as_member, shapes_in, zeros_in
+from mjxshift.core.spaces import as_arrays, as_member, check_shape, zeros_in
 from mjxshift.core.state import State
 from mjxshift.core.streams import Stream, stream_key
 from mjxshift.core.task import Task
-from mjxshift.errors import UsageError
 from shifts import Stack
 from shifts.pytree import strongly_typed, tree_where
+from shifts.spaces import shapes_in
 
 
 class Filter:
@@ -184,11 +184,8 @@ def _apply_to_action(
         return action, {}
     expected = shapes_in(outer)
     action = jnp.asarray(action, expected.dtype)
-    if action.shape != expected.shape and not (action.shape == () and expected.size == 1):
-        raise UsageError(
-            f"The action must have the shape {expected.shape}, not {action.shape}. "
-            "For a batch, use jax.vmap."
-        )
+    if not (action.shape == () and expected.size == 1):
+        check_shape("The action", action, expected.shape)
     action = action.reshape(expected.shape)
     inner_action = hooks.action(action, inner, key)
     return inner_action, strongly_typed(dict(hooks.record(action, inner_action)))

@@ -10,9 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 from gymnasium import Space, spaces
 
-from mjxshift.core.spaces import bounded_box, check_discrete, shapes_in
+from mjxshift.core.spaces import bounded_box, check_discrete
 from mjxshift.errors import UsageError, unknown_name
 from mjxshift.wrappers.filter import Filter
+from shifts.spaces import shapes_in
 
 MAX_FRAMES = 1024
 

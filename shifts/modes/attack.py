@@ -47,7 +47,7 @@ class Attack(Perturbation):
 
 def checked_actor(context: Context, actor: Any) -> Callable[[Any], Any]:
     """Returns the shift's own actor or else the context's, once JAX has differentiated it."""
-    observation = spaces.layout(context.observation_space)
+    observation = spaces.shapes_in(context.observation_space)
     if not all(jnp.issubdtype(leaf.dtype, jnp.floating) for leaf in jax.tree.leaves(observation)):
         raise ShiftError(
             "An attack needs an observation of floats; whole numbers have no gradient."

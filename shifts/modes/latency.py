@@ -94,7 +94,7 @@ class ActionDelay(SignalShift):
 
 def _commands(context: Context, longest: int) -> jax.ShapeDtypeStruct:
     _ignore_schedule(context)
-    action = spaces.layout(spaces.required(context.action_space, "action"))
+    action = spaces.shapes_in(spaces.required(context.action_space, "action"))
     if not isinstance(action, jax.ShapeDtypeStruct):
         raise ShiftError(f"It delays one array, and this task's action is {context.action_space}.")
     dtype = jnp.result_type(float) if jnp.issubdtype(action.dtype, jnp.floating) else action.dtype
@@ -235,7 +235,7 @@ class ObservationDelay(SignalShift):
     def for_periods(self, context: Context, shortest: float) -> Self:
         """Returns the shift with a history that covers its longest delay."""
         steps = float(self.high) * max(0, *context.strengths) / shortest
-        size = spaces.size(spaces.layout(context.observation_space))
+        size = spaces.flat_size(context.observation_space)
         # The slack keeps a delay of exactly n periods from needing one more entry.
         return self.replace(capacity=_capacity(math.ceil(steps * (1 - 1e-6)), size, 4))
 

@@ -42,7 +42,7 @@ def open_observation(context: Context, keys: Any = None) -> Channel:
     parts = [space] if entries is None else [entries[name] for name in chosen or ()]
     for part in parts:
         spaces.require_boxes(part, "observation")
-    leaves = jax.tree.leaves([spaces.layout(part) for part in parts])
+    leaves = jax.tree.leaves([spaces.shapes_in(part) for part in parts])
     if any(jnp.issubdtype(leaf.dtype, jnp.integer) for leaf in leaves):
         context.warn(
             "The observation holds whole numbers, so the result is rounded: amounts are in its "

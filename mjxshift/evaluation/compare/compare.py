@@ -13,7 +13,7 @@ from mjxshift.evaluation.compare.files import FILES, write_comparison
 from mjxshift.evaluation.compare.statistics import Comparison
 from mjxshift.evaluation.evaluate import Evaluation, grid_for
 from mjxshift.evaluation.results.files import RESULTS, load_result
-from mjxshift.evaluation.results.result import Result
+from mjxshift.evaluation.results.result import Result, grid_of
 from mjxshift.evaluation.run.variants import TaskVariants
 from mjxshift.files import PathLike, claim_files
 from mjxshift.grids.conditions import Grid
@@ -67,7 +67,7 @@ def compare(
                 task, task_kwargs or (like.run.task_args if like else {}), engine
             )
             like = stored.get(variants.spec.recipe.name)
-            given = _grid_of(like) if like and grid is None else grid
+            given = grid_of(like) if like and grid is None else grid
             plans[key] = variants, grid_for(variants, given, episodes, seed)
         return Evaluation(plans[key][0], policy, plans[key][1], command)
 
@@ -118,8 +118,3 @@ def _task_of(policy: Any, known: Sequence[str]) -> str:
     if len(known) != 1:
         raise UsageError(f"{policy} is no result or policy file that names a task. Give the task.")
     return known[0]
-
-
-def _grid_of(result: Result) -> Grid:
-    conditions = tuple(one.condition for one in result.values())
-    return Grid(conditions, result.run.episodes, result.run.seed, result.run.grid)

@@ -12,6 +12,7 @@ from mjxshift.errors import UsageError, unknown_name
 from mjxshift.evaluation.results.aggregates import axis_metrics, summary_metrics
 from mjxshift.evaluation.results.condition_result import ConditionResult
 from mjxshift.evaluation.results.metrics import FLAGS, Metrics, condition_metrics, nominal_of
+from mjxshift.grids.conditions import Grid
 
 
 @dataclasses.dataclass(frozen=True)
@@ -125,6 +126,11 @@ class Result(Mapping[str, ConditionResult]):
             frames.append(pandas.DataFrame(repeated | self.table(c.name)))
         frames = frames or [pandas.DataFrame({"return": []})]
         return pandas.concat(frames, ignore_index=True).astype({"return": float})
+
+
+def grid_of(result: Result) -> Grid:
+    conditions = tuple(one.condition for one in result.values())
+    return Grid(conditions, result.run.episodes, result.run.seed, result.run.grid)
 
 
 def grouped_warnings(by_condition: Mapping[str, Any]) -> dict[str, list[str]]:

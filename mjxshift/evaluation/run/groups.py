@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -10,7 +11,6 @@ import jax
 from mjxshift.core.env import Env
 from mjxshift.envs.spec import TaskSpec
 from mjxshift.errors import located
-from mjxshift.evaluation.run.merging import merge_stacks
 from mjxshift.grids.conditions import Condition
 from mjxshift.policies.fitting import fitted_policy
 from mjxshift.policies.host import HostPolicy
@@ -19,6 +19,7 @@ from mjxshift.wrappers.filter import actor_inside
 from mjxshift.wrappers.observe_draws import ObserveDraws
 from shifts import NeedsActor, Stack, Writes, build_stack
 from shifts.layer import Layer
+from shifts.merging import merge_stacks
 from shifts.stack_builder import Warn
 
 # On a CPU, running the others' shifts at every step of more episodes costs more than compiling.
@@ -83,16 +84,17 @@ def plan_groups(
     # One kernel then serves the whole grid.
     varying = Writes()
     for shared in merged:
-        varying |= spec.info().writes_of(shared.template)
+        varying |= spec.info().writes_of(Stack(tuple(shared.layers)))
     by_name = {condition.name: condition for condition in conditions}
     groups, fitted, spaces = [], policy, None
     for shared in merged:
-        env = spec.native(shared.template, varying)
+        numbers = shared.numbers(stacks)
+        env = spec.native(jax.tree.map(operator.itemgetter(0), numbers), varying)
         members = tuple(by_name[name] for name in shared.places)
         if spaces != (env.observation_space, env.action_space):
             spaces = env.observation_space, env.action_space
             fitted = fitted_to(policy, env, members[0])
-        groups.append(Group(env, fitted, members, shared.numbers(stacks), shared.labels))
+        groups.append(Group(env, fitted, members, numbers, shared.labels))
     return groups
 
 

@@ -8,7 +8,7 @@ import gymnasium
 import jax
 import numpy as np
 
-from mjxshift.core.spaces import as_arrays, as_member, shapes_in
+from mjxshift.core.spaces import as_arrays, as_member
 from mjxshift.core.streams import Stream, seed_key, stream_key
 from mjxshift.envs.spec import TaskSpec
 from mjxshift.errors import UsageError
@@ -16,6 +16,7 @@ from mjxshift.evaluation.run.groups import Notes, fitted_to
 from mjxshift.evaluation.run.programs import success_flag
 from mjxshift.grids.conditions import Condition
 from mjxshift.policies.policy import Policy
+from shifts.spaces import shapes_in
 from shifts.stack_builder import Warn
 
 MAX_STEPS = 1_000_000

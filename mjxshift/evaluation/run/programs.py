@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, PartitionSpec
 
-from mjxshift.core.cache import ProgramCache
+from mjxshift.core.cache import cached_program
 from mjxshift.core.state import State
 from mjxshift.evaluation.rollout import first_memory, policy_step
 from mjxshift.evaluation.run.groups import Group
@@ -18,8 +18,6 @@ from mjxshift.machine import XLA_CPU_OPTIONS, XLA_CPU_UNOPTIMISED
 from mjxshift.policies.policy import Policy
 from shifts import Stack
 from shifts.pytree import PyTreeNode
-
-_cache = ProgramCache(64)
 
 
 class Lane(PyTreeNode):
@@ -150,4 +148,4 @@ def _compiled(lowered: Any, cpu_options: dict[str, Any]) -> Any:
         # The text does not say which Python function is called.
         return lowered.compile(options)
     name = hashlib.sha256(text.encode()).hexdigest(), lowered.in_tree, lowered.out_tree
-    return _cache.get(name, lambda: lowered.compile(options))
+    return cached_program(name, lambda: lowered.compile(options))

@@ -22,11 +22,7 @@ from mjxshift.evaluation.run.variants import TaskVariants
 from mjxshift.evaluation.search.breaking_points import BreakingPoint, breaking_points
 from mjxshift.evaluation.search.spaces import SearchSpace, search_spaces
 from mjxshift.evaluation.search.worst_cases import WorstCase, worst_case
-from mjxshift.files import (
-    PathLike,
-    claim_files,
-    write_atomically,
-)
+from mjxshift.files import PathLike, claim_files, write_atomically
 from mjxshift.grids.conditions import Condition, Grid
 from mjxshift.grids.default import default_grid
 from mjxshift.grids.read import GridLike, Template, read_grid, read_templates

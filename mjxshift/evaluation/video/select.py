@@ -9,7 +9,7 @@ import numpy as np
 
 from mjxshift.errors import UsageError, unknown_name
 from mjxshift.evaluation.evaluate import Evaluation, grid_for
-from mjxshift.evaluation.results.result import Result, some_names
+from mjxshift.evaluation.results.result import Result, grid_of, some_names
 from mjxshift.evaluation.run.run import Run
 from mjxshift.evaluation.run.variants import TaskVariants
 from mjxshift.grids.conditions import Condition, Grid
@@ -72,8 +72,7 @@ def replay_of_result(
     engine = info.engine if info.engine in ENGINES else "auto"
     variants = _variants(task, info.task_args, engine, view)
     # The whole grid is planned again, since its conditions shape the program that they share.
-    conditions = tuple(one.condition for one in result.values())
-    grid, names = _with_nominal(Grid(conditions, info.episodes, info.seed), worst.condition.name)
+    grid, names = _with_nominal(grid_of(result), worst.condition.name)
     source = re.sub(r"^bundled \((.*)\)$", r"\1", info.policy) if policy is None else policy
     try:
         evaluation = Evaluation(variants, source, grid)

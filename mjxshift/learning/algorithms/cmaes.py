@@ -15,10 +15,10 @@ from mjxshift.learning.algorithms.black_box_search import (
     scores,
 )
 from mjxshift.learning.learner import setting
-from mjxshift.learning.networks.mlp import count_features
 from mjxshift.policies.policy import ConstantPolicy
 from shifts.draws import key_data
 from shifts.pytree import PyTreeNode
+from shifts.spaces import flat_size
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -49,7 +49,7 @@ class CmaEs(BlackBoxSearch):
 
     @classmethod
     def defaults(cls, env: Any) -> dict[str, Any]:
-        varies = is_shifted(env) or count_features(env.observation_space) > 0
+        varies = is_shifted(env) or flat_size(env.observation_space) > 0
         if isinstance(env, gymnasium.Env):
             return {"steps": 2_000, "population": 16, "draws": 2 if varies else 1}
         return {"steps": 50_000 if varies else 10_000, "draws": 8 if varies else 1}

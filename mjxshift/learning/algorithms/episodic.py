@@ -26,12 +26,12 @@ from mjxshift.learning.networks.mlp import (
     NetworkSettings,
     apply_gradients,
     as_mlp_policy,
-    count_features,
 )
 from mjxshift.learning.networks.moments import Moments
 from mjxshift.policies.mlp import MlpPolicy
 from shifts.draws import key_data
 from shifts.pytree import PyTreeNode
+from shifts.spaces import flat_size
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -70,7 +70,7 @@ class Episodic(BlackBoxSearch):
 
     def __init__(self, env: Any, steps: int, settings: EpisodicSettings) -> None:
         super().__init__(env, steps, settings, settings.population, settings.contexts)
-        self.inputs = count_features(env.observation_space)
+        self.inputs = flat_size(env.observation_space)
         self.network, self.optimizer = (
             settings.network(self.actions.size, 0.01),
             settings.make_optimizer(),

@@ -10,7 +10,6 @@ import numpy as np
 import optax
 
 from mjxshift.core.env import Env
-from mjxshift.core.spaces import shapes_in
 from mjxshift.core.state import State
 from mjxshift.core.streams import Stream, stream_key
 from mjxshift.core.task import Task
@@ -25,6 +24,7 @@ from mjxshift.policies.vision import RecurrentState, VisionPolicy
 from shifts import draws
 from shifts.draws import key_data
 from shifts.pytree import PyTreeNode
+from shifts.spaces import shapes_in
 
 MAX_DEMONSTRATION_BYTES = 16 * 2**30
 
@@ -177,8 +177,7 @@ class Cloning(Learner):
         actions, settings = self.actions, self.settings
         offset: Any
         if isinstance(actions, Choices):
-            low, choices = actions.first, actions.counts
-            high = low + np.reshape(choices, low.shape).astype(np.int32) - 1
+            low, high, choices = actions.first, actions.last, actions.counts
             # An action that ends the episode cannot be taken back, so it needs better odds.
             offset = -settings.caution * fatality / settings.temperature
             scale = np.full(actions.outputs, 1 / settings.temperature, np.float32)

@@ -13,11 +13,12 @@ from mjxshift.core.state import State
 from mjxshift.errors import UsageError
 from mjxshift.learning.collector import Collector, Experience, Lanes
 from mjxshift.learning.learner import Learner, Progress, setting
-from mjxshift.learning.networks.mlp import Activation, NetworkSettings, count_features
+from mjxshift.learning.networks.mlp import Activation, NetworkSettings
 from mjxshift.learning.networks.moments import Moments
 from mjxshift.policies.mlp import features
 from shifts.draws import key_data
 from shifts.pytree import PyTreeNode
+from shifts.spaces import flat_size
 
 MAX_MEMORY_BYTES = 16 * 2**30
 # Rewards are scaled so that the value of a typical one, earned for ever, is this.
@@ -81,7 +82,7 @@ class OffPolicy(Learner):
         super().__init__(steps, settings.num_envs * settings.unroll)
         self.settings, self.actions, self.optimizer = settings, actions, settings.make_optimizer()
         self.collector = Collector(env, settings.num_envs)
-        self.inputs = count_features(env.observation_space)
+        self.inputs = flat_size(env.observation_space)
         self._blocks = min(-(-settings.buffer_size // self.steps_per_update), self.num_updates)
         self._shape = (self._blocks * self.steps_per_update, 2 * self.inputs + actions.size + 3)
         if 4 * self._shape[0] * self._shape[1] > MAX_MEMORY_BYTES:

@@ -13,16 +13,12 @@ from mjxshift.errors import UsageError
 from mjxshift.learning.collector import Collector, Experience, Lanes, merge_leading_axes
 from mjxshift.learning.learner import Learner, Progress, horizon_of, max_plans_of, setting
 from mjxshift.learning.networks.actions import Choices, Continuous, actions_of
-from mjxshift.learning.networks.mlp import (
-    NetworkSettings,
-    apply_gradients,
-    as_mlp_policy,
-    count_features,
-)
+from mjxshift.learning.networks.mlp import NetworkSettings, apply_gradients, as_mlp_policy
 from mjxshift.learning.networks.moments import Moments, mean_over
 from mjxshift.policies.mlp import MlpPolicy, features
 from shifts.draws import key_data
 from shifts.pytree import PyTreeNode
+from shifts.spaces import flat_size
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -121,7 +117,7 @@ class Ppo(Learner):
         assert actions is not None
         self.settings, self.actions, self.lanes = settings, actions, settings.num_envs
         self.collector = Collector(env, settings.num_envs)
-        self.inputs = count_features(env.observation_space)
+        self.inputs = flat_size(env.observation_space)
         self.actor, self.critic = settings.network(actions.outputs, 0.01), settings.network(1)
         self.distribution = (
             _Categorical(actions)

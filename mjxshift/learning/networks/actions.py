@@ -69,6 +69,10 @@ class Choices:
     def outputs(self) -> int:
         return sum(self.counts)
 
+    @property
+    def last(self) -> np.ndarray:
+        return self.first + np.reshape(self.counts, self.first.shape).astype(np.int32) - 1
+
     def table(self, outputs: jax.Array, padding: float = -1e30) -> jax.Array:
         """Arranges (..., outputs) as (..., size, the largest count)."""
         widest, batch = max(self.counts), outputs.shape[:-1]

@@ -2,22 +2,18 @@
 
 import dataclasses
 import itertools
-import math
 from typing import Any, Literal
 
 import flax.linen as nn
-import gymnasium
 import jax
 import jax.numpy as jnp
-import numpy as np
 import optax
 
-from mjxshift.core.spaces import shapes_in
 from mjxshift.learning.learner import Settings, setting
 from mjxshift.learning.networks.actions import Choices, Continuous
 from mjxshift.learning.networks.moments import CLIP, Moments
 from mjxshift.learning.networks.soap import scale_by_soap
-from mjxshift.policies.mlp import ACTIVATIONS, MlpPolicy
+from mjxshift.policies.mlp import ACTIVATIONS, MlpPolicy, init_dense
 
 Activation = Literal["tanh", "relu", "elu", "selu", "leaky_relu", "gelu", "silu", "mish"]
 
@@ -72,21 +68,8 @@ class Mlp(nn.Module):
     def init_params(self, key: jax.Array, inputs: int) -> Any:
         """Returns first parameters. Unlike `init` it makes one draw, so it compiles at once."""
         sizes = [inputs, *[self.width] * self.depth, self.outputs]
-        shapes = list(itertools.pairwise(sizes))
-        ends = np.cumsum([math.prod(shape) for shape in shapes])
-        parts = jnp.split(jax.random.uniform(key, (ends[-1],), minval=-1), ends[:-1])
-        gains = [math.sqrt(2)] * self.depth + [self.output_gain]
-        return {
-            f"layer{layer}": {
-                "kernel": part.reshape(shape) * (gain * math.sqrt(3 / max(shape[0], 1))),
-                "bias": jnp.zeros(shape[1]),
-            }
-            for layer, (part, shape, gain) in enumerate(zip(parts, shapes, gains, strict=True))
-        }
-
-
-def count_features(space: gymnasium.Space) -> int:
-    return sum(part.size for part in jax.tree.leaves(shapes_in(space)))
+        shapes = {f"layer{n}": shape for n, shape in enumerate(itertools.pairwise(sizes))}
+        return init_dense(key, shapes, {f"layer{self.depth}": self.output_gain})
 
 
 def as_mlp_policy(
@@ -102,9 +85,9 @@ def as_mlp_policy(
     weights[-1], biases[-1] = weights[-1][:, : actions.outputs], biases[-1][: actions.outputs]
     head: dict[str, Any]
     if isinstance(actions, Choices):
-        last = actions.first + np.reshape(actions.counts, actions.first.shape).astype(np.int32) - 1
-        head = {"head": "choice", "choices": actions.counts, "low": actions.first, "high": last}
-        head |= {"levels": actions.levels, "answer": "one_hot" if actions.one_hot else "index"}
+        head = {"head": "choice", "choices": actions.counts, "levels": actions.levels}
+        head |= {"low": actions.first, "high": actions.last}
+        head["answer"] = "one_hot" if actions.one_hot else "index"
     else:
         space = actions.space
         head = {"head": "squash" if squash else "clip", "low": space.low, "high": space.high}

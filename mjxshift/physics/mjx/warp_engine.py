@@ -22,12 +22,7 @@ from mjxshift.physics.mjx.warp_gaps import (
     subtree_velocities,
     with_int32_masks,
 )
-from mjxshift.physics.pytrees import (
-    ADDED_FIELDS,
-    Pytrees,
-    equivalent_for_mjx,
-    put,
-)
+from mjxshift.physics.pytrees import ADDED_FIELDS, Pytrees, equivalent_for_mjx, put
 from shifts.model.constants import set_const
 from shifts.model.fields import Writes, get_field, get_fields, set_fields
 from shifts.model.mjx_import import mjx

@@ -2,14 +2,13 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
 
 from mjxshift.core.scene import Scene
 from mjxshift.tasks.dmc.base import ControlTask
-from mjxshift.tasks.dmc.poses import random_pose
 from mjxshift.tasks.dmc.rewards import bell, inside
 from mjxshift.tasks.lookup import body_rotation, index_of, site_position
 
@@ -19,9 +18,6 @@ class Acrobot(ControlTask):
     sparse: bool = False
 
     domain: ClassVar = "acrobot"
-
-    def initial_state(self, scene: Scene, key: jax.Array) -> tuple[Any, Any]:
-        return random_pose(scene, key), scene.data.qvel
 
     def readings(self, scene: Scene) -> Mapping[str, jax.Array]:
         links = jnp.stack([body_rotation(scene, name) for name in ("upper_arm", "lower_arm")])

@@ -13,6 +13,7 @@ import numpy as np
 
 from mjxshift.core.scene import Physics, Scene
 from mjxshift.core.task import Outcome, Task
+from mjxshift.tasks.dmc.poses import random_pose
 from mjxshift.tasks.lookup import index_of
 from mjxshift.tasks.mjcf import load_mjcf
 from mjxshift.tasks.registry import require_extra
@@ -48,6 +49,9 @@ class ControlTask(Task):
         package = importlib.util.find_spec("dm_control")
         assert package is not None and package.origin is not None
         return load_mjcf(Path(package.origin).parent / "suite" / f"{self.domain}.xml", self.edit)
+
+    def initial_state(self, scene: Scene, key: jax.Array) -> tuple[Any, Any]:
+        return random_pose(scene, key), scene.data.qvel
 
     def step(self, scene: Scene, action: Any, physics: Physics) -> tuple[Scene, Outcome]:
         """The suite reads fresh positions and velocities, but the last physics step's forces."""

@@ -2,14 +2,13 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
 
 from mjxshift.core.scene import Scene
 from mjxshift.tasks.dmc.base import ControlTask
-from mjxshift.tasks.dmc.poses import random_pose
 from mjxshift.tasks.dmc.rewards import inside, ramp, thrift
 from mjxshift.tasks.lookup import index_of, sensor_reading
 
@@ -20,9 +19,6 @@ class Hopper(ControlTask):
     hopping: bool = False
 
     domain: ClassVar = "hopper"
-
-    def initial_state(self, scene: Scene, key: jax.Array) -> tuple[Any, Any]:
-        return random_pose(scene, key), scene.data.qvel
 
     def readings(self, scene: Scene) -> Mapping[str, jax.Array]:
         touch = jnp.append(sensor_reading(scene, "touch_toe"), sensor_reading(scene, "touch_heel"))

@@ -3,23 +3,19 @@
 import dataclasses
 import math
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
 
 from mjxshift.core.scene import Scene
 from mjxshift.tasks.dmc.base import ControlTask
-from mjxshift.tasks.dmc.poses import random_pose
 from mjxshift.tasks.lookup import body_rotation
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Pendulum(ControlTask):
     domain: ClassVar = "pendulum"
-
-    def initial_state(self, scene: Scene, key: jax.Array) -> tuple[Any, Any]:
-        return random_pose(scene, key), scene.data.qvel
 
     def readings(self, scene: Scene) -> Mapping[str, jax.Array]:
         sine, _, cosine = body_rotation(scene, "pole")[:, 2]

@@ -9,7 +9,6 @@ import jax.numpy as jnp
 
 from mjxshift.core.scene import Physics, Scene
 from mjxshift.tasks.dmc.base import ControlTask, radius
-from mjxshift.tasks.dmc.poses import random_pose
 from mjxshift.tasks.dmc.rewards import bell, thrift
 from mjxshift.tasks.draws import draw_until, given_or, symmetric
 from mjxshift.tasks.lookup import geom_position
@@ -18,9 +17,6 @@ from mjxshift.tasks.lookup import geom_position
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class PointMass(ControlTask):
     domain: ClassVar = "point_mass"
-
-    def initial_state(self, scene: Scene, key: jax.Array) -> tuple[Any, Any]:
-        return random_pose(scene, key), scene.data.qvel
 
     def reward(self, scene: Scene) -> jax.Array:
         miss = geom_position(scene, "target") - geom_position(scene, "pointmass")

@@ -11,7 +11,6 @@ import mujoco
 from mjxshift.core.scene import Physics, Scene
 from mjxshift.errors import UsageError
 from mjxshift.tasks.dmc.base import ControlTask, radius, target_writes, with_target
-from mjxshift.tasks.dmc.poses import random_pose
 from mjxshift.tasks.dmc.rewards import inside
 from mjxshift.tasks.draws import given_or, symmetric
 from mjxshift.tasks.lookup import geom_position
@@ -32,9 +31,6 @@ class Reacher(ControlTask):
 
     def writes(self, mj_model: mujoco.MjModel) -> Writes:
         return target_writes(mj_model, 2)
-
-    def initial_state(self, scene: Scene, key: jax.Array) -> tuple[Any, Any]:
-        return random_pose(scene, key), scene.data.qvel
 
     def reset(
         self, scene: Scene, key: jax.Array, start: Mapping[str, Any], physics: Physics

@@ -12,7 +12,6 @@ import numpy as np
 from mjxshift.core.scene import Physics, Scene
 from mjxshift.errors import UsageError
 from mjxshift.tasks.dmc.base import ControlTask, in_frame, radius, target_writes, with_target
-from mjxshift.tasks.dmc.poses import random_pose
 from mjxshift.tasks.dmc.rewards import long_tail
 from mjxshift.tasks.draws import given_or, symmetric
 from mjxshift.tasks.lookup import body_rotation, geom_position
@@ -62,9 +61,6 @@ class Swimmer(ControlTask):
         light = np.zeros(mj_model.light_pos.shape, bool)
         light[_TARGET_LIGHT, :2] = True
         return target_writes(mj_model, 2) | Writes({"light_pos": light})
-
-    def initial_state(self, scene: Scene, key: jax.Array) -> tuple[Any, Any]:
-        return random_pose(scene, key), scene.data.qvel
 
     def reset(
         self, scene: Scene, key: jax.Array, start: Mapping[str, Any], physics: Physics

@@ -3,13 +3,12 @@
 import dataclasses
 import math
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax
 
 from mjxshift.core.scene import Scene
 from mjxshift.tasks.dmc.base import ControlTask
-from mjxshift.tasks.dmc.poses import random_pose
 from mjxshift.tasks.dmc.rewards import bell, ramp
 from mjxshift.tasks.lookup import body_position, body_rotation, sensor_reading
 
@@ -24,9 +23,6 @@ class Walker(ControlTask):
     move_speed: float = 0.0
 
     domain: ClassVar = "walker"
-
-    def initial_state(self, scene: Scene, key: jax.Array) -> tuple[Any, Any]:
-        return random_pose(scene, key), scene.data.qvel
 
     def readings(self, scene: Scene) -> Mapping[str, jax.Array]:
         return {

@@ -41,10 +41,7 @@ def _fancy(name: str, interface: str) -> dict[str, Entry]:
 
 def _gym_reacher(version: int) -> dict[str, Entry]:
     return primitive_entries(
-        f"Reacher-v{version}",
-        f"{_HERE}.fancy:GymReacherInterface",
-        {"ProMP": {}},
-        namespace="gym",
+        f"Reacher-v{version}", f"{_HERE}.fancy:GymReacherInterface", {"ProMP": {}}, namespace="gym"
     )
 
 

@@ -140,9 +140,7 @@ class BlackBoxEnv(Wrapper):
         after = self.env.step(run.inner.replace(idle=~run.running), action)
         ends = after.done | cursor.done | self._wants_new_plan(run.history, after, action)
         inner, history = tree_where(
-            run.running,
-            (after, run.history._replace(desired=desired)),
-            (run.inner, run.history),
+            run.running, (after, run.history._replace(desired=desired)), (run.inner, run.history)
         )
         record = self._record(after, action)
         record = tree_where(run.running, record, jax.tree.map(jnp.zeros_like, record))

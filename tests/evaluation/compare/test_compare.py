@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 import mjxshift
-from mjxshift.evaluation.run import programs
+from mjxshift.core import cache
 from mjxshift.policies.policy import ConstantPolicy
 from tests.toys import Slope, grid_of, scale
 
@@ -29,9 +29,9 @@ def compared(tmp_path_factory):
             path = folder / f"method{number}/{bonus:02}/policy.safetensors"
             mjxshift.save_policy(constant(bonus), path, task=TASK)
     methods = {name: f"{folder}/method{number}/*" for number, name in enumerate(BONUSES)}
-    programs._cache._programs.clear()
+    cache._slot.cache_clear()
     comparison = mjxshift.compare(methods, grid=GRID, episodes=30, out=folder / "out")
-    return comparison, folder / "out", len(programs._cache._programs)
+    return comparison, folder / "out", cache._slot.cache_info().currsize
 
 
 def test_checkpoints_of_one_shape_share_the_two_programs(compared):

@@ -7,9 +7,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from shifts import Stack
 from shifts.layer import Layer
-from shifts.pytree import layout_of
+from shifts.pytree import signature_of
+from shifts.stack import Stack
 
 # Past this, running every condition's edits for each of them costs more than a compilation.
 _MAX_LAYERS = 32
@@ -17,31 +17,22 @@ _MAX_LAYERS = 32
 
 @dataclasses.dataclass
 class MergedStack:
-    """A row of layers that holds each of several stacks, in order.
+    """A list of layers that holds each of several stacks, in order.
 
     Attributes:
         switchable: whether a stack may lack some of the layers, which are then switched off.
         layers: their labels are unique; `own_labels` has those that they came with.
-        places: for each stack by name, where in the row each of its layers goes.
+        places: for each stack by name, where in `layers` each of its layers goes.
     """
 
     switchable: bool
     layers: list[Layer] = dataclasses.field(default_factory=list)
     own_labels: list[str] = dataclasses.field(default_factory=list)
-    places: dict[str, list[int]] = dataclasses.field(default_factory=dict)
-
-    @property
-    def template(self) -> Stack:
-        """A stack of the structure that `numbers` has, for one episode."""
-        layers = [
-            layer if self._users(place).all() else layer.replace(severity=np.True_)
-            for place, layer in enumerate(self.layers)
-        ]
-        return Stack(tuple(layers))
+    places: dict[Any, list[int]] = dataclasses.field(default_factory=dict)
 
     @property
     def labels(self) -> tuple[dict[str, str], ...]:
-        """For each stack, the labels of its own layers by their labels in the row."""
+        """For each stack, the labels of its own layers by their labels in `layers`."""
         return tuple(
             {self.layers[place].label: self.own_labels[place] for place in places}
             for places in self.places.values()
@@ -50,13 +41,13 @@ class MergedStack:
     def embed(self, stack: Stack) -> list[int] | None:
         """Returns the places of the stack's layers, adding those it lacks; None if it is full."""
         pairs = zip(self.layers, self.own_labels, strict=True)
-        row = [layout_of(layer.replace(label=label)) for layer, label in pairs]
+        row = [signature_of(layer.replace(label=label)) for layer, label in pairs]
         places, added, start = [], [], 0
         for layer in stack.layers:
-            if layout_of(layer) not in row[start:]:
-                row.append(layout_of(layer))
+            if signature_of(layer) not in row[start:]:
+                row.append(signature_of(layer))
                 added.append(layer)
-            places.append(row.index(layout_of(layer), start))
+            places.append(row.index(signature_of(layer), start))
             start = places[-1] + 1
         if self.places and len(row) > _MAX_LAYERS:
             return None
@@ -66,37 +57,32 @@ class MergedStack:
             self.own_labels.append(layer.label)
         return places
 
-    def numbers(self, stacks: Mapping[str, Stack]) -> Stack:
-        """Returns the template with a row in each leaf for each stack."""
+    def numbers(self, stacks: Mapping[Any, Stack]) -> Stack:
+        """Returns one stack of all the layers, with a row in each leaf for each of `stacks`."""
         columns = []
         for place, filler in enumerate(self.layers):
-            rows = []
+            rows, is_on = [], []
             for name, places in self.places.items():
-                layer = stacks[name].layers[places.index(place)] if place in places else filler
+                is_on.append(place in places)
+                layer = stacks[name].layers[places.index(place)] if is_on[-1] else filler
                 rows.append(jax.tree.leaves(layer))
             leaves = map(np.stack, zip(*rows, strict=True))
-            column, users = (
-                jax.tree.unflatten(jax.tree.structure(filler), leaves),
-                self._users(place),
-            )
-            columns.append(column if users.all() else column.replace(severity=users))
+            column = jax.tree.unflatten(jax.tree.structure(filler), leaves)
+            columns.append(column if all(is_on) else column.replace(severity=np.array(is_on)))
         return Stack(tuple(columns))
-
-    def _users(self, place: int) -> np.ndarray:
-        return np.array([place in places for places in self.places.values()])
 
 
 def merge_stacks(
-    stacks: Mapping[str, Stack], can_switch_off: Callable[[Layer], bool]
+    stacks: Mapping[Any, Stack], can_switch_off: Callable[[Layer], bool]
 ) -> list[MergedStack]:
-    """Stacks whose layers can all be switched off are merged; others share by layout alone."""
+    """Stacks whose layers can all be switched off are merged; others share if they are alike."""
     merged: list[MergedStack] = []
     homes: dict[Any, tuple[MergedStack, Any]] = {}
     for name, stack in stacks.items():
-        layout = layout_of(stack)
-        if layout not in homes:
-            homes[layout] = _find_home(stack, all(map(can_switch_off, stack.layers)), merged)
-        home, places = homes[layout]
+        signature = signature_of(stack)
+        if signature not in homes:
+            homes[signature] = _find_home(stack, all(map(can_switch_off, stack.layers)), merged)
+        home, places = homes[signature]
         home.places[name] = places
     return merged
 
