@@ -7,6 +7,7 @@ import pytest
 from tests.manual import BLOCK, PAGES, run_examples
 
 
+@pytest.mark.slow_except("README", "shifts")
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if "```python" in p.read_text("utf-8")], ids=lambda page: page.stem
 )

@@ -159,6 +159,7 @@ def test_an_attack_waits_for_its_actor_and_aims_through_filters(task):
     assert abs(change) == pytest.approx(0.1, abs=1e-6)
 
 
+@pytest.mark.slow
 def test_a_pytorch_actor_is_attacked_as_its_jax_twin_is():
     torch = pytest.importorskip("torch")
     weights = np.random.default_rng(0).normal(size=(3, 2)).astype(np.float32)
@@ -170,6 +171,7 @@ def test_a_pytorch_actor_is_attacked_as_its_jax_twin_is():
     np.testing.assert_allclose(*seen, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_stable_baselines3_learns_through_the_adapter():
     sb3 = pytest.importorskip("stable_baselines3")
     pytest.importorskip("torch").set_num_threads(1)

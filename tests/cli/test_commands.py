@@ -46,6 +46,7 @@ def interrupted():
     return mjxshift.host_policy(act)
 
 
+@pytest.mark.slow
 def test_ctrl_c_inside_a_callback_ends_without_a_traceback(run, monkeypatch):
     monkeypatch.setattr("mjxshift.evaluation.evaluate.policy_digest", lambda *_: "")
     status, _, err = run("evaluate", "tests.toys:Countdown", "--policy", f"{__name__}:interrupted")

@@ -154,6 +154,7 @@ for backend in ("opengl", "jax"):
 """
 
 
+@pytest.mark.slow
 def test_both_backends_show_the_shifted_model(tmp_path):
     opengl.require()
     code, root = f"folder = {str(tmp_path)!r}\n{BOTH_BACKENDS}", Path(__file__).parents[2]

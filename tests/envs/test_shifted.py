@@ -108,6 +108,7 @@ def test_each_step_of_a_composition_is_gymnasiums(engine):
     np.testing.assert_allclose(np.std(noise, (0, 2)), [0.001, 0.02], rtol=0.15)
 
 
+@pytest.mark.slow
 def test_draws_depend_on_the_key_alone_and_not_on_the_batch_or_other_shifts():
     gravity, noise = spec("dynamics/uniform", param="gravity"), spec("observation/gauss")
     env = mjxshift.load("Hopper-v5", [gravity, noise])

@@ -123,6 +123,7 @@ def test_shifts_beside_a_grid_act_in_every_condition_and_are_recorded(tmp_path):
     assert list(result["half"].condition.shifts) == [TRIPLE, scale("b", 2)]
 
 
+@pytest.mark.slow
 def test_without_a_grid_a_search_takes_the_shifts_sweep_or_else_the_default_axes():
     swept = scale("b", {"range": [1, 5], "steps": 2})
     (point,) = mjxshift.search(CARD, idle, shifts=[swept]).breaking_points.values()

@@ -19,6 +19,7 @@ from tests.toys import Countdown, Slope, countdown_lengths, grid_of, idle, scale
 NOMINAL = grid_of()
 
 
+@pytest.mark.slow_except("None")
 @pytest.mark.parametrize("batch_size", [1, 7, None])
 def test_each_episode_counts_once_whatever_its_length_and_the_batch(batch_size):
     grid = grid_of(
@@ -109,6 +110,7 @@ def test_an_agent_that_keeps_its_own_state_plays_one_episode_at_a_time():
     np.testing.assert_array_equal(result["nominal"].returns, n + n * (n - 1) / 2)
 
 
+@pytest.mark.slow
 def test_a_torch_module_is_a_policy():
     torch = pytest.importorskip("torch")
     layer = torch.nn.Linear(2, 1)
@@ -126,6 +128,7 @@ def test_a_policy_whose_weights_have_changed_is_not_run_stale():
         np.testing.assert_array_equal(result["nominal"].returns, 100 + value)
 
 
+@pytest.mark.slow
 def test_ten_thousand_conditions_are_traced_once(monkeypatch):
     chex.clear_trace_counter()
     step = chex.assert_max_traces(batches.BatchPrograms._step, n=1)
@@ -291,6 +294,7 @@ def test_fractions_as_discrete_actions_draw_a_warning():
         fitted_policy(jnp.sum, gymnasium.spaces.Box(0, 1, (2,)), gymnasium.spaces.Discrete(2))
 
 
+@pytest.mark.slow
 def test_every_core_follows_a_local_64_bit_mode(monkeypatch):
     monkeypatch.setattr(batches, "available_cores", lambda: 2)
     with jax.enable_x64(True):

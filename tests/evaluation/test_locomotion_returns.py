@@ -26,6 +26,7 @@ def assert_agree(returns, mean, std, episodes, what):
     assert abs(returns.mean() - mean) <= 4 * error + 0.01 * abs(mean), what
 
 
+@pytest.mark.slow_except("Hopper")
 @pytest.mark.filterwarnings("ignore:.*moves the root body")
 @pytest.mark.parametrize("task", REFERENCE)
 def test_every_condition_has_the_return_that_it_has_in_gymnasium(task):

@@ -147,6 +147,7 @@ PLACES = [
 ]
 
 
+@pytest.mark.slow
 @settings(max_examples=400, derandomize=True, deadline=None, database=None)
 @given(st.sampled_from(PLACES), JUNK)
 def test_any_value_anywhere_is_planned_or_refused_clearly(place, value):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import jax
 import numpy as np
+import pytest
 
 import mjxshift
 from mjxshift.learning.run_folder import CHECKPOINT
@@ -47,6 +48,7 @@ job.finish(out + "/killed")
 """
 
 
+@pytest.mark.slow
 def test_a_job_agrees_with_one_device_resumes_and_fails_when_a_process_dies(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = f"127.0.0.1:{free.getsockname()[1]}"

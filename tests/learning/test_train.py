@@ -54,6 +54,7 @@ def test_a_mistake_ends_in_one_message_and_writes_nothing(
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.slow
 def test_the_command_trains_a_policy_that_evaluate_runs(tmp_path, capsys):
     (tmp_path / "arms.yaml").write_text(ARMS)
     out = tmp_path / "run"

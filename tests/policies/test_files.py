@@ -43,6 +43,7 @@ def test_the_bundled_policies_stay_small():
     assert sum(path.stat().st_size for path in FOLDER.glob("*.safetensors")) < 5e6
 
 
+@pytest.mark.slow_except("SAC", "PPO-CartPole")
 @pytest.mark.parametrize(
     ("algorithm", "task", "arguments"),
     [

@@ -160,6 +160,7 @@ def test_program_is_in_full_precision_and_does_not_grow_with_the_horizon(build, 
     assert short.count("dot_general") == short.count("precision=(Precision.HIGHEST") > 0
 
 
+@pytest.mark.slow_except("promp")
 def test_gradient_in_timing_and_weights_matches_finite_differences(build, kind):
     make = functools.partial(build, kind, {"weights_scale": 10}, LEARNED_TIMING)
     params = random_params(make(), 1.3137, 0.1073)

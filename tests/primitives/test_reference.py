@@ -39,6 +39,7 @@ def test_whole_plan(case):
     assert_matches(case, *generator_of(case)(*start_of(case), case["init_time"]))
 
 
+@pytest.mark.slow_except("promp")
 @cases(lambda case: case["init_time"] > 0 or "num_steps" in case or "delay" in case["name"])
 def test_row_by_row_with_traced_start_time_and_length(case):
     generator = generator_of(case)

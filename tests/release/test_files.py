@@ -27,6 +27,7 @@ def test_a_policy_file_acts_as_it_did(architecture, run, tmp_path):
     chex.assert_trees_all_equal(mjxshift.load_policy(tmp_path / "again"), policy)
 
 
+@pytest.mark.slow_except("ppo-ramp", "sac", "dqn", "dagger")
 @pytest.mark.parametrize("name", cases.TRAININGS)
 def test_an_unfinished_run_goes_on_to_the_policy_that_the_release_reached(name, tmp_path, capsys):
     versions = json.loads((DATA / "versions.json").read_text())

@@ -131,6 +131,7 @@ def both_ways(model, poses, camera, folder, **options):
         yield {name: part[row] for name, part in pictures.items()}, theirs
 
 
+@pytest.mark.slow
 def test_hoppers_tracking_camera_agrees_with_mujoco(tmp_path):
     model = resolve("Hopper-v5").task.make_model()
     poses = model.qpos0 + np.random.default_rng(0).uniform(-0.1, 0.5, (4, model.nq))
@@ -158,6 +159,7 @@ ODDITIES = """
 """
 
 
+@pytest.mark.slow
 def test_a_hull_behind_glass_through_an_aimed_orthographic_camera(tmp_path):
     model = mujoco.MjModel.from_xml_string(ODDITIES)
     with pytest.raises(mjxshift.UsageError, match=r"rock.*hulls=True"):

@@ -6,6 +6,7 @@ implementation of the shifts. The settings are those of RobustRLlib's study of i
 
 import jax
 import numpy as np
+import pytest
 
 import mjxshift
 from mjxshift.policies.bundled import bundled_policies
@@ -43,6 +44,7 @@ MEAN_STD_SHIFT = [
 ]
 
 
+@pytest.mark.slow
 def test_every_channel_has_the_return_that_it_has_in_gymnasium():
     conditions = {f"shift_{number}": [row[2]] for number, row in enumerate(MEAN_STD_SHIFT)}
     result = mjxshift.evaluate("Hopper-v5", POLICY, grid_of(**conditions), episodes=100)

@@ -38,6 +38,7 @@ def edit(mode, **params):
     return {"target": "dynamics", "mode": mode, "params": params}
 
 
+@pytest.mark.slow
 def test_vmapped_shifts_step_under_stock_mjx_as_in_mujoco():
     apply = shifts.build(
         [

@@ -112,6 +112,7 @@ def test_reversed_reset_bounds_are_refused():
         mjxshift.make("CartPole-v1").reset(options={"low": 1.0})
 
 
+@pytest.mark.slow
 def test_a_drawn_constant_differs_between_episodes_and_reaches_the_model():
     shift = {"target": "dynamics", "mode": "uniform", "params": {"param": "length"}}
     env = mjxshift.load("Pendulum-v1", [shift])

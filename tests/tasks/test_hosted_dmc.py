@@ -65,6 +65,7 @@ def test_every_task_of_the_suite_has_an_id():
     assert sorted(IDS) == sorted(f"dmc:{domain}-{task}" for domain, task in expected)
 
 
+@pytest.mark.slow_except("dmc:stacker-stack_2")
 @pytest.mark.parametrize("task_id", [name for name in HOSTED if not name.endswith("_vision")])
 def test_a_shifted_hosted_task_is_the_original_under_the_same_edit(task_id, monkeypatch):
     source = original(task_id, seed=7)
@@ -150,6 +151,7 @@ def test_without_opengl_a_vision_task_says_how_to_get_it(monkeypatch):
         resolve("dmc:manipulation-reach_site_vision")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task_id", [name for name in HOSTED if name.endswith("_vision")])
 def test_every_vision_task_steps_and_takes_a_shift(task_id, monkeypatch):
     """Drawing takes seconds without a GPU, so here the picture only shows the model's damping."""
@@ -175,6 +177,7 @@ env.close()
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not ctypes.util.find_library("OSMesa"), reason="needs OSMesa")
 def test_a_vision_task_draws_and_takes_a_shift():
     """A process chooses its OpenGL once."""

@@ -158,6 +158,7 @@ def test_the_eye_looks_where_the_pose_says(play):
         np.testing.assert_allclose(data.cam("eye").xpos, [(x + 0.5) / 4, (y + 0.5) / 4, 1.1])
 
 
+@pytest.mark.slow
 def test_the_bundled_policy_finds_objects_in_unseen_scenes_by_their_colour():
     assert bundled_policies("ObjectNav-v0")["default"].stat().st_size < 1.5e6
     starts = {"scene": range(1_000_000, 1_000_008), "goal": OBJECT_TYPES}

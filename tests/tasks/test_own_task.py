@@ -15,6 +15,7 @@ from mjxshift.tasks.registry import EXTRAS, entries
 from tests.test_docs import BLOCK, ROOT
 
 
+@pytest.mark.slow
 def test_the_guides_commands_train_and_evaluate_on_the_fused_engine(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)

@@ -57,6 +57,9 @@ def columns(tree):
     return np.hstack([np.reshape(leaf, (len(leaf), -1)) for leaf in jax.tree.leaves(tree)])
 
 
+@pytest.mark.slow_except(
+    "CartPole", "Pendulum", "Acrobot", "Hopper-v5", "Ant-v5", "PointMaze_UMaze-v3", "dmc:cheetah"
+)
 @pytest.mark.parametrize(
     ("task_id", "kwargs"),
     [pytest.param(task_id, {}, id=task_id) for task_id in originals.native_ids()]

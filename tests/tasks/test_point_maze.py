@@ -63,6 +63,7 @@ def original_episode(task_id, condition, **kwargs):
     return source, play
 
 
+@pytest.mark.slow
 def test_a_grid_gives_the_returns_of_the_original_from_the_same_starts():
     task_id, episodes = "PointMaze_Open-v3", 4
     result = mjxshift.evaluate(task_id, seek, grid_of(**CONDITIONS), episodes, seed=0)
@@ -95,6 +96,7 @@ def test_with_moving_goals_as_many_are_reached_as_in_the_original():
     assert theirs.mean() > 2 and abs(ours.mean() - theirs.mean()) < 4 * error
 
 
+@pytest.mark.slow_except("fused", "mujoco")
 @pytest.mark.parametrize("engine", ["fused", "mujoco", "mjx"])
 def test_friction_loss_raised_from_zero_acts(engine):
     env = mjxshift.load("PointMaze_Open-v3", [dry_friction(60)], engine=engine, maze_map=CORRIDOR)
@@ -121,6 +123,7 @@ def test_hindsight_rewards_are_the_originals(task_id):
     np.testing.assert_array_equal(task.compute_terminated(achieved, desired, None), ends)
 
 
+@pytest.mark.slow
 def test_cells_place_the_ball_and_the_goal_as_in_the_original():
     cells = {"goal_cell": np.array([1, 3]), "reset_cell": np.array([3, 1])}
     theirs = originals.original("PointMaze_UMaze-v3").env.reset(options=cells)[0]

@@ -104,6 +104,7 @@ def edit_original(param, model):
             part *= factor
 
 
+@pytest.mark.slow_except("Hopper")
 @pytest.mark.parametrize("task_id", TASKS)
 def test_a_fused_step_is_gymnasiums_under_each_parameter(task_id, subtests):
     with warnings.catch_warnings(action="ignore", category=ShiftWarning):

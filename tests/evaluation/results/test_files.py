@@ -123,6 +123,7 @@ def hop(folder, **changes):
     return mjxshift.evaluate("Hopper-v5", "sb3", grid, 40, out=folder, batch_size=16, **changes)
 
 
+@pytest.mark.slow
 def test_a_run_cut_at_any_byte_resumes_to_the_same_episodes(tmp_path, monkeypatch):
     def interrupt(result, folder):
         raise KeyboardInterrupt

@@ -70,6 +70,7 @@ def test_a_compound_is_set_beside_the_product_of_its_parts():
     assert sorted(both["parts"]) == ["a", "b"]
 
 
+@pytest.mark.slow_except("20")
 @pytest.mark.parametrize("episodes", [10, 20, 100])
 def test_intervals_cover_the_truth_95_times_in_100(episodes):
     trials = 1000

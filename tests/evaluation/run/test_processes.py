@@ -71,6 +71,7 @@ mjxshift.evaluate("Hopper-v5", "sb3", GRID, 50, out=out, max_episode_steps=10)
     assert_same_episodes(mjxshift.load_result(tmp_path), expected, rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_two_processes_share_the_episodes_and_one_writes_them(start, tmp_path):
     code = """
 result = mjxshift.evaluate(Countdown, idle, TOY_GRID, 51, 0, out=out)
@@ -82,6 +83,7 @@ assert (result["nominal"].lengths == countdown_lengths(0, 51)).all()
     assert_same_episodes(mjxshift.load_result(tmp_path), expected)
 
 
+@pytest.mark.slow
 def test_a_process_that_dies_ends_the_job_with_an_error_and_no_result(start, tmp_path):
     code = """
 if jax.process_index() == 1:
@@ -93,6 +95,7 @@ mjxshift.evaluate(Countdown, idle, TOY_GRID, 51, 0, out=out)
     assert not (tmp_path / "results.json").exists()
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_to_the_results_of_an_undisturbed_one(start, tmp_path, monkeypatch):
     code = "mjxshift.evaluate(Countdown, idle, TOY_GRID, 1000, 0, out=out, batch_size=2)"
     process, journal = start(code, tmp_path), tmp_path / "journal.jsonl"

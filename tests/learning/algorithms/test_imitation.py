@@ -98,6 +98,7 @@ def dagger(tmp_path_factory):
     )
 
 
+@pytest.mark.slow
 def test_dagger_learns_to_remember_what_it_saw(dagger):
     policy = mjxshift.load_policy(dagger.folder / "policy.safetensors")
     assert mean_return(Flash(), policy) > 0.97

@@ -21,6 +21,7 @@ def answers(policy):
     return np.asarray(jax.jit(jax.vmap(policy))({"goal": GOALS}))
 
 
+@pytest.mark.slow
 def test_ppo_is_a_pure_function_of_its_seed_and_survives_divergence():
     learn = mjxshift.learner(POISONED, "ppo", steps=60_000, gamma=0.5, learning_rate=0.01, **SMALL)
     keys = jax.vmap(jax.random.key)(np.array([0, 1, 0]))
@@ -32,6 +33,7 @@ def test_ppo_is_a_pure_function_of_its_seed_and_survives_divergence():
     assert progress.episodes.shape == (3, learn.num_updates) and progress.diverged.sum() > 100
 
 
+@pytest.mark.slow
 def test_ppo_chooses_one_hot_among_unequal_numbers_of_intervals():
     one_hot = [ActionDiscretizer(INTERVALS, categorical=False)]
     run = mjxshift.train(
@@ -41,6 +43,7 @@ def test_ppo_chooses_one_hot_among_unequal_numbers_of_intervals():
     np.testing.assert_allclose(one_hot[0].inv(answers(run.policy), box), GOALS, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_dqn_has_a_head_for_each_dimension_and_its_file_runs_on_the_continuous_task(tmp_path):
     transforms = [ActionDiscretizer(INTERVALS)]
     run = mjxshift.train(
@@ -55,6 +58,7 @@ def test_dqn_has_a_head_for_each_dimension_and_its_file_runs_on_the_continuous_t
     np.testing.assert_allclose(answers(fitted), GOALS, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_sac_swings_the_pendulum_up():
     run = mjxshift.train("Pendulum-v1", "sac", steps=40_000, batch_size=128, buffer_size=20_000)
     # Doing nothing earns about -1,200.
@@ -73,6 +77,7 @@ def test_the_episodic_learner_answers_each_context_under_a_ramp():
 
 # For a gain g from 0.5 to 2.5, the mean of (g a - 1)^2 is least at a = E[g] / E[g^2], and its
 # greatest value where the two ends of the range miss equally.
+@pytest.mark.slow_except("mean")
 @pytest.mark.parametrize(("objective", "best"), [("mean", 1.5 / (2.25 + 1 / 3)), ("worst", 2 / 3)])
 def test_cma_es_finds_the_best_action_for_its_objective(objective, best):
     gain = shift("dynamics", "uniform", param="gain", low=0.5, high=2.5)

@@ -37,6 +37,7 @@ def pendulum(length):
     )
 
 
+@pytest.mark.slow_except("hopper")
 @pytest.mark.parametrize(("name", "steps"), [("hopper", 4), ("half_cheetah", 5), ("ant", 5)])
 def test_threads_match_mujoco_in_float32(use, name, steps):
     use(emulated_gpu.EmulatedKernel)
@@ -47,6 +48,7 @@ def test_threads_match_mujoco_in_float32(use, name, steps):
     assert emulated_gpu.launches[-1] == (5, 1, 1, 64, 1, 1, 0, emulated_gpu.STREAM, None)
 
 
+@pytest.mark.slow
 def test_threads_match_mujoco_on_a_random_model_and_leave_idle_episodes_alone(use):
     models = [oracle.converging(random_model(2))] * 70
     states, steps = oracle.visited_states(models), np.arange(70) % 2 * 3

@@ -27,6 +27,7 @@ def test_the_models_use_every_sensor_joint_and_integrator():
     assert len({model.opt.integrator for model in models}) == 3
 
 
+@pytest.mark.slow_except("3")
 @pytest.mark.parametrize("seed", SEEDS)
 def test_steps_and_every_output_match_mujoco(seed):
     model = oracle.converging(random_model(seed))

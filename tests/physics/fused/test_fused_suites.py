@@ -69,6 +69,7 @@ def assert_covered(model, steps, outputs):
     assert_steps_as_mujoco(FusedEngine(put(model), Writes(), outputs), models, states, steps)
 
 
+@pytest.mark.slow_except("ant", "swimmer", "reacher", "inverted")
 @pytest.mark.parametrize("name", GYMNASIUM)
 def test_gymnasium_models_match_mujoco(name):
     assert_covered(oracle.converging(oracle.gymnasium_model(name)), *GYMNASIUM[name])

@@ -66,6 +66,7 @@ def episode_return(engine):
     return lambda numbers: total(numbers[:3], numbers[3:])
 
 
+@pytest.mark.slow
 def test_the_gradient_of_a_return_through_contact_is_that_of_mujoco_by_finite_differences():
     # Actions are float32 even with x64, and their rounding would swamp a finer step.
     numbers, step = np.array([*WEIGHTS, 1.3, 0.8]), 1e-4

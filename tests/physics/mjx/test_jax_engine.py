@@ -8,6 +8,7 @@ import gymnasium
 import jax
 import mujoco
 import numpy as np
+import pytest
 
 import mjxshift
 from mjxshift.physics.mjx.solver import solve
@@ -52,6 +53,7 @@ def test_a_step_from_a_trained_hoppers_states_is_gymnasiums():
     assert terminated.any() and not state.unconverged.any()
 
 
+@pytest.mark.slow
 def test_elliptic_cones_friction_loss_equalities_and_sensors_under_rk4_are_mujocos():
     model = models.yard("RK4", "elliptic")
     edited, varying = models.edited_models(model, 24)
@@ -108,6 +110,7 @@ print(any(event.endswith("cache_hits") for event in events))
 """
 
 
+@pytest.mark.slow
 def test_the_program_does_not_grow_with_the_steps_and_a_second_process_finds_it_cached(tmp_path):
     command = [sys.executable, "-c", SECOND_PROCESS, tmp_path]
     assert [subprocess.check_output(command).strip() for _ in range(2)] == [b"False", b"True"]

@@ -15,6 +15,7 @@ from tests.physics.mjx import models
 pytest.importorskip("warp")
 
 
+@pytest.mark.slow
 def test_nested_batches_step_as_in_mujoco_with_a_moved_floor_and_a_frame_velocity_sensor():
     """The batch has more contacts than one episode has room for, and one episode has blown up."""
     model = models.yard("Euler", "elliptic")

@@ -25,6 +25,7 @@ def pair(name):
     return originals.Fetch(name), mjxshift.load(name, engine="mujoco")
 
 
+@pytest.mark.slow_except("reach", "FetchReach")
 @pytest.mark.parametrize("name", [*NATIVE, *FETCH])
 def test_a_native_task_is_its_original(name):
     """Contacts of a cylinder come and go with the last digit, so float32 could not show this."""
@@ -66,6 +67,7 @@ def scripted_successes(native, source, state, steps):
     return succeeded
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [*NATIVE, *FETCH])
 def test_resets_are_drawn_as_in_the_original_and_the_scripts_succeed(name):
     source, env = pair(name)
@@ -88,6 +90,7 @@ def test_resets_are_drawn_as_in_the_original_and_the_scripts_succeed(name):
         assert scripted_successes(native, source, native.reset(), 500).mean() >= 0.95
 
 
+@pytest.mark.slow
 def test_a_scripted_pick_and_place_succeeds_as_often_as_in_the_original():
     source, env = pair("FetchPickAndPlace-v4")
     native, layouts, theirs = originals.Native(env), [], []

@@ -25,6 +25,7 @@ def first_steps(env, start=None, action=(0.5, -0.3, 0.2, 1.0)):
     return jax.device_get(jax.jit(run, compiler_options=quick.QUICKEST)())
 
 
+@pytest.mark.slow
 def test_success_falls_as_the_puck_grows_heavy_or_slippery(tmp_path):
     pytest.importorskip("metaworld")
     heavy = scale("body_density", [4, 128], index="obj")

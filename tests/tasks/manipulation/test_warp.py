@@ -13,6 +13,7 @@ from tests.tasks.originals import errors
 pytest.importorskip("warp")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("task_id", "make", "length"),
     [

@@ -34,6 +34,7 @@ def loaded(task, *options):
     return env, compiled(episode(env), usual_emitters="ProDMP" in task)
 
 
+@pytest.mark.slow_except("reacher5d_promp", "reacher5d_dmp", "reacher5d_prodmp")
 @named("episodes")
 def test_a_black_box_episode_matches(case):
     """Only `black_box_kwargs` is passed on, so the id's own defaults are under test too."""
@@ -72,6 +73,7 @@ def stepped(case):
     return run(env, STEP_EPISODES[f"{case['name']}.step_actions"], arrays_of(case["initial_state"]))
 
 
+@pytest.mark.slow_except("Reacher7d", "HopperThrow")
 @named("step_episodes")
 def test_a_step_based_episode_matches(case):
     name = case["name"]
@@ -100,6 +102,7 @@ def test_a_step_based_episode_matches(case):
         assert_allclose(states.reward.sum(), case["return"], rtol=1e-5)
 
 
+@pytest.mark.slow
 @named("variations", "env_id")
 def test_other_arguments_and_configurations_match(case):
     is_black_box, rows = case["override"] is not None, case["episodes"]

@@ -76,6 +76,7 @@ def test_an_episode_run_second_equals_the_same_episode_run_first(wrappers):
     assert [step[0][-1] for step in first] == [0.25, 0.5, 1.0]
 
 
+@pytest.mark.slow
 def test_a_schedule_sees_the_state_and_both_loops_agree():
     def schedule(pos, vel, obs, action, t):
         return (pos[0] < 0.55) & (vel[0] < 0) & (t > 20) & (obs[-1] > 0.1) & (action[0] < 1000)
@@ -162,6 +163,7 @@ def test_shifts_act_at_every_control_step(measure):
     assert 1e-3 < np.abs(first.obs[4:6] - START["qvel"]).max() < 0.25
 
 
+@pytest.mark.slow
 def test_evaluate_takes_a_parameter_vector_and_counts_control_steps():
     task, grid = "HoleReacherProMP-v0", grid_of(long=[scale("link_length", 1.2)])
     env = mjxshift.load(task)
@@ -176,6 +178,7 @@ def test_evaluate_takes_a_parameter_vector_and_counts_control_steps():
     assert np.abs(result["long"].returns - result["nominal"].returns).min() > 1e-3
 
 
+@pytest.mark.slow
 def test_a_batch_needs_neither_a_longer_program_nor_memory_for_unread_info():
     shifts = [shift("dynamics", "uniform", param="actuator_gear", index="all")]
 
