@@ -27,6 +27,7 @@ class Cheetah(ControlTask):
             limited = scene.model.jnt_limited.astype(bool)
             bent = jnp.where(limited, random_pose(scene, key), scene.data.qpos)
             scene = physics.step(scene.with_data(qpos=bent), SETTLING_STEPS).with_data(time=0)
+            start = {**start, "qpos": scene.data.qpos}
         return super().reset(scene, key, start, physics)
 
     def readings(self, scene: Scene) -> Mapping[str, jax.Array]:
