@@ -19,16 +19,12 @@ from mjxshift.errors import UsageError, unknown_name
 from mjxshift.physics.mujoco_engine import write_model_field
 from mjxshift.physics.quiet import quiet_mujoco
 from mjxshift.rendering.cameras import CameraLike, FreeCamera, find_camera
+from mjxshift.rendering.opengl import REMEDY, opening_opengl
 from mjxshift.rendering.renderer import Renderer, check_size
 from shifts.model.entities import entity_names
 
 RENDER_MODES = ("rgb_array", "depth_array", "human")
 BACKENDS = ("auto", "opengl", "jax")
-
-_OPENGL_REMEDY = (
-    "On a machine without a display, install EGL or OSMesa (Debian: libegl1 or libosmesa6) and "
-    "set MUJOCO_GL=egl or MUJOCO_GL=osmesa before Python starts."
-)
 
 
 class Viewer:
@@ -125,15 +121,15 @@ class Viewer:
         may_work = _has_display() or os.environ.get("MUJOCO_GL") in ("egl", "osmesa")
         if self._backend == "opengl" or (self._backend == "auto" and may_work):
             try:
-                return _OpenGl(env, self.render_mode, *size, self._camera)
-            except Exception as error:  # Each OpenGL library fails in a way of its own.
-                problem = f"OpenGL does not work here ({error}). {_OPENGL_REMEDY}"
+                with opening_opengl():
+                    return _OpenGl(env, self.render_mode, *size, self._camera)
+            except UsageError as error:
                 if self._backend == "opengl":
-                    raise UsageError(problem) from error
-                warnings.warn(f"{problem} Using the batched renderer.", stacklevel=3)
+                    raise
+                warnings.warn(f"{error} Using the batched renderer.", stacklevel=3)
         elif self._backend == "auto" and (self._mj_model.nmesh or self._mj_model.nhfield):
             warnings.warn(
-                f"Without OpenGL, meshes are drawn as convex shapes. {_OPENGL_REMEDY}", stacklevel=3
+                f"Without OpenGL, meshes are drawn as convex shapes. {REMEDY}", stacklevel=3
             )
         renderer = Renderer(self._mj_model, *size, self._camera, hulls=True)
         channel = "depth" if self.render_mode == "depth_array" else "rgb"

@@ -15,6 +15,7 @@ from gymnasium.envs.registration import EnvSpec
 
 from mjxshift.errors import UsageError
 from mjxshift.physics.quiet import quiet_mujoco
+from mjxshift.rendering.opengl import opening_opengl
 
 # The suite gives up on an episode whose props or hand find no free place.
 RESET_ATTEMPTS = 20
@@ -227,19 +228,13 @@ def _require_opengl() -> None:
     from dm_control import _render
 
     empty = mujoco.MjModel.from_xml_string("<mujoco/>")
-    try:
+    with opening_opengl():
         context = _render.Renderer(max_width=1, max_height=1)
         try:
             with context.make_current() as thread:
                 thread.call(lambda: mujoco.MjrContext(empty, 100).free())
         finally:
             context.free()
-    except Exception as error:  # Each OpenGL library fails in a way of its own.
-        raise UsageError(
-            f"DeepMind Control draws with OpenGL, which does not work here ({error}). On a "
-            "machine without a display, install EGL or OSMesa (Debian: libegl1 or libosmesa6) and "
-            "set MUJOCO_GL=egl or MUJOCO_GL=osmesa before Python starts."
-        ) from error
 
 
 @contextlib.contextmanager
