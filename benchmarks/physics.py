@@ -157,7 +157,7 @@ def measure(name: str) -> list[object]:
 
 
 def assemble(name: str) -> list[object]:
-    cpu = FusedEngine(put(original(name).model), Writes()).programs
+    cpu = FusedEngine(put(original(name).model), Writes()).kernels
     kernel: Any = ModelKernels(
         cpu.mj_model, cpu.varying, (), (), cpu.dtype, cpu.bits, CudaKernel
     ).step

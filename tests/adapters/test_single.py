@@ -98,7 +98,7 @@ def test_environments_that_share_their_programs_keep_their_own_numbers():
         for factor, g in [(2, 10), (3, 10), (2, 4)]
     ]
     assert [fall(env) for env in envs] == pytest.approx([20, 30, 8])
-    assert envs[0]._programs is envs[1]._programs and envs[0]._programs.step._cache_size() == 1
+    assert envs[0]._compiled is envs[1]._compiled and envs[0]._compiled.step._cache_size() == 1
 
 
 def test_a_pickle_holds_the_arguments():

@@ -12,7 +12,7 @@ import pytest
 import mjxshift
 from mjxshift.cli import main
 from mjxshift.tasks.registry import EXTRAS, entries
-from tests.test_docs import BLOCK, ROOT
+from tests.manual import BLOCK, ROOT
 
 
 @pytest.mark.slow

@@ -37,7 +37,7 @@ class FusedEngine(Engine):
         if features:
             raise UnsupportedModel(self.name, features)
         constants = tuple(field for field in self.constants if field not in BOUND_FIELDS)
-        self.kernels = _checked_programs(self.mj_model, self.carried, self.outputs, constants)
+        self.kernels = _checked_kernels(self.mj_model, self.carried, self.outputs, constants)
 
     def step(self, model: mjx.Model, data: mjx.Data, steps: Any) -> tuple[mjx.Data, jax.Array]:
         results = self._launch(self.kernels.step, jnp.maximum(steps, 0), model, data)
@@ -65,7 +65,7 @@ class FusedEngine(Engine):
         return kernel(steps, buffers)
 
 
-def _checked_programs(
+def _checked_kernels(
     mj_model: mujoco.MjModel, carried: Writes, outputs: tuple[str, ...], constants: tuple[str, ...]
 ) -> ModelKernels:
     dtype, kind = np.dtype(jnp.result_type(float)), KERNELS[jax.default_backend()]

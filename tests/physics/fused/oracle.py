@@ -8,8 +8,8 @@ import jax
 import mujoco
 import numpy as np
 
-from mjxshift.evaluation.run.programs import BatchPrograms
 from mjxshift.physics.fused.codegen.cpu import CpuKernel
+from mjxshift.physics.fused.kernels import ModelKernels
 from mjxshift.tasks.mjcf import load_mjcf
 from shifts.model.fields import Writes, get_field, get_fields, set_fields
 
@@ -30,7 +30,7 @@ def converging(model):
     return model
 
 
-def programs(model, outputs=(), varying=(), constants=(), inputs=(), bits=64, kind=CpuKernel):
+def kernels(model, outputs=(), varying=(), constants=(), inputs=(), bits=64, kind=CpuKernel):
     """`varying` and `inputs` name the fields of the model and of the data that vary whole."""
     data = mujoco.MjData(model)
     outputs = [name for name in outputs if getattr(data, name).size]
@@ -39,7 +39,7 @@ def programs(model, outputs=(), varying=(), constants=(), inputs=(), bits=64, ki
         {name: np.ones(np.shape(get_field(model, name)), bool) for name in (*varying, *constants)},
         {name: np.ones(np.shape(getattr(data, name)), bool) for name in names},
     )
-    return BatchPrograms(model, masks, outputs, constants, np.dtype(f"float{bits}"), bits, kind)
+    return ModelKernels(model, masks, outputs, constants, np.dtype(f"float{bits}"), bits, kind)
 
 
 def visited_states(models, steps=10, episode=40, seed=0, push=0.0, start=None):

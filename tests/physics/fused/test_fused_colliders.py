@@ -45,7 +45,7 @@ def assert_same_wrenches(model, kernel, qpos):
 @pytest.mark.parametrize(("fixed", "moving"), PAIRS)
 def test_contacts_match_mujoco(fixed, moving, subtests):
     model, random = two_shapes(fixed, moving), np.random.default_rng(0)
-    kernel = oracle.programs(model, ["cfrc_ext"]).forward
+    kernel = oracle.kernels(model, ["cfrc_ext"]).forward
     positions = random.uniform(-0.28, 0.28, (POSES, 3))
     aligned = QUARTER_TURNS[random.integers(len(QUARTER_TURNS), size=POSES)]
     for name, quaternions in {
@@ -65,7 +65,7 @@ def test_a_box_rests_on_one_of_its_own_size(bits):
           <body pos="30 -7 .21"><freejoint/><geom type="box" size=".1 .2 .1"/></body>
         </worldbody></mujoco>""")
     start = {"qpos": model.qpos0[None], "qvel": np.zeros((1, 6))}
-    found = oracle.in_kernel(oracle.programs(model, bits=bits).step, start, 500)
+    found = oracle.in_kernel(oracle.kernels(model, bits=bits).step, start, 500)
     expected = oracle.in_mujoco([model], start, ["qpos"], 500)["qpos"]
     assert 0.199 < expected[0, 2] < 0.2
     np.testing.assert_allclose(found["qpos"][:, 2:], expected[:, 2:], atol=2e-5)

@@ -53,7 +53,7 @@ def test_threads_match_mujoco_on_a_random_model_and_leave_idle_episodes_alone(us
     models = [oracle.converging(random_model(2))] * 70
     states, steps = oracle.visited_states(models), np.arange(70) % 2 * 3
     with jax.enable_x64():
-        kernel = oracle.programs(models[0], ["sensordata"], kind=emulated_gpu.EmulatedKernel).step
+        kernel = oracle.kernels(models[0], ["sensordata"], kind=emulated_gpu.EmulatedKernel).step
         found = oracle.in_kernel(kernel, states, steps)
     expected = oracle.in_mujoco(models, states, ["qpos", "qvel", "sensordata"], 3)
     oracle.assert_same(*jax.tree.map(lambda x: x[1::2], (found, expected)), 1e-7)
@@ -63,8 +63,8 @@ def test_threads_match_mujoco_on_a_random_model_and_leave_idle_episodes_alone(us
 @pytest.mark.skipif(not shutil.which("ptxas"), reason="needs NVIDIA's ptxas")
 @pytest.mark.parametrize("bits", [32, 64])
 def test_ptxas_assembles_the_kernel(bits, tmp_path):
-    programs = oracle.programs(oracle.gymnasium_model("hopper"), bits=bits, kind=cuda.CudaKernel)
-    (tmp_path / "step.ptx").write_text(programs.step.ptx)
+    kernels = oracle.kernels(oracle.gymnasium_model("hopper"), bits=bits, kind=cuda.CudaKernel)
+    (tmp_path / "step.ptx").write_text(kernels.step.ptx)
     command = ["ptxas", "-v", "-arch=sm_90", "step.ptx"]
     report = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
     assert "entry function 'episode'" in report.stderr

@@ -36,23 +36,23 @@ def states(hopper):
 
 def test_a_lane_does_not_depend_on_its_neighbours(hopper, states):
     steps = np.arange(EPISODES) % 5
-    together = oracle.in_kernel(hopper.programs.step, states, steps)
+    together = oracle.in_kernel(hopper.kernels.step, states, steps)
     for lane in range(EPISODES):
         state = {name: values[[lane]] for name, values in states.items()}
-        for name, alone in oracle.in_kernel(hopper.programs.step, state, steps[lane]).items():
+        for name, alone in oracle.in_kernel(hopper.kernels.step, state, steps[lane]).items():
             np.testing.assert_array_equal(alone[0], together[name][lane])
 
 
 @pytest.mark.parametrize("bits", [256, 512])
 def test_vectors_of_either_size_match_mujoco(hopper, states, bits, monkeypatch):
     monkeypatch.setattr(cpu, "vector_bits", lambda: bits)
-    found = oracle.in_kernel(oracle.programs(hopper.mj_model, bits=32).step, states, 4)
+    found = oracle.in_kernel(oracle.kernels(hopper.mj_model, bits=32).step, states, 4)
     expected = oracle.in_mujoco([hopper.mj_model] * EPISODES, states, ["qpos"], 4)
     oracle.assert_parity(found["qpos"], expected["qpos"])
 
 
 def test_no_steps_leave_an_episode_as_it_is(hopper, states):
-    found = oracle.in_kernel(hopper.programs.step, states | {"xpos": 7.0}, 0)
+    found = oracle.in_kernel(hopper.kernels.step, states | {"xpos": 7.0}, 0)
     np.testing.assert_array_equal(found["qpos"], states["qpos"].astype(np.float32))
     assert (found["xpos"] == 7).all()
 
@@ -61,14 +61,14 @@ def test_no_steps_leave_an_episode_as_it_is(hopper, states):
 def test_a_diverged_lane_shows_it_and_harms_no_other(hopper, states, bad):
     spoilt = states | {"qvel": states["qvel"].copy()}
     spoilt["qvel"][::2, 3] = bad
-    clean, found = (oracle.in_kernel(hopper.programs.step, s, 4)["qvel"] for s in (states, spoilt))
+    clean, found = (oracle.in_kernel(hopper.kernels.step, s, 4)["qvel"] for s in (states, spoilt))
     np.testing.assert_array_equal(found[1::2], clean[1::2])
     assert not (np.abs(found[::2]) < 1e10).all(1).any()
 
 
 def test_contacts_are_as_accurate_a_kilometre_down_the_track(hopper, states):
     far = states | {"qpos": states["qpos"] + np.eye(6)[0] * 1000}
-    here, there = (oracle.in_kernel(hopper.programs.step, s, 4)["qvel"] for s in (states, far))
+    here, there = (oracle.in_kernel(hopper.kernels.step, s, 4)["qvel"] for s in (states, far))
     np.testing.assert_array_equal(here, there)
 
 
@@ -95,7 +95,7 @@ def test_nested_vmap_scan_and_shard_map_give_the_same_numbers(hopper, states):
 
 def test_a_solver_that_gives_up_is_counted(hopper, states, monkeypatch):
     monkeypatch.setattr(solver, "MAX_PASSES", 1)
-    found = oracle.in_kernel(oracle.programs(hopper.mj_model).step, states, 4)
+    found = oracle.in_kernel(oracle.kernels(hopper.mj_model).step, states, 4)
     assert 0 < np.count_nonzero(found["unconverged"]) < EPISODES
 
 

@@ -33,15 +33,15 @@ def test_steps_and_every_output_match_mujoco(seed):
     model = oracle.converging(random_model(seed))
     outputs = [name for name in DERIVED if not unsupported(model, Writes(), [name])]
     assert set(DERIVED) - set(outputs) <= {"cfrc_ext"}
-    programs, models = oracle.programs(model, outputs, inputs=oracle.INPUTS), [model] * 120
+    kernels, models = oracle.kernels(model, outputs, inputs=oracle.INPUTS), [model] * 120
     states = oracle.visited_states(models, push=0.3)
-    found = oracle.in_kernel(programs.step, states, 2)
-    expected = oracle.in_mujoco(models, states, ["time", "qpos", "qvel", *programs.outputs], 2)
+    found = oracle.in_kernel(kernels.step, states, 2)
+    expected = oracle.in_mujoco(models, states, ["time", "qpos", "qvel", *kernels.outputs], 2)
     assert expected["qfrc_constraint"].any(1).mean() > 0.5
     assert not found["unconverged"].any()
     oracle.assert_same(found, expected, TOLERANCE)
-    at_rest = oracle.in_kernel(programs.forward, states, NO_ADVANCE)
-    oracle.assert_same(at_rest, oracle.in_mujoco(models, states, programs.outputs), TOLERANCE)
+    at_rest = oracle.in_kernel(kernels.forward, states, NO_ADVANCE)
+    oracle.assert_same(at_rest, oracle.in_mujoco(models, states, kernels.outputs), TOLERANCE)
 
 
 def varied(model, fields, random):
@@ -69,12 +69,12 @@ def test_every_field_that_may_vary_acts_as_in_mujoco(seed):
     constants = [field for field in constants if field in MAY_VARY]
     fields = sorted(MAY_VARY - {*constants, *BOUND_FIELDS, "geom_matid"} | {"site_pos"})
     fields = [field for field in fields if np.size(get_field(model, field))]
-    programs = oracle.programs(model, varying=fields, constants=constants)
+    kernels = oracle.kernels(model, varying=fields, constants=constants)
     models = [variant for _ in range(4) for variant in [varied(model, fields, random)] * 20]
     parameters = oracle.parameters(models, fields)
 
-    derived = oracle.in_kernel(programs.refresh, parameters)
+    derived = oracle.in_kernel(kernels.refresh, parameters)
     oracle.assert_same(derived, oracle.parameters(models, constants), TOLERANCE)
     states = oracle.visited_states(models, episode=20)
-    found = oracle.in_kernel(programs.step, parameters | derived | states, 2)
+    found = oracle.in_kernel(kernels.step, parameters | derived | states, 2)
     oracle.assert_same(found, oracle.in_mujoco(models, states, ["qpos", "qvel"], 2), TOLERANCE)
