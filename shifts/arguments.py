@@ -11,7 +11,7 @@ from typing import Any, Literal, Union
 
 import numpy as np
 
-from shifts.errors import ShiftError, unknown_name
+from mjxshift_errors import UsageError, unknown_name
 
 _LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
@@ -28,10 +28,10 @@ def read_arguments(
     parameters = dict(list(signature.parameters.items())[skip:])
     for name in given:
         if name not in parameters:
-            raise ShiftError(unknown_name(kind, name, parameters))
+            raise UsageError(unknown_name(kind, name, parameters))
     for name, parameter in parameters.items():
         if parameter.default is parameter.empty and name not in given:
-            raise ShiftError(f"The {kind} {name!r} is required.")
+            raise UsageError(f"The {kind} {name!r} is required.")
     return {name: convert(name, v, parameters[name].annotation) for name, v in given.items()}
 
 
@@ -52,7 +52,7 @@ def convert(name: str, value: Any, annotation: Any) -> Any:
             if isinstance(value, str) and value in typing.get_args(option):
                 return value
             if isinstance(value, str) and len(options) == 1:
-                raise ShiftError(unknown_name(name, value, typing.get_args(option)))
+                raise UsageError(unknown_name(name, value, typing.get_args(option)))
             expected += [repr(choice) for choice in typing.get_args(option)]
         elif option in _READERS:
             read, description = _READERS[option]
@@ -62,7 +62,7 @@ def convert(name: str, value: Any, annotation: Any) -> Any:
                 expected.append(description)
         else:
             return value
-    raise ShiftError(f"{name!r} must be {' or '.join(expected)}, not {value!r}.")
+    raise UsageError(f"{name!r} must be {' or '.join(expected)}, not {value!r}.")
 
 
 def union_members(annotation: Any) -> tuple[Any, ...]:

@@ -5,6 +5,7 @@ import hashlib
 from collections.abc import Mapping
 from typing import Any
 
+from mjxshift_errors import UsageError
 from shifts.arguments import read_arguments
 from shifts.errors import ShiftError
 from shifts.registry import find_mode
@@ -47,7 +48,10 @@ def as_spec(spec: SpecLike) -> ShiftSpec:
         return spec
     if not isinstance(spec, Mapping):
         raise ShiftError(f"A shift is a mapping with 'target', 'mode' and 'params', not {spec!r}.")
-    return ShiftSpec(**read_arguments(ShiftSpec, spec, "shift key"))
+    try:
+        return ShiftSpec(**read_arguments(ShiftSpec, spec, "shift key"))
+    except UsageError as error:
+        raise ShiftError(str(error)) from None
 
 
 def is_attack(spec: SpecLike) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from mjxshift_errors import UsageError
 from shifts.arguments import read_arguments
 from shifts.base import Shift
 from shifts.context import Context
@@ -40,7 +41,7 @@ def build_stack(
     if len(specs) > MAX_SHIFTS:
         raise ShiftError(f"A list can hold {MAX_SHIFTS} shifts; this one has {len(specs)}.")
     built: list[tuple[ShiftSpec, Layer]] = []
-    faults: list[tuple[type[ShiftError], str]] = []
+    faults: list[tuple[type[UsageError], str]] = []
     notes = []
     for position, given in enumerate(specs, 1):
         place, doubts = f"Shift {position}", list[str]()
@@ -51,7 +52,7 @@ def build_stack(
             layer = _build_layer(spec, label, dataclasses.replace(context, warn=doubts.append))
             if isinstance(layer.shift, Substep):
                 built = [(s, _for_periods(old, layer.shift, context)) for s, old in built]
-        except ShiftError as error:
+        except UsageError as error:
             faults.append((type(error), f"{place}: {error}"))
             continue
         for earlier_spec, earlier in built:

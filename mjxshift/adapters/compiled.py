@@ -12,7 +12,7 @@ from mjxshift.adapters.packing import Packer
 from mjxshift.core.cache import cached_program
 from mjxshift.core.env import Env
 from mjxshift.core.state import State
-from mjxshift.envs.shifted import ShiftedEnv, task_info_of
+from mjxshift.envs.shifted import ShiftedEnv
 from mjxshift.envs.spec import TaskSpec
 from mjxshift.physics.engine import model_digest
 from shifts import is_attack
@@ -40,10 +40,8 @@ class CompiledAdapter:
     def read(self, results: Packed) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         assert self._packers is not None
         obs, reward, terminated, truncated, info = self._packers[1].on_host(results)
-        if self._env.max_plans:
-            flags = {name: info.pop(name) for name in ("diverged", "unphysical")}
-            info = self._env.to_gymnasium_info(info) | flags
-        return obs, reward, terminated, truncated, info
+        flags = {name: info.pop(name) for name in ("diverged", "unphysical")}
+        return obs, reward, terminated, truncated, self._env.to_gymnasium_info(info) | flags
 
     def state(self, packed: Packed) -> State:
         """Returns the state, of read-only NumPy arrays."""
@@ -60,7 +58,7 @@ class CompiledAdapter:
 
     def _observe(self, packed: Packed) -> Any:
         state, base = self._state(packed), self._env.unwrapped
-        return base.task.observe(base.scene(state)) if task_info_of(base) else state.obs
+        return base.task.observe(base.scene(state)) if base.task_info else state.obs
 
     def _edited(self, state: State, model: Mapping[str, Any], data: Mapping[str, Any]) -> Packed:
         base = self._env.unwrapped

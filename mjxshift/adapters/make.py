@@ -21,6 +21,7 @@ from mjxshift.errors import UsageError
 from mjxshift.hosted.resets import FirstSeed
 from mjxshift.hosted.shifted import HostedShifts
 from mjxshift.wrappers.filter import actor_inside
+from shifts.spec import as_spec
 
 
 def make(task_id: TaskLike, seed: int | None = None, **kwargs: Any) -> gymnasium.Env:
@@ -124,6 +125,9 @@ def _make(
     spec = _read_spec(task, kwargs, shifts, transforms, engine)
     env = _adapt(spec, task_seed, shift_seed, jax_actor(actor))
     if isinstance(env, GymnasiumEnv):
+        # A copy is made from these, by when a file may have changed or an iterator run out.
+        if not isinstance(shifts, list | tuple):
+            shifts = [dict(vars(as_spec(shift))) for shift in spec.shifts]
         given = {"shifts": shifts, "transforms": spec.transforms, "actor": actor}
         again = {"task_id": task, "engine": engine} | {k: v for k, v in given.items() if v}
         name = re.sub(r"[^\w:.-]+", "-", spec.recipe.name) or "Task"

@@ -6,8 +6,7 @@ from typing import Any
 from mjxshift.core.env import Env
 from mjxshift.core.state import State
 from mjxshift.core.task import Task
-from mjxshift.envs.shifted import task_info_of
-from mjxshift.envs.spec import VIEW_ARGUMENTS
+from mjxshift.envs.resolve import VIEW_ARGUMENTS
 from mjxshift.errors import UsageError, unknown_name
 
 
@@ -45,7 +44,7 @@ class RenderModes:
         if mode is not None:
             from mjxshift.rendering.frames import Viewer
 
-            if task_info_of(self._env) is None:
+            if self._env.task_info is None:
                 raise UsageError(f"{self._env!r} is not built on a Task, so nothing can draw it.")
             kind = str(mode).replace("_array_list", "_array")
             self._viewer = Viewer(self._env, kind, **self.view)

@@ -9,7 +9,7 @@ import gymnasium
 from mjxshift.adapters.make import make_robust
 from mjxshift.core.recipe import Recipe
 from mjxshift.core.task import Task
-from mjxshift.envs.cards import Card, read_card
+from mjxshift.envs.cards import as_card
 from mjxshift.envs.resolve import CardLike, resolve
 from mjxshift.envs.shift_files import ShiftsLike
 from mjxshift.errors import UsageError, located, unknown_name
@@ -58,7 +58,7 @@ def make_env(
     """
     if not resample:
         return make_robust(task, shifts, seed, **(env_kwargs or {}))
-    card = read_card(task) or Card(task, {})
+    card = as_card(task)
     is_native_too = card.env_id in entries() and card.env_id in gymnasium.registry
     env_id = f"gymnasium:{card.env_id}" if is_native_too else card.env_id
 
@@ -73,8 +73,7 @@ def make_env(
         return dataclasses.replace(recipe, task=lambda: ResampleAttributes(make(), resample, seed))
 
     resampled.__name__ = str(env_id)
-    card = dataclasses.replace(card, env_id=resampled)
-    return make_robust(card, shifts, seed, **(env_kwargs or {}))
+    return make_robust(card.with_task(resampled), shifts, seed, **(env_kwargs or {}))
 
 
 def _read_config(config: Document) -> dict[str, Any]:

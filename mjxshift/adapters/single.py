@@ -29,7 +29,7 @@ from mjxshift.core.env import Env
 from mjxshift.core.episode_keys import EpisodeKeys, checked_seed, shift_seeds
 from mjxshift.core.spaces import as_member
 from mjxshift.core.state import State
-from mjxshift.envs.shifted import PINNED, task_info_of
+from mjxshift.envs.shifted import PINNED
 from mjxshift.envs.spec import TaskSpec
 from mjxshift.errors import UsageError
 from mjxshift.hosted.simulator import Simulator
@@ -248,7 +248,7 @@ class GymnasiumEnv(gymnasium.Env):
 
     def make_simulator(self) -> Simulator:
         """Lets shifts that are stacked on top of this environment reach its physics."""
-        info = task_info_of(self.pure)
+        info = self.pure.task_info
         return NativeSimulator(self, info) if info else Simulator(self)
 
     def _finish(self, results: Packed) -> tuple[Any, float, bool, bool, dict[str, Any]]:
@@ -312,7 +312,7 @@ class GymnasiumEnv(gymnasium.Env):
         self._numbers = jax.device_put(env.shifts) if len(env.shifts.layers) else None
 
     def _viewed(self, name: str) -> Any:
-        info = task_info_of(self.pure)
+        info = self.pure.task_info
         if info is None:
             return getattr(self.pure, name)(self.pure_state)
         if info.mj_model is None:

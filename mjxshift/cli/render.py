@@ -71,7 +71,7 @@ def command(
     if recorded is not None and not math.isclose(episode_return, recorded, rel_tol=1e-4):
         warnings.warn(
             f"The result has the return {recorded:.6g} for this episode. Another machine, batch "
-            "size or version rounds differently, and an episode can then video another course.",
+            "size or version rounds differently, and an episode can then take another course.",
             stacklevel=1,
         )
     print(f"Wrote {out}")

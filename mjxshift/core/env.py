@@ -1,9 +1,8 @@
 """The pure environment, and the base of those that wrap another."""
 
 import abc
-import functools
 from collections.abc import Iterable, Mapping
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import gymnasium
 import jax
@@ -14,6 +13,9 @@ from mjxshift.core.task import Task
 from shifts import Stack
 
 Start = Mapping[str, Any] | None
+
+_DEFAULTS = {"engine": "analytic", "task": Task(), "shifts": Stack()}
+_DEFAULTS |= dict.fromkeys(("task_info", "mj_model", "dt", "max_plans"))
 
 
 class Transform(Protocol):
@@ -31,7 +33,7 @@ class Env(abc.ABC):
     Attributes:
         engine: the name of the physics engine in use; `analytic` for a task that needs none.
         task, shifts: what the environment was built from.
-        mj_model: the task's nominal `MjModel`, if it has one.
+        task_info, mj_model: the task's `TaskInfo`, and its nominal `MjModel` if it has one.
         dt: the seconds in a control step, if the task has a clock.
         max_plans: for a black box, whose step is a whole plan, the most steps in an episode.
         depth: how many wrappers lie between this environment and its task.
@@ -39,13 +41,21 @@ class Env(abc.ABC):
 
     observation_space: gymnasium.Space
     action_space: gymnasium.Space
-    engine: str = "analytic"
-    task: Task = Task()
-    shifts: Stack = Stack()
-    mj_model: Any = None
-    dt: float | None = None
-    max_plans: int | None = None
+    engine: str
+    task: Task
+    shifts: Stack
+    task_info: Any
+    mj_model: Any
+    dt: float | None
+    max_plans: int | None
     depth: int = 0
+
+    if not TYPE_CHECKING:
+        # A default on the class would hide what a subclass's own `__getattr__` forwards.
+        def __getattr__(self, name: str) -> Any:
+            if name not in _DEFAULTS:
+                return object.__getattribute__(self, name)
+            return getattr(self.env, name) if isinstance(self, Wrapper) else _DEFAULTS[name]
 
     @abc.abstractmethod
     def reset(self, key: jax.Array, start: Start = None, shifts: Stack | None = None) -> State:
@@ -103,12 +113,6 @@ class Wrapper(Env):
     def __init__(self, env: Env) -> None:
         self.env, self.depth = env, env.depth + 1
         self.observation_space, self.action_space = env.observation_space, env.action_space
-        self.engine, self.task, self.shifts = env.engine, env.task, env.shifts
-
-    # Unlike an assignment above, these yield to whatever a subclass has under the same name.
-    mj_model = functools.cached_property(lambda self: self.env.mj_model)
-    dt = functools.cached_property(lambda self: self.env.dt)
-    max_plans = functools.cached_property(lambda self: self.env.max_plans)
 
     def reset(self, key: jax.Array, start: Start = None, shifts: Stack | None = None) -> State:
         return self.env.reset(key, start, shifts)

@@ -28,6 +28,7 @@ class Recipe:
         task: a native task, or a function that makes the Gymnasium environment of a hosted one.
         name: the id, for messages and result files.
         sampler: the `TaskSampler` that the first transform draws from, if there is one.
+        engine: the one that its card asks for.
         built_in: whether the task is one of the library's, whose code no user can have edited.
         borrowed: whether a hosted task is one ready-made environment, which its owner closes.
     """
@@ -37,6 +38,7 @@ class Recipe:
     name: str = ""
     score_anchors: tuple[float, float] | None = None
     sampler: Any = None
+    engine: str = "auto"
     built_in: bool = False
     borrowed: bool = False
 

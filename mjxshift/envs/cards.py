@@ -72,7 +72,7 @@ class ChannelsFirst(Filter):
 
 @dataclasses.dataclass(frozen=True)
 class Card:
-    """A task card, or the task of an experiment card.
+    """A task card, the task of an experiment card, or any other task with nothing beside it.
 
     Attributes:
         filters: what the card's `observation` stands for.
@@ -80,20 +80,25 @@ class Card:
     """
 
     env_id: Any
-    env_kwargs: Mapping[str, Any]
+    env_kwargs: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    engine: str = "auto"
     score_anchors: tuple[float, float] | None = None
     filters: Sequence[Filter] = ()
     experiment: PathLike | Mapping[str, Any] | None = None
 
+    def with_task(self, task: Any) -> "Card":
+        """Returns the card with `task` in place of its own, if one is given."""
+        return dataclasses.replace(self, env_id=task or self.env_id)
 
-def read_card(task: Any) -> Card | None:
-    """Takes a card, its content or its path. Any other name of a task gives None."""
+
+def as_card(task: Any) -> Card:
+    """Reads a card's path or content. Whatever else names a task becomes the `env_id`."""
     if isinstance(task, str | os.PathLike) and os.fspath(task).endswith(_SUFFIXES):
         whole = read_yaml(task)
     elif isinstance(task, Mapping):
         whole = Document(task, "The task card")
     else:
-        return task if isinstance(task, Card) else None
+        return task if isinstance(task, Card) else Card(task)
     card = whole.included("task") if "task" in _mapping(whole, "A task card") else whole
     entries = _mapping(card, "A task card", _CARD_KEYS)
     if "env_id" not in entries:
@@ -101,9 +106,11 @@ def read_card(task: Any) -> Card | None:
     kwargs = _mapping(card["env_kwargs"], "'env_kwargs'") if "env_kwargs" in entries else {}
     if "max_episode_steps" in entries:
         kwargs["max_episode_steps"] = _typed(card, "max_episode_steps", int)
+    engine = kwargs.pop("engine", "auto")
     return Card(
         entries["env_id"],
         kwargs,
+        engine,
         _anchors(card["score"]) if "score" in entries else None,
         _observation_filters(card["observation"]) if "observation" in entries else (),
         task if "eval" in whole.value else None,

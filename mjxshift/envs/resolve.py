@@ -12,7 +12,7 @@ import gymnasium
 from mjxshift.core.env import Env
 from mjxshift.core.recipe import Recipe, Sampler
 from mjxshift.core.task import Task
-from mjxshift.envs.cards import Card, read_card
+from mjxshift.envs.cards import Card, as_card
 from mjxshift.errors import UsageError, located, unknown_name
 from mjxshift.files import PathLike
 from mjxshift.references import import_reference, is_reference
@@ -24,11 +24,44 @@ TaskLike = str | CardLike | Task | Recipe | Sampler | gymnasium.Env | Callable[.
 """An id, a `module:name`, a card, a task, a sampler, a Gymnasium environment or a maker of one."""
 
 
+VIEW_ARGUMENTS = ("width", "height", "camera", "camera_id", "camera_name", "backend")
+
+
 def resolve(task: TaskLike, kwargs: Mapping[str, Any] | None = None) -> Recipe:
-    kwargs = dict(kwargs or {})
-    if card := read_card(task):
-        recipe = resolve(card.env_id, {**card.env_kwargs, **kwargs}).with_transforms(*card.filters)
-        return dataclasses.replace(recipe, score_anchors=card.score_anchors or recipe.score_anchors)
+    return resolve_with_view(as_card(task), kwargs or {}, draws=False)[0]
+
+
+def resolve_with_view(
+    card: Card, kwargs: Mapping[str, Any], draws: bool
+) -> tuple[Recipe, dict[str, Any]]:
+    """Also returns the arguments for drawing a native task: the card's and, if `draws`, `kwargs`.
+
+    The task has the first claim to an argument: it may have a `width` or a `camera` of its own.
+    """
+    given = {**card.env_kwargs, **kwargs}
+    offered = [name for name in given if draws or name not in kwargs]
+    mode = tuple(name for name in offered if name == "render_mode")
+    whole_view = (*mode, *(name for name in offered if name in VIEW_ARGUMENTS))
+    refusals = []
+    for view in dict.fromkeys([(), mode, whole_view]):
+        try:
+            recipe = _resolve(card.env_id, {k: v for k, v in given.items() if k not in view})
+            break
+        except UsageError as error:
+            refusals.append(error)
+    else:
+        raise refusals[-1]
+    if recipe.hosted and refusals:
+        raise refusals[0]
+    recipe = dataclasses.replace(
+        recipe.with_transforms(*card.filters),
+        score_anchors=card.score_anchors or recipe.score_anchors,
+        engine=recipe.engine if card.engine == "auto" else card.engine,
+    )
+    return recipe, {} if recipe.hosted else {name: given[name] for name in (*mode, *view)}
+
+
+def _resolve(task: Any, kwargs: dict[str, Any]) -> Recipe:
     if isinstance(task, Env):
         raise UsageError(
             "This environment is already loaded. Give its id or task, with its shifts and "

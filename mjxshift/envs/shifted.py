@@ -79,7 +79,8 @@ class ShiftedEnv(Env):
         engine: str = "auto",
         also_varying: Writes | None = None,
     ) -> None:
-        self.task_info, self.task, self.shifts = task_info, task_info.task, shifts
+        self.task_info: TaskInfo = task_info
+        self.task, self.shifts = task_info.task, shifts
         self.observation_space = task_info.observation_space
         self.action_space = task_info.action_space
         self.mj_model, self.dt = task_info.mj_model, task_info.dt
@@ -280,11 +281,6 @@ class ShiftedEnv(Env):
     def __repr__(self) -> str:
         labels = "".join(f", {layer.label}" for layer in self.shifts.layers)
         return f"<{type(self.task).__name__} on {self.engine}{labels}>"
-
-
-def task_info_of(env: Env) -> TaskInfo | None:
-    """Returns None for a user's own subclass of `Env`, which is built on no task."""
-    return env.unwrapped.task_info if isinstance(env.unwrapped, ShiftedEnv) else None
 
 
 def _blown_up(tree: Any) -> jax.Array:

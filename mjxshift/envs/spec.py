@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import gymnasium
@@ -11,8 +11,8 @@ import gymnasium
 from mjxshift.core.env import Env
 from mjxshift.core.recipe import Recipe
 from mjxshift.core.task import Task
-from mjxshift.envs.cards import Card, read_card
-from mjxshift.envs.resolve import TaskLike, resolve
+from mjxshift.envs.cards import Card, as_card
+from mjxshift.envs.resolve import TaskLike, resolve_with_view
 from mjxshift.envs.shift_files import ShiftsLike, read_shifts
 from mjxshift.envs.shifted import ShiftedEnv
 from mjxshift.envs.task_info import TaskInfo
@@ -24,22 +24,20 @@ from shifts import Context, Stack, Writes, build_stack
 from shifts.spec import SpecLike
 from shifts.stack_builder import Warn, warn_user
 
-VIEW_ARGUMENTS = ("width", "height", "camera", "camera_id", "camera_name", "backend")
-
 
 @dataclasses.dataclass(frozen=True)
 class TaskSpec:
     """What defines an environment. `load`, `make`, `evaluate`, `search` and `train` all read one.
 
     Attributes:
-        task, arguments: the task as it was named, a card being read, and what it was given.
+        card, arguments: the task as it was named, and what it was given.
         recipe: what those two stand for.
         transforms: go outside the shifts and outside the recipe's own, innermost first.
         view: the arguments for drawing a native task. A hosted task takes them as its own.
         info: returns the facts about a native task. It is traced once, for all copies of the spec.
     """
 
-    task: TaskLike
+    card: Card
     arguments: Mapping[str, Any]
     recipe: Recipe
     shifts: Sequence[SpecLike]
@@ -59,20 +57,15 @@ class TaskSpec:
         draws: bool = False,
     ) -> Self:
         """Takes every form of a task and of shifts. With `draws`, `arguments` may hold a view."""
-        task, arguments = read_card(task) or task, dict(arguments or {})
-        bare, stated = task, {}
-        if isinstance(task, Card):
-            bare, stated = dataclasses.replace(task, env_kwargs={}), dict(task.env_kwargs)
-        cards_engine = stated.pop("engine", "auto")
-        engine = cards_engine if engine == "auto" else engine
+        card, arguments = as_card(task), dict(arguments or {})
+        recipe, view = resolve_with_view(card, arguments, draws)
+        engine = recipe.engine if engine == "auto" else engine
         check_engine_name(engine)
-        given = stated | arguments
-        recipe, view = _recipe_and_view(bare, given, given if draws else stated.keys() - arguments)
         if recipe.hosted and engine != "auto":
             raise UsageError(f"{recipe.name} is hosted: its own code runs it, not an engine.")
         info = functools.cache(lambda: TaskInfo(recipe.native_task))
         shifts, transforms = read_shifts(shifts), _listed(transforms)
-        return cls(task, arguments, recipe, shifts, transforms, engine, view, info)
+        return cls(card, arguments, recipe, shifts, transforms, engine, view, info)
 
     def replace(self, **changes: Any) -> Self:
         """For other `shifts` or `transforms`; another task needs `read`."""
@@ -138,28 +131,6 @@ class TaskSpec:
                 env.get_wrapper_attr("undo_edits")()
             else:
                 env.close()
-
-
-def _recipe_and_view(
-    task: TaskLike, arguments: Mapping[str, Any], may_be_view: Collection[str]
-) -> tuple[Recipe, dict[str, Any]]:
-    """A task has the first claim to an argument: it may have a `width` or a `camera` of its own."""
-    offered = {name: arguments[name] for name in may_be_view}
-    mode = {name: value for name, value in offered.items() if name == "render_mode"}
-    whole_view = mode | {name: value for name, value in offered.items() if name in VIEW_ARGUMENTS}
-    refusals = []
-    for left_out in dict.fromkeys([(), tuple(mode), tuple(whole_view)]):
-        try:
-            recipe = resolve(task, {k: v for k, v in arguments.items() if k not in left_out})
-        except UsageError as error:
-            refusals.append(error)
-            continue
-        if not recipe.hosted:
-            return recipe, mode | {name: arguments[name] for name in left_out}
-        if refusals:
-            raise refusals[0]
-        return recipe, {}
-    raise refusals[-1]
 
 
 def _listed(transforms: Any) -> tuple[Any, ...]:

@@ -94,7 +94,7 @@ def stated_grid(variants: TaskVariants, grid: GridLike | None) -> GridLike | Non
         if grid is not None:
             raise UsageError("The sampler's conditions are the grid; give no other.")
         return variants.sampler.grid.as_mapping()
-    return variants.card.experiment if grid is None and variants.card else grid
+    return variants.card.experiment if grid is None else grid
 
 
 class Evaluation:

@@ -136,7 +136,7 @@ class HostedShifts(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
         super().close()
 
     def _build(self, actor: Callable[[Any], Any] | None) -> None:
-        if isinstance(self.shift_specs, list | tuple) and not self.shift_specs:
+        if not self.shift_specs:
             return
         context = self.simulator.context(self.env)
         name = type(self.env.unwrapped).__name__

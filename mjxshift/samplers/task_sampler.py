@@ -14,6 +14,7 @@ import numpy as np
 from mjxshift.core.episode_keys import checked_seed
 from mjxshift.core.recipe import Recipe, Sampler
 from mjxshift.core.streams import seed_key
+from mjxshift.envs.cards import as_card
 from mjxshift.envs.load import load
 from mjxshift.envs.resolve import TaskLike, resolve
 from mjxshift.errors import UsageError, unknown_name
@@ -57,8 +58,8 @@ class TaskSampler(Sampler):
         engine: str = "auto",
         **task_kwargs: Any,
     ) -> None:
-        self._task_id, self.task_kwargs, self._engine = task_id, task_kwargs, engine
-        base = resolve(task_id, task_kwargs)
+        self._card, self.task_kwargs, self._engine = as_card(task_id), task_kwargs, engine
+        base = resolve(self._card, task_kwargs)
         if base.sampler is not None:
             raise UsageError("A sampler ranges over a task, not over another sampler.")
         self.starts = Starts.read(starts, base.native_task)
@@ -162,7 +163,7 @@ class TaskSampler(Sampler):
 
     def unshifted(self, env_id: str | None, kwargs: Mapping[str, Any]) -> Recipe:
         """Returns the task, or `env_id` in its place, with the starts and without conditions."""
-        base = resolve(env_id or self._task_id, {**self.task_kwargs, **kwargs})
+        base = resolve(self._card.with_task(env_id), {**self.task_kwargs, **kwargs})
         transforms = (Sampling(self.starts, {}), *base.transforms)
         return dataclasses.replace(base, task=base.native_task, transforms=transforms, sampler=self)
 

@@ -1,12 +1,14 @@
 """What every `Env` offers, whatever wraps it."""
 
+import dataclasses
+
 import gymnasium
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 import mjxshift
-from tests.toys import Countdown
+from tests.toys import Countdown, scale
 
 
 def test_a_wrapper_shows_the_facts_of_its_task():
@@ -44,3 +46,26 @@ def test_an_env_without_a_task_runs_behind_gymnasium():
     assert env.step(np.float32([2]))[1] == 3 and env.unwrapped.model == {"pay": 1, "poison": 1}
     assert env.metadata["render_modes"] == []
     env.close()
+
+
+def test_a_wrapper_that_forwards_every_attribute_keeps_its_shifts_and_its_horizon():
+    class Forwarding(mjxshift.Wrapper):
+        def __init__(self, env):
+            self.env = env
+
+        def __getattr__(self, name):
+            return getattr(vars(self)["env"], name)
+
+    env = Forwarding(mjxshift.load(Countdown, [scale("pay", 3)], max_episode_steps=9))
+    adapted = mjxshift.to_gymnasium(env)
+    adapted.reset(seed=0)
+    assert adapted.step(np.zeros(1))[1] == 3 and env.task.max_episode_steps == 9
+
+
+def test_a_declared_name_gives_a_dataclass_no_default():
+    @dataclasses.dataclass
+    class Timed(mjxshift.Wrapper):
+        dt: float
+        gain: float
+
+    assert Timed(0.5, 2).dt == 0.5

@@ -162,7 +162,28 @@ def test_a_card_may_name_the_engine_and_the_view_at_any_entry_point():
         "rgb_array",
         7,
     )
-    assert mjxshift.load(card).engine == "mujoco"
+    for task in (card, mjxshift.TaskSampler(card), mjxshift.with_pixels(card)):
+        assert mjxshift.load(task).engine == "mujoco"
     assert mjxshift.load(card, engine="fused").engine == "fused"
     with pytest.raises(mjxshift.UsageError, match="render_mode"):
         mjxshift.load("InvertedPendulum-v5", render_mode="rgb_array")
+
+
+@pytest.mark.parametrize("shifts", ["list.yaml", map(dict, [TRIPLE])], ids=["file", "iterator"])
+def test_a_copy_has_the_shifts_that_were_read(shifts, tmp_path):
+    env = mjxshift.make(CARD, shifts=shifts)
+    (tmp_path / "list.yaml").write_text("[]")
+    assert first_reward(pickle.loads(pickle.dumps(env))) == 300
+
+
+def test_a_sampler_keeps_its_cards_arguments_under_another_id_and_a_conditions_transforms():
+    other = {"name": "other", "env_id": "tests.toys:Slope"}
+    offset = {"name": "offset", "env_kwargs": {"transforms": [mjxshift.RescaleAction(0, 1)]}}
+    result = mjxshift.evaluate(mjxshift.TaskSampler(CARD, conditions=[other, offset]), idle)
+    assert set(result["other"].returns) == {100} and set(result["offset"].returns) == {0}
+
+
+def test_a_bad_argument_of_the_task_is_no_shift_error():
+    with pytest.raises(mjxshift.UsageError, match="Did you mean 'noise'") as raised:
+        mjxshift.load(Slope, nois=1)
+    assert not isinstance(raised.value, mjxshift.ShiftError)

@@ -13,8 +13,7 @@ from mjxshift.adapters.black_box.bridge import NativeBridge
 from mjxshift.adapters.make import make
 from mjxshift.core.recipe import Recipe
 from mjxshift.core.task import Task
-from mjxshift.envs.resolve import TaskLike, resolve
-from mjxshift.envs.spec import VIEW_ARGUMENTS
+from mjxshift.envs.resolve import VIEW_ARGUMENTS, TaskLike, resolve
 from mjxshift.errors import UsageError
 from mjxshift.references import import_reference
 from mjxshift.tasks.primitive_variants.interface import RawInterface

@@ -8,7 +8,6 @@ from typing import Any
 
 from mjxshift.core.recipe import Recipe
 from mjxshift.core.task import Task
-from mjxshift.envs.cards import Card
 from mjxshift.envs.resolve import TaskLike
 from mjxshift.envs.shift_files import ShiftsLike
 from mjxshift.envs.spec import TaskSpec
@@ -24,7 +23,7 @@ class TaskVariants:
     Attributes:
         spec: the task without a condition's `env_id` or `env_kwargs`.
         shifts: those given beside the grid.
-        card, sampler: what the task was given as, if it was one of these.
+        card, sampler: what the task was given as.
         task_args: all that the task was given, `transforms` included, as a result records it.
     """
 
@@ -34,40 +33,38 @@ class TaskVariants:
         self._arguments = dict(task_kwargs)
         transforms = self._arguments.pop("transforms", ())
         self.spec = TaskSpec.read(task, self._arguments, shifts, transforms, engine)
-        self.shifts, self.sampler = self.spec.shifts, self.spec.recipe.sampler
-        self.card = self.spec.task if isinstance(self.spec.task, Card) else None
+        self.card, self.shifts = self.spec.card, self.spec.shifts
+        self.sampler = self.spec.recipe.sampler
         sampled = self.sampler.task_kwargs if self.sampler else {}
         self.task_args = _changed_fields(task) | sampled | dict(task_kwargs)
         if self.sampler:
             self.spec = self._read(Condition(""))
-        self._specs = {"": self.spec}
+        self._used: dict[str, TaskSpec] = {}
 
     def of(self, condition: Condition) -> TaskSpec:
-        if condition.task_key not in self._specs:
+        key = condition.task_key
+        if key not in self._used:
             with located(condition.place):
-                self._specs[condition.task_key] = self._read(condition)
-        return self._specs[condition.task_key]
+                self._used[key] = self._read(condition) if key else self.spec
+        return self._used[key]
 
     def digest(self) -> list[str]:
         """Changes when a model file, a task's settings or class, or the sampler does."""
-        native = [spec for spec in self._specs.values() if not spec.recipe.hosted]
+        native = [spec for spec in self._used.values() if not spec.recipe.hosted]
         models = [spec.info().mj_model for spec in native]
         digests = [model_digest(model) for model in models if model is not None]
         digests += [_task_text(spec.recipe) for spec in native]
         return [*digests, self.sampler.digest()] if self.sampler else digests
 
     def _read(self, condition: Condition) -> TaskSpec:
-        spec, card = self.spec, self.card
-        task = condition.env_id or (card.env_id if card else spec.task)
+        card = self.card.with_task(condition.env_id)
         arguments = {**self._arguments, **condition.env_kwargs}
+        transforms = arguments.pop("transforms", self.spec.transforms)
         if self.sampler:
             # Its conditions become the grid, so each episode must take only its start from it.
-            task, arguments = self.sampler.unshifted(condition.env_id, arguments), {}
-        if card:
-            stated = {} if self.sampler else card.env_kwargs
-            task = dataclasses.replace(card, env_id=task, env_kwargs=stated)
-        transforms = arguments.pop("transforms", spec.transforms)
-        return TaskSpec.read(task, arguments, (), transforms, spec.engine)
+            recipe = self.sampler.unshifted(condition.env_id, arguments)
+            card, arguments = dataclasses.replace(card, env_id=recipe, env_kwargs={}), {}
+        return TaskSpec.read(card, arguments, (), transforms, self.spec.engine)
 
 
 def _changed_fields(task: Any) -> dict[str, Any]:
