@@ -31,8 +31,10 @@ def symmetric(key: jax.Array, reach: Any, shape: tuple[int, ...] = ()) -> jax.Ar
     return reach * jax.random.uniform(key, shape, minval=-1, maxval=1)
 
 
-def given_or(start: Mapping[str, Any], name: str, drawn: jax.Array) -> jax.Array:
+def given_or(start: Mapping[str, Any], name: str, drawn: Any) -> jax.Array:
     """Returns `start[name]`, which must have the shape of `drawn`, or else `drawn`."""
-    value = jnp.asarray(start.get(name, drawn), drawn.dtype)
-    check_shape(f"start[{name!r}]", value, drawn.shape)
+    value, shape = jnp.asarray(start.get(name, drawn), float), jnp.shape(drawn)
+    if len(shape) <= 1 and value.size == jnp.size(drawn):
+        value = value.reshape(shape)
+    check_shape(f"start[{name!r}]", value, shape)
     return value

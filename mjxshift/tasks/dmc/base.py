@@ -13,7 +13,8 @@ import numpy as np
 
 from mjxshift.core.scene import Physics, Scene
 from mjxshift.core.task import Outcome, Task
-from mjxshift.tasks.dmc.poses import random_pose
+from mjxshift.tasks.dmc.poses import gaps, random_pose
+from mjxshift.tasks.draws import draw_until
 from mjxshift.tasks.lookup import index_of
 from mjxshift.tasks.mjcf import load_mjcf
 from mjxshift.tasks.registry import require_extra
@@ -69,6 +70,22 @@ class ControlTask(Task):
         if self.flat_observation:
             return jnp.concatenate([jnp.ravel(part) for part in readings.values()])
         return dict(readings)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ContactFreeTask(ControlTask):
+    """Draws its start again until nothing touches."""
+
+    def reset(
+        self, scene: Scene, key: jax.Array, start: Mapping[str, Any], physics: Physics
+    ) -> Scene:
+        def is_clear(qpos: jax.Array) -> jax.Array:
+            return jnp.min(gaps(physics.forward(scene.with_data(qpos=qpos)))) > 0
+
+        if "qpos" not in start:
+            qpos = draw_until(is_clear, lambda key: self.initial_state(scene, key)[0], key)
+            start = {**start, "qpos": qpos}
+        return super().reset(scene, key, start, physics)
 
 
 def radius(scene: Scene, geom: str) -> jax.Array:

@@ -10,8 +10,7 @@ import mujoco
 import numpy as np
 
 from mjxshift.core.scene import Physics, Scene
-from mjxshift.tasks.dmc.base import ControlTask
-from mjxshift.tasks.dmc.poses import random_pose, without_contact
+from mjxshift.tasks.dmc.base import ContactFreeTask
 from mjxshift.tasks.draws import given_or, symmetric
 from mjxshift.tasks.lookup import index_of, sensor_reading
 from shifts import Writes
@@ -20,16 +19,10 @@ SPIN_RATE = 15.0
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class _Finger(ControlTask):
+class _Finger(ContactFreeTask):
     frame_skip: int = 2
 
     domain: ClassVar = "finger"
-
-    def reset(
-        self, scene: Scene, key: jax.Array, start: Mapping[str, Any], physics: Physics
-    ) -> Scene:
-        start = without_contact(random_pose, scene, key, start, physics)
-        return super().reset(scene, key, start, physics)
 
     def readings(self, scene: Scene) -> Mapping[str, jax.Array]:
         return {

@@ -3,15 +3,14 @@
 import dataclasses
 import math
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
 import mujoco
 
-from mjxshift.core.scene import Physics, Scene
-from mjxshift.tasks.dmc.base import ControlTask, in_frame
-from mjxshift.tasks.dmc.poses import random_pose, without_contact
+from mjxshift.core.scene import Scene
+from mjxshift.tasks.dmc.base import ContactFreeTask, in_frame
 from mjxshift.tasks.dmc.rewards import bell, ramp, thrift
 from mjxshift.tasks.lookup import body_position, body_rotation, sensor_reading
 
@@ -22,7 +21,7 @@ _SPEED_SENSOR = "torso_subtreelinvel"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Humanoid(ControlTask):
+class Humanoid(ContactFreeTask):
     """`move_speed` is in m/s, in any horizontal direction; 0 asks for standing still."""
 
     frame_skip: int = 5
@@ -36,12 +35,6 @@ class Humanoid(ControlTask):
         for sensor in spec.sensors:
             if sensor.name != _SPEED_SENSOR:
                 spec.delete(sensor)
-
-    def reset(
-        self, scene: Scene, key: jax.Array, start: Mapping[str, Any], physics: Physics
-    ) -> Scene:
-        start = without_contact(random_pose, scene, key, start, physics)
-        return super().reset(scene, key, start, physics)
 
     def readings(self, scene: Scene) -> Mapping[str, jax.Array]:
         if self.pure_state:

@@ -1,15 +1,11 @@
 """Random poses, and the test that one is free of contacts."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import mujoco
 import numpy as np
 
-from mjxshift.core.scene import Physics, Scene
-from mjxshift.tasks.draws import draw_until
+from mjxshift.core.scene import Scene
 from shifts.model.geom_pairs import colliding_pairs
 
 _JOINT, _GEOM = mujoco.mjtJoint, mujoco.mjtGeom
@@ -31,23 +27,6 @@ def random_pose(scene: Scene, key: jax.Array) -> jax.Array:
         quaternion = share[first : first + 4]
         qpos = qpos.at[first : first + 4].set(quaternion / jnp.linalg.norm(quaternion))
     return qpos
-
-
-def without_contact(
-    draw: Callable[[Scene, jax.Array], jax.Array],
-    scene: Scene,
-    key: jax.Array,
-    start: Mapping[str, Any],
-    physics: Physics,
-) -> Mapping[str, Any]:
-    """Returns `start` with a `qpos` from `draw` in which nothing touches, unless it has one."""
-    if "qpos" in start:
-        return start
-
-    def is_clear(qpos: jax.Array) -> jax.Array:
-        return jnp.min(gaps(physics.forward(scene.with_data(qpos=qpos)))) > 0
-
-    return {**start, "qpos": draw_until(is_clear, lambda key: draw(scene, key), key)}
 
 
 def gaps(scene: Scene) -> jax.Array:

@@ -10,9 +10,10 @@ import jax.numpy as jnp
 from mjxshift.core.scene import Physics, Scene
 from mjxshift.core.task import Outcome
 from mjxshift.errors import UsageError
+from mjxshift.tasks.draws import given_or
 from mjxshift.tasks.fancy.planar_arm import SUCCESS_DISTANCE, PlanarArm, joints_of
 from mjxshift.tasks.fancy.planar_geometry import is_in_ground
-from mjxshift.tasks.fancy.sampling import fixed_or, given_or
+from mjxshift.tasks.fancy.sampling import fixed_or
 from shifts import draws
 
 _FARTHEST = 3.5

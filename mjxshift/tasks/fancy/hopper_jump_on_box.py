@@ -10,9 +10,9 @@ import mujoco
 
 from mjxshift.core.scene import Scene
 from mjxshift.core.task import Outcome
+from mjxshift.tasks.draws import given_or
 from mjxshift.tasks.fancy.hopper import Hopper
 from mjxshift.tasks.fancy.jumper import height_of, heights, with_prop_at_goal
-from mjxshift.tasks.fancy.sampling import given_or
 from mjxshift.tasks.lookup import body_position, index_of
 
 _LENGTH, _TOP = 0.52, 0.3

@@ -12,9 +12,9 @@ import numpy as np
 
 from mjxshift.core.scene import Scene
 from mjxshift.core.task import Outcome
+from mjxshift.tasks.draws import given_or
 from mjxshift.tasks.fancy.hopper import Hopper
 from mjxshift.tasks.fancy.jumper import with_prop_at_goal
-from mjxshift.tasks.fancy.sampling import given_or
 from mjxshift.tasks.lookup import body_position
 
 _RADIUS, _LANDING_HEIGHT = 0.025, 0.05

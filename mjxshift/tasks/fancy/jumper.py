@@ -15,7 +15,8 @@ import numpy as np
 from mjxshift.core.scene import Physics, Scene
 from mjxshift.core.task import Outcome, Task
 from mjxshift.physics.quiet import quiet_mujoco
-from mjxshift.tasks.fancy.sampling import between, given_or
+from mjxshift.tasks.draws import given_or
+from mjxshift.tasks.fancy.sampling import between
 from mjxshift.tasks.lookup import body_position
 from shifts import draws
 

@@ -12,8 +12,8 @@ import numpy as np
 from mjxshift.core.scene import Physics, Scene
 from mjxshift.core.task import Outcome, Task
 from mjxshift.errors import UsageError
+from mjxshift.tasks.draws import given_or
 from mjxshift.tasks.fancy.planar_geometry import chain, crosses_itself, distance_to
-from mjxshift.tasks.fancy.sampling import given_or
 from shifts import Parameter, draws
 
 TIMESTEP = 0.01

@@ -12,7 +12,8 @@ import numpy as np
 from mjxshift.core.scene import Physics, Scene
 from mjxshift.core.task import Outcome, Task
 from mjxshift.errors import UsageError
-from mjxshift.tasks.fancy.sampling import given_or, in_ring
+from mjxshift.tasks.draws import given_or
+from mjxshift.tasks.fancy.sampling import in_ring
 
 _LINK, _RADIUS, _HEIGHT = 0.1, 0.01, 0.01
 _GEOM, _JOINT = mujoco.mjtGeom, mujoco.mjtJoint

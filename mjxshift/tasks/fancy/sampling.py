@@ -1,6 +1,5 @@
-"""Draws and overrides that the tasks' resets share."""
+"""Draws that the tasks' resets share."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import jax
@@ -24,17 +23,6 @@ def in_ring(key: jax.Array, inner: Any, outer: Any) -> jax.Array:
 
 def fixed_or(fixed: Any, drawn: Any) -> Any:
     return drawn if fixed is None else fixed
-
-
-def given_or(start: Mapping[str, Any], name: str, drawn: Any) -> jax.Array:
-    """Returns `start[name]` in the shape of `drawn`, or `drawn` if there is none."""
-    drawn = jnp.asarray(drawn, float)
-    given = jnp.asarray(start.get(name, drawn), float)
-    if given.size != drawn.size:
-        raise UsageError(
-            f"start[{name!r}] must hold {drawn.size} number(s), not the shape {given.shape}."
-        )
-    return given.reshape(drawn.shape)
 
 
 def fix_points(task: Any, *names: str) -> None:

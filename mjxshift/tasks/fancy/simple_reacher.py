@@ -10,8 +10,9 @@ import numpy as np
 
 from mjxshift.core.scene import Scene
 from mjxshift.core.task import Outcome
+from mjxshift.tasks.draws import given_or
 from mjxshift.tasks.fancy.planar_arm import PlanarArm, joints_of
-from mjxshift.tasks.fancy.sampling import fix_points, fixed_or, given_or, in_ring
+from mjxshift.tasks.fancy.sampling import fix_points, fixed_or, in_ring
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
