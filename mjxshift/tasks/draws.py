@@ -33,8 +33,9 @@ def symmetric(key: jax.Array, reach: Any, shape: tuple[int, ...] = ()) -> jax.Ar
 
 def given_or(start: Mapping[str, Any], name: str, drawn: Any) -> jax.Array:
     """Returns `start[name]`, which must have the shape of `drawn`, or else `drawn`."""
-    value, shape = jnp.asarray(start.get(name, drawn), float), jnp.shape(drawn)
-    if len(shape) <= 1 and value.size == jnp.size(drawn):
-        value = value.reshape(shape)
-    check_shape(f"start[{name!r}]", value, shape)
+    drawn = jnp.asarray(drawn, float)
+    value = jnp.asarray(start.get(name, drawn), float)
+    if drawn.ndim <= 1 and value.size == drawn.size:
+        value = value.reshape(drawn.shape)
+    check_shape(f"start[{name!r}]", value, drawn.shape)
     return value
