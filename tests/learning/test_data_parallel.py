@@ -15,7 +15,7 @@ from mjxshift.learning.run_folder import CHECKPOINT
 from tests.learning.toys import GAIN, SMALL, Aim
 
 JOB = """
-import os, sys, jax
+import os, sys, time, jax
 out, address, rank = sys.argv[1], sys.argv[2], int(sys.argv[3])
 jax.distributed.initialize(address, 2, rank, coordinator_bind_address=address,
     heartbeat_timeout_seconds=30, shutdown_timeout_seconds=5)
@@ -32,6 +32,12 @@ job.finish(out + "/whole")
 def stop(*_):
     raise KeyboardInterrupt
 
+def die(leaves):
+    # The first process may still be reading what this one sent for the checkpoint.
+    while not os.path.exists(f"{out}/killed/{run_folder.CHECKPOINT}"):
+        time.sleep(0.05)
+    os._exit(9)
+
 def at_second_update(action):
     calls = iter([update, action])
     job._compiled.update = lambda leaves: next(calls)(leaves)
@@ -43,7 +49,7 @@ try:
 except KeyboardInterrupt:
     at_second_update(None)
     job.finish(out + "/resumed")
-at_second_update((lambda leaves: os._exit(9)) if rank else update)
+at_second_update(die if rank else update)
 job.finish(out + "/killed")
 """
 
