@@ -29,12 +29,12 @@ class Hooks:
         self.stack, self._context = stack, context
         with jax.ensure_compile_time_eval():
             self._model, self._data = jax.tree.map(jnp.asarray, (model, data))
-        self.obs_layout = _layout_or_none(context.observation_space)
-        self.action_layout = _layout_or_none(context.action_space)
+        self.obs_shapes = _shapes_or_none(context.observation_space)
+        self.action_shapes = _shapes_or_none(context.action_space)
         sample = {
             "t": 0,
-            "obs": zeros_like(self.obs_layout),
-            "action": zeros_like(self.action_layout),
+            "obs": zeros_like(self.obs_shapes),
+            "action": zeros_like(self.action_shapes),
             "goal": jnp.zeros(2) if context.has_goal else None,
         }
         writes = stack.writes(self._frame(sample))
@@ -95,7 +95,7 @@ def _array_fields(data: Any) -> list[str]:
     return [name for name, value in fields.items() if isinstance(value, jax.Array)]
 
 
-def _layout_or_none(space: Any) -> Any:
+def _shapes_or_none(space: Any) -> Any:
     """Shifts that need a space of arrays refuse any other themselves; the rest never see it."""
     try:
         return shapes_in(space)

@@ -171,8 +171,8 @@ class HostedShifts(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
             "model": {path: simulator.read(path) for path in hooks.model_paths},
             "data": {path: simulator.read_data(path) for path in hooks.data_paths},
             "t": np.int32(self._t),
-            "obs": _fitted(obs, hooks.obs_layout),
-            "action": _fitted(action, hooks.action_layout),
+            "obs": _fitted(obs, hooks.obs_shapes),
+            "action": _fitted(action, hooks.action_shapes),
             "info": {
                 name: np.asarray(value)
                 for name, value in info.items()
@@ -226,13 +226,13 @@ def simulator_for(env: Any) -> Simulator:
     return Simulator(env)
 
 
-def _fitted(value: Any, layout: Any) -> Any:
-    if value is None or layout is None:
+def _fitted(value: Any, shapes: Any) -> Any:
+    if value is None or shapes is None:
         return None
     return jax.tree.map(
         lambda one, part: np.asarray(part, one.dtype).reshape(one.shape),
-        layout,
-        value if isinstance(layout, jax.ShapeDtypeStruct) else as_arrays(value),
+        shapes,
+        value if isinstance(shapes, jax.ShapeDtypeStruct) else as_arrays(value),
     )
 
 
