@@ -13,6 +13,7 @@ from shifts.draws import key_data
 from shifts.errors import ShiftError
 from shifts.model.constants import derived_fields, set_const
 from shifts.model.fields import Masks, changed_fields
+from shifts.model.local import make_data, put_model
 from shifts.model.mjx_import import mjx
 from shifts.spec import SpecLike
 from shifts.stack import no_refresh
@@ -34,10 +35,10 @@ def build(
                 f"Shift {position} ({layer.label}) acts while an episode runs, and shifts.build "
                 "only edits a model. Use mjxshift.load, or run the hooks of shifts.build_stack."
             )
-    sample = Frame(mjx.put_model(mj_model), mjx.make_data(mj_model))
+    sample = Frame(put_model(mj_model), make_data(mj_model))
     varying = stack.writes(sample).model
     with_rows = with_friction_rows(mj_model, varying)
-    resized = None if with_rows is mj_model else mjx.make_data(with_rows)
+    resized = None if with_rows is mj_model else make_data(with_rows)
 
     def apply(
         model: mjx.Model, data: mjx.Data, key: jax.Array, t: jax.Array | int = 0

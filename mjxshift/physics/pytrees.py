@@ -9,6 +9,7 @@ import mujoco
 import numpy as np
 
 from shifts.model.fields import get_field, set_fields
+from shifts.model.local import make_data, put_model
 from shifts.model.mjx_import import mjx
 
 STATE_FIELDS = (
@@ -72,7 +73,7 @@ def put(mj_model: mujoco.MjModel) -> Pytrees:
         warnings.filterwarnings("ignore", "Mesh .* has a coplanar face")
         try:
             accepted = equivalent_for_mjx(mj_model)
-            model, data = mjx.put_model(accepted, impl="jax"), mjx.make_data(accepted, impl="jax")
+            model, data = put_model(accepted, impl="jax"), make_data(accepted, impl="jax")
         except NotImplementedError as error:
             refusal = str(error).removesuffix(".")
             model, data = _plain_pytrees(mj_model)
@@ -104,7 +105,7 @@ def _plain_pytrees(mj_model: mujoco.MjModel) -> tuple[mjx.Model, mjx.Data]:
     accepted.opt.solver = mujoco.mjtSolver.mjSOL_NEWTON
     accepted.opt.integrator = mujoco.mjtIntegrator.mjINT_EULER
     accepted.opt.enableflags = 0
-    model, data = mjx.put_model(accepted, impl="cpp"), mjx.make_data(accepted, impl="cpp")
+    model, data = put_model(accepted, impl="cpp"), make_data(accepted, impl="cpp")
     # Their pointers would dangle, and would make every process's program different.
     return (
         model.replace(_impl=jax.tree.map(np.zeros_like, model._impl)),

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
+from shifts.model.local import make_data
 from shifts.model.mjx_import import mjx
 
 _POSE_INPUTS = frozenset({"qpos0", "body_pos", "body_quat", "jnt_pos", "jnt_axis", "site_pos"})
@@ -74,7 +75,7 @@ def geom_bounds(model: mjx.Model) -> dict[str, jax.Array]:
 def _at_reference_pose(model: mjx.Model) -> dict[str, jax.Array]:
     subtree_mass = subtrees(model) @ model.body_mass
     model = model.replace(body_subtreemass=subtree_mass)
-    data = mjx.make_data(model).replace(qpos=model.qpos0)
+    data = make_data(model).replace(qpos=model.qpos0)
     for stage in (mjx.kinematics, mjx.com_pos, mjx.tendon, mjx.crb, mjx.tendon_armature):
         data = stage(model, data)
     data = mjx.transmission(model, data)

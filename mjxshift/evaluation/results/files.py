@@ -76,7 +76,8 @@ def load_result(path: PathLike) -> Result:
 
 
 def _rebuilt(stored: Mapping[str, Any]) -> Result:
-    run = RunInfo(**{field.name: stored[field.name] for field in dataclasses.fields(RunInfo)})
+    known = (field.name for field in dataclasses.fields(RunInfo))
+    run = RunInfo(**{name: stored[name] for name in known if name in stored})
     warnings: dict[str, list[str]] = {}
     for text, names in stored["warnings"].items():
         for name in names:

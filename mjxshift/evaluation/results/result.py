@@ -22,6 +22,8 @@ class RunInfo:
     Attributes:
         policy, policy_digest: where the policy came from, and a fingerprint of it.
         grid: the grid's name; the conditions themselves are part of the result.
+        task_digests: fingerprints of the task's `model`, `code` and `sampler`, as far as known.
+        policy_transforms: those that the policy's file brought with it, in words.
     """
 
     task: str
@@ -35,6 +37,8 @@ class RunInfo:
     device: str = ""
     versions: Mapping[str, str] = dataclasses.field(default_factory=dict)
     command: str = ""
+    task_digests: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    policy_transforms: list[str] = dataclasses.field(default_factory=list)
 
 
 class Result(Mapping[str, ConditionResult]):

@@ -25,6 +25,7 @@ from mjxshift.physics.mjx.warp_gaps import (
 from mjxshift.physics.pytrees import ADDED_FIELDS, Pytrees, equivalent_for_mjx, put
 from shifts.model.constants import set_const
 from shifts.model.fields import Writes, get_field, get_fields, set_fields
+from shifts.model.local import make_data, put_model
 from shifts.model.mjx_import import mjx
 
 _GEOM_POSE_INPUTS = frozenset({"body_pos", "body_quat", "geom_pos", "geom_quat"})
@@ -117,8 +118,8 @@ def _put_for_warp(
     contacts, rows = capacity(accepted, "dof_frictionloss" in varying)
     try:
         with jax.ensure_compile_time_eval():
-            model = mjx.put_model(accepted, impl="warp")
-            data = mjx.make_data(accepted, impl="warp", naconmax=contacts, njmax=rows)
+            model = put_model(accepted, impl="warp")
+            data = make_data(accepted, impl="warp", naconmax=contacts, njmax=rows)
             # Arrays that are committed to one device cannot enter a sharded program.
             model, data = jax.device_put(jax.tree.map(np.asarray, (model, data)))
     except (NotImplementedError, ValueError) as error:
