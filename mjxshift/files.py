@@ -1,13 +1,17 @@
 """Writes files so that a reader, or a crash, never finds half of one."""
 
+import contextlib
 import os
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+
+import filelock
 
 from mjxshift.errors import UsageError
 
 PathLike = str | os.PathLike[str]
+LOCK = ".mjxshift.lock"
 
 
 def write_atomically(path: PathLike, content: str | bytes | Iterable[str]) -> None:
@@ -45,6 +49,28 @@ def check_writable(folder: PathLike) -> None:
         raise UsageError(
             f"Cannot write to the folder {folder}: {error.strerror}. Choose another."
         ) from error
+
+
+@contextlib.contextmanager
+def sole_writer(folder: PathLike) -> Iterator[None]:
+    """Refuses a folder that another run is writing to. The system frees that of a killed run."""
+    check_writable(folder)
+    path = Path(folder) / LOCK
+    try:
+        held = filelock.FileLock(path).acquire(blocking=False)
+    except filelock.Timeout:
+        raise UsageError(
+            f"Another run is writing to {folder}. Wait for it, stop it, or choose another folder."
+        ) from None
+    except OSError as error:
+        raise UsageError(f"Cannot lock the folder {folder}: {error}. Choose another.") from error
+    with held:
+        try:
+            yield
+        finally:
+            # Windows keeps an open file, and there the lock removes its own.
+            with contextlib.suppress(OSError):
+                path.unlink()
 
 
 def claim_files(folder: PathLike, names: Iterable[str], overwrite: bool) -> None:

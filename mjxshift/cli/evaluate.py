@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from mjxshift.cli import options
+from mjxshift.cli import job_options, options
 
 
 def command(
@@ -22,24 +22,31 @@ def command(
     batch_size: Annotated[
         int | None, typer.Option(min=1, help="Episodes side by side on a core or device.")
     ] = None,
+    resume: job_options.Resume = False,
+    distributed: job_options.Distributed = False,
 ) -> None:
     """Run a policy over a grid of shifted tasks.
 
     With --out, a run that was cut short goes on when the same command is given again.
     """
+    job_options.join(distributed)
     from mjxshift.cli.tables import print_result
     from mjxshift.evaluation.evaluate import Evaluation, grid_for
     from mjxshift.evaluation.run.variants import TaskVariants
+    from mjxshift.job import is_first, together
 
-    variants = TaskVariants(task, options.key_values(task_arg, "--task-arg"), engine, shifts)
-    planned = grid_for(variants, grid, episodes, seed)
-    evaluation = Evaluation(variants, policy, planned, options.command_line())
+    with together():
+        variants = TaskVariants(task, options.key_values(task_arg, "--task-arg"), engine, shifts)
+        planned = grid_for(variants, grid, episodes, seed)
+        evaluation = Evaluation(variants, policy, planned, options.command_line())
     try:
-        result = evaluation.finish(out, overwrite, True, batch_size)
+        result = evaluation.finish(out, overwrite, True, batch_size, resume)
     except KeyboardInterrupt:
         kept = f"What has finished is kept in {out}; the same command goes on from there."
         print(f"Stopped. {kept if out else 'With --out, a run can go on later.'}", file=sys.stderr)
         raise
+    if not is_first():
+        return
     print_result(result)
     if out is not None:
         print(f"Wrote results.json, episodes.csv and report.html to {out}")

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from mjxshift.cli import options
+from mjxshift.cli import job_options, options
 from mjxshift.errors import UsageError
 
 
@@ -47,6 +47,8 @@ def command(
     engine: options.Engine = "auto",
     overwrite: options.Overwrite = False,
     task_arg: options.TaskArgs = None,
+    resume: job_options.Resume = False,
+    distributed: job_options.Distributed = False,
 ) -> None:
     """Train a policy, and write it to OUT/policy.safetensors.
 
@@ -55,30 +57,33 @@ def command(
     if arm is not None and shifts is None:
         raise UsageError("--arm names a list in a file; give that file with --shifts.")
     settings = options.key_values(set_, "--set")
+    job_options.join(distributed)
     from mjxshift.envs.spec import TaskSpec
+    from mjxshift.job import is_first, together
     from mjxshift.learning.train import Training
     from mjxshift.wrappers.discretizer import ActionDiscretizer
 
-    spec = TaskSpec.read(
-        task,
-        options.key_values(task_arg, "--task-arg"),
-        shifts if arm is None else f"{shifts}:{arm}",
-        [] if discretize is None else [ActionDiscretizer(discretize)],
-        engine,
-    )
-    fixed = options.key_values(start, "--start")
-    training = Training(spec, fixed, algo, steps and steps.replace(",", ""), seed, settings)
+    with together():
+        spec = TaskSpec.read(
+            task,
+            options.key_values(task_arg, "--task-arg"),
+            shifts if arm is None else f"{shifts}:{arm}",
+            [] if discretize is None else [ActionDiscretizer(discretize)],
+            engine,
+        )
+        fixed = options.key_values(start, "--start")
+        training = Training(spec, fixed, algo, steps and steps.replace(",", ""), seed, settings)
     # Without the folder, the same run gives the same file wherever it is put.
-    origin = re.sub(r" --overwrite| --out[ =]('[^']*'|\S+)", "", options.command_line())
+    origin = re.sub(
+        r" --overwrite| --resume| --distributed| --out[ =]('[^']*'|\S+)", "", options.command_line()
+    )
     try:
-        run = training.finish(out, overwrite, True, origin)
+        run = training.finish(out, overwrite, True, origin, resume)
     except KeyboardInterrupt:
         again = "without --overwrite " if overwrite else ""
         print(f"Interrupted. Give the same command {again}to go on.", file=sys.stderr)
         raise typer.Exit(130) from None
-    import jax
-
-    if jax.process_index() == 0:
+    if is_first():
         config, score = run.config, run.recent_return
         summary = f"{config['task']}: {config['steps']:,} steps of {config['algo']}"
         print(summary + ("" if math.isnan(score) else f", return {score:,.5g} with exploration"))

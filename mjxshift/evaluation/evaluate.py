@@ -1,9 +1,7 @@
 """`evaluate`: a policy over a grid."""
 
 import contextlib
-import hashlib
 import importlib.metadata
-import os
 import platform
 import warnings
 from collections.abc import Iterator, Mapping
@@ -13,6 +11,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from mjxshift.envs.identity import task_digests
 from mjxshift.envs.resolve import TaskLike
 from mjxshift.envs.shift_files import ShiftsLike
 from mjxshift.errors import UsageError
@@ -20,16 +19,18 @@ from mjxshift.evaluation.report import REPORT
 from mjxshift.evaluation.results.files import EPISODES, RESULTS, write_episodes, write_results
 from mjxshift.evaluation.results.result import Result, RunInfo, grouped_warnings, some_names
 from mjxshift.evaluation.run.batches import Recorder
-from mjxshift.evaluation.run.journal import JOURNAL, Journal
-from mjxshift.evaluation.run.processes import gather, wait_for_all
+from mjxshift.evaluation.run.identity import RunIdentity
+from mjxshift.evaluation.run.journal import Journal
+from mjxshift.evaluation.run.processes import gather
 from mjxshift.evaluation.run.run import Run
 from mjxshift.evaluation.run.variants import TaskVariants
 from mjxshift.files import PathLike, claim_files
 from mjxshift.grids.conditions import Grid
 from mjxshift.grids.default import default_grid
 from mjxshift.grids.read import GridLike, read_grid
-from mjxshift.json_values import canonical
-from mjxshift.policies.find import find_policy, policy_digest
+from mjxshift.job import check_agreement, is_first, together, writing_to
+from mjxshift.policies.find import find_policy
+from mjxshift.policies.identity import PolicyIdentity, policy_identity
 from mjxshift.progress_bar import progress_bar
 from shifts import ShiftWarning
 from shifts.arguments import convert
@@ -48,6 +49,7 @@ def evaluate(
     shifts: ShiftsLike = (),
     out: PathLike | None = None,
     overwrite: bool = False,
+    resume: bool = False,
     progress: bool = False,
     batch_size: int | None = None,
     **task_kwargs: Any,
@@ -66,13 +68,16 @@ def evaluate(
         out: a folder for `results.json`, `episodes.csv` and `report.html`. A run that was cut
             short there goes on where it stopped.
         overwrite: whether to replace what `out` holds.
+        resume: vouches that the unfinished run in `out` had the same code, where that cannot be
+            shown.
         progress: whether to show a progress bar on a terminal.
         batch_size: the episodes that run side by side on a core or device.
         task_kwargs: the task's arguments, and `transforms` as in `load`.
     """
-    variants = TaskVariants(task_id, task_kwargs, engine, shifts)
-    evaluation = Evaluation(variants, policy, grid_for(variants, grid, episodes, seed))
-    return evaluation.finish(out, overwrite, progress, batch_size)
+    with together():
+        variants = TaskVariants(task_id, task_kwargs, engine, shifts)
+        evaluation = Evaluation(variants, policy, grid_for(variants, grid, episodes, seed))
+    return evaluation.finish(out, overwrite, progress, batch_size, resume)
 
 
 def grid_for(
@@ -103,22 +108,29 @@ class Evaluation:
     def __init__(self, variants: TaskVariants, policy: Any, grid: Grid, command: str = "") -> None:
         found, source = find_policy(policy, variants.spec.recipe.name)
         self.run = run = Run(variants, grid, found)
+        for text in run.doubts:
+            warnings.warn(text, stacklevel=3)
         for text, names in grouped_warnings(run.notes.warnings).items():
             warnings.warn(f"{some_names(names)}: {text}", ShiftWarning, stacklevel=3)
+        self._variants = variants
+        self._policy = policy_identity(*run.fitted_policy) if run.size else PolicyIdentity("")
+        specs = variants.specs(grid.conditions)
+        shifts = (shift for condition in grid.conditions for shift in condition.shifts)
         self.info = RunInfo(
             task=variants.spec.recipe.name,
             task_args=variants.task_args,
             engine=run.engine,
             policy=source,
-            policy_digest=policy_digest(*run.fitted_policy) if run.size else "",
+            policy_digest=self._policy.digest,
             grid=grid.name,
             seed=grid.seed,
             episodes=grid.episodes,
             device=jax.local_devices()[0].device_kind,
             versions=_versions(),
             command=command,
+            task_digests=task_digests([specs[key] for key in sorted(specs)], shifts),
+            policy_transforms=run.policy_transforms,
         )
-        self._world = variants.digest()
 
     def finish(
         self,
@@ -126,44 +138,40 @@ class Evaluation:
         overwrite: bool = False,
         progress: bool = False,
         batch_size: int | None = None,
+        resume: bool = False,
     ) -> Result:
-        run, first = self.run, jax.process_index() == 0
-        batch_size = convert("batch_size", batch_size, int | None)
+        run, batch_size = self.run, convert("batch_size", batch_size, int | None)
         if batch_size is not None and batch_size < 1:
             raise UsageError(f"'batch_size' must be 1 or more, not {batch_size}.")
-        with contextlib.ExitStack() as stack:
-            recorders: list[Recorder] = []
-            if out is not None:
-                journal = self._journal(Path(out), overwrite, batch_size)
-                recorders.append(stack.enter_context(contextlib.closing(journal)).add)
-            if progress and first:
-                recorders.append(stack.enter_context(_show_progress(run, self.info.task)))
-            run.execute(recorders, batch_size)
-        gather(run.table)
-        result = Result(self.info, run.results())
-        if out is not None:
-            if first:
-                write_folder(result, Path(out))
-            wait_for_all()
-            journal.path.unlink(missing_ok=True)
+        identity = RunIdentity(self.info, self._policy, self._variants, run.grid, batch_size)
+        check_agreement(identity.shared)
+        with writing_to(out):
+            with together():
+                journal = None if out is None else self._journal(out, identity, overwrite, resume)
+            with together(), contextlib.ExitStack() as stack:
+                recorders: list[Recorder] = []
+                if journal is not None:
+                    recorders.append(stack.enter_context(contextlib.closing(journal.open())).add)
+                if progress and is_first():
+                    recorders.append(stack.enter_context(_show_progress(run, self.info.task)))
+                run.execute(recorders, batch_size)
+            gather(run.table)
+            result = Result(self.info, run.results())
+            if journal is not None:
+                with together():
+                    if is_first():
+                        write_folder(result, journal.path.parent)
+                journal.path.unlink(missing_ok=True)
         return result
 
-    def _journal(self, folder: Path, overwrite: bool, batch_size: int | None) -> Journal:
-        suffix = f".{jax.process_index()}" if jax.process_count() > 1 else ""
-        path = folder / f"{JOURNAL}{suffix}"
-        # With a journal there, these are the files of this very run, which was cut short.
-        claim_files(folder, (RESULTS, EPISODES, REPORT), overwrite or os.path.exists(path))
-        info, grid = self.info, self.run.grid
-        identity = {
-            "task": _digest([info.task, info.task_args, self._world]),
-            "policy": info.policy_digest,
-            "grid": _digest([condition.as_mapping() for condition in grid.conditions]),
-            "seed": grid.seed,
-            "number of episodes": grid.episodes,
-            "engine": [info.engine, batch_size, jax.device_count()],
-            "version of a package": dict(info.versions),
-        }
-        return Journal(path, identity, self.run.table, overwrite)
+    def _journal(
+        self, out: PathLike, identity: RunIdentity, overwrite: bool, resume: bool
+    ) -> Journal:
+        journal = Journal(Path(out), identity, self.run.table, overwrite, resume)
+        if is_first():
+            # Beside a journal of this very run, these are the files that it was about to replace.
+            claim_files(out, (RESULTS, EPISODES, REPORT), overwrite or journal.goes_on)
+        return journal
 
 
 def write_folder(result: Result, folder: Path) -> None:
@@ -173,10 +181,6 @@ def write_folder(result: Result, folder: Path) -> None:
     write_episodes(result, folder)
     write_results(result, folder)
     write_report(result, folder)
-
-
-def _digest(value: Any) -> str:
-    return hashlib.sha256(canonical(value).encode()).hexdigest()[:16]
 
 
 def _versions() -> Mapping[str, str]:

@@ -89,15 +89,6 @@ class CompiledLearner:
         return jax.jit(update, donate_argnums=0, compiler_options=self._options)
 
 
-def from_first_process(value: Any) -> Any:
-    """Returns the first process's `value`, a tree of arrays, in every process of the job."""
-    if jax.process_count() == 1:
-        return value
-    from jax.experimental.multihost_utils import broadcast_one_to_all
-
-    return broadcast_one_to_all(value)
-
-
 def _devices_for(learner: Learner) -> list[Any]:
     devices = jax.devices()
     if not learner.lanes:

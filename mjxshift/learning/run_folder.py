@@ -10,37 +10,39 @@ from typing import Any
 
 import numpy as np
 
-from mjxshift.errors import UsageError
-from mjxshift.files import PathLike, check_writable, refuse_to_overwrite, write_atomically
+from mjxshift.envs.identity import CODE_PARTS, WORDS, differing_parts
+from mjxshift.files import PathLike, refuse_to_overwrite, write_atomically
 from mjxshift.learning.checkpoints import read_checkpoint, write_checkpoint
 from mjxshift.learning.progress import Row
 from mjxshift.policies.files import RUN_POLICY, save_policy
 from mjxshift.policies.policy import Policy
+from mjxshift.resuming import Differences
 
 CONFIG_VERSION = 1
 CONFIG, PROGRESS, CURVE = "config.json", "progress.csv", "learning_curve.png"
 CHECKPOINT = "checkpoint.safetensors"
+_DIGESTS = "task_digests"
 
 
 class RunFolder:
     """Making one checks that the folder is free, or holds this very run, cut short."""
 
-    def __init__(self, path: PathLike, config: Mapping[str, Any], overwrite: bool) -> None:
-        self.path, self.config, self.overwrite = Path(path), config, overwrite
+    def __init__(
+        self, path: PathLike, config: Mapping[str, Any], overwrite: bool, resume: bool = False
+    ) -> None:
+        self.path, self.config = Path(path), config
         self._checkpoint = self.path / CHECKPOINT
-        check_writable(path)
-        if overwrite:
+        differences, unfinished = self._differences(), self._checkpoint.exists()
+        self.overwrite = overwrite and not (resume and unfinished and differences.allow(resume))
+        if self.overwrite:
             return
-        refuse_to_overwrite(self.path / RUN_POLICY, self._checkpoint.exists())
-        differing = self._differences()
-        if differing and self._checkpoint.exists():
-            raise UsageError(
-                f"{path} holds an unfinished run that differs in: {', '.join(differing)}. To go on "
-                f"with it, repeat what its {CONFIG} says; else choose another place, or ask to "
-                "overwrite it."
-            )
+        refuse_to_overwrite(self.path / RUN_POLICY, unfinished)
+        if unfinished and not differences.allow(resume):
+            remedy = f"To go on with it, repeat what its {CONFIG} says; else"
+            raise differences.refusal(path, "that differs in:", remedy)
+        is_ours = unfinished or not (differences.certain or differences.in_code)
         for name in (CONFIG, PROGRESS, CURVE):
-            refuse_to_overwrite(self.path / name, not differing)
+            refuse_to_overwrite(self.path / name, is_ours)
 
     def restore(self, shapes: Any) -> tuple[list[np.ndarray], list[Row]] | None:
         """Returns the state's leaves and the progress so far; None if the run has not begun."""
@@ -67,18 +69,34 @@ class RunFolder:
         for leftover in (self._checkpoint, *self.path.glob(f".{CHECKPOINT}.*.partial")):
             leftover.unlink(missing_ok=True)
 
-    def _differences(self) -> list[str]:
+    def _differences(self) -> Differences:
         try:
             stored = dict(json.loads((self.path / CONFIG).read_bytes()))
+            # The first release took no digests, and its runs go on without.
+            theirs = dict(stored.get(_DIGESTS, {}))
         except (OSError, TypeError, ValueError):
-            return [f"its {CONFIG}, which cannot be read"]
-        ours = _flattened(self.config)
-        return [name for name, value in ours.items() if _flattened(stored).get(name) != value]
+            return Differences([f"its {CONFIG}, which cannot be read"])
+        ours, flat = self.config[_DIGESTS], _flattened(stored)
+        certain = [
+            name for name, value in _flattened(self.config).items() if flat.get(name) != value
+        ]
+        parts = differing_parts(theirs, ours)
+        certain = certain or [WORDS[part] for part in parts if part not in CODE_PARTS]
+        in_code = [WORDS[part] for part in parts if part in CODE_PARTS]
+        return Differences(certain, in_code, [ours["hidden"]] if "hidden" in ours else [])
+
+
+def shared_facts(config: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns what is equal on every machine of a job that runs one training."""
+    facts = {k: v for k, v in _flattened(config).items() if k not in ("task_args", "task_settings")}
+    digests = config[_DIGESTS]
+    facts |= {"model": digests.get("model"), "task_args": digests["settings"]}
+    return facts | {"task code": digests.get("program")}
 
 
 def _flattened(config: Mapping[str, Any]) -> dict[str, Any]:
     settings = config.get("hyperparameters")
-    flat = {name: value for name, value in config.items() if name != "hyperparameters"}
+    flat = {k: v for k, v in config.items() if k not in ("hyperparameters", _DIGESTS)}
     return flat | (settings if isinstance(settings, dict) else {})
 
 

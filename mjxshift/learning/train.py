@@ -14,19 +14,23 @@ import numpy as np
 from mjxshift.core.env import Start
 from mjxshift.core.spaces import zeros_like
 from mjxshift.core.streams import seed_key
+from mjxshift.envs.identity import task_digests, transforms_digest
 from mjxshift.envs.resolve import TaskLike
 from mjxshift.envs.shift_files import ShiftsLike
 from mjxshift.envs.spec import TaskSpec
 from mjxshift.errors import UsageError
 from mjxshift.files import PathLike
+from mjxshift.job import check_agreement, from_first_process, is_first, together, writing_to
 from mjxshift.json_values import to_json
 from mjxshift.learning.algorithms.registry import fitting_algorithm, learner_for
-from mjxshift.learning.compiled import CompiledLearner, from_first_process
+from mjxshift.learning.compiled import CompiledLearner
 from mjxshift.learning.learner import Learner
 from mjxshift.learning.progress import Row, display, recent_return, row_of
-from mjxshift.learning.run_folder import CONFIG_VERSION, RunFolder
+from mjxshift.learning.run_folder import CONFIG_VERSION, RunFolder, shared_facts
 from mjxshift.physics.engine import model_digest
+from mjxshift.policies.files import PYTHON_ORIGIN
 from mjxshift.policies.policy import Policy
+from mjxshift.policies.provenance import trained_on
 from mjxshift.wrappers.fixed_start import FixedStart
 from shifts import NeedsActor
 from shifts.spec import as_spec
@@ -65,6 +69,7 @@ def train(
     *,
     out: PathLike | None = None,
     overwrite: bool = False,
+    resume: bool = False,
     progress: bool = False,
     transforms: Iterable[Any] = (),
     start: Mapping[str, Any] | None = None,
@@ -82,14 +87,17 @@ def train(
         out: a folder for the policy, the progress and checkpoints. A run that was cut short there
             goes on to the result that it would have had.
         overwrite: whether to replace what `out` holds.
+        resume: vouches that the unfinished run in `out` had the same code, where that cannot be
+            shown.
         progress: whether to show the current return on standard error.
         transforms: go around the task, as in `load`.
         start: fixes a part of every episode's start, such as the `goal`.
         task_kwargs: the task's own arguments.
     """
-    spec = TaskSpec.read(task_id, task_kwargs, shifts, transforms, engine)
-    training = Training(spec, start, algo, steps, seed, hyperparameters)
-    return training.finish(out, overwrite, progress)
+    with together():
+        spec = TaskSpec.read(task_id, task_kwargs, shifts, transforms, engine)
+        training = Training(spec, start, algo, steps, seed, hyperparameters)
+    return training.finish(out, overwrite, progress, resume=resume)
 
 
 def learner(
@@ -137,6 +145,7 @@ class Training:
             **to_json(_description(spec, start, env)),
             "hyperparameters": to_json(dataclasses.asdict(self.learner.settings)),
         }
+        self._spec, self._start = spec, start
         self._compiled = CompiledLearner(self.learner)
         self._updates_per_row = -(-self.learner.num_updates // MAX_ROWS)
 
@@ -146,32 +155,41 @@ class Training:
         overwrite: bool = False,
         progress: bool = False,
         command: str = "",
+        resume: bool = False,
     ) -> TrainingRun:
         """In a job of several processes, the first alone reads, writes and shows anything."""
-        first, learner = jax.process_index() == 0, self.learner
-        folder = RunFolder(out, self.config, overwrite) if out is not None and first else None
-        leaves, rows = self._restored(folder)
-        with contextlib.ExitStack() as stack:
-            show = None
-            if progress and first:
-                title = f"{self.config['task']}, {self.config['algo']}"
-                done = int(rows[-1]["steps"]) if rows else 0
-                show = stack.enter_context(display(title, done, learner.steps))
-            leaves = self._advance(leaves, rows, folder, show)
-        policy = self._compiled.policy(leaves)
-        if any(np.isnan(leaf).any() for leaf in jax.tree.leaves(policy)):
-            raise UsageError("The policy's weights have blown up. Lower the 'learning_rate'.")
-        if folder is not None:
-            folder.finish(policy, rows, command or f"mjxshift.train: {json.dumps(self.config)}")
-        # No process reports success before the files are there.
-        from_first_process(np.int32(0))
+        check_agreement(shared_facts(self.config))
+        with writing_to(out):
+            with together():
+                folder, found = None, None
+                if out is not None and is_first():
+                    folder = RunFolder(out, self.config, overwrite, resume)
+                    found = folder.restore(self._compiled.shapes)
+            leaves, rows = self._restored(found)
+            with contextlib.ExitStack() as stack:
+                show = None
+                if progress and is_first():
+                    title = f"{self.config['task']}, {self.config['algo']}"
+                    done = int(rows[-1]["steps"]) if rows else 0
+                    show = stack.enter_context(display(title, done, self.learner.steps))
+                leaves = self._advance(leaves, rows, folder, show)
+            policy = trained_on(self._compiled.policy(leaves), self._spec, self._start)
+            # No process reports success before the files are there.
+            with together():
+                if any(np.isnan(leaf).any() for leaf in jax.tree.leaves(policy)):
+                    raise UsageError(
+                        "The policy's weights have blown up. Lower the 'learning_rate'."
+                    )
+                if folder is not None:
+                    folder.finish(policy, rows, command or PYTHON_ORIGIN + json.dumps(self.config))
         columns = {name: np.array([row[name] for row in rows]) for name in rows[0]}
         place = None if out is None else Path(out)
         return TrainingRun(policy, columns, self.config, recent_return(rows), place)
 
-    def _restored(self, folder: RunFolder | None) -> tuple[list[Any], list[Row]]:
+    def _restored(
+        self, found: tuple[list[np.ndarray], list[Row]] | None
+    ) -> tuple[list[Any], list[Row]]:
         compiled = self._compiled
-        found = None if folder is None else folder.restore(compiled.shapes)
         text = json.dumps(found[1]).encode() if found else b""
         size = int(from_first_process(np.int32(len(text))))
         if not size:
@@ -195,13 +213,16 @@ class Training:
                 leaves, progress = self._compiled.update(leaves)
                 updates.append(progress)
             rows.append(row_of(updates, (done + len(updates)) * learner.steps_per_update))
-            if folder is not None and not done:
-                folder.begin()
+            if not done:
+                with together():
+                    if folder is not None:
+                        folder.begin()
             began = time.monotonic()
             if from_first_process(np.bool_(folder is not None and began >= due)):
                 saved = self._compiled.to_host(leaves)
-                if folder is not None:
-                    folder.save(self._compiled.as_tree(saved), rows)
+                with together():
+                    if folder is not None:
+                        folder.save(self._compiled.as_tree(saved), rows)
                 took = time.monotonic() - began
                 due = began + max(CHECKPOINT_SECONDS, took / _CHECKPOINT_SHARE)
             if show is not None:
@@ -225,6 +246,10 @@ def _description(spec: TaskSpec, start: Start, env: Any) -> dict[str, Any]:
     """All that defines what is trained on. A run goes on only where this is unchanged."""
     recipe = spec.recipe
     mj_model = None if recipe.hosted else spec.info().mj_model
+    sampled = recipe.sampler.conditions if recipe.sampler else ()
+    digests = task_digests([spec], [*spec.shifts, *(one for c in sampled for one in c.shifts)])
+    if spec.card.filters:
+        digests["card"] = transforms_digest(spec.card.filters)
     return {
         "task": recipe.name,
         "task_args": spec.arguments,
@@ -235,4 +260,5 @@ def _description(spec: TaskSpec, start: Start, env: Any) -> dict[str, Any]:
         "shifts": [dataclasses.asdict(as_spec(shift)) for shift in spec.shifts],
         "transforms": spec.transforms,
         "engine": "hosted" if recipe.hosted else env.engine,
+        "task_digests": digests,
     }

@@ -11,15 +11,24 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
+from mjxshift.envs.transform_texts import rebuilt
 from mjxshift.errors import UsageError
 from mjxshift.files import PathLike, refuse_to_overwrite, write_atomically
 from mjxshift.policies.mlp import MlpPolicy
 from mjxshift.policies.policy import ConstantPolicy, Policy
+from mjxshift.policies.provenance import (
+    Provenance,
+    needed_transforms,
+    provenance_of,
+    with_provenance,
+)
 from mjxshift.policies.vision import VisionPolicy
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Only a file with transforms has it, since a reader of version 1 would leave them out."""
 RUN_POLICY = "policy.safetensors"
 """The policy in the folder of a training run."""
+PYTHON_ORIGIN = "mjxshift.train: "
 
 # A file names its architecture by one of these, so opening it never imports code of its choosing.
 ARCHITECTURES = {"mlp": MlpPolicy, "constant": ConstantPolicy, "vision": VisionPolicy}
@@ -28,13 +37,18 @@ ARCHITECTURES = {"mlp": MlpPolicy, "constant": ConstantPolicy, "vision": VisionP
 def save_policy(
     policy: Policy, path: PathLike, *, task: str = "", origin: str = "", overwrite: bool = False
 ) -> None:
-    """Writes `policy`, noting the task that it is for and how it was made."""
+    """Writes `policy` with all that it knows of its training, the task that it is for and how it
+    was made."""
     refuse_to_overwrite(path, overwrite)
     tensors: dict[str, np.ndarray] = {}
+    provenance = provenance_of(policy)
     description = {
-        "version": FORMAT_VERSION,
-        "task": task,
+        "version": FORMAT_VERSION if provenance.transforms else 1,
+        "task": task or provenance.task,
         "origin": origin,
+        "task_args": provenance.task_args,
+        "start": provenance.start,
+        "transforms": provenance.texts,
         "policy": _described(policy, "", tensors),
     }
     write_atomically(path, safetensors.numpy.save(tensors, {"mjxshift": json.dumps(description)}))
@@ -44,8 +58,9 @@ def load_policy(path: PathLike) -> Policy:
     """Returns the policy in a file that `save_policy`, `train` or `import-sb3` wrote."""
     description, tensors = _read(path)
     try:
-        return _rebuilt(description["policy"], tensors)
-    except (KeyError, TypeError, AttributeError) as error:
+        policy = _rebuilt(description["policy"], tensors)
+        return with_provenance(policy, _provenance(description, policy))
+    except (KeyError, TypeError, AttributeError, ValueError) as error:
         raise UsageError(f"The policy file {path} is damaged ({error!r}).") from error
 
 
@@ -53,6 +68,20 @@ def describe_policy(path: PathLike) -> dict[str, Any]:
     """Returns the `task` and the `origin` that a policy file notes."""
     description, _ = _read(path)
     return {name: description.get(name, "") for name in ("task", "origin")}
+
+
+def _provenance(description: Mapping[str, Any], policy: Policy) -> Provenance:
+    noted, origin = description, description.get("origin", "")
+    if "transforms" in description:
+        transforms = tuple(rebuilt(text) or text for text in description["transforms"])
+    else:
+        # The first release noted a run's configuration in the origin, and nowhere else.
+        configuration = origin.removeprefix(PYTHON_ORIGIN)
+        noted = json.loads(configuration) if configuration != origin else {}
+        texts = [text for text in noted.get("transforms", ()) if "AutoReset" not in text]
+        transforms = needed_transforms(policy, [rebuilt(text) or text for text in texts])
+    arguments, start = (dict(noted.get(name, {})) for name in ("task_args", "start"))
+    return Provenance(description.get("task", ""), arguments, start, transforms)
 
 
 def _read(path: PathLike) -> tuple[dict[str, Any], dict[str, np.ndarray]]:

@@ -1,23 +1,17 @@
-"""Finds the policy that a user names, and tells one policy from another."""
+"""Finds the policy that a user names."""
 
-import hashlib
 import inspect
 import os
 from pathlib import Path
 from typing import Any
 
-import gymnasium
-import jax
-import numpy as np
-
 from mjxshift.errors import UsageError, described
 from mjxshift.policies.bundled import bundled_policies
-from mjxshift.policies.files import ARCHITECTURES, RUN_POLICY, load_policy
+from mjxshift.policies.files import RUN_POLICY, load_policy
 from mjxshift.policies.fitting import as_policy
 from mjxshift.policies.policy import Policy
 from mjxshift.policies.scripted import has_script, scripted_policy
 from mjxshift.references import import_reference, is_reference
-from shifts.spaces import shapes_in
 
 
 def find_policy(source: Any, task_id: str) -> tuple[Policy, str]:
@@ -66,23 +60,3 @@ def _imported(reference: str) -> Any:
         raise
     except Exception as error:
         raise UsageError(f"{reference}() fails with {described(error)}.") from error
-
-
-def policy_digest(policy: Policy, observations: gymnasium.Space) -> str:
-    """Hashes the weights or, for a policy that holds code, its actions on fixed observations."""
-    leaves, structure = jax.tree.flatten(policy)
-    identity = str(structure)
-    if type(policy) not in ARCHITECTURES.values():
-        random = np.random.default_rng(0)
-        probes = jax.tree.map(
-            lambda part: random.uniform(-0.5, 1.5, (16, *part.shape)).astype(part.dtype),
-            shapes_in(observations),
-        )
-        key: Any = np.zeros(2, np.uint32)
-        memory = jax.tree.map(jax.numpy.asarray, policy.start(key))
-        act = jax.jit(jax.vmap(lambda obs: policy.act(obs, memory, key)))
-        identity, leaves = "", leaves + jax.tree.leaves(act(probes))
-    digest = hashlib.sha256(identity.encode())
-    for leaf in leaves:
-        digest.update(np.asarray(leaf).tobytes())
-    return digest.hexdigest()[:16]

@@ -137,3 +137,16 @@ def test_a_checkpoint_names_its_arrays_and_one_of_a_later_format_is_kept(job, cu
     safetensors.numpy.save_file(tensors, cut_short / CHECKPOINT, {"version": "3"})
     with pytest.raises(mjxshift.UsageError, match="format 3; upgrade mjxshift"):
         job.finish(cut_short)
+
+
+def test_a_run_whose_reward_was_edited_goes_on_only_if_vouched_for(cut_short, monkeypatch):
+    def train(**options):
+        mjxshift.train(Aim, "ppo", GAIN, 128 * 40, 3, out=cut_short, ramp=0.8, **SMALL, **options)
+
+    step = Aim.step
+    monkeypatch.setattr(Aim, "step", lambda *given: (step(*given)[0], mjxshift.Outcome(1.0)))
+    with pytest.raises(mjxshift.UsageError, match=r"differs in: task code\..*--resume"):
+        train()
+    train(resume=True)
+    returns = np.genfromtxt(cut_short / "progress.csv", delimiter=",", names=True)["mean_return"]
+    assert returns[19] < 0 and returns[-1] == 4

@@ -3,6 +3,7 @@
 import dataclasses
 import glob
 import os
+import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,15 +11,26 @@ from typing import Any
 from mjxshift.envs.resolve import TaskLike
 from mjxshift.errors import UsageError
 from mjxshift.evaluation.compare.files import FILES, write_comparison
+from mjxshift.evaluation.compare.sameness import check_same_tasks, is_of_policy
 from mjxshift.evaluation.compare.statistics import Comparison
 from mjxshift.evaluation.evaluate import Evaluation, grid_for
 from mjxshift.evaluation.results.files import RESULTS, load_result
 from mjxshift.evaluation.results.result import Result, grid_of
 from mjxshift.evaluation.run.variants import TaskVariants
-from mjxshift.files import PathLike, claim_files
+from mjxshift.files import PathLike
 from mjxshift.grids.conditions import Grid
 from mjxshift.grids.read import GridLike
+from mjxshift.job import is_first, together, writing_to
+from mjxshift.learning.run_folder import CHECKPOINT
 from mjxshift.policies.files import RUN_POLICY, describe_policy
+
+
+@dataclasses.dataclass(frozen=True)
+class _Retrained:
+    """A training run's folder that still holds the result of an earlier policy."""
+
+    folder: str
+    result: Result
 
 
 def compare(
@@ -49,16 +61,41 @@ def compare(
         methods = {os.fspath(path): path for path in methods}
     if not methods:
         raise UsageError("Give at least one method to compare.")
-    if out is not None:
-        claim_files(out, FILES, overwrite)
+    with writing_to(out, FILES, overwrite):
+        with together():
+            runs = _prepared(methods, task_id, grid, episodes, seed, engine, command, task_kwargs)
+        for given in runs.values():
+            given[:] = [r if isinstance(r, Result) else r.finish(progress=progress) for r in given]
+        comparison = Comparison(runs)
+        with together():
+            if out is not None and is_first():
+                write_comparison(comparison, Path(out), command)
+    return comparison
+
+
+def _prepared(
+    methods: Mapping[str, Any],
+    task_id: TaskLike | None,
+    grid: GridLike | None,
+    episodes: int | None,
+    seed: int | None,
+    engine: str,
+    command: str,
+    task_kwargs: Mapping[str, Any],
+) -> dict[str, list[Any]]:
+    """Returns each method's runs as results, or as evaluations that are checked and yet to run."""
     afresh = any(option is not None for option in (grid, episodes, seed)) or bool(task_kwargs)
     runs = {method: _runs(method, given, afresh) for method, given in methods.items()}
-    stored = {r.run.task: r for given in runs.values() for r in given if isinstance(r, Result)}
+    # Policies follow a current result or, without one, the result that one of them has outdated.
+    listed = [run for given in runs.values() for run in given]
+    models = [run.result for run in listed if isinstance(run, _Retrained)]
+    stored = {r.run.task: r for r in (*models, *listed) if isinstance(r, Result)}
     if afresh and all(isinstance(run, Result) for given in runs.values() for run in given):
         raise UsageError("These results are already made: a grid, episodes or a seed cannot apply.")
     plans: dict[int | str, tuple[TaskVariants, Grid]] = {}
 
     def prepared(policy: Any) -> Evaluation:
+        policy = policy.folder if isinstance(policy, _Retrained) else policy
         task = task_id if task_id is not None else _task_of(policy, list(stored))
         key = task if isinstance(task, str) else id(task)
         if key not in plans:
@@ -71,15 +108,15 @@ def compare(
             plans[key] = variants, grid_for(variants, given, episodes, seed)
         return Evaluation(plans[key][0], policy, plans[key][1], command)
 
-    # Every policy is checked before the first one runs.
     for given in runs.values():
         given[:] = [run if isinstance(run, Result) else prepared(run) for run in given]
-    for given in runs.values():
-        given[:] = [r if isinstance(r, Result) else r.finish(progress=progress) for r in given]
-    comparison = Comparison(runs)
-    if out is not None:
-        write_comparison(comparison, Path(out), command)
-    return comparison
+    check_same_tasks(
+        {
+            method: [run.run if isinstance(run, Result) else run.info for run in given]
+            for method, given in runs.items()
+        }
+    )
+    return runs
 
 
 def _runs(method: str, given: Any, afresh: bool) -> list[Any]:
@@ -98,11 +135,20 @@ def _runs(method: str, given: Any, afresh: bool) -> list[Any]:
 
 
 def _opened(name: str, afresh: bool) -> Any:
-    """A folder that holds both a result and a policy counts as the result, unless `afresh`."""
+    """A folder with a policy and that policy's result counts as the result, unless `afresh`."""
     path = Path(name)
     has_policy = (path / RUN_POLICY).is_file()
+    if not has_policy and (path / CHECKPOINT).is_file():
+        raise UsageError(f"The training in {path} has not finished. Repeat its command first.")
     if path.suffix == ".json" or ((path / RESULTS).is_file() and not (afresh and has_policy)):
         result = load_result(path)
+        if has_policy and not is_of_policy(result, path / RUN_POLICY):
+            warnings.warn(
+                f"{path / RESULTS} is of another policy than {path / RUN_POLICY}, which is "
+                "evaluated afresh. To compare that result instead, name its file.",
+                stacklevel=5,
+            )
+            return _Retrained(name, result)
         result.run = dataclasses.replace(result.run, policy=f"{result.run.policy} in {name}")
         return result
     if path.is_dir() and not has_policy:

@@ -8,7 +8,8 @@ import gymnasium
 import jax
 import numpy as np
 
-from mjxshift.errors import interruptible
+from mjxshift.envs.spec import TaskSpec
+from mjxshift.errors import UsageError, interruptible
 from mjxshift.evaluation.results.condition_result import ConditionResult
 from mjxshift.evaluation.run.batches import Recorder, run_group
 from mjxshift.evaluation.run.episode_table import EpisodeTable
@@ -17,16 +18,24 @@ from mjxshift.evaluation.run.hosted import HostedRunner
 from mjxshift.evaluation.run.variants import TaskVariants
 from mjxshift.grids.conditions import Condition, Grid
 from mjxshift.policies.policy import Policy
+from mjxshift.policies.provenance import as_trained, doubts_about, provenance_of
 
 
 class Run:
-    """A grid that is ready to run. Making one checks everything, and simulates nothing."""
+    """A grid that is ready to run. Making one checks everything, and simulates nothing.
+
+    Attributes:
+        policy_transforms: the texts of those that the policy has brought.
+        doubts: warnings that the policy does not meet the task as it did in training.
+    """
 
     def __init__(self, variants: TaskVariants, grid: Grid, policy: Policy) -> None:
         self.grid, self.notes = grid, Notes()
         self.table = EpisodeTable(len(grid.conditions), grid.episodes)
         self.groups: list[Group] = []
         self.hosted: list[HostedRunner] = []
+        self.policy_transforms: list[str] = []
+        self.doubts = doubts_about(variants.spec, provenance_of(policy))
         self._positions = {condition.name: n for n, condition in enumerate(grid.conditions)}
         self._anchors: dict[str, tuple[float, float] | None] = {}
         by_task: dict[str, list[Condition]] = {}
@@ -35,10 +44,12 @@ class Run:
         for conditions in by_task.values():
             spec = variants.of(conditions[0])
             self._anchors |= {condition.name: spec.recipe.score_anchors for condition in conditions}
-            if spec.recipe.hosted:
-                self.hosted.append(HostedRunner(spec, conditions, policy, self.notes))
-            else:
-                self.groups += plan_groups(spec, conditions, policy, self.notes, grid.episodes)
+            try:
+                self._plan_as_trained(spec, conditions, policy)
+            except UsageError as error:
+                if self.doubts:
+                    error.args = (" ".join([str(error), *self.doubts]),)
+                raise
 
     @property
     def engine(self) -> str:
@@ -92,9 +103,37 @@ class Run:
                 dict(sorted(columns.items())),
                 self._anchors[name],
                 self.notes.skipped.get(name),
-                tuple(self.notes.warnings.get(name, ())),
+                (*self.doubts, *self.notes.warnings.get(name, ())),
             )
         return results
+
+    def _plan_as_trained(
+        self, spec: TaskSpec, conditions: Sequence[Condition], policy: Policy
+    ) -> None:
+        completed, doubt = as_trained(spec, provenance_of(policy))
+        self.doubts += [doubt] if doubt and doubt not in self.doubts else []
+        try:
+            self._plan(completed, conditions, policy)
+        except UsageError as error:
+            if completed is spec:
+                raise
+            # The task may stack or flatten by itself, as with Gymnasium's own wrappers.
+            try:
+                self._plan(spec, conditions, policy)
+            except UsageError:
+                raise error from None
+        else:
+            if completed is not spec:
+                self.policy_transforms = provenance_of(policy).texts
+
+    def _plan(self, spec: TaskSpec, conditions: Sequence[Condition], policy: Policy) -> None:
+        for condition in conditions:
+            self.notes.warnings.pop(condition.name, None)
+            self.notes.skipped.pop(condition.name, None)
+        if spec.recipe.hosted:
+            self.hosted.append(HostedRunner(spec, conditions, policy, self.notes))
+        else:
+            self.groups += plan_groups(spec, conditions, policy, self.notes, self.grid.episodes)
 
     def _waiting(self, conditions: Sequence[Condition]) -> tuple[np.ndarray, np.ndarray]:
         """Returns the table's rows for the conditions, and which of those are still to run."""

@@ -1,0 +1,81 @@
+"""Transforms as the text of their calls, such as `StackFrames(count=4, axis=0)`, and back.
+
+The text is parsed, never run, and it can name only the library's own transforms.
+"""
+
+import ast
+import enum
+import inspect
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from mjxshift.envs.cards import ChannelsFirst, RelativeGoal
+from mjxshift.json_values import to_json
+from mjxshift.wrappers import standard_filters
+from mjxshift.wrappers.discretizer import ActionDiscretizer
+from mjxshift.wrappers.observe_draws import ObserveDraws
+
+_KINDS: dict[str, type] = {
+    kind.__name__: kind
+    for kind in (
+        standard_filters.CastAction,
+        standard_filters.CastObservation,
+        standard_filters.ClipAction,
+        standard_filters.FlattenObservation,
+        standard_filters.RescaleAction,
+        standard_filters.SelectObservation,
+        standard_filters.StackFrames,
+        ActionDiscretizer,
+        ChannelsFirst,
+        ObserveDraws,
+        RelativeGoal,
+    )
+}
+_DISCRETIZER = ("num_intervals", "sampling", "categorical", "action_key", "out_action_key")
+
+
+def text_of(transform: Any) -> str:
+    """Equal transforms of the library's have equal texts. Of any other, the text is its name."""
+    kind = type(transform)
+    if _KINDS.get(kind.__name__) is not kind:
+        shown = to_json(transform) if kind.__repr__ is not object.__repr__ else f"{kind.__name__}()"
+        return f"{shown} of your own" if kind.__name__ in _KINDS else shown
+    names = _DISCRETIZER if kind is ActionDiscretizer else inspect.signature(kind).parameters
+    arguments = (f"{name}={_literal(name, getattr(transform, name))!r}" for name in names)
+    return f"{kind.__name__}({', '.join(arguments)})"
+
+
+def rebuilt(text: str) -> Any:
+    """Returns the transform that `text_of` or `repr` wrote; None for one that holds code."""
+    text = re.sub(r"<class '(?:jax\.)?(?:numpy\.)?(\w+)'>", r"'\1'", text)
+    try:
+        call: Any = ast.parse(text, mode="eval").body
+        return _KINDS[call.func.id](**{k.arg: _value(k.value) for k in call.keywords})
+    except (AttributeError, KeyError, SyntaxError, TypeError, ValueError):
+        return None
+
+
+def _literal(name: str, value: Any) -> Any:
+    if name == "dtype":
+        return np.dtype(value).name
+    if isinstance(value, enum.Enum):
+        return value.name.lower()
+    if isinstance(value, slice):
+        return slice(*_literal("", [value.start, value.stop, value.step]))
+    if isinstance(value, Mapping):
+        return {key: _literal("", part) for key, part in value.items()}
+    value = to_json(list(value) if isinstance(value, range) else value)
+    if name in ("low", "high"):
+        return np.asarray(value, float).tolist()
+    return tuple(value) if name.endswith("_key") and isinstance(value, list) else value
+
+
+def _value(node: Any) -> Any:
+    if not isinstance(node, ast.Call):
+        return ast.literal_eval(node)
+    arguments = [ast.literal_eval(argument) for argument in node.args]
+    makers: dict[str, Any] = {"slice": slice, "array": np.array, "Array": np.array, "dtype": str}
+    return makers[node.func.id](*arguments)  # type: ignore[attr-defined]

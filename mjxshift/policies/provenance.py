@@ -1,0 +1,154 @@
+"""What a policy was trained on, and how a task is brought into line with that."""
+
+import copy
+import dataclasses
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar
+
+from mjxshift.core.env import wrapper_chain
+from mjxshift.envs.identity import given_arguments
+from mjxshift.envs.spec import TaskSpec
+from mjxshift.envs.transform_texts import text_of
+from mjxshift.json_values import meaning, to_json
+from mjxshift.policies.policy import Policy
+from mjxshift.tasks.registry import entries
+from mjxshift.wrappers.auto_reset import AutoReset
+from mjxshift.wrappers.discretizer import ActionDiscretizer
+from mjxshift.wrappers.filter import Filter
+
+_P = TypeVar("_P", bound=Policy)
+
+
+@dataclasses.dataclass(frozen=True)
+class Provenance:
+    """All of it is empty for a policy that records nothing.
+
+    Attributes:
+        task, task_args, start: the task's name, its arguments, and what was fixed of every start.
+        transforms: innermost first. One that no file can hold comes back from it as its text.
+    """
+
+    task: str = ""
+    task_args: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    start: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    transforms: tuple[Any, ...] = ()
+
+    @property
+    def texts(self) -> list[str]:
+        return [one if isinstance(one, str) else text_of(one) for one in self.transforms]
+
+
+def provenance_of(policy: Any) -> Provenance:
+    return getattr(policy, "_provenance", None) or Provenance()
+
+
+def with_provenance(policy: _P, provenance: Provenance) -> _P:
+    """It is no field, so that policies of one shape still share a compilation."""
+    marked = copy.copy(policy)
+    object.__setattr__(marked, "_provenance", provenance)
+    return marked
+
+
+def trained_on(policy: _P, spec: TaskSpec, start: Mapping[str, Any] | None) -> _P:
+    """Returns a learner's policy with its provenance."""
+    cards = [one for one in spec.recipe.transforms if isinstance(one, Filter)]
+    transforms = [one for one in (*cards, *spec.transforms) if one is not AutoReset]
+    arguments, fixed = to_json(given_arguments(spec)), to_json(start or {})
+    needed = needed_transforms(policy, transforms)
+    return with_provenance(policy, Provenance(spec.recipe.name, arguments, fixed, needed))
+
+
+def needed_transforms(policy: Policy, transforms: Sequence[Any]) -> tuple[Any, ...]:
+    """A policy that holds the levels of its discretiser, the outermost, runs without that one."""
+    return tuple(transforms if getattr(policy, "levels", None) is None else transforms[:-1])
+
+
+def as_trained(spec: TaskSpec, provenance: Provenance) -> tuple[TaskSpec, str | None]:
+    """Returns the task with the policy's transforms or, where that is unsafe, a warning.
+
+    A task that has other transforms stays as it is: they may do the same under another name.
+    """
+    if not provenance.transforms:
+        return spec, None
+    present = list(spec.all_transforms)
+    if spec.recipe.borrowed:
+        present[:0] = transforms_in(spec.recipe.task())  # type: ignore[operator]
+    if not (warning := missing_transforms(provenance, present)):
+        return spec, None
+    given = [one for one in present if isinstance(one, Filter) or one in spec.transforms]
+    # A policy that needs no discretiser may be given one, which then stays outermost.
+    outer = spec.transforms[-1:] if given and isinstance(given[-1], ActionDiscretizer) else ()
+    inner = given[: len(given) - len(outer)]
+    missing = provenance.transforms[len(inner) :]
+    is_prefix = list(map(text_of, inner)) == provenance.texts[: len(inner)]
+    if not is_prefix or any(isinstance(one, str) for one in missing):
+        return spec, warning
+    kept = spec.transforms[: len(spec.transforms) - len(outer)]
+    return spec.replace(transforms=(*kept, *missing, *outer)), None
+
+
+def transforms_in(env: Any) -> list[Any]:
+    """Returns those of a pure or a Gymnasium environment, innermost first."""
+    pure = getattr(env.unwrapped, "pure", None)
+    layers = [*wrapper_chain(env), *(wrapper_chain(pure) if pure is not None else ())]
+    return [vars(layer)["hooks"] for layer in reversed(layers) if "hooks" in vars(layer)]
+
+
+def missing_transforms(provenance: Provenance, present: Sequence[Any]) -> str | None:
+    """Returns a warning, unless the policy's transforms are all there, in their order."""
+    remaining = iter(map(text_of, present))
+    if all(text in remaining for text in provenance.texts):
+        return None
+    return (
+        f"The policy was trained with the transforms [{', '.join(provenance.texts)}], and runs "
+        "here without them. Give them as transforms=[...], in Python."
+    )
+
+
+def doubts_about(spec: TaskSpec, provenance: Provenance) -> list[str]:
+    """Returns a warning for each way in which the task is not the policy's own, unasked."""
+    if provenance.task and not any(_same_task(provenance.task, name) for name in _names(spec)):
+        return [f"The policy was trained on {provenance.task}, not on {spec.recipe.name}."]
+    doubts, given = [], {*given_arguments(spec), "max_episode_steps"}
+    here = {name: to_json(getattr(spec.recipe.task, name, None)) for name in provenance.task_args}
+    unset = {
+        name: value
+        for name, value in provenance.task_args.items()
+        if name not in given and meaning(here[name]) != meaning(value)
+    }
+    if unset and not spec.recipe.borrowed:
+        doubts.append(
+            f"The policy was trained with {_listed(unset)}, and the task here has the default. "
+            "Give the value that you mean as an argument of the task (--task-arg)."
+        )
+    if provenance.start and not spec.recipe.sampler:
+        doubts.append(
+            f"The policy was trained from the start {_listed(provenance.start)}, which is drawn "
+            "here. To fix it, evaluate on mjxshift.TaskSampler(task, [start])."
+        )
+    return doubts
+
+
+def _names(spec: TaskSpec) -> list[str]:
+    registered = spec.recipe.borrowed and spec.recipe.task().spec  # type: ignore[operator]
+    return [spec.recipe.name, registered.id] if registered else [spec.recipe.name]
+
+
+def _same_task(one: str, other: str) -> bool:
+    """A task has aliases, and given as a class or an object it is named after its class."""
+    table = entries()
+    if one in table and other in table:
+        first, second = ((table[name].factory, table[name].kwargs) for name in (one, other))
+        return first == second
+    (stem, version), (other_stem, other_version) = _stem(one), _stem(other)
+    return stem == other_stem and (version == other_version or not (version and other_version))
+
+
+def _stem(name: str) -> tuple[str, str]:
+    stem, _, version = re.split("[:/]", name)[-1].partition("-v")
+    return stem.removesuffix("Env").casefold(), version
+
+
+def _listed(values: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name}={value}" for name, value in values.items())
