@@ -69,20 +69,19 @@ def test_two_processes_evaluate_to_the_episodes_of_one(task, policy, engine, gri
     assert (first[0], second[0]) == (0, 0), first[2] + second[2]
     assert "Wrote" in first[1] and "nominal" not in second[1]
     files = sorted(path.name for path in (tmp_path / "out").iterdir())
-    assert files == ["episodes.csv", "report.html", "results.json"]
+    assert files == ["episodes.csv", "figures", "report.html", "results.json"]
     found = mjxshift.load_result(tmp_path / "out")
     for name, one in mjxshift.evaluate(task, policy, GRID, 5, engine=engine, **arguments).items():
         assert len(set(one.returns)) == 5
         np.testing.assert_array_equal(found[name].returns, one.returns)
 
 
-@pytest.mark.parametrize("engine", ["fused", "mujoco"])
-def test_two_processes_train_hopper_to_the_policy_of_one(engine, tmp_path):
+def test_two_processes_train_hopper_to_the_policy_of_one(tmp_path):
     settings = {"num_envs": 32, "unroll": 8, "minibatches": 2, "width": 8, "optimizer": "adam"}
-    command = ["train", "Hopper-v5", "--steps", 512, "--engine", engine, "--out", tmp_path]
+    command = ["train", "Hopper-v5", "--steps", 512, "--out", tmp_path]
     first, second = job([*command, *(f"--set={name}={value}" for name, value in settings.items())])
     assert (first[0], second[0]) == (0, 0), first[2] + second[2]
-    alone = mjxshift.train("Hopper-v5", steps=512, engine=engine, **settings).policy
+    alone = mjxshift.train("Hopper-v5", steps=512, **settings).policy
     found = mjxshift.load_policy(tmp_path / "policy.safetensors")
     for ours, expected in zip(*map(jax.tree.leaves, (found, alone)), strict=True):
         np.testing.assert_allclose(ours, expected, rtol=1e-5, atol=1e-5)
