@@ -19,16 +19,17 @@ from shifts.spec import SpecLike, as_spec
 def bind_actor(env: gymnasium.Env, actor: Callable[[Any], Any]) -> int:
     """Hands `actor` to each adversarial observation shift, and returns how many there are.
 
-    It is a JAX function of one observation, or a PyTorch one of a float32 (1, size) tensor.
+    It is a JAX function of one observation, or a PyTorch one of a float32 (1, size) tensor, or a
+    Stable-Baselines3 model. A module runs in evaluation mode.
     """
     if not isinstance(env, gymnasium.Env):
         raise UsageError(
             f"bind_actor takes a single Gymnasium environment, not {env!r}. "
             "Give `actor=` to load or make_vec."
         )
-    if not callable(actor):
-        raise UsageError(f"An actor is a function from an observation to an action, not {actor!r}.")
     inner, attacks = jax_actor(actor), 0
+    if not callable(inner):
+        raise UsageError(f"An actor is a function from an observation to an action, not {actor!r}.")
     for layer in wrapper_chain(env):
         if isinstance(layer, HostedFilter):
             inner = actor_inside(inner, [layer.hooks])

@@ -1,6 +1,7 @@
 """`mjxshift import-sb3`."""
 
 import sys
+import warnings
 from pathlib import Path
 from typing import Annotated
 
@@ -21,6 +22,9 @@ def command(
     ] = None,
     task: Annotated[str | None, typer.Option(help="The task to check it against and note.")] = None,
     overwrite: options.Overwrite = False,
+    frame_stack: Annotated[
+        int | None, typer.Option(min=1, help="The `n_stack` of its `VecFrameStack`.")
+    ] = None,
 ) -> None:
     """Turn a Stable-Baselines3 checkpoint into a policy file.
 
@@ -28,18 +32,23 @@ def command(
     """
     from mjxshift.envs.spec import TaskSpec
     from mjxshift.policies.files import save_policy
-    from mjxshift.policies.sb3 import import_sb3
+    from mjxshift.policies.sb3 import read_checkpoint
 
     out = out or Path(f"{checkpoint.name.removesuffix('.zip')}.safetensors")
     refuse_to_overwrite(out, overwrite)
-    policy = import_sb3(checkpoint, vecnormalize)
+    policy, is_whole = read_checkpoint(checkpoint, vecnormalize, frame_stack)
     if task is not None:
         context = TaskSpec.read(task).context()
-        policy.fitted(context.observation_space, context.action_space)
+        with warnings.catch_warnings(record=True, action="always", category=UserWarning) as doubts:
+            policy.fitted(context.observation_space, context.action_space)
+        for doubt in doubts:
+            warnings.warn(doubt.message, stacklevel=1)
+            is_whole = False
     save_policy(policy, out, task=task or "", origin=options.command_line(), overwrite=overwrite)
-    print(f"Wrote {out}. Its actions match the checkpoint's own.")
-    if vecnormalize is None:
+    print(f"Wrote {out}." + (" Its actions match the checkpoint's own." if is_whole else ""))
+    if is_whole is None:
         print(
-            "Note: no --vecnormalize was given. A policy trained under VecNormalize needs it.",
+            "Note: no --vecnormalize was given, and this checkpoint does not show whether it was "
+            "trained under VecNormalize. If it was, the policy needs it.",
             file=sys.stderr,
         )

@@ -13,7 +13,8 @@ import safetensors.numpy
 
 from mjxshift.errors import UsageError
 from mjxshift.files import PathLike, refuse_to_overwrite, write_atomically
-from mjxshift.policies.mlp import MlpPolicy
+from mjxshift.policies.frame_stack import FrameStackPolicy
+from mjxshift.policies.mlp import ClippedMlpPolicy, MlpPolicy
 from mjxshift.policies.policy import ConstantPolicy, Policy
 from mjxshift.policies.vision import VisionPolicy
 
@@ -23,6 +24,7 @@ RUN_POLICY = "policy.safetensors"
 
 # A file names its architecture by one of these, so opening it never imports code of its choosing.
 ARCHITECTURES = {"mlp": MlpPolicy, "constant": ConstantPolicy, "vision": VisionPolicy}
+ARCHITECTURES |= {"clipped_mlp": ClippedMlpPolicy, "frame_stack": FrameStackPolicy}
 
 
 def save_policy(

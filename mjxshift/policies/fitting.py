@@ -10,14 +10,17 @@ import jax.numpy as jnp
 import numpy as np
 
 from mjxshift.errors import UsageError
-from mjxshift.policies.host import host_policy, is_host_model
+from mjxshift.policies.actions import FRACTIONS
+from mjxshift.policies.host import HostPolicy, host_policy, is_host_model
 from mjxshift.policies.policy import (
     ConstantPolicy,
     FunctionPolicy,
     Policy,
     check_memory,
+    for_evaluation,
     loses_fractions,
 )
+from mjxshift.policies.training_wrappers import check_alterations
 from shifts.draws import KEY_SHAPE
 from shifts.pytree import ByIdentity
 from shifts.spaces import shapes_in
@@ -30,11 +33,19 @@ def as_policy(policy: Any) -> Policy:
     if is_host_model(policy):
         return host_policy(policy)
     if callable(policy):
-        return FunctionPolicy(ByIdentity(policy))
+        return FunctionPolicy(ByIdentity(for_evaluation(policy)))
     if isinstance(policy, np.ndarray | jax.Array | list | tuple):
         return ConstantPolicy(jnp.asarray(policy))
     shown = reprlib.repr(policy)
     raise UsageError(f"A policy is a function from an observation to an action, not {shown}.")
+
+
+def fitted_to_env(policy: Any, env: Any) -> Policy:
+    """`fitted_policy` for a pure or a hosted environment, whose wrappers are checked too."""
+    policy = as_policy(policy)
+    if isinstance(policy, HostPolicy) and policy.model is not None:
+        check_alterations(policy.model.alterations(), env)
+    return fitted_policy(policy, env.observation_space, env.action_space)
 
 
 def fitted_policy(policy: Any, observations: gymnasium.Space, actions: gymnasium.Space) -> Policy:
@@ -68,11 +79,8 @@ def fitted_policy(policy: Any, observations: gymnasium.Space, actions: gymnasium
         raise UsageError(
             f"The policy returns {returned}, but this task's action has the shape {expected.shape}."
         )
-    if loses_fractions(action, expected):
-        warnings.warn(
-            "The policy returns fractions, and this task's actions are whole numbers: 0.9 acts as "
-            "0. Round them, or take an argmax.",
-            stacklevel=2,
-        )
+    # A host policy's floats say nothing, so it looks at each action instead.
+    if loses_fractions(action, expected) and not isinstance(fitted, HostPolicy):
+        warnings.warn(FRACTIONS, stacklevel=2)
     check_memory(memory, after)
     return fitted

@@ -1,6 +1,8 @@
 """Policies that run outside JAX, called from the compiled loop with NumPy batches."""
 
-from collections.abc import Callable
+import contextlib
+import warnings
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import gymnasium
@@ -8,13 +10,15 @@ import jax
 import numpy as np
 from jax.experimental.buffer_callback import buffer_callback
 
-from mjxshift.errors import UsageError
+from mjxshift.errors import UsageError, carried, described
+from mjxshift.policies.actions import FRACTIONS
 from mjxshift.policies.policy import Policy, check_memory
+from mjxshift.policies.sb3_model import Sb3Model, sb3_agent
+from mjxshift.policies.sb3_pipeline import Stage, run_stages
+from mjxshift.policies.torch_modules import TORCH_MODULE, TorchModules, through_torch
 from mjxshift.references import is_instance
 from shifts.pytree import static
 from shifts.spaces import shapes_in
-
-_TORCH_MODULE = "torch.nn:Module"
 
 
 class HostPolicy(Policy):
@@ -23,12 +27,17 @@ class HostPolicy(Policy):
     Attributes:
         keeps_state: whether it remembers more than it is given, and so can play only one episode
             at a time.
+        action: one action of the task. `act` gives whole numbers as floats, which can hold a NaN.
+        modules: the PyTorch modules that `function` holds.
+        model: a Stable-Baselines3 model, whose wrappers `fitted` puts before `function`.
     """
 
     function: Callable[[Any, Any], tuple[Any, Any]] = static()
     initial: Any = ()
     keeps_state: bool = static(default=False)
     action: jax.ShapeDtypeStruct | None = static(default=None)
+    modules: TorchModules | None = static(default=None)
+    model: Sb3Model | None = static(default=None)
 
     def start(self, key: jax.Array) -> Any:
         return self.initial
@@ -36,36 +45,53 @@ class HostPolicy(Policy):
     def fitted(self, observations: gymnasium.Space, actions: gymnasium.Space) -> "HostPolicy":
         action = shapes_in(actions)
         obs = jax.tree.map(lambda p: np.zeros((2, *p.shape), p.dtype), shapes_in(observations))
+        if self.model is not None:
+            stages = self.model.stages_for(observations)
+            self.model.check_actions(actions)
+            return self._behind(stages, obs).fitted(observations, actions)
         memory = jax.tree.map(lambda part: np.stack([part, part]), self.initial)
-        # An error inside a compiled program would come back wrapped, and late.
-        try:
-            found, next_memory = self.function(obs, memory)
-        except Exception as error:
-            raise UsageError(
-                f"The policy fails on a batch of this task's observations: {error}"
-            ) from error
+        modules = TorchModules(self.function, self.keeps_state)
+        # An error inside a compiled program would come late.
+        with modules.checking():
+            try:
+                found, next_memory = self.function(obs, memory)
+            except Exception as error:
+                raise UsageError(
+                    f"The policy fails on a batch of this task's observations: {error}"
+                ) from error
         if np.shape(found) != (2, *action.shape):
             raise UsageError(
                 f"For a batch of 2 observations the policy must return the shape "
                 f"{(2, *action.shape)}, not {np.shape(found)}."
             )
         check_memory(memory, next_memory)
-        return self.replace(action=action)
+        return self.replace(action=action, modules=modules)
 
     def act(self, obs: Any, memory: Any, key: jax.Array) -> tuple[Any, Any]:
+        assert self.action is not None, "a host policy acts once it is fitted"
         given = jax.eval_shape(lambda tree: tree, (obs, memory))
-        shapes = (self.action, given[1])
+        is_whole = not np.issubdtype(self.action.dtype, np.floating)
+        dtype = jax.dtypes.canonicalize_dtype(float) if is_whole else self.action.dtype
+        shapes = (jax.ShapeDtypeStruct(self.action.shape, dtype), given[1])
 
         def on_host(inputs: Any) -> Any:
             arrays = jax.tree.map(np.asarray, inputs)
             first, one = jax.tree.leaves(arrays)[0], jax.tree.leaves(given)[0]
             batch_shape = first.shape[: first.ndim - one.ndim]
             rows = jax.tree.map(lambda one, x: x.reshape(-1, *one.shape).copy(), given, arrays)
-            return jax.tree.map(
-                lambda one, x: np.asarray(x, one.dtype).reshape(*batch_shape, *one.shape),
-                shapes,
-                self.function(*rows),
-            )
+            try:
+                with evaluating(self):
+                    found = self.function(*rows)
+                if is_whole:
+                    _warn_of_fractions(np.asarray(found[0]))
+                return jax.tree.map(
+                    lambda one, x: np.asarray(x, one.dtype).reshape(batch_shape + one.shape),
+                    shapes,
+                    found,
+                )
+            except Exception as error:
+                failure = UsageError(f"The policy fails during an episode with {described(error)}.")
+                raise carried(failure) from error
 
         def in_place(context: Any, outputs: Any, inputs: Any) -> None:
             jax.tree.map(lambda out, x: np.copyto(np.asarray(out), x), outputs, on_host(inputs))
@@ -74,6 +100,29 @@ class HostPolicy(Policy):
         if _on_cpu():
             return buffer_callback(in_place, shapes, vmap_method="broadcast_all")((obs, memory))
         return jax.pure_callback(on_host, shapes, (obs, memory), vmap_method="broadcast_all")
+
+    def _behind(self, stages: Sequence[Stage], sample: Any) -> "HostPolicy":
+        """Returns the policy with `stages` before it. `sample` is a batch of observations."""
+        function = self.function
+
+        def staged(obs: Any, memory: Any) -> tuple[Any, Any]:
+            seen, frames = run_stages(stages, obs, memory[0])
+            actions, own = function(seen, memory[1])
+            return actions, (frames, own)
+
+        blank = jax.tree.map(lambda part: np.zeros_like(part[0]), run_stages(stages, sample)[1])
+        return self.replace(function=staged, initial=(blank, self.initial), model=None)
+
+
+def evaluating(policy: Policy) -> contextlib.AbstractContextManager[Any]:
+    """Holds a policy's modules in evaluation mode, which spares each step within the switch."""
+    modules = policy.modules if isinstance(policy, HostPolicy) else None
+    return contextlib.nullcontext() if modules is None else modules.evaluating()
+
+
+def _warn_of_fractions(actions: np.ndarray) -> None:
+    if actions.dtype.kind == "f" and (np.abs(np.modf(actions)[0]) > 0).any():
+        warnings.warn(FRACTIONS, stacklevel=1)
 
 
 def _on_cpu() -> bool:
@@ -89,20 +138,29 @@ def host_policy(function: Any, initial: Any = None) -> Policy:
 
     It also takes a PyTorch module, or an object with Stable-Baselines3's `predict`. Such an object
     that has a `reset`, or is recurrent, is given single observations, one episode at a time.
+    PyTorch modules run in evaluation mode, and a Stable-Baselines3 model behind its wrappers.
     """
+    if (agent := sb3_agent(function)) is not None:
+        model = Sb3Model(agent)
+        return _plain_policy(model.predictor, None).replace(model=model)
+    return _plain_policy(function, initial)
+
+
+def _plain_policy(function: Any, initial: Any) -> HostPolicy:
     if hasattr(function, "predict"):
         if hasattr(function, "reset") or _is_recurrent(function):
             return HostPolicy(_one_at_a_time(function), np.False_, keeps_state=True)
         call, initial = lambda obs: _first(function.predict(obs, deterministic=True)), None
     else:
-        call = _through_torch(function) if is_instance(function, _TORCH_MODULE) else function
+        call = through_torch(function) if is_instance(function, TORCH_MODULE) else function
     if initial is None:
         return HostPolicy(lambda obs, memory: (call(obs), memory))
     return HostPolicy(lambda *batch: tuple(call(*batch)), jax.tree.map(jax.numpy.asarray, initial))
 
 
 def is_host_model(candidate: Any) -> bool:
-    return hasattr(candidate, "predict") or is_instance(candidate, _TORCH_MODULE)
+    is_model = hasattr(candidate, "predict") or is_instance(candidate, TORCH_MODULE)
+    return is_model or sb3_agent(candidate) is not None
 
 
 def _one_at_a_time(agent: Any) -> Callable[[Any, np.ndarray], tuple[np.ndarray, np.ndarray]]:
@@ -125,18 +183,6 @@ def _one_at_a_time(agent: Any) -> Callable[[Any, np.ndarray], tuple[np.ndarray, 
         return np.stack(actions), np.ones_like(begun)
 
     return play
-
-
-def _through_torch(module: Any) -> Callable[..., Any]:
-    import torch
-
-    def forward(*arrays: Any) -> Any:
-        device = next((weight.device for weight in module.parameters()), None)
-        with torch.no_grad():
-            tensors = jax.tree.map(lambda part: torch.as_tensor(part, device=device), arrays)
-            return jax.tree.map(lambda tensor: tensor.cpu().numpy(), module(*tensors))
-
-    return forward
 
 
 def _first(prediction: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 
@@ -11,8 +12,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from mjxshift.errors import UsageError
+from mjxshift.policies.actions import discrete_range
 from mjxshift.policies.policy import Policy
+from mjxshift.policies.recorded_spaces import SAME_TASK, check_action_bounds
 from mjxshift.wrappers.discretizer import OneHot
+from mjxshift.wrappers.filter import is_traced
 from shifts.pytree import static
 from shifts.spaces import shapes_in
 
@@ -76,6 +80,9 @@ class MlpPolicy(Policy):
             x = ACTIVATIONS[self.activation](x) if layer else x
             # A GPU's default would round the inputs to 10 bits, and so change the policy.
             x = jnp.dot(x, weight, precision="highest") + bias
+        return self._action(x)
+
+    def _action(self, x: jax.Array) -> jax.Array:
         shape = jnp.shape(self.low)
         if self.head == "choice":
             return self._chosen(x)
@@ -93,12 +100,39 @@ class MlpPolicy(Policy):
         fitted = self.replace(answer=self._answer_for(actions)) if self.head == "choice" else self
         shape = (sum(self.choices),) if fitted.answer == "one_hot" else np.shape(self.low)
         if (inputs, actions.shape) != (expected, shape):
+            frames = expected // max(inputs, 1)
+            may_stack = frames > 1 and frames * inputs == expected and actions.shape == shape
+            stacking = (
+                f" If it was trained under VecFrameStack, import it with --frame-stack {frames}."
+            )
             raise UsageError(
                 f"The policy takes {expected} observations and gives actions of the shape "
                 f"{shape}; this task has {inputs} and {actions.shape}. "
                 "Use a policy that was trained on this task, with the same arguments."
+                + stacking
+                * may_stack
             )
+        if self.head == "choice":
+            self._check_choices(actions)
+        elif not is_traced((self.low, self.high)):
+            check_action_bounds(self.low, self.high, actions)
         return fitted
+
+    def _check_choices(self, actions: gymnasium.Space) -> None:
+        if (bounds := discrete_range(actions)) is not None:
+            counts = tuple(np.ravel(bounds[1] - bounds[0] + 1).tolist())
+            if getattr(actions, "blocks", counts) != self.choices:
+                raise UsageError(
+                    f"The policy chooses among {', '.join(map(str, self.choices))} actions; this "
+                    f"task takes {actions}. {SAME_TASK}"
+                )
+        numbers = (*self.weights, *self.biases, self.obs_mean, self.obs_std)
+        # The best of logits that are NaN is a legal action, so no episode would show it.
+        if not is_traced(numbers) and any(np.isnan(part).any() for part in numbers):
+            warnings.warn(
+                "The policy's weights hold NaN, so its choices mean nothing. Train it again.",
+                stacklevel=2,
+            )
 
     def _answer_for(self, actions: gymnasium.Space) -> str:
         if isinstance(actions, OneHot):
@@ -120,6 +154,15 @@ class MlpPolicy(Policy):
         if self.answer == "level":
             return jnp.asarray(self.levels)[starts + best].reshape(jnp.shape(self.low))
         return best.reshape(jnp.shape(self.low)) + jnp.asarray(self.low, best.dtype)
+
+
+class ClippedMlpPolicy(MlpPolicy):
+    """Clips the network's outputs to `limit` either way before its head, as SAC with gSDE does."""
+
+    limit: float = static(default=2.0)
+
+    def _action(self, x: jax.Array) -> jax.Array:
+        return super()._action(jnp.clip(x, -self.limit, self.limit))
 
 
 def features(obs: Any, keys: Sequence[str] = ()) -> jax.Array:

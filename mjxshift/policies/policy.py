@@ -1,5 +1,6 @@
 """What a policy is, and the helpers for one with memory or with a key."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from mjxshift.errors import UsageError
+from mjxshift.references import is_instance
 from shifts.pytree import ByIdentity, PyTreeNode, static
 
 
@@ -79,7 +81,7 @@ class MemoryPolicy(Policy):
 
 def with_key(function: Callable[[Any, jax.Array], Any]) -> Policy:
     """Makes a policy of `function(obs, key) -> action`."""
-    return KeyedPolicy(ByIdentity(function))
+    return KeyedPolicy(ByIdentity(for_evaluation(function)))
 
 
 def with_memory(
@@ -89,7 +91,22 @@ def with_memory(
 
     Every episode begins with the memory `initial`. With `key`, a key is the third argument.
     """
-    return MemoryPolicy(ByIdentity(function), key, initial)
+    return MemoryPolicy(ByIdentity(for_evaluation(function)), key, initial)
+
+
+def for_evaluation(function: Any) -> Any:
+    """Returns a Flax NNX module, or a method of one, in evaluation mode; the user's keeps its own.
+
+    The copy shares the weights, so it follows their training.
+    """
+    module = function.__self__ if inspect.ismethod(function) else function
+    if not is_instance(module, "flax.nnx:Module"):
+        return function
+    from flax import nnx
+
+    copy = nnx.clone(module, variables=False)
+    copy.eval()
+    return copy if module is function else getattr(copy, function.__name__)
 
 
 def check_memory(given: Any, returned: Any) -> None:

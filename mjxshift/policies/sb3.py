@@ -6,7 +6,7 @@ Its files are pickles, which can run code when they are opened: import only thos
 import pickle
 import warnings
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium
 import jax
@@ -14,30 +14,83 @@ import numpy as np
 
 from mjxshift.errors import UsageError
 from mjxshift.files import PathLike
-from mjxshift.policies.mlp import ACTIVATIONS, MlpPolicy
+from mjxshift.policies.frame_stack import FrameStackPolicy
+from mjxshift.policies.mlp import MlpPolicy
+from mjxshift.policies.sb3_network import converted, not_an_mlp
+from mjxshift.policies.sb3_pipeline import (
+    Normalize,
+    StackOnZeros,
+    Stage,
+    joined,
+    normalization_after,
+    parts_of,
+    run_stages,
+    shapes_of,
+)
+from mjxshift.policies.sb3_statistics import choose_statistics, shows_normalization
 from mjxshift.tasks.registry import require_extra
+from shifts.arguments import convert
 
 _PROBES = 256
 # Float32 sums in another order differ by about 1e-6; a wrong layer is off by order one.
 _TOLERANCE = 1e-3
-_TORCH_ACTIVATIONS = {name.replace("_", ""): name for name in ACTIVATIONS}
+_GIVE_STATISTICS = "Give the file that VecNormalize.save wrote, as `vecnormalize` (--vecnormalize)."
+
+Shapes = dict[str, tuple[int, ...]]
 
 
-def import_sb3(checkpoint: PathLike, vecnormalize: PathLike | None = None) -> MlpPolicy:
+class Imported(NamedTuple):
+    """`is_whole` is None if the checkpoint does not show whether statistics are missing."""
+
+    policy: MlpPolicy | FrameStackPolicy
+    is_whole: bool | None
+
+
+def import_sb3(
+    checkpoint: PathLike, vecnormalize: PathLike | None = None, frame_stack: int | None = None
+) -> MlpPolicy | FrameStackPolicy:
     """Returns the deterministic policy of a PPO, A2C, SAC, TD3, DDPG or DQN checkpoint.
 
-    `vecnormalize` is the saved `VecNormalize` that it was trained under, if any. The result has
-    been checked against the checkpoint's own `predict`.
+    `vecnormalize` is the saved `VecNormalize` that it was trained under, if any. `frame_stack` is
+    the `n_stack` of its `VecFrameStack`; one around that `VecNormalize` is found without it. The
+    result has been checked against the checkpoint's own `predict`.
     """
+    return read_checkpoint(checkpoint, vecnormalize, frame_stack).policy
+
+
+def read_checkpoint(
+    checkpoint: PathLike, vecnormalize: PathLike | None, frame_stack: int | None
+) -> Imported:
     require_extra("sb3", "Importing a Stable-Baselines3 checkpoint")
-    source = _load_policy(Path(checkpoint))
-    normalizer = None if vecnormalize is None else _load_normalizer(Path(vecnormalize), source)
-    policy = _converted(source, normalizer)
-    _check(policy, source, normalizer)
-    return policy
+    source, record = _load_policy(Path(checkpoint))
+    shapes = _box_shapes(source.observation_space)
+    normalizer = None if vecnormalize is None else _load_normalizer(Path(vecnormalize))
+    inner = shapes if normalizer is None else _box_shapes(normalizer.observation_space)
+    frame_stack = convert("frame_stack", frame_stack, int | None)
+    if inner == shapes:
+        stack = _stated_stack(shapes, frame_stack)
+    else:
+        stack = _stack_between(inner, shapes)
+        if stack is None or not _is_stack_of(normalizer, source, stack):
+            raise UsageError(f"{vecnormalize} is for other observations than the checkpoint takes.")
+        if frame_stack not in (None, stack.count):
+            raise UsageError(f"The checkpoint stacks {stack.count} frames, not {frame_stack}.")
+    statistics, problem = choose_statistics(record, normalizer, _GIVE_STATISTICS)
+    if problem:
+        warnings.warn(problem, stacklevel=3)
+    is_inside = statistics is not None and all(
+        part.shape[1:] != shapes[key] for key, part in statistics.scaling.items()
+    )
+    ordered = (statistics, stack) if is_inside else (stack, statistics)
+    stages: list[Stage] = [stage for stage in ordered if stage is not None]
+    policy = _assembled(source, stages, stack)
+    _check(policy, source, stages, stack)
+    is_open = normalizer is None and statistics is None and shows_normalization(record) is None
+    return Imported(policy, None if is_open else not problem)
 
 
-def _load_policy(path: Path) -> Any:
+def _load_policy(path: Path) -> tuple[Any, dict[str, Any]]:
+    """Returns the PyTorch policy, and the model's other attributes."""
     from stable_baselines3.common.save_util import load_from_zip_file
 
     if not (path.is_file() or path.with_name(f"{path.name}.zip").is_file()):
@@ -55,10 +108,10 @@ def _load_policy(path: Path) -> Any:
         policy.load_state_dict(parameters["policy"])
     except Exception as error:
         raise UsageError(f"{path} is not a whole Stable-Baselines3 checkpoint: {error}") from error
-    return policy
+    return policy, data
 
 
-def _load_normalizer(path: Path, source: Any) -> Any:
+def _load_normalizer(path: Path) -> Any:
     from stable_baselines3.common.vec_env import VecNormalize
 
     try:
@@ -67,116 +120,95 @@ def _load_normalizer(path: Path, source: Any) -> Any:
         raise UsageError(f"Cannot open {path} as a saved VecNormalize: {error}") from error
     if not isinstance(normalizer, VecNormalize):
         raise UsageError(f"{path} holds a {type(normalizer).__name__}, not a VecNormalize.")
-    if _shapes(normalizer.observation_space) != _shapes(source.observation_space):
-        raise UsageError(f"{path} is for other observations than the checkpoint takes.")
     return normalizer
 
 
-def _shapes(space: gymnasium.Space) -> dict[str | None, tuple[int, ...]]:
-    parts: Any = space.spaces if isinstance(space, gymnasium.spaces.Dict) else {None: space}
-    if not all(isinstance(part, gymnasium.spaces.Box) for part in parts.values()):
+def _box_shapes(space: gymnasium.Space) -> Shapes:
+    if not all(isinstance(part, gymnasium.spaces.Box) for part in parts_of(space).values()):
         raise UsageError(f"Only observations of real numbers can be imported, not {space}.")
-    return {key: part.shape for key, part in parts.items()}
+    return shapes_of(space)
 
 
-def _converted(source: Any, normalizer: Any) -> MlpPolicy:
-    modules, squashed = _actor_modules(source)
-    linear = [module for module in modules if type(module).__name__ == "Linear"]
-    others = {type(module).__name__ for module in modules} - {"Linear"}
-    activations = {_TORCH_ACTIVATIONS.get(name.lower()) for name in others} or {"identity"}
-    if None in activations or len(activations) > 1:
-        raise _not_an_mlp(f"layers of {', '.join(sorted(others))}")
-    shapes, space = _shapes(source.observation_space), source.action_space
-    mean, std, clip = map(
-        np.concatenate, zip(*(_scaling(normalizer, *item) for item in shapes.items()), strict=True)
-    )
-    head: dict[str, Any]
-    if isinstance(space, gymnasium.spaces.Box):
-        head = {"low": space.low, "high": space.high, "head": "squash" if squashed else "clip"}
-    elif isinstance(space, gymnasium.spaces.Discrete | gymnasium.spaces.MultiDiscrete):
-        counts = np.asarray(space.nvec if hasattr(space, "nvec") else space.n, np.int32)
-        head = {
-            "low": 0 * counts,
-            "high": counts - 1,
-            "head": "choice",
-            "choices": tuple(counts.ravel().tolist()),
-        }
-    else:
-        raise _not_an_mlp(f"the action space {space}")
-    policy = MlpPolicy(
-        tuple(layer.weight.detach().numpy().T for layer in linear),
-        tuple(layer.bias.detach().numpy() for layer in linear),
-        mean,
-        std,
-        clip,
-        activation=str(activations.pop()),
-        obs_keys=tuple(key for key in shapes if key is not None),
-        **head,
-    )
-    return jax.tree.map(
-        lambda a: np.asarray(a, np.float32 if a.dtype.kind == "f" else a.dtype), policy
+def _stated_stack(shapes: Shapes, count: int | None) -> StackOnZeros | None:
+    if count in (None, 1):
+        return None
+    assert count is not None
+    if count < 1 or any(not shape or shape[-1] % count for shape in shapes.values()):
+        raise UsageError(
+            f"The checkpoint takes the shape {joined(shapes)}, which cannot be {count} frames."
+        )
+    return StackOnZeros(count, dict.fromkeys(shapes, -1))
+
+
+def _stack_between(inner: Shapes, outer: Shapes) -> StackOnZeros | None:
+    count = sum(map(np.prod, outer.values())) // max(sum(map(np.prod, inner.values())), 1)
+    if inner.keys() == outer.keys() and count > 1:
+        for axis in (-1, 0):
+            stack = StackOnZeros(int(count), dict.fromkeys(inner, axis))
+            if all(outer.values()) and _frame_shapes(outer, stack) == inner:
+                return stack
+    return None
+
+
+def _is_stack_of(normalizer: Any, source: Any, stack: StackOnZeros) -> bool:
+    """Sizes may be multiples by chance. `VecFrameStack` also repeats each bound, in place."""
+    inner, outer = parts_of(normalizer.observation_space), parts_of(source.observation_space)
+    return all(
+        np.array_equal(np.repeat(part.high, stack.count, stack.axes[key]), outer[key].high)
+        for key, part in inner.items()
     )
 
 
-def _actor_modules(source: Any) -> tuple[list[Any], bool]:
-    """Returns the actor's layers, and whether a tanh then maps their output onto the bounds."""
-    actor = getattr(source, "actor", source)
-    extractor = getattr(source, "pi_features_extractor", None) or getattr(
-        actor, "features_extractor", None
-    )
-    has_weights = extractor is not None and any(True for _ in extractor.parameters())
-    if has_weights or hasattr(source, "lstm_actor"):
-        raise _not_an_mlp("a feature extractor with weights, or a memory")
-    if hasattr(source, "mlp_extractor"):
-        return [*source.mlp_extractor.policy_net, source.action_net], source.squash_output
-    if hasattr(actor, "latent_pi"):
-        if type(actor.mu).__name__ != "Linear":
-            raise _not_an_mlp("a clipped mean, as SAC with gSDE has")
-        return [*actor.latent_pi, actor.mu], True
-    if hasattr(actor, "mu"):
-        return list(actor.mu)[:-1], True
-    if hasattr(source, "q_net"):
-        return list(source.q_net.q_net), False
-    raise _not_an_mlp(f"a {type(source).__name__}")
+def _frame_shapes(shapes: Shapes, stack: StackOnZeros | None) -> Shapes:
+    """Returns the shapes of what `stack` joins into `shapes`."""
+    if stack is None:
+        return shapes
+    frames = {key: list(shape) for key, shape in shapes.items()}
+    for key, shape in frames.items():
+        shape[stack.axes[key]] //= stack.count
+    return {key: tuple(shape) for key, shape in frames.items()}
 
 
-def _scaling(normalizer: Any, key: str | None, shape: tuple[int, ...]) -> np.ndarray:
-    """Returns the mean, the standard deviation and the clip of each number of an observation."""
-    parts = [0.0, 1.0, np.inf]
-    if (
-        normalizer is not None
-        and normalizer.norm_obs
-        and (key is None or key in normalizer.norm_obs_keys)
-    ):
-        moments = normalizer.obs_rms if key is None else normalizer.obs_rms[key]
-        parts = [moments.mean, np.sqrt(moments.var + normalizer.epsilon), normalizer.clip_obs]
-    return np.array([np.broadcast_to(part, shape).ravel() for part in parts])
+def _assembled(
+    source: Any, stages: list[Stage], stack: StackOnZeros | None
+) -> MlpPolicy | FrameStackPolicy:
+    last = normalization_after(stages)
+    network = converted(source, last[0].scaling if last else {})
+    if stack is None:
+        return network
+    frame = _frame_shapes(shapes_of(source.observation_space), stack)
+    blank = {key: np.zeros(shape, np.float32) for key, shape in frame.items()}
+    if isinstance(stages[0], Normalize):
+        # The stack's zeros were never normalised, and it is the mean that normalises to zero.
+        blank |= {key: part[0].astype(np.float32) for key, part in stages[0].scaling.items()}
+    return FrameStackPolicy(network, joined(blank), stack.count, next(iter(stack.axes.values())))
 
 
-def _not_an_mlp(what: str) -> UsageError:
-    return UsageError(
-        f"The checkpoint has {what}, which cannot be imported. Pass the loaded model to `evaluate` "
-        "as it is: it then runs on the host."
-    )
+def _check(policy: Any, source: Any, stages: list[Stage], stack: StackOnZeros | None) -> None:
+    """Plays random observations, for long enough to fill the stack, to both."""
+    network: MlpPolicy = policy if stack is None else policy.network
+    frame = _frame_shapes(shapes_of(source.observation_space), stack)
+    last, random = normalization_after(stages), np.random.default_rng(0)
+    scaling = last[0].scaling if last else {}
 
+    def probes(key: str) -> np.ndarray:
+        mean, std, _ = scaling.get(key, (0, 1, None))
+        if key in scaling and stack is not None:
+            mean, std = (np.split(part, stack.count, stack.axes[key])[-1] for part in (mean, std))
+        noise = (random.normal(size=(_PROBES, *frame[key])).T * np.geomspace(0.1, 10, _PROBES)).T
+        return (mean + std * noise).astype(np.float32)
 
-def _check(policy: MlpPolicy, source: Any, normalizer: Any) -> None:
-    shapes = _shapes(source.observation_space)
-    spread = np.geomspace(0.1, 10, _PROBES)[:, None] * policy.obs_std
-    flat = policy.obs_mean + spread * np.random.default_rng(0).normal(size=spread.shape)
-    ends = np.cumsum([np.prod(shape, dtype=int) for shape in shapes.values()])
-    parts = zip(shapes.items(), np.split(flat.astype(np.float32), ends[:-1], 1), strict=True)
-    batch = {key: part.reshape(-1, *shape) for (key, shape), part in parts}
-    obs = batch.get(None, batch)
-    expected, _ = source.predict(
-        normalizer.normalize_obs(obs) if normalizer else obs, deterministic=True
-    )
-    errors = np.abs(jax.vmap(policy)(obs) - expected) / np.maximum(
-        np.abs(policy.high - policy.low), 1
-    )
+    act, memories, errors = jax.jit(jax.vmap(lambda *seen: policy.act(*seen, None))), None, []
+    memory = jax.tree.map(lambda part: np.stack([part] * _PROBES), policy.start(None))
+    for _ in range(1 if stack is None else stack.count + 1):
+        obs = joined({key: probes(key) for key in frame})
+        seen, memories = run_stages(stages, obs, memories)
+        actions, memory = act(obs, memory)
+        errors.append(np.abs(np.asarray(actions) - source.predict(seen, deterministic=True)[0]))
+    relative = np.array(errors) / np.maximum(np.abs(network.high - network.low), 1)
     # Rounding may tip a choice between two logits that are all but equal.
-    worst = np.quantile(errors, 0.99 if policy.head == "choice" else 1)
+    worst = np.quantile(relative, 0.99 if network.head == "choice" else 1)
     if not worst < _TOLERANCE:
-        raise _not_an_mlp(
+        raise not_an_mlp(
             f"a part that makes its actions differ by {worst:.2g} from a plain network's"
         )

@@ -10,6 +10,8 @@ import numpy as np
 from mjxshift.errors import UsageError
 from mjxshift.policies import vision_network as network
 from mjxshift.policies.policy import Policy
+from mjxshift.policies.recorded_spaces import check_action_bounds
+from mjxshift.wrappers.filter import is_traced
 from shifts import draws
 from shifts.draws import key_data
 from shifts.pytree import static
@@ -91,6 +93,8 @@ class VisionPolicy(Policy):
         if (actions.shape, counts) != (np.shape(self.low), self.choices):
             own = f"choices among {self.choices}" if self.choices else np.shape(self.low)
             raise UsageError(f"The policy's actions are {own}; this task takes {actions}.")
+        if not is_traced((self.low, self.high)):
+            check_action_bounds(self.low, self.high, actions)
         return self
 
     @property

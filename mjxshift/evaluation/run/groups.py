@@ -12,7 +12,7 @@ from mjxshift.core.env import Env
 from mjxshift.envs.spec import TaskSpec
 from mjxshift.errors import located
 from mjxshift.grids.conditions import Condition
-from mjxshift.policies.fitting import fitted_policy
+from mjxshift.policies.fitting import fitted_to_env
 from mjxshift.policies.host import HostPolicy
 from mjxshift.policies.policy import Policy
 from mjxshift.wrappers.filter import actor_inside
@@ -46,7 +46,7 @@ class Notes:
 def fitted_to(policy: Policy, env: Any, condition: Condition) -> Policy:
     """A condition that brings a task of its own is named if the policy does not fit that."""
     with located((condition.place or condition.name) if condition.task_key else ""):
-        return fitted_policy(policy, env.observation_space, env.action_space)
+        return fitted_to_env(policy, env)
 
 
 @dataclasses.dataclass(frozen=True)
