@@ -4,13 +4,17 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from mjxshift.core.env import Env, Start
 from mjxshift.core.state import State
 from mjxshift.core.streams import Stream, stream_key
-from mjxshift.errors import UsageError
-from mjxshift.policies.fitting import fitted_policy
+from mjxshift.errors import UsageError, interruptible
+from mjxshift.policies.actions import action_filter, legal_actions
+from mjxshift.policies.fitting import fitted_to_env
+from mjxshift.policies.host import HostPolicy
 from mjxshift.policies.policy import Policy, PolicyLike
+from mjxshift.wrappers.filter import is_traced
 from shifts.pytree import PyTreeNode, strongly_typed, tree_where
 
 
@@ -40,6 +44,16 @@ def policy_step(policy: Policy, state: State, memory: Any) -> tuple[Any, Any]:
     return action, jax.tree.map(lambda new, old: jnp.asarray(new, old.dtype), after, memory)
 
 
+def step_with(env: Env, state: State, action: Any) -> State:
+    """`env.step`, in which an action that is NaN or infinite makes the episode diverge.
+
+    A cast, a clip or a delay on its way to the task would hide it.
+    """
+    if jnp.issubdtype(jnp.result_type(action), jnp.floating):
+        state = state.replace(diverged=state.diverged | ~jnp.isfinite(action).all())
+    return env.step(state, action)
+
+
 def rollout(
     env: Env, policy: PolicyLike, key: jax.Array, num_steps: int, start: Start = None
 ) -> Transition:
@@ -47,17 +61,25 @@ def rollout(
 
     `rollout(...).reward.sum()` is the episode's return. With an environment that resets itself,
     every step is valid, and the policy's memory is cleared between episodes.
+
+    A discrete action out of range is refused. Under `jit` or `vmap`, where no error can be raised,
+    it makes the episode diverge.
     """
     if not isinstance(env, Env):
         raise UsageError(f"rollout takes a pure environment from mjxshift.load, not {env!r}.")
     if num_steps < 0:
         raise UsageError(f"'num_steps' cannot be negative; it is {num_steps}.")
-    fitted = fitted_policy(policy, env.observation_space, env.action_space)
+    fitted = fitted_to_env(policy, env)
+    # A filter has its own rule for a traced action: the discretiser takes the nearest valid one.
+    legal = legal_actions(env) if action_filter(env) is None else None
 
-    def step(carry: tuple[State, Any, jax.Array], _: None) -> tuple[Any, Transition]:
+    def step(carry: tuple[State, Any, jax.Array], _: None) -> tuple[Any, Any]:
         state, memory, valid = carry
         action, memory = policy_step(fitted, state, memory)
-        after = env.step(state, action)
+        illegal = jnp.bool_(False) if legal is None else legal.excludes(action, jnp)
+        after = step_with(env, state.replace(diverged=state.diverged | illegal), action)
+        if isinstance(fitted, HostPolicy) and fitted.action is not None:
+            action = action.astype(fitted.action.dtype)
         transition = Transition(
             obs=state.obs,
             action=action,
@@ -69,12 +91,21 @@ def rollout(
             valid=valid,
             info=after.info,
         )
+        outputs = transition, illegal & valid
         if "final_obs" not in after.info:
             valid &= ~after.done
-            return (after.replace(idle=~valid), memory, valid), transition
+            return (after.replace(idle=~valid), memory, valid), outputs
         memory = tree_where(after.done, first_memory(fitted, after), memory)
-        return (after, memory, valid), transition
+        return (after, memory, valid), outputs
 
     state = env.reset(key, start)
     first = (state, first_memory(fitted, state), jnp.bool_(True))
-    return jax.lax.scan(step, first, length=num_steps)[1]
+    with interruptible():
+        steps, illegal = jax.lax.scan(step, first, length=num_steps)[1]
+        if not is_traced(illegal) and isinstance(fitted, HostPolicy):
+            # Its error would otherwise come out wherever the result is first read.
+            jax.block_until_ready(steps)
+    if legal is not None and not is_traced(illegal) and np.any(illegal):
+        index = int(np.argmax(illegal))
+        raise legal.refusal(np.asarray(steps.action)[index], index + 1)
+    return steps

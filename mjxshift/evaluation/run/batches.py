@@ -1,18 +1,20 @@
 """Runs the episodes of a group: a batch on each core, whose finished lanes take new episodes."""
 
-import concurrent.futures
 import dataclasses
 import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 
 import jax
 import numpy as np
 
 from mjxshift.core.streams import seed_key
+from mjxshift.errors import UsageError
 from mjxshift.evaluation.run.groups import Group
+from mjxshift.evaluation.run.memory import device_bytes, host_bytes
 from mjxshift.evaluation.run.programs import BatchPrograms
 from mjxshift.machine import available_cores
-from mjxshift.policies.host import HostPolicy
+from mjxshift.policies.host import HostPolicy, evaluating
 
 Recorder = Callable[[np.ndarray, dict[str, np.ndarray]], None]
 """Takes the numbers of some finished episodes, and their rows of each column."""
@@ -25,6 +27,8 @@ _ACCELERATOR_BYTES_PER_LANE = {"mjx": 2**21}
 _MAX_STEPS_PER_CALL = 100
 # A finished lane waits for half a call on average, so a call is this share of an episode.
 _CALLS_PER_EPISODE = 12
+# The running lanes, those in reserve, and the result of a call before and after it is copied.
+_COPIES_OF_A_BATCH = 4
 
 
 def batch_size(engine: str, episodes: int) -> int:
@@ -71,13 +75,19 @@ def run_group(
     devices = jax.local_devices()
     on_host = isinstance(group.policy, HostPolicy)
     lanes = 1 if group.is_serial else lanes
-    size = batch_size(group.env.engine, len(group.conditions) * episodes)
-    size = size if lanes is None else -(-lanes // len(devices)) * len(devices)
+    total = len(group.conditions) * episodes
+    size = batch_size(group.env.engine, total)
+    if lanes is not None:
+        # Lanes beyond the episodes would never be used.
+        size = -(-min(lanes, max(size, total)) // len(devices)) * len(devices)
     programs, queue, reporting = BatchPrograms(group, size), _Queue(waiting), threading.Lock()
     # A host policy need not be safe to call from two threads.
     alone = len(devices) > 1 or devices[0].platform != "cpu" or on_host
     workers = 1 if alone else min(available_cores(), -(-len(waiting) // _LANE_MULTIPLE))
     share = 1 if group.is_serial else min(size, -(-len(waiting) // workers))
+    held = workers * _COPIES_OF_A_BATCH * programs.state_bytes
+    if lanes is not None:
+        _check_room(size, held, host_bytes())
 
     def fresh() -> tuple[np.ndarray, list[np.ndarray]]:
         taken = queue.take(share)
@@ -98,12 +108,15 @@ def run_group(
         try:
             with jax.enable_x64(x64):
                 programs.compile(worker)
+                if lanes is not None:
+                    beside = held if devices[0].platform == "cpu" else 0
+                    _check_room(size, beside + workers * programs.working_bytes(), device_bytes())
                 _keep_busy(programs, fresh, report, queue)
         except BaseException:
             queue.stopped = True
             raise
 
-    with concurrent.futures.ThreadPoolExecutor(max(workers - 1, 1)) as pool:
+    with evaluating(group.policy), ThreadPoolExecutor(max(workers - 1, 1)) as pool:
         others = [pool.submit(work, worker) for worker in range(1, workers)]
         work(0)
         try:
@@ -111,6 +124,15 @@ def run_group(
                 other.result()
         finally:
             queue.stopped = True
+
+
+def _check_room(size: int, needed: float, available: float) -> None:
+    """A process that runs out of memory is killed, or aborted by XLA, without an error to catch."""
+    if needed > available:
+        raise UsageError(
+            f"A batch of {size:,} episodes needs {needed / 2**30:,.1f} GiB of memory, and there "
+            f"are {available / 2**30:,.1f}. Leave out 'batch_size', or give a smaller one."
+        )
 
 
 def _keep_busy(
@@ -145,6 +167,7 @@ def _keep_busy(
         over = np.flatnonzero(view.state.idle & (running >= 0))
         steps_taken += steps * int(np.count_nonzero(running >= 0))
         if len(over):
+            programs.check_actions(view)
             rows = {name: np.asarray(column)[over] for name, column in view.tally.items()}
             finished(running[over], rows)
             running[over] = -1

@@ -12,20 +12,25 @@ from jax.sharding import Mesh, PartitionSpec
 
 from mjxshift.core.cache import cached_program
 from mjxshift.core.state import State
-from mjxshift.evaluation.rollout import first_memory, policy_step
+from mjxshift.evaluation.rollout import first_memory, policy_step, step_with
 from mjxshift.evaluation.run.groups import Group
 from mjxshift.machine import XLA_CPU_OPTIONS, XLA_CPU_UNOPTIMISED
+from mjxshift.policies.actions import legal_actions
 from mjxshift.policies.policy import Policy
 from shifts import Stack
 from shifts.pytree import PyTreeNode
 
 
 class Lane(PyTreeNode):
-    """An episode in progress. `tally` is its row of the result so far; `state.idle` ends it."""
+    """An episode in progress. `tally` is its row of the result so far; `state.idle` ends it.
+
+    With discrete actions, `refused` is the one out of range that has ended it, and else NaN.
+    """
 
     state: State
     memory: Any
     tally: dict[str, jax.Array]
+    refused: Any = None
 
 
 def success_flag(info: Any) -> Any:
@@ -39,7 +44,7 @@ class BatchPrograms:
     """
 
     def __init__(self, group: Group, size: int) -> None:
-        self.env, self.size = group.env, size
+        self.env, self.size, self._legal = group.env, size, legal_actions(group.env)
         self._policy = jax.tree.map(jnp.asarray, group.policy)
         keys = jax.ShapeDtypeStruct((size, 2), np.uint32)
         numbers = jax.tree.map(
@@ -50,6 +55,7 @@ class BatchPrograms:
         lowered = jax.jit(start).lower(keys, numbers, self._policy)
         lanes = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), lowered.out_info)
         self._tree: Any = jax.tree.structure(lanes)
+        self.state_bytes = sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(lanes))
 
         def advance(leaves: list[jax.Array], max_steps: jax.Array, policy: Policy) -> Any:
             return jax.tree.leaves(self._advance(self._tree.unflatten(leaves), max_steps, policy))
@@ -73,6 +79,17 @@ class BatchPrograms:
                 if self._compiled[index] is None:
                     self._compiled[index] = _compiled(self._lowered[index], self._options[index])
 
+    def working_bytes(self) -> int:
+        """Returns the most memory that a call takes on each device, once both are compiled."""
+        needs = filter(None, (program.memory_analysis() for program in self._compiled))
+        return max(
+            (
+                n.argument_size_in_bytes + n.temp_size_in_bytes + n.output_size_in_bytes
+                for n in needs
+            ),
+            default=0,
+        )
+
     def start(self, keys: np.ndarray, numbers: Stack) -> list[np.ndarray]:
         lanes = self._compiled[0](keys, numbers, self._policy)
         return [np.asarray(leaf) for leaf in jax.tree.leaves(lanes)]
@@ -84,6 +101,12 @@ class BatchPrograms:
         """Returns the lanes as a tree over the very same arrays."""
         return self._tree.unflatten(leaves)
 
+    def check_actions(self, view: Lane) -> None:
+        """Raises `UsageError` if an action out of range has ended an episode."""
+        if self._legal is not None and not np.isnan(view.refused).all():
+            lane = np.argwhere(~np.isnan(view.refused))[0, 0]
+            raise self._legal.refusal(view.refused[lane], int(view.tally["length"][lane]))
+
     def _start(self, key: jax.Array, numbers: Stack, policy: Policy) -> Lane:
         state = self.env.reset(key, shifts=numbers)
         tally = {"return": jnp.zeros((), float), **self._standing(state)}
@@ -93,7 +116,10 @@ class BatchPrograms:
             tally["cost"] = jnp.zeros((), float)
         tally |= {f"drawn/{name}": value for name, value in state.episode.shifts.report().items()}
         tally |= {name: value for name, value in state.info.items() if name.startswith("start/")}
-        return Lane(state.replace(info={}), first_memory(policy, state), tally)
+        lane = Lane(state.replace(info={}), first_memory(policy, state), tally)
+        if self._legal is None:
+            return lane
+        return lane.replace(refused=jnp.full(self._legal.first.shape, jnp.nan, float))
 
     def _advance(self, lanes: Lane, max_steps: jax.Array, policy: Policy) -> Lane:
         step = jax.vmap(self._step, (0, None))
@@ -105,7 +131,7 @@ class BatchPrograms:
 
     def _step(self, lane: Lane, policy: Policy) -> Lane:
         action, memory = policy_step(policy, lane.state, lane.memory)
-        state = self.env.step(lane.state, action)
+        state = step_with(self.env, lane.state, action)
         tally = {"return": lane.tally["return"] + state.reward, **self._standing(state)}
         if "success" in lane.tally:
             tally["success"] = lane.tally["success"] | jnp.any(success_flag(state.info))
@@ -114,7 +140,12 @@ class BatchPrograms:
             tally["cost"] = lane.tally["cost"] + cost
         over = lane.state.idle
         tally = {name: jnp.where(over, lane.tally[name], value) for name, value in tally.items()}
-        return Lane(state.replace(info={}, idle=over | state.done), memory, lane.tally | tally)
+        state, tally = state.replace(info={}, idle=over | state.done), lane.tally | tally
+        if self._legal is None:
+            return Lane(state, memory, tally)
+        illegal = ~over & self._legal.excludes(action, jnp)
+        refused = jnp.where(illegal, jnp.asarray(action, float), lane.refused)
+        return Lane(state.replace(idle=state.idle | illegal), memory, tally, refused)
 
     def _standing(self, state: State) -> dict[str, jax.Array]:
         metrics = self.env.unwrapped.metrics(state)

@@ -11,7 +11,7 @@ import numpy as np
 
 from mjxshift.core.state import State
 from mjxshift.core.streams import seed_key
-from mjxshift.errors import UsageError
+from mjxshift.errors import UsageError, interruptible
 from mjxshift.evaluation.rollout import policy_step
 from mjxshift.evaluation.run.batches import batch_size
 from mjxshift.evaluation.run.groups import Group
@@ -67,7 +67,7 @@ def record_episodes(
     for name in names:
         if name in run.notes.skipped:
             raise UsageError(f"{name} cannot run: {run.notes.skipped[name]}.")
-    with contextlib.ExitStack() as stack:
+    with interruptible(), contextlib.ExitStack() as stack:
         for group in run.groups:
             rows = {c.name: row for row, c in enumerate(group.conditions) if c.name in names}
             if not rows:
@@ -107,6 +107,7 @@ def _states(
     yield lane.state, 0.0
     while not lane.state.idle:
         before, leaves = lane, programs.advance(leaves, 1)
+        programs.check_actions(programs.view(leaves))
         lane = first_lane(leaves)
         if env.max_plans:
             action, _ = policy_step(group.policy, before.state, before.memory)

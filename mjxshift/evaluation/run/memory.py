@@ -1,0 +1,29 @@
+"""How much memory a run may count on."""
+
+import contextlib
+import os
+from pathlib import Path
+
+import jax
+
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def host_bytes() -> float:
+    """The machine's memory, or the part of it that a container or `ulimit -v` allows."""
+    if os.name != "posix":
+        return float("inf")
+    import resource
+
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    limits.append(resource.getrlimit(resource.RLIMIT_AS)[0])
+    for path in _CONTAINER_LIMITS:
+        # Without a limit, the file is missing or says "max".
+        with contextlib.suppress(OSError, ValueError):
+            limits.append(int(Path(path).read_text()))
+    return min(limit for limit in limits if limit > 0)
+
+
+def device_bytes() -> float:
+    """The memory of one device. That of a CPU is the host's."""
+    return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit") or host_bytes()
