@@ -17,6 +17,7 @@ from mjxshift.evaluation.run.variants import TaskVariants
 from mjxshift.evaluation.video.record import record_episodes
 from mjxshift.grids.read import read_grid
 from mjxshift.policies.fitting import as_policy
+from mjxshift.policies.mlp import MlpPolicy
 from tests.toys import Countdown, countdown_lengths, grid_of, idle, shift
 
 NOMINAL = grid_of()
@@ -226,3 +227,10 @@ def test_the_video_of_a_hosted_episode_ends_with_a_picture_of_its_divergence():
     run = Run(TaskVariants(Drawn, {}, "auto"), read_grid(NOMINAL), policy)
     with record_episodes(run, ["nominal"], 0, {}, 10) as (video,):
         assert video.last.step == LATE + 1 and (video.last.picture() == LATE).all()
+
+
+def test_a_network_that_chooses_by_nan_draws_a_warning():
+    layer = (np.full((1, 2), np.nan),), (np.zeros(2),)
+    policy = MlpPolicy(*layer, 0.0, 1.0, 9.0, 0, 1, head="choice", choices=(2,))
+    with pytest.warns(UserWarning, match="hold NaN"):
+        policy.fitted(Box(0, 1, (1,)), Discrete(2))
