@@ -14,7 +14,8 @@ import safetensors.numpy
 from mjxshift.envs.transform_texts import rebuilt
 from mjxshift.errors import UsageError
 from mjxshift.files import PathLike, refuse_to_overwrite, write_atomically
-from mjxshift.policies.mlp import MlpPolicy
+from mjxshift.policies.frame_stack import FrameStackPolicy
+from mjxshift.policies.mlp import ClippedMlpPolicy, MlpPolicy
 from mjxshift.policies.policy import ConstantPolicy, Policy
 from mjxshift.policies.provenance import (
     Provenance,
@@ -32,6 +33,7 @@ PYTHON_ORIGIN = "mjxshift.train: "
 
 # A file names its architecture by one of these, so opening it never imports code of its choosing.
 ARCHITECTURES = {"mlp": MlpPolicy, "constant": ConstantPolicy, "vision": VisionPolicy}
+ARCHITECTURES |= {"clipped_mlp": ClippedMlpPolicy, "frame_stack": FrameStackPolicy}
 
 
 def save_policy(
