@@ -123,7 +123,7 @@ class _Walk:
         cells = [cell.cell_contents for cell in function.__closure__ or () if _is_filled(cell)]
         if named := self._by_name(function):
             return [*named, [cell for cell in cells if not isinstance(cell, type)]]
-        names = sorted(set(_names(function.__code__)))
+        names = sorted(set(names_in(function.__code__)))
         reached = {n: function.__globals__[n] for n in names if n in function.__globals__}
         reached.pop("__name__", None)
         # `import helpers` inside the function, and then `helpers.reward`, leaves only the names.
@@ -183,11 +183,12 @@ def _is_written(name: str, member: Any) -> bool:
     return code is not None and not code.co_qualname.startswith("__create_fn__")
 
 
-def _names(code: types.CodeType) -> Iterator[str]:
+def names_in(code: types.CodeType) -> Iterator[str]:
+    """Yields the names of the globals and attributes that it uses, also in inner functions."""
     yield from code.co_names
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):
-            yield from _names(constant)
+            yield from names_in(constant)
 
 
 def _is_filled(cell: types.CellType) -> bool:

@@ -108,7 +108,7 @@ class Evaluation:
     def __init__(self, variants: TaskVariants, policy: Any, grid: Grid, command: str = "") -> None:
         found, source = find_policy(policy, variants.spec.recipe.name)
         self.run = run = Run(variants, grid, found)
-        for text in run.doubts:
+        for text in run.notes.doubts:
             warnings.warn(text, stacklevel=3)
         for text, names in grouped_warnings(run.notes.warnings).items():
             warnings.warn(f"{some_names(names)}: {text}", ShiftWarning, stacklevel=3)

@@ -1,5 +1,6 @@
 """One episode as a scan."""
 
+import warnings
 from typing import Any
 
 import jax
@@ -14,7 +15,13 @@ from mjxshift.policies.actions import action_filter, legal_actions
 from mjxshift.policies.fitting import fitted_to_env
 from mjxshift.policies.host import HostPolicy
 from mjxshift.policies.policy import Policy, PolicyLike
-from mjxshift.wrappers.filter import is_traced
+from mjxshift.policies.provenance import (
+    Provenance,
+    missing_transforms,
+    provenance_of,
+    transforms_in,
+)
+from mjxshift.wrappers.filter import Filter, is_traced
 from shifts.pytree import PyTreeNode, strongly_typed, tree_where
 
 
@@ -69,6 +76,13 @@ def rollout(
         raise UsageError(f"rollout takes a pure environment from mjxshift.load, not {env!r}.")
     if num_steps < 0:
         raise UsageError(f"'num_steps' cannot be negative; it is {num_steps}.")
+    provenance = provenance_of(policy)
+    # Only a filter can be found again in an environment.
+    filters = tuple(one for one in provenance.transforms if isinstance(one, Filter))
+    missing = missing_transforms(Provenance(transforms=filters), transforms_in(env))
+    for text in (*provenance.caveats, missing):
+        if text:
+            warnings.warn(text, stacklevel=2)
     fitted = fitted_to_env(policy, env)
     # A filter has its own rule for a traced action: the discretiser takes the nearest valid one.
     legal = legal_actions(env) if action_filter(env) is None else None

@@ -26,14 +26,15 @@ from mjxshift.policies.provenance import (
 from mjxshift.policies.vision import VisionPolicy
 
 FORMAT_VERSION = 2
-"""Only a file with transforms has it, since a reader of version 1 would leave them out."""
+"""Only a file that a reader of version 1 would misread has it: one with transforms, or with an
+architecture that it does not know."""
 RUN_POLICY = "policy.safetensors"
 """The policy in the folder of a training run."""
 PYTHON_ORIGIN = "mjxshift.train: "
 
 # A file names its architecture by one of these, so opening it never imports code of its choosing.
-ARCHITECTURES = {"mlp": MlpPolicy, "constant": ConstantPolicy, "vision": VisionPolicy}
-ARCHITECTURES |= {"clipped_mlp": ClippedMlpPolicy, "frame_stack": FrameStackPolicy}
+_VERSION_1 = {"mlp": MlpPolicy, "constant": ConstantPolicy, "vision": VisionPolicy}
+ARCHITECTURES = _VERSION_1 | {"clipped_mlp": ClippedMlpPolicy, "frame_stack": FrameStackPolicy}
 
 
 def save_policy(
@@ -44,13 +45,15 @@ def save_policy(
     refuse_to_overwrite(path, overwrite)
     tensors: dict[str, np.ndarray] = {}
     provenance = provenance_of(policy)
+    is_plain = type(policy) in _VERSION_1.values() and not provenance.transforms
     description = {
-        "version": FORMAT_VERSION if provenance.transforms else 1,
+        "version": 1 if is_plain else FORMAT_VERSION,
         "task": task or provenance.task,
         "origin": origin,
         "task_args": provenance.task_args,
         "start": provenance.start,
         "transforms": provenance.texts,
+        "caveats": provenance.caveats,
         "policy": _described(policy, "", tensors),
     }
     write_atomically(path, safetensors.numpy.save(tensors, {"mjxshift": json.dumps(description)}))
@@ -83,7 +86,8 @@ def _provenance(description: Mapping[str, Any], policy: Policy) -> Provenance:
         texts = [text for text in noted.get("transforms", ()) if "AutoReset" not in text]
         transforms = needed_transforms(policy, [rebuilt(text) or text for text in texts])
     arguments, start = (dict(noted.get(name, {})) for name in ("task_args", "start"))
-    return Provenance(description.get("task", ""), arguments, start, transforms)
+    caveats = tuple(map(str, description.get("caveats", ())))
+    return Provenance(str(description.get("task", "")), arguments, start, transforms, caveats)
 
 
 def _read(path: PathLike) -> tuple[dict[str, Any], dict[str, np.ndarray]]:

@@ -9,8 +9,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from mjxshift.errors import interruptible
 from mjxshift.fingerprints import digest_of, fingerprint, program_digest
 from mjxshift.policies.files import ARCHITECTURES
+from mjxshift.policies.frame_stack import FrameStackPolicy
+from mjxshift.policies.host import HostPolicy, evaluating
 from mjxshift.policies.mlp import MlpPolicy
 from mjxshift.policies.policy import Policy
 from shifts.draws import KEY_SHAPE
@@ -46,8 +49,9 @@ def policy_identity(policy: Policy, observations: gymnasium.Space) -> PolicyIden
     if program := program_digest(step, weights, shapes_in(observations), memory, KEY_SHAPE):
         return PolicyIdentity(digest_of(program, fingerprint(jax.tree.leaves(weights)).digest))
     # Host code may also read what no object holds, such as a file. Its actions show that.
-    answers = fingerprint(_answers(policy, observations)).digest
-    code = fingerprint(policy)
+    with interruptible(), evaluating(policy):
+        answers = fingerprint(_answers(policy, observations)).digest
+    code = fingerprint(policy.replace(modules=None) if isinstance(policy, HostPolicy) else policy)
     return PolicyIdentity(digest_of(code.digest, answers), False, code.hidden)
 
 
@@ -58,9 +62,10 @@ def is_stored(policy: Policy) -> bool:
 
 def has_digest(policy: Policy, digest: str) -> bool:
     """Whether a policy from a file, fitted to some task, has that digest."""
-    fittings = [policy]
-    if isinstance(policy, MlpPolicy):
-        fittings += [policy.replace(answer=answer) for answer in ("index", "one_hot", "level")]
+    network = policy.network if isinstance(policy, FrameStackPolicy) else policy
+    fittings = [policy, network]
+    if isinstance(network, MlpPolicy):
+        fittings += [network.replace(answer=answer) for answer in ("index", "one_hot", "level")]
     return digest in map(_weights_digest, fittings)
 
 

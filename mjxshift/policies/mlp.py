@@ -102,15 +102,12 @@ class MlpPolicy(Policy):
         if (inputs, actions.shape) != (expected, shape):
             frames = expected // max(inputs, 1)
             may_stack = frames > 1 and frames * inputs == expected and actions.shape == shape
-            stacking = (
-                f" If it was trained under VecFrameStack, import it with --frame-stack {frames}."
-            )
+            hint = f" If it was trained under VecFrameStack, import it with --frame-stack {frames}."
             raise UsageError(
                 f"The policy takes {expected} observations and gives actions of the shape "
                 f"{shape}; this task has {inputs} and {actions.shape}. "
                 "Use a policy that was trained on this task, with the same arguments."
-                + stacking
-                * may_stack
+                + (hint if may_stack else "")
             )
         if self.head == "choice":
             self._check_choices(actions)

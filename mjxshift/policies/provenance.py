@@ -15,7 +15,7 @@ from mjxshift.policies.policy import Policy
 from mjxshift.tasks.registry import entries
 from mjxshift.wrappers.auto_reset import AutoReset
 from mjxshift.wrappers.discretizer import ActionDiscretizer
-from mjxshift.wrappers.filter import Filter
+from mjxshift.wrappers.filter import Filter, FilteredEnv, HostedFilter
 
 _P = TypeVar("_P", bound=Policy)
 
@@ -27,12 +27,14 @@ class Provenance:
     Attributes:
         task, task_args, start: the task's name, its arguments, and what was fixed of every start.
         transforms: innermost first. One that no file can hold comes back from it as its text.
+        caveats: what its import has warned of, which holds wherever it runs.
     """
 
     task: str = ""
     task_args: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     start: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     transforms: tuple[Any, ...] = ()
+    caveats: tuple[str, ...] = ()
 
     @property
     def texts(self) -> list[str]:
@@ -92,7 +94,8 @@ def transforms_in(env: Any) -> list[Any]:
     """Returns those of a pure or a Gymnasium environment, innermost first."""
     pure = getattr(env.unwrapped, "pure", None)
     layers = [*wrapper_chain(env), *(wrapper_chain(pure) if pure is not None else ())]
-    return [vars(layer)["hooks"] for layer in reversed(layers) if "hooks" in vars(layer)]
+    filtered = FilteredEnv | HostedFilter
+    return [layer.hooks for layer in reversed(layers) if isinstance(layer, filtered)]
 
 
 def missing_transforms(provenance: Provenance, present: Sequence[Any]) -> str | None:

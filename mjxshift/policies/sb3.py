@@ -16,6 +16,7 @@ from mjxshift.errors import UsageError
 from mjxshift.files import PathLike
 from mjxshift.policies.frame_stack import FrameStackPolicy
 from mjxshift.policies.mlp import MlpPolicy
+from mjxshift.policies.provenance import Provenance, with_provenance
 from mjxshift.policies.sb3_network import converted, not_an_mlp
 from mjxshift.policies.sb3_pipeline import (
     Normalize,
@@ -85,6 +86,8 @@ def read_checkpoint(
     stages: list[Stage] = [stage for stage in ordered if stage is not None]
     policy = _assembled(source, stages, stack)
     _check(policy, source, stages, stack)
+    if problem:
+        policy = with_provenance(policy, Provenance(caveats=(problem,)))
     is_open = normalizer is None and statistics is None and shows_normalization(record) is None
     return Imported(policy, None if is_open else not problem)
 

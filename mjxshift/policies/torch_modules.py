@@ -12,6 +12,8 @@ from typing import Any
 
 import jax
 
+from mjxshift.fingerprints import names_in
+
 TORCH_MODULE = "torch.nn:Module"
 
 # A policy's networks lie a few references away; its replay buffer need not be searched.
@@ -186,12 +188,5 @@ def _held_by(value: Any) -> Iterable[Any]:
         return ()
     if type(value) is not types.FunctionType:
         return gc.get_referents(value)
-    named = (value.__globals__.get(name) for name in _names_in(value.__code__))
+    named = (value.__globals__.get(name) for name in names_in(value.__code__))
     return [value.__closure__, value.__defaults__, value.__kwdefaults__, *named]
-
-
-def _names_in(code: types.CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from _names_in(constant)

@@ -54,6 +54,23 @@ def test_a_policy_brings_its_transforms_by_every_route(stacked):
     assert plain.run.policy_transforms == []
 
 
+def test_rollout_warns_of_a_missing_transform(stacked):
+    env = mjxshift.load("Pendulum-v1", transforms=TRANSFORMS[:1])
+    with pytest.warns(UserWarning, match="trained with the transforms"):
+        jax.eval_shape(lambda key: mjxshift.rollout(env, stacked.policy, key, 1), jax.random.key(0))
+
+
+def test_what_an_import_or_the_fitting_warns_of_is_kept_with_the_result(tmp_path):
+    policy = mjxshift.load_policy(bundled_policies("Pendulum-v1")["default"])
+    policy = with_provenance(policy.replace(high=policy.high / 2), Provenance(caveats=("Mind.",)))
+    mjxshift.save_policy(policy, tmp_path / "policy")
+    with pytest.warns(UserWarning) as caught:
+        result = mjxshift.evaluate("Pendulum-v1", tmp_path / "policy", grid_of(), 2, **SHORT)
+    caveat, bounds = result.warnings
+    assert caveat == "Mind." and "RescaleAction" in bounds
+    assert [str(one.message) for one in caught] == [caveat, bounds]
+
+
 def test_an_environment_that_stacks_by_itself_is_not_stacked_twice(stacked):
     ours = mjxshift.make("Pendulum-v1", transforms=TRANSFORMS, **SHORT)
     stock = gymnasium.wrappers.FrameStackObservation(gymnasium.make("Pendulum-v1", **SHORT), 4)

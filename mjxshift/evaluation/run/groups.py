@@ -3,7 +3,10 @@
 import dataclasses
 import functools
 import operator
+import os
+import warnings
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -24,14 +27,24 @@ from shifts.stack_builder import Warn
 
 # On a CPU, running the others' shifts at every step of more episodes costs more than compiling.
 _MAX_EPISODES_TO_MERGE_STEPS = 1024
+_PACKAGE = f"{Path(__file__).parents[2]}{os.sep}"
 
 
 @dataclasses.dataclass
 class Notes:
-    """What planning found, by condition name: why it cannot run, and what to warn of."""
+    """What planning found.
+
+    Attributes:
+        skipped, warnings: by a condition's name, why it cannot run and what to warn of.
+        doubts: warnings that the policy does not meet the task as it did in training.
+    """
 
     skipped: dict[str, str] = dataclasses.field(default_factory=dict)
     warnings: dict[str, list[str]] = dataclasses.field(default_factory=dict)
+    doubts: list[str] = dataclasses.field(default_factory=list)
+
+    def doubt(self, *texts: str) -> None:
+        self.doubts = list(dict.fromkeys([*self.doubts, *texts]))
 
     def build(self, condition: Condition, build: Callable[[Warn], Any]) -> Any:
         """Returns `build(warn)`, or None for a condition that has to be skipped."""
@@ -43,10 +56,20 @@ class Notes:
             return None
 
 
-def fitted_to(policy: Policy, env: Any, condition: Condition) -> Policy:
+def fitted_to(policy: Policy, env: Any, condition: Condition, notes: Notes) -> Policy:
     """A condition that brings a task of its own is named if the policy does not fit that."""
-    with located((condition.place or condition.name) if condition.task_key else ""):
-        return fitted_to_env(policy, env)
+    with (
+        located((condition.place or condition.name) if condition.task_key else ""),
+        warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught,
+    ):
+        fitted = fitted_to_env(policy, env)
+    for one in caught:
+        # Ours are kept with the result; those of the policy's own code pass through.
+        if one.category is UserWarning and one.filename.startswith(_PACKAGE):
+            notes.doubt(str(one.message))
+        else:
+            warnings.warn_explicit(one.message, one.category, one.filename, one.lineno)
+    return fitted
 
 
 @dataclasses.dataclass(frozen=True)
@@ -93,7 +116,7 @@ def plan_groups(
         members = tuple(by_name[name] for name in shared.places)
         if spaces != (env.observation_space, env.action_space):
             spaces = env.observation_space, env.action_space
-            fitted = fitted_to(policy, env, members[0])
+            fitted = fitted_to(policy, env, members[0], notes)
         groups.append(Group(env, fitted, members, numbers, shared.labels))
     return groups
 

@@ -45,7 +45,7 @@ class HostedRunner:
                 with spec.closing(env):
                     if not self.conditions:
                         self.observation_space = env.observation_space
-                        self.policy = fitted_to(policy, env, condition)
+                        self.policy = fitted_to(policy, env, condition, notes)
                 self.conditions.append(condition)
 
     def run(

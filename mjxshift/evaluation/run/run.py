@@ -26,7 +26,6 @@ class Run:
 
     Attributes:
         policy_transforms: the texts of those that the policy has brought.
-        doubts: warnings that the policy does not meet the task as it did in training.
     """
 
     def __init__(self, variants: TaskVariants, grid: Grid, policy: Policy) -> None:
@@ -35,7 +34,8 @@ class Run:
         self.groups: list[Group] = []
         self.hosted: list[HostedRunner] = []
         self.policy_transforms: list[str] = []
-        self.doubts = doubts_about(variants.spec, provenance_of(policy))
+        provenance = provenance_of(policy)
+        self.notes.doubt(*provenance.caveats, *doubts_about(variants.spec, provenance))
         self._positions = {condition.name: n for n, condition in enumerate(grid.conditions)}
         self._anchors: dict[str, tuple[float, float] | None] = {}
         by_task: dict[str, list[Condition]] = {}
@@ -47,8 +47,8 @@ class Run:
             try:
                 self._plan_as_trained(spec, conditions, policy)
             except UsageError as error:
-                if self.doubts:
-                    error.args = (" ".join([str(error), *self.doubts]),)
+                if self.notes.doubts:
+                    error.args = (" ".join([str(error), *self.notes.doubts]),)
                 raise
 
     @property
@@ -103,7 +103,7 @@ class Run:
                 dict(sorted(columns.items())),
                 self._anchors[name],
                 self.notes.skipped.get(name),
-                (*self.doubts, *self.notes.warnings.get(name, ())),
+                (*self.notes.doubts, *self.notes.warnings.get(name, ())),
             )
         return results
 
@@ -111,7 +111,8 @@ class Run:
         self, spec: TaskSpec, conditions: Sequence[Condition], policy: Policy
     ) -> None:
         completed, doubt = as_trained(spec, provenance_of(policy))
-        self.doubts += [doubt] if doubt and doubt not in self.doubts else []
+        if doubt:
+            self.notes.doubt(doubt)
         try:
             self._plan(completed, conditions, policy)
         except UsageError as error:

@@ -2,11 +2,13 @@
 
 import dataclasses
 import re
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from mjxshift.envs.identity import WORDS, differing_parts
 from mjxshift.errors import UsageError, unknown_name
 from mjxshift.evaluation.evaluate import Evaluation, grid_for
 from mjxshift.evaluation.results.result import Result, grid_of, some_names
@@ -14,6 +16,7 @@ from mjxshift.evaluation.run.run import Run
 from mjxshift.evaluation.run.variants import TaskVariants
 from mjxshift.grids.conditions import Condition, Grid
 from mjxshift.physics.selection import ENGINES
+from mjxshift.policies.identity import is_stored
 from mjxshift.samplers.task_sampler import TaskSampler
 
 
@@ -83,10 +86,20 @@ def replay_of_result(
             f"{error} The result names its policy {info.policy}; --policy gives it."
         ) from error
     is_same = evaluation.info.policy_digest == info.policy_digest
+    now = evaluation.info
+    # The digest of a policy's code also changes with the libraries that trace it.
+    is_alike = bool(info.task_digests) and now.versions == info.versions
+    if not (is_alike or is_stored(evaluation.run.fitted_policy[0])):
+        is_same = is_same or policy is None
     if not is_same and policy is None:
         raise UsageError(
             f"The policy {info.policy} has changed since it was evaluated. Name one with --policy."
         )
+    # A sampler is rebuilt for the one start, and a hosted task with the view's arguments.
+    parts = differing_parts(info.task_digests, now.task_digests)
+    if changed := [part for part in parts if part in ("model", "code") and not start]:
+        words = ", ".join(WORDS[part] for part in changed)
+        warnings.warn(f"Since the result was made, these have changed: {words}.", stacklevel=2)
     recorded = float(worst.returns[episode]) if is_same else None
     return Replay(evaluation.run, names, info.seed + episode, recorded)
 
