@@ -23,6 +23,7 @@ class Frame:
         action: the action on its way in, and after the step the one executed; None at reset.
         substeps: the physics steps that this control step runs.
         dt: the seconds that this control step lasts.
+        pace: the physics timestep in force, as a multiple of the nominal one.
         reward, done, info: the step's result so far; `done` is termination or truncation.
         unphysical: whether a shift has made a mass, an inertia or a size non-positive.
         observe: reads the bare task's observation from a frame's model and data.
@@ -43,9 +44,17 @@ class Frame:
     unphysical: Any = False
     observe: Callable[["Frame"], Any] = lambda frame: frame.obs
     goal: Any = None
+    pace: Any = 1.0
 
     def replace(self, **changes: Any) -> Self:
         return dataclasses.replace(self, **changes)
+
+    def retimed(self, earlier_model: Any) -> Self:
+        """Returns the frame with the period that follows from a timestep edited since then."""
+        if not hasattr(self.model, "opt") or self.model.opt.timestep is earlier_model.opt.timestep:
+            return self
+        ratio = self.model.opt.timestep / earlier_model.opt.timestep
+        return self.replace(dt=self.dt * ratio, pace=self.pace * ratio)
 
 
 class Shift(PyTreeNode):

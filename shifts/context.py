@@ -1,8 +1,8 @@
 """What a mode may know about the task when it is built."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Collection, Hashable, Mapping
+from typing import Any, TypeVar
 
 import mujoco
 import numpy as np
@@ -10,6 +10,8 @@ import numpy as np
 from shifts.model.fields import Writes, get_field
 from shifts.model.parameters import PARAMETERS, Parameter
 from shifts.schedules import Schedule
+
+T = TypeVar("T")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,6 +31,8 @@ class Context:
         warn: reports that the shift being built may not do what its author expects.
         has_goal: whether the task is a maze, whose frames carry a `goal`.
         edited: what the edits earlier in the list write.
+        reads: whether the task's own code reads a field of the model, as far as that is known.
+        driven: the fields of the data that the task's own code writes at every step.
     """
 
     mj_model: mujoco.MjModel | None = None
@@ -44,6 +48,11 @@ class Context:
     warn: Callable[[str], None] = lambda message: None
     has_goal: bool = False
     edited: Writes = dataclasses.field(default_factory=Writes)
+    reads: Callable[[str], bool] = lambda field: False
+    driven: Collection[str] = ()
+    _answers: dict[Hashable, Any] = dataclasses.field(
+        default_factory=dict, repr=False, compare=False
+    )
 
     @property
     def strengths(self) -> tuple[float, float]:
@@ -52,6 +61,17 @@ class Context:
             return 1.0, 1.0
         start = float(self.schedule.start)
         return start, start if self.schedule.type == "constant" else float(self.schedule.end)
+
+    def once(self, question: Hashable, answer: Callable[..., T], *arguments: Any) -> T:
+        """Returns `answer(*arguments)`, which all the shifts built for this model then share."""
+        key = self.mj_model, question
+        if key not in self._answers:
+            self._answers[key] = answer(*arguments)
+        return self._answers[key]  # type: ignore[no-any-return]
+
+    def found(self, find: Callable[[mujoco.MjModel], T]) -> T:
+        """Returns `find(mj_model)`, computed once."""
+        return self.once(find, find, self.mj_model)
 
     def nominal(self, field: str) -> np.ndarray:
         """Returns the unshifted value of a model field or of a constant."""

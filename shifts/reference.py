@@ -8,6 +8,12 @@ from shifts.model.parameters import PARAMETERS, Parameter
 from shifts.registry import MODES, Builder
 
 _TARGETS = ["dynamics", "transition", "observation", "action", "reward", "cost", "latency"]
+_DESCRIBED = {
+    "timestep": "`opt.timestep`; the control period follows",
+    "contact_friction": "the sliding friction of the geom's contacts, wherever the model sets it",
+    "actuator_strength": "the actuator's whole force, and its limits",
+    "freejoint_pos": "a free or mocap body's position in `qpos` or `mocap_pos`, at the reset",
+}
 _HEADER = """# Shift reference
 
 Every target, mode and physical parameter. [Shifts](shifts.md) explains how they combine. Below, s
@@ -47,12 +53,15 @@ def _parameters() -> Iterator[str]:
     yield "| `param` | Writes | `index` names | Without `index` |\n|---|---|---|---|"
     for name, parameter in PARAMETERS.items():
         default = "an error" if parameter.default_index is None else parameter.default_index
-        yield f"| `{name}` | {_written(name, parameter)} | {parameter.entity} | {default} |"
+        indexed = (
+            f"{parameter.entity} | {default}" if parameter.entity else "nothing | the one value"
+        )
+        yield f"| `{name}` | {_written(name, parameter)} | {indexed} |"
 
 
 def _written(name: str, parameter: Parameter) -> str:
-    if name == "freejoint_pos":
-        return "the position of the free joint in `qpos`, at the reset"
+    if name in _DESCRIBED:
+        return _DESCRIBED[name]
     column = "" if parameter.column is None else f", {parameter.column}"
     others = "".join(f" and `{field}[i]`" for field in parameter.also_scales)
     return f"`{parameter.field}[i{column}]`{others}"

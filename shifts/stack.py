@@ -43,7 +43,7 @@ class Stack(PyTreeNode):
         unedited = None
         if any(_drifts(layer) for layer in layers):
             unedited = strongly_typed(get_fields(frame.model, changed_fields(frame.model, model)))
-        frame = edited = frame.replace(model=refresh(model))
+        frame = edited = frame.replace(model=refresh(model)).retimed(frame.model)
         for position, layer in enumerate(layers):
             layers[position], frame = layer.reset(frame)
         return Stack(tuple(layers), unedited), _refreshed(edited, frame, refresh)
@@ -61,7 +61,7 @@ class Stack(PyTreeNode):
     def before_step(self, frame: Frame, refresh: Refresh) -> tuple["Stack", Frame]:
         call = 2 * frame.t + 1
         order = reversed(range(len(self.layers)))
-        drifted = frame.replace(model=self.drift(frame.model, frame.t))
+        drifted = frame.replace(model=self.drift(frame.model, frame.t)).retimed(frame.model)
         for layer in self.layers:
             drifted = layer.release(drifted)
         stack, shifted = self._run("before_step", order, drifted, call)
@@ -134,7 +134,8 @@ class Stack(PyTreeNode):
     ) -> tuple["Stack", Frame]:
         layers = list(self.layers)
         for position in order:
-            layers[position], frame = layers[position].step(hook, frame, call)
+            layers[position], shifted = layers[position].step(hook, frame, call)
+            frame = shifted.retimed(frame.model) if shifted.dt is frame.dt else shifted
         return self.replace(layers=tuple(layers)), frame
 
 

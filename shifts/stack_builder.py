@@ -50,8 +50,8 @@ def build_stack(
             place += f" ({spec.target}/{spec.mode})"
             label = _label(spec, {layer.label for _, layer in built})
             layer = _build_layer(spec, label, dataclasses.replace(context, warn=doubts.append))
-            if isinstance(layer.shift, Substep):
-                built = [(s, _for_periods(old, layer.shift, context)) for s, old in built]
+            *earlier_layers, layer = _with_histories([*(old for _, old in built), layer], context)
+            built = [(s, new) for (s, _), new in zip(built, earlier_layers, strict=True)]
         except UsageError as error:
             faults.append((type(error), f"{place}: {error}"))
             continue
@@ -86,12 +86,39 @@ def _build_layer(spec: ShiftSpec, label: str, context: Context) -> Layer:
     return jax.tree.map(_as_array, layer)
 
 
-def _for_periods(layer: Layer, substep: Substep, context: Context) -> Layer:
-    """Lengthens a delay's history if `substep` makes steps shorter than the task's own."""
+def _with_histories(layers: list[Layer], context: Context) -> list[Layer]:
+    """Lengthens the delays' histories if other shifts make steps shorter than the task's own."""
+    if context.dt is None or not any(isinstance(x.shift, ObservationDelay) for x in layers):
+        return layers
+    pace = min(1.0, *(_least_pace(layer, context) for layer in layers))
+    lengthened, period = [], context.dt
+    for layer in reversed(layers):
+        if isinstance(layer.shift, Substep):
+            period = min(period, layer.shift.shortest_period)
+        lengthened.append(_for_periods(layer, period * pace, context))
+    return lengthened[::-1]
+
+
+def _least_pace(layer: Layer, context: Context) -> float:
+    """Returns the shortest timestep that a shift plausibly writes, over the nominal one."""
+    edit = layer.shift
+    if not isinstance(edit, Edit) or (slot := edit.selection.slots[0]).field != "opt.timestep":
+        return 1.0
+    strengths = dataclasses.replace(context, schedule=layer.schedule).strengths
+    least = min(float(slot.changed(change)) for change in edit.extremes(strengths))
+    if least <= 0:
+        raise ShiftError(
+            f"{layer.label} can make steps so short that no history covers latency/interp. Keep "
+            "the timestep above 0, for example with a uniform draw."
+        )
+    return least / float(slot.nominal.array)
+
+
+def _for_periods(layer: Layer, shortest: float, context: Context) -> Layer:
     if not isinstance(layer.shift, ObservationDelay):
         return layer
     context = dataclasses.replace(context, schedule=layer.schedule)
-    longer = layer.shift.for_periods(context, substep.shortest_period)
+    longer = layer.shift.for_periods(context, shortest)
     return layer.replace(shift=longer) if longer.capacity > layer.shift.capacity else layer
 
 

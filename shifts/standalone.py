@@ -45,7 +45,10 @@ def build(
     ) -> tuple[mjx.Model, mjx.Data]:
         if resized is not None:
             model = model.tree_replace(
-                {"_impl.dof_hasfrictionloss": with_rows.dof_frictionloss > 0}
+                {
+                    "_impl.dof_hasfrictionloss": with_rows.dof_frictionloss > 0,
+                    "_impl.tendon_hasfrictionloss": with_rows.tendon_frictionloss > 0,
+                }
             )
             data = data.replace(_impl=resized._impl)
         started, frame = stack.reset(Frame(model, data), key_data(key), no_refresh)
@@ -59,11 +62,11 @@ def build(
 def with_friction_rows(mj_model: mujoco.MjModel, varying: Masks) -> mujoco.MjModel:
     """Returns a model in which every friction loss that varies is positive.
 
-    MJX decides at conversion which joints get a friction row, so one raised later would not act.
+    MJX decides at conversion what gets a friction row, so a loss raised later would not act.
     """
-    raised = varying.get("dof_frictionloss", np.False_) & (mj_model.dof_frictionloss <= 0)
-    if not raised.any():
-        return mj_model
-    mj_model = copy.copy(mj_model)
-    mj_model.dof_frictionloss[raised] = 1.0
+    for field in ("dof_frictionloss", "tendon_frictionloss"):
+        raised = varying.get(field, np.False_) & (getattr(mj_model, field) <= 0)
+        if raised.any():
+            mj_model = copy.copy(mj_model)
+            getattr(mj_model, field)[raised] = 1.0
     return mj_model

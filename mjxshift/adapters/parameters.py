@@ -1,5 +1,6 @@
 """Reads and writes an environment's physical parameters by hand."""
 
+import dataclasses
 from typing import Any
 
 import gymnasium
@@ -10,7 +11,12 @@ from mjxshift.errors import UsageError
 from mjxshift.hosted.box2d_simulator import ENGINES, Box2dSimulator
 from mjxshift.hosted.shifted import simulator_for
 from shifts.arguments import convert
-from shifts.model.selection import Selection, Slot, select
+from shifts.model.contacts import Read
+from shifts.model.parameters import CONTACT_FRICTION
+from shifts.model.selection import Selection, select, values_in
+from shifts.model.slots import Change
+from shifts.modes.edit_checks import check_changes, check_selection
+from shifts.stack_builder import warn_user
 
 
 def get_adapter(env: gymnasium.Env) -> "ParameterAdapter":
@@ -50,14 +56,14 @@ class ParameterAdapter:
 
     def read(self, param: str, index: Any = None) -> Any:
         selection = select(self._context, param, index)
-        live = self._live(selection, selection.slots[0])
-        return _shown(live.ravel()[selection.elements.array], index)
+        return _shown(values_in(self._context, selection, self._reader(selection)), index)
 
     def set_param(self, param: str, value: Any, index: Any = None) -> None:
         selection = select(self._context, param, index)
-        if len(selection.slots) > 1:
+        if selection.parameter.also_scales and selection.parameter != CONTACT_FRICTION:
             raise UsageError(f"{param} stands for several fields; scale it with apply(factor=...).")
-        self._write(selection, [selection.spread("value", convert("value", value, np.ndarray))])
+        values = selection.spread("value", convert("value", value, np.ndarray))
+        self._write(selection, Change(0.0, values), index)
 
     def apply(self, param: str, factor: Any = None, value: Any = None, index: Any = None) -> None:
         """Writes `value`, or `factor` times the nominal value, so that calls never compound."""
@@ -66,7 +72,7 @@ class ParameterAdapter:
         if factor is None:
             return self.set_param(param, value, index)
         selection, factor = select(self._context, param, index), convert("factor", factor, float)
-        return self._write(selection, [slot.nominal.array * factor for slot in selection.slots])
+        return self._write(selection, Change(factor), index)
 
     def reset_all(self) -> None:
         """Returns every parameter to its nominal value, until the shifts act at the next reset."""
@@ -78,24 +84,27 @@ class ParameterAdapter:
                     restored[field] = nominal
         self._commit(restored, {})
 
-    def _live(self, selection: Selection, slot: Slot) -> np.ndarray:
-        read = self._simulator.read_data if selection.in_data else self._simulator.read
-        return read(slot.field)
+    def _reader(self, selection: Selection) -> Read:
+        return self._simulator.read_data if selection.in_data else self._simulator.read
 
-    def _write(self, selection: Selection, values: list[np.ndarray]) -> None:
+    def _write(self, selection: Selection, change: Change, index: Any) -> None:
         fields, pinned = {}, {}
         if isinstance(self._env, GymnasiumEnv):
             self._env.take_writes()
             pinned = dict(self._env.pinned)
-        for slot, value in zip(selection.slots, values, strict=True):
-            mask, nominal = slot.mask.array, slot.nominal.array
+        for slot in selection.slots:
+            mask, value = slot.mask.array, slot.changed(change)
+            nominal = slot.nominal.array if selection.in_data else self._context.nominal(slot.field)
             if selection.parameter.positive and (mask & (nominal > 0) & (value <= 0)).any():
                 raise UsageError(f"{selection.name} must stay above 0.")
             is_lander = isinstance(self._simulator, Box2dSimulator)
             if is_lander and slot.field in ENGINES and not self._has_loop:
                 raise UsageError(f"To change {slot.field}, make the lander with make_robust.")
-            fields[slot.field] = np.where(mask, value, self._live(selection, slot))
+            fields[slot.field] = np.where(mask, value, self._reader(selection)(slot.field))
             pinned[slot.field] = np.where(mask, value, pinned.get(slot.field, nominal))
+        context = dataclasses.replace(self._context, warn=warn_user)
+        check_selection(context, selection, index, multiplies=change.factor != 0)
+        check_changes(context, selection, [change])
         if selection.in_data:
             self._simulator.write({}, fields)
         else:

@@ -102,6 +102,7 @@ class ShiftedEnv(Env):
         scene = self._nominal.replace(t=jnp.int32(0), key=key)
         if pinned := start.pop(PINNED, None):
             scene = physics.refresh(scene.with_model(**pinned))
+            physics = dataclasses.replace(physics, dt=self._timed(scene).dt)
         scene = self.task.reset(scene, key, self._checked(start), physics)
         settled = [scene, scene]
 
@@ -203,9 +204,12 @@ class ShiftedEnv(Env):
         return list(self.carried.data) if self._engine is None else ["qpos", "qvel"]
 
     def _frame(self, scene: Scene) -> Frame:
-        physics, goal = self._physics, self.task.goal(scene)
+        return self._timed(scene).replace(goal=self.task.goal(scene))
+
+    def _timed(self, scene: Scene) -> Frame:
+        physics = self._physics
         frame = Frame(scene.model, scene.data, scene.t, substeps=physics.substeps, dt=physics.dt)
-        return frame.replace(goal=goal)
+        return frame.retimed(self._nominal.model)
 
     def _after_shifts(self, scene: Scene, frame: Frame, stack: Stack) -> Scene:
         """Returns the scene with the frame's edits, and a forward pass if they have moved it."""

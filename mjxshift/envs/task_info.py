@@ -56,6 +56,7 @@ class TaskInfo:
             self.nominal = Scene(self.pytrees.model, self.pytrees.data)
         self.dt = task.control_period(self.mj_model)
         self.action_space = task.action_space(self.mj_model)
+        self._model_reads: dict[str, bool] = {}
         self._derived = () if self.pytrees is None else DERIVED_FIELDS
         traced_reads = fields_read(self._trace_task, self.nominal.data, self._derived)
         self.reads = traced_reads if (declared := task.reads()) is None else declared
@@ -73,6 +74,8 @@ class TaskInfo:
             horizon=self.task.max_episode_steps,
             actor=actor,
             has_goal=self._has_goal,
+            reads=self._reads_model,
+            driven=self._driven,
         )
 
     def writes_of(self, stack: Stack) -> Writes:
@@ -90,6 +93,20 @@ class TaskInfo:
         info = zeros_like(self.step_info)
         return frame.replace(substeps=self.task.frame_skip, dt=self.dt or 1.0, goal=goal, info=info)
 
+    def _reads_model(self, field: str) -> bool:
+        """Whether an observation or a step of the task depends on a field of the model."""
+
+        def step(model: Any, key: jax.Array) -> Any:
+            task, physics = self.task, _NoPhysics(self.task.frame_skip, self.dt or 1.0)
+            scene = task.reset(self.nominal.replace(t=jnp.int32(0), key=key), key, {}, physics)
+            scene, outcome = task.step(scene.replace(model=model), action, physics)
+            return task.observe(scene), outcome._replace(info=dict(outcome.info)), scene.memory
+
+        if field not in self._model_reads:
+            action = zeros_in(self.action_space)
+            self._model_reads[field] = bool(fields_read(step, self.nominal.model, [field]))
+        return self._model_reads[field]
+
     def _trace_task(self, data: Any, key: jax.Array) -> Any:
         task, physics = self.task, _NoPhysics(self.task.frame_skip, self.dt or 1.0)
         nominal = self.nominal.replace(data=data, t=jnp.int32(0), key=key)
@@ -101,6 +118,7 @@ class TaskInfo:
             (obs, dict(outcome.info), reset_info),
         )
         self._has_goal = goal is not None
+        self._driven = tuple(changed_fields(begun.data, scene.data))
         model_written = changed_fields(nominal.model, scene.model)
         data_written = changed_fields(nominal.data, scene.data)
         self.writes = task.writes(self.mj_model) or Writes(

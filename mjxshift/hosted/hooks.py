@@ -86,7 +86,9 @@ class Hooks:
             }
             trees[name] = set_fields(nominal, shaped)
         usual: Values = {"substeps": context.frame_skip, "dt": context.dt or 1.0}
-        return Frame(**(usual | live | trees))
+        frame = Frame(**(usual | live | trees))
+        # After a step, the period is the one that the hooks before it have settled on.
+        return frame if "dt" in live else frame.retimed(self._model)
 
 
 def _array_fields(data: Any) -> list[str]:

@@ -24,6 +24,9 @@ _BLOW_UPS = [
     int(getattr(mujoco.mjtWarning, f"mjWARN_BAD{name}"))
     for name in ("QPOS", "QVEL", "QACC", "CTRL")
 ]
+# Without `mj_setConst`, MuJoCo ignores some edits, such as the place of a tracking camera. A gear
+# needs none, and RobustRLlib runs none after it.
+_DERIVED_FROM = SET_CONST_INPUTS.union(mujoco.MjModel._setconst_inputs) - {"actuator_gear"}
 
 
 class MujocoSimulator(Simulator):
@@ -78,10 +81,10 @@ class MujocoSimulator(Simulator):
             write_model_field(self.env.model, path, model[path])
         for path, value in data.items():
             write_model_field(self.env.data, path, value)
-        if derives := SET_CONST_INPUTS.intersection(model):
+        if _DERIVED_FROM.intersection(model):
             # It overwrites the data that it is given with the reference pose.
             mujoco.mj_setConst(self.env.model, self._scratch)
-        if derives or {"qpos", "qvel"}.intersection(data):
+        if SET_CONST_INPUTS.intersection(model) or {"qpos", "qvel"}.intersection(data):
             self.settle()
 
     @property

@@ -44,6 +44,12 @@ class Data(mjx.Data):
     actuator_velocity: jax.Array
 
 
+class FlexModel(mjx.Model):
+    """`mjx.Model` with the friction of flexes, for C MuJoCo to be given."""
+
+    flex_friction: jax.Array
+
+
 ADDED_FIELDS = tuple(Data.__annotations__)
 DERIVED_FIELDS = tuple(
     field.name
@@ -81,6 +87,9 @@ def put(mj_model: mujoco.MjModel) -> Pytrees:
         blank = mujoco.MjData(mj_model)
         added = {name: getattr(blank, name).astype(data.qpos.dtype) for name in ADDED_FIELDS}
         data = Data(**vars(data), **added)
+        if mj_model.nflex:
+            friction = mj_model.flex_friction.astype(data.qpos.dtype)
+            model = FlexModel(**vars(model), flex_friction=friction)
         unknown = {name: np.full_like(get_field(data, name), np.nan) for name in DERIVED_FIELDS}
         model, data = jax.device_put((model, set_fields(data, unknown)))
     return Pytrees(mj_model, model, data, refusal)

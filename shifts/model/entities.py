@@ -2,6 +2,7 @@
 
 import fnmatch
 import numbers
+from collections.abc import Sequence
 from typing import Any
 
 import mujoco
@@ -13,7 +14,7 @@ _COUNTS = {
     "body": "nbody",
     "joint": "njnt",
     "geom": "ngeom",
-    "actuator": "nu",
+    "actuator": "nactuator",
     "material": "nmat",
     "light": "nlight",
     "camera": "ncam",
@@ -21,6 +22,12 @@ _COUNTS = {
     "tendon": "ntendon",
 }
 ENTITIES = (*_COUNTS, "dof", "component")
+
+# An actuator may have several controls and several outputs, and these fields have a row for each.
+_FIRST_ROWS = {
+    **{f"actuator_{name}": "actuator_ctrladr" for name in ("ctrlrange", "ctrllimited")},
+    **{f"actuator_{n}": "actuator_outadr" for n in ("gear", "acc0", "length0", "lengthrange")},
+}
 
 
 def entity_names(mj_model: mujoco.MjModel, entity: str) -> list[str]:
@@ -34,8 +41,30 @@ def entity_names(mj_model: mujoco.MjModel, entity: str) -> list[str]:
     if entity == "dof":
         first_dofs = dict(zip(mj_model.jnt_dofadr, entity_names(mj_model, "joint"), strict=True))
         return [first_dofs.get(dof, "") for dof in range(mj_model.nv)]
-    view = getattr(mj_model, entity)
-    return [view(row).name for row in range(getattr(mj_model, _COUNTS[entity]))]
+    kind, count = mujoco.mju_str2Type(entity), getattr(mj_model, _COUNTS[entity])
+    return [mujoco.mj_id2name(mj_model, kind, row) or "" for row in range(count)]
+
+
+def shown_names(mj_model: mujoco.MjModel, entity: str) -> list[str]:
+    """Returns what a message calls each row."""
+    names = entity_names(mj_model, entity)
+    return [repr(name) if name else f"{entity} {row}" for row, name in enumerate(names)]
+
+
+def field_rows(mj_model: mujoco.MjModel, field: str, entities: Sequence[int]) -> list[int]:
+    """Returns the row of `field` that belongs to each entity."""
+    if entities and field in _FIRST_ROWS:
+        return list(getattr(mj_model, _FIRST_ROWS[field])[list(entities)])
+    return list(entities)
+
+
+def index_items(index: Any) -> list[Any]:
+    index = index.tolist() if isinstance(index, np.ndarray) else index
+    return list(index) if isinstance(index, list | tuple) else [index]
+
+
+def is_number(item: Any) -> bool:
+    return not isinstance(item, str) or item.removeprefix("-").isdecimal()
 
 
 def select_rows(mj_model: mujoco.MjModel, entity: str, index: Any, key: str = "index") -> list[int]:
@@ -48,8 +77,7 @@ def select_named(names: list[str], kind: str, index: Any, key: str = "index") ->
     """Returns the positions in `names` that `index`, the value of the param `key`, means."""
     if not names:
         raise ShiftError(f"This model has no {kind}.")
-    index = index.tolist() if isinstance(index, np.ndarray) else index
-    items = index if isinstance(index, list | tuple) else [index]
+    items = index_items(index)
     if not items:
         raise ShiftError(f"{key!r} is an empty list; name at least one {kind}.")
     return list(dict.fromkeys(row for item in items for row in _rows(names, kind, item, key)))
@@ -66,7 +94,7 @@ def _rows(names: list[str], kind: str, item: Any, key: str) -> list[int]:
         ]
         if matches:
             return matches
-        if not item.removeprefix("-").isdecimal():
+        if not is_number(item):
             named = [name or str(row) for row, name in enumerate(names)]
             raise ShiftError(unknown_name(kind, item, [*named, "all"]))
     elif isinstance(item, bool) or not isinstance(item, numbers.Integral):

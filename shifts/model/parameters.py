@@ -26,7 +26,7 @@ class Parameter:
     field: str
     entity: str | None = None
     column: int | None = None
-    default_index: int | None = None
+    default_index: int | str | None = None
     positive: bool = False
     also_scales: tuple[str, ...] = ()
 
@@ -34,11 +34,31 @@ class Parameter:
 FREE_JOINT_POSITION = Parameter("qpos0", "body")
 """Unlike the others, this one is written to the data: it moves where an episode starts."""
 
+# What these two write depends on the model. They list every field that they may write.
+CONTACT_FRICTION = Parameter(
+    "geom_friction",
+    "geom",
+    column=0,
+    default_index="all",
+    also_scales=("pair_friction", "flex_friction", "opt.o_friction"),
+)
+ACTUATOR_STRENGTH = Parameter(
+    "actuator_gainprm",
+    "actuator",
+    default_index="all",
+    also_scales=(
+        *("actuator_biasprm", "actuator_dynprm", "actuator_forcerange"),
+        *("jnt_actfrcrange", "tendon_actfrcrange"),
+    ),
+)
+
 PARAMETERS: dict[str, Parameter] = {
     "gravity": Parameter("opt.gravity", "component", default_index=2),
     "wind": Parameter("opt.wind", "component", default_index=0),
+    "timestep": Parameter("opt.timestep", positive=True),
     "body_mass": Parameter("body_mass", "body", positive=True),
     "body_inertia": Parameter("body_inertia", "body", column=0, positive=True),
+    "body_inertia_xyz": Parameter("body_inertia", "body", positive=True),
     "body_density": Parameter("body_mass", "body", positive=True, also_scales=("body_inertia",)),
     "body_com": Parameter("body_ipos", "body"),
     "body_pos": Parameter("body_pos", "body", column=2),
@@ -49,6 +69,7 @@ PARAMETERS: dict[str, Parameter] = {
     "jnt_stiffness": Parameter("jnt_stiffness", "joint"),
     "jnt_range": Parameter("jnt_range", "joint"),
     "geom_friction": Parameter("geom_friction", "geom", column=0),
+    "contact_friction": CONTACT_FRICTION,
     "geom_size": Parameter("geom_size", "geom", column=0, positive=True),
     "geom_size_xyz": Parameter("geom_size", "geom", positive=True),
     "actuator_gear": Parameter("actuator_gear", "actuator", column=0),
@@ -56,6 +77,7 @@ PARAMETERS: dict[str, Parameter] = {
     "servo_gain": Parameter(
         "actuator_gainprm", "actuator", column=0, also_scales=("actuator_biasprm",)
     ),
+    "actuator_strength": ACTUATOR_STRENGTH,
     "freejoint_pos": FREE_JOINT_POSITION,
     "geom_rgba": Parameter("geom_rgba", "geom"),
     "mat_rgba": Parameter("mat_rgba", "material"),

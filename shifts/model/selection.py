@@ -8,19 +8,19 @@ import numpy as np
 
 from shifts.context import Context
 from shifts.errors import ShiftError, UnknownParameter, unknown_name
+from shifts.model.actuator_strength import shared_limits, strength_slots
 from shifts.model.colours import shown_rgba
-from shifts.model.entities import entity_names, select_rows
-from shifts.model.parameters import FREE_JOINT_POSITION, Parameter
+from shifts.model.contact_friction import friction_slots
+from shifts.model.contacts import Read, find_contacts
+from shifts.model.entities import entity_names, field_rows, select_rows
+from shifts.model.parameters import (
+    ACTUATOR_STRENGTH,
+    CONTACT_FRICTION,
+    FREE_JOINT_POSITION,
+    Parameter,
+)
+from shifts.model.slots import Slot, owners_of
 from shifts.pytree import Constant
-
-
-@dataclasses.dataclass(frozen=True)
-class Slot:
-    """The elements of one field that an edit writes; both arrays have the field's shape."""
-
-    field: str
-    mask: Constant
-    nominal: Constant
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,15 +30,17 @@ class Selection:
     Attributes:
         name: the parameter's name.
         slots: the fields written, the parameter's own first.
-        elements: flat positions in that field, shaped (entities, *entries of one entity).
-        rows: the selected rows of that field; empty if it is edited whole.
+        unshifted: the parameter's values, shaped (entities, *entries of one entity).
+        elements: their flat positions in the first field; None if no one field holds them.
+        rows: the selected entities; empty if the field is edited whole.
         materials: each geom's material, if geoms are selected that take their colour from one.
     """
 
     name: str
     parameter: Parameter
     slots: tuple[Slot, ...]
-    elements: Constant
+    unshifted: Constant
+    elements: Constant | None
     rows: tuple[int, ...]
     materials: Constant | None = None
 
@@ -48,22 +50,24 @@ class Selection:
 
     @property
     def nominal(self) -> np.ndarray:
-        """The unshifted values, shaped like `elements`."""
-        return self.slots[0].nominal.array.ravel()[self.elements.array]
+        return self.unshifted.array
 
     def spread(self, key: str, values: np.ndarray) -> np.ndarray:
-        """Returns `values`, given for the selected elements, in the shape of the whole field."""
-        shape = self.elements.array.shape
-        field = np.zeros(self.slots[0].mask.array.shape)
+        """Returns `values`, given for the selected elements, in a shape that fits every slot."""
+        shape = () if self.elements is None else self.nominal.shape
         try:
-            field.flat[self.elements.array] = np.broadcast_to(values, shape)
+            values = np.broadcast_to(values, shape)
         except ValueError:
-            per_entity = int(np.prod(shape[1:]))
-            counts = {per_entity, shape[0]} - {1} if len(shape) == 1 else {per_entity} - {1}
+            counts = {shape[0] if len(shape) == 1 else int(np.prod(shape[1:]))} - {1}
             accepted = "".join(f" or a list of {count}" for count in counts)
             raise ShiftError(
-                f"{key!r} for {self.name} must be one number{accepted}, not {values.tolist()}."
+                f"{key!r} for {self.name} must be one number{accepted}, not {values.tolist()}. "
+                f"To try each in turn, write '{key}: {{values: {values.tolist()}}}' in a grid."
             ) from None
+        if self.elements is None:
+            return values
+        field = np.zeros(self.slots[0].mask.array.shape)
+        field.flat[self.elements.array] = values
         return field
 
 
@@ -71,30 +75,75 @@ def select(context: Context, name: str, index: Any) -> Selection:
     if name not in context.parameters:
         raise UnknownParameter(unknown_name("parameter", name, context.parameters))
     parameter = context.parameters[name]
-    nominal = context.nominal(parameter.field)
+    rows = tuple(_rows(context, name, parameter, index))
+    if parameter in (CONTACT_FRICTION, ACTUATOR_STRENGTH):
+        return context.once((name, parameter, rows), _across_fields, context, name, rows)
+    field, model = parameter.field, context.mj_model
+    nominal = context.nominal(field)
     positions = np.arange(nominal.size).reshape(nominal.shape)
-    rows = _rows(context, name, parameter, index)
-    field = parameter.field
+    own_rows = field_rows(model, field, rows)
     if parameter == FREE_JOINT_POSITION:
-        field = "qpos"
-        elements = np.array([_free_position(context.mj_model, body) for body in rows])
+        field, nominal, elements = _start_positions(model, rows)
+        positions = np.arange(nominal.size).reshape(nominal.shape)
+        own_rows = elements if field == "qpos" else elements[:, 0] // 3
     elif parameter.entity is None:
         elements = positions[None]
     elif parameter.column is None:
-        elements = positions[rows]
+        elements = positions[own_rows]
     else:
-        elements = positions[rows, parameter.column]
-    slots = [Slot(field, Constant(np.isin(positions, elements)), Constant(nominal))]
+        elements = positions[own_rows, parameter.column]
+    owners = owners_of(len(np.atleast_1d(nominal)), own_rows)
+    slots = [Slot(field, Constant(np.isin(positions, elements)), Constant(nominal), owners)]
     for other in parameter.also_scales:
-        values = context.nominal(other)
+        values, own_rows = context.nominal(other), field_rows(model, other, rows)
         mask = np.zeros(values.shape, bool)
-        mask[rows or ...] = True
-        slots.append(Slot(other, Constant(mask), Constant(values)))
-    materials, model = None, context.mj_model
+        mask[own_rows or ...] = True
+        owners = owners_of(len(np.atleast_1d(values)), own_rows)
+        slots.append(Slot(other, Constant(mask), Constant(values), owners))
+    materials = None
     if field == "geom_rgba" and model is not None and len(slots) == 1:
         shown = shown_rgba(model.geom_rgba, model.geom_matid, model.mat_rgba, np)
-        materials = Constant(model.geom_matid) if (shown != nominal)[rows].any() else None
-    return Selection(name, parameter, tuple(slots), Constant(elements), tuple(rows), materials)
+        materials = Constant(model.geom_matid) if (shown != nominal)[list(rows)].any() else None
+    unshifted = Constant(nominal.ravel()[elements])
+    return Selection(name, parameter, tuple(slots), unshifted, Constant(elements), rows, materials)
+
+
+def values_in(context: Context, selection: Selection, read: Read) -> np.ndarray:
+    """Returns the parameter's values, shaped like the nominal ones, in the fields that are read.
+
+    A geom's `contact_friction` is the largest among its contacts, and `actuator_strength` is a
+    multiple of the nominal one.
+    """
+    if selection.elements is not None:
+        return np.asarray(read(selection.slots[0].field).ravel()[selection.elements.array])
+    if selection.parameter == CONTACT_FRICTION:
+        return _contact_frictions(context, selection.rows, read)
+    strengths = np.ones(len(selection.rows))
+    for slot in reversed(selection.slots):
+        if slot.field in ("actuator_gainprm", "actuator_biasprm"):
+            places = rows, _ = slot.mask.array.nonzero()
+            powers = 1 if slot.powers is None else slot.powers.array[places]
+            ratios = read(slot.field)[places] / slot.nominal.array[places]
+            strengths[slot.owners.array[rows]] = ratios**powers
+    return strengths
+
+
+def _across_fields(context: Context, name: str, rows: tuple[int, ...]) -> Selection:
+    parameter = context.parameters[name]
+    if parameter == CONTACT_FRICTION:
+        slots = friction_slots(context.found(find_contacts), rows)
+        unshifted = _contact_frictions(context, rows, context.nominal)
+    else:
+        slots = strength_slots(context.mj_model, rows, context.found(shared_limits))
+        unshifted = np.ones(len(rows))
+    return Selection(name, parameter, slots, Constant(unshifted), None, rows)
+
+
+def _contact_frictions(context: Context, geoms: tuple[int, ...], read: Read) -> np.ndarray:
+    contacts = context.found(find_contacts)
+    largest = np.zeros(contacts.model.ngeom + contacts.model.nflex)
+    np.maximum.at(largest, contacts.sides, (contacts.friction(read) * contacts.rubs)[:, None])
+    return largest[list(geoms)]
 
 
 def _rows(context: Context, name: str, parameter: Parameter, index: Any) -> list[int]:
@@ -111,10 +160,21 @@ def _rows(context: Context, name: str, parameter: Parameter, index: Any) -> list
     return select_rows(context.mj_model, parameter.entity, index)
 
 
-def _free_position(mj_model: mujoco.MjModel, body: int) -> np.ndarray:
-    joint = mj_model.body_jntadr[body]
-    if joint < 0 or mj_model.jnt_type[joint] != int(mujoco.mjtJoint.mjJNT_FREE):
-        raise ShiftError(
-            f"Body {mj_model.body(body).name!r} has no free joint; move it with body_pos_xyz."
-        )
-    return mj_model.jnt_qposadr[joint] + np.arange(3)
+def _start_positions(
+    model: mujoco.MjModel, bodies: tuple[int, ...]
+) -> tuple[str, np.ndarray, np.ndarray]:
+    """Returns the field of the data that places the bodies, its nominal value and its elements."""
+    mocaps = model.body_mocapid[list(bodies)]
+    if (mocaps >= 0).all():
+        nominal = model.body_pos[model.body_mocapid >= 0]
+        return "mocap_pos", nominal, 3 * mocaps[:, None] + np.arange(3)
+    for body in np.compress(mocaps < 0, bodies):
+        joint = model.body_jntadr[body]
+        if joint < 0 or model.jnt_type[joint] != int(mujoco.mjtJoint.mjJNT_FREE):
+            raise ShiftError(
+                f"Body {model.body(body).name!r} has no free joint; move it with body_pos_xyz."
+            )
+    if (mocaps >= 0).any():
+        raise ShiftError("Move free bodies and mocap bodies with a shift for each kind.")
+    addresses = model.jnt_qposadr[model.body_jntadr[list(bodies)]]
+    return "qpos", np.array(model.qpos0), addresses[:, None] + np.arange(3)

@@ -17,7 +17,8 @@ from shifts.context import Context
 from shifts.errors import ShiftError
 from shifts.model.colours import shown_rgba
 from shifts.model.entities import entity_names, select_rows
-from shifts.model.selection import Selection, Slot, select
+from shifts.model.selection import Selection, select
+from shifts.model.slots import Slot
 from shifts.modes import dynamics
 from shifts.modes.edit_checks import check_selection
 from shifts.modes.edits import Edit
@@ -154,7 +155,7 @@ def _chosen_geoms(context: Context, geom: Any, geoms: Any, prefix: Any) -> list[
 
 def _colours(context: Context, rows: list[int]) -> Selection:
     selection = select(context, "geom_rgba", rows)
-    check_selection(context, selection)
+    check_selection(context, selection, rows)
     return selection
 
 

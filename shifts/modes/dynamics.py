@@ -7,8 +7,9 @@ import numpy as np
 
 from shifts.context import Context
 from shifts.errors import ShiftError
+from shifts.model.parameters import CONTACT_FRICTION
 from shifts.model.selection import Selection, select
-from shifts.modes.edit_checks import check_factor, check_selection, check_value
+from shifts.modes.edit_checks import check_changes, check_selection
 from shifts.modes.edits import (
     Edit,
     Factor,
@@ -102,8 +103,7 @@ def set_value(context: Context, param: str, value: np.ndarray, index: Any = None
     values = selection.spread("value", value)
     if context.schedule is not None:
         context.warn("'set' ignores its schedule; use 'scale' with 'operation: set' to follow one.")
-    check_value(context, selection, values)
-    return Set(selection, rereads=True, value=values)
+    return _checked(context, Set(selection, rereads=True, value=values))
 
 
 @register_mode("dynamics", "translate")
@@ -111,10 +111,10 @@ def translate(context: Context, param: str, offset: np.ndarray, index: Any = Non
     """Adds `offset` * s, on top of the task's own placement and of earlier shifts."""
     selection = _absolute(context, param, index)
     offsets = selection.spread("offset", offset)
-    lowest = np.minimum(*(offsets * strength for strength in context.strengths))
-    check_value(context, selection, selection.slots[0].nominal.array + lowest)
+    if any(slot.limits is not None for slot in selection.slots):
+        raise ShiftError(f"{param} of only some geoms can be multiplied or set, not translated.")
     kind = Translate if context.schedule is None else ScheduledTranslate
-    return kind(selection, rereads=True, offset=offsets)
+    return _checked(context, kind(selection, rereads=True, offset=offsets))
 
 
 EDITS: dict[str, Callable[..., Edit]] = {
@@ -135,12 +135,17 @@ def _between(kind: Literal["uniform", "loguniform"], low: float, high: float) ->
 
 def _absolute(context: Context, param: str, index: Any) -> Selection:
     selection = select(context, param, index)
-    if selection.parameter.also_scales:
+    if selection.parameter.also_scales and selection.parameter != CONTACT_FRICTION:
         raise ShiftError(
             f"{param} can only be multiplied: use scale, gauss, uniform or loguniform."
         )
-    check_selection(context, selection)
+    check_selection(context, selection, index)
     return selection
+
+
+def _checked(context: Context, edit: Edit) -> Edit:
+    check_changes(context, edit.selection, edit.extremes(context.strengths))
+    return edit
 
 
 def _scaled(
@@ -161,9 +166,16 @@ def _scaled(
             context.warn("'nominal' is ignored without 'operation: set'.")
             nominal = None
         selection = select(context, param, index)
-        check_selection(context, selection)
-    check_factor(context, selection, factor, nominal)
+        check_selection(context, selection, index, multiplies=True)
+    if context.schedule is not None and factor.kind != "fixed":
+        context.warn("With a schedule, a random edit is drawn again before every step.")
+    independent = independent and bool(selection.rows)
+    if independent and any(slot.is_shared for slot in selection.slots):
+        raise ShiftError(
+            f"These entities cannot have independent draws of {param}, because they share "
+            "contacts, a surface that sets their friction, or a force limit. Leave out "
+            "'independent'."
+        )
     repeats = context.schedule is not None and not selection.in_data
-    return (ScheduledScale if repeats else Scale)(
-        selection, True, factor, nominal, independent and bool(selection.rows)
-    )
+    kind = ScheduledScale if repeats else Scale
+    return _checked(context, kind(selection, True, factor, nominal, independent))

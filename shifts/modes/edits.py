@@ -11,8 +11,12 @@ from shifts import draws
 from shifts.base import Frame, Shift
 from shifts.model.colours import shown_rgba
 from shifts.model.fields import Writes, get_field, set_fields
-from shifts.model.selection import Selection, Slot
+from shifts.model.selection import Selection
+from shifts.model.slots import Change, Slot
 from shifts.pytree import PyTreeNode, static
+
+# A normal draw this many standard deviations out turns up about once in 30,000 episodes.
+_PLAUSIBLE_DEVIATIONS = 4
 
 
 class Edit(Shift):
@@ -34,6 +38,10 @@ class Edit(Shift):
     def target(self, slot: Slot, live: Any, strength: ArrayLike, key: jax.Array) -> ArrayLike:
         """Returns the new value of the whole field; only the slot's elements are taken."""
         raise NotImplementedError
+
+    def extremes(self, strengths: tuple[float, float]) -> list[Change]:
+        """Returns the changes between which those that the edit plausibly makes lie."""
+        return [Change(1.0)]
 
     def varying(self, slot: Slot) -> np.ndarray:
         return slot.mask.array
@@ -59,7 +67,8 @@ class Edit(Shift):
             base = live
             if (materials := self.selection.materials) is not None and not self.rereads:
                 base = shown_rgba(live, materials.array, get_field(tree, "mat_rgba"))
-            target = jnp.asarray(self.target(slot, base, strength, key), jnp.result_type(live))
+            target = slot.limited(self.target(slot, base, strength, key), jnp)
+            target = jnp.asarray(target, jnp.result_type(live))
             values[slot.field] = jnp.where(slot.mask.array, target, live)
         return set_fields(tree, values)
 
@@ -78,6 +87,9 @@ class Set(Edit):
     def target(self, slot: Slot, live: Any, strength: ArrayLike, key: jax.Array) -> ArrayLike:
         return self.value
 
+    def extremes(self, strengths: tuple[float, float]) -> list[Change]:
+        return [Change(0.0, self.value)]
+
 
 class Translate(Edit):
     """Adds `offset` to the live value."""
@@ -91,6 +103,9 @@ class Translate(Edit):
     def target(self, slot: Slot, live: Any, strength: ArrayLike, key: jax.Array) -> ArrayLike:
         return live + self.offset * strength
 
+    def extremes(self, strengths: tuple[float, float]) -> list[Change]:
+        return [Change(1.0, self.offset * strength) for strength in set(strengths)]
+
 
 class ScheduledTranslate(Translate):
     def before_step(self, frame: Frame, memory: Any, key: jax.Array) -> tuple[Frame, Any]:
@@ -103,6 +118,13 @@ class Factor(PyTreeNode):
     kind: Literal["fixed", "gauss", "uniform", "loguniform"] = static()
     a: Any
     b: Any = 0.0
+
+    @property
+    def ends(self) -> set[float]:
+        a, b = float(self.a), float(self.b)
+        if self.kind == "gauss":
+            return {a - _PLAUSIBLE_DEVIATIONS * b, a + _PLAUSIBLE_DEVIATIONS * b}
+        return {a} if self.kind == "fixed" else {a, b}
 
     def draw(self, key: jax.Array, shape: tuple[int, ...]) -> jax.Array:
         if self.kind == "fixed":
@@ -137,14 +159,16 @@ class Scale(Edit):
     def target(self, slot: Slot, live: Any, strength: ArrayLike, key: jax.Array) -> ArrayLike:
         factor = self._draw(key)
         if self.independent:
-            entity = np.zeros(len(slot.mask.array), int)
-            elements = self.selection.elements.array
-            rows = elements.T if self.selection.in_data else list(self.selection.rows)
-            entity[rows] = np.arange(len(elements))
-            factor = factor[entity].reshape((-1,) + (1,) * (slot.mask.array.ndim - 1))
+            factor = factor[slot.owners.array].reshape((-1,) + (1,) * (slot.mask.array.ndim - 1))
         if self.origin is not None:
             return self.origin + (factor - self.origin) * strength
-        return (slot.nominal.array if self.rereads else live) * (factor * strength)
+        return slot.scaled(slot.nominal.array if self.rereads else live, factor * strength, jnp)
+
+    def extremes(self, strengths: tuple[float, float]) -> list[Change]:
+        ends = [(end, strength) for end in self.factor.ends for strength in set(strengths)]
+        if self.origin is None:
+            return [Change(end * strength) for end, strength in ends]
+        return [Change(0.0, self.origin + (end - self.origin) * s) for end, s in ends]
 
     def varying(self, slot: Slot) -> np.ndarray:
         # Zeros that stay zero are what lets the fused engine see that a robot is planar.

@@ -133,13 +133,17 @@ def _check_range(low: float, high: float) -> None:
 
 
 class Substep(SignalShift):
-    """Remembers the episode's rate and the physics steps of the latest control step."""
+    """Remembers the episode's rate and the physics steps of the latest control step.
+
+    With `usual`, `dt0` is the task's own period, and so follows a shifted timestep.
+    """
 
     random = True
     lambda_low: Any
     lambda_high: Any
     dt0: Any
     timestep: float = static()
+    usual: bool = static(default=False)
 
     def reset(self, frame: Frame, key: jax.Array) -> Stepped:
         rate = self.lambda_low + (self.lambda_high - self.lambda_low) * draws.uniform(key)
@@ -148,9 +152,10 @@ class Substep(SignalShift):
     def before_step(self, frame: Frame, memory: Any, key: jax.Array) -> Stepped:
         rate, _ = memory
         extra = -jnp.log(1 - draws.uniform(key)) / rate * frame.strength
-        count = jnp.maximum(1, jnp.round((self.dt0 + extra) / self.timestep))
+        timestep, dt0 = self.timestep * frame.pace, self.dt0 * (frame.pace if self.usual else 1)
+        count = jnp.maximum(1, jnp.round((dt0 + extra) / timestep))
         substeps = count.astype(jnp.int32)
-        return frame.replace(substeps=substeps, dt=count * self.timestep), (rate, substeps)
+        return frame.replace(substeps=substeps, dt=count * timestep), (rate, substeps)
 
     def report(self, memory: Any) -> dict[str, jax.Array]:
         return {"lambda": memory[0], "substeps": memory[1]}
@@ -175,6 +180,7 @@ def substep(
     if context.mj_model is None:
         raise ShiftError("substep needs a MuJoCo task, whose physics steps it counts; try fixed.")
     timestep = float(context.mj_model.opt.timestep)
+    usual = dt0 is None
     dt0 = context.frame_skip * timestep if dt0 is None else dt0
     if not 0 < lambda_low <= lambda_high:
         raise ShiftError(
@@ -189,7 +195,7 @@ def substep(
             f"A control step would take {average:.3g} physics steps, and {MAX_SUBSTEPS} is the "
             "limit. 'dt0' is in seconds; the lambdas are rates, in 1/s."
         )
-    return Substep(lambda_low, lambda_high, dt0, timestep)
+    return Substep(lambda_low, lambda_high, dt0, timestep, usual)
 
 
 class ObservationDelay(SignalShift):

@@ -10,8 +10,9 @@ from shifts import draws
 from shifts.base import Frame, Shift
 from shifts.context import Context
 from shifts.errors import ShiftError, unknown_name
-from shifts.model.entities import select_rows
+from shifts.model.entities import index_items, select_rows
 from shifts.model.fields import Writes, get_field, set_fields
+from shifts.model.mobility import find_mobility, gives_way
 from shifts.pytree import Constant, static
 from shifts.registry import register_mode
 
@@ -141,8 +142,10 @@ def _strike(
     else:
         raise ShiftError(f"{kind!r} must be 3 numbers, not all 0; it is {direction.tolist()}.")
     bodies = select_rows(model, "body", body, key="body")
-    if not model.body_weldid[bodies].any():
-        context.warn(f"It has no effect, because {body!r} is fixed to the world.")
+    directions = np.diag(axes) if vector is None else vector[None]
+    for item in index_items(body):
+        if reason := _unmoved(context, select_rows(model, "body", item), kind, directions):
+            context.warn(f"It has no effect on {item!r}, because {reason}.")
     if context.horizon is not None and interval > context.horizon:
         context.warn(
             f"Some episodes get no push: the first comes within {interval} steps, "
@@ -151,3 +154,15 @@ def _strike(
     mask = np.zeros((model.nbody, 6), bool)
     mask[bodies] = (*axes, 0, 0, 0) if kind == "direction" else (0, 0, 0, *axes)
     return Push(size, interval, duration, vector, axes, Constant(mask))
+
+
+def _unmoved(context: Context, bodies: list[int], kind: str, directions: np.ndarray) -> str | None:
+    """Returns why no strike along the (n, 3) directions moves any of the bodies, if none does."""
+    mobility = context.found(find_mobility)
+    if not gives_way((mobility.shifts + mobility.turns)[bodies].sum(0)):
+        return "it is fixed to the world or to a mocap body"
+    if kind == "direction" and not gives_way(mobility.shifts[bodies].sum(0), directions):
+        return "no joint lets its centre of mass move in that direction"
+    if kind == "axis" and not gives_way(mobility.turns[bodies].sum(0), directions):
+        return "no joint lets it turn about that axis"
+    return None

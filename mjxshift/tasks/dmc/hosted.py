@@ -66,12 +66,15 @@ class _Hosted(gymnasium.Env):
             self.original = self._load(package, *name.split("-"))
             sample = self._shown(self._readings())
         self._random.seed()
-        self.dt = float(self.original.control_timestep())
         self.metadata = self.metadata | {"render_fps": 1 / self.dt}
         self.observation_space = _space_of(sample)
         actions = self.original.action_spec()
         bounds = np.broadcast_arrays(actions.minimum, actions.maximum, np.zeros(actions.shape))
         self.action_space = gymnasium.spaces.Box(*np.array(bounds[:2], np.float32))
+
+    @property
+    def dt(self) -> float:
+        return float(self.model.opt.timestep * self.frame_skip)
 
     @property
     def physics(self) -> Any:

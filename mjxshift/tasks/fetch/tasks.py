@@ -132,9 +132,9 @@ class Fetch(Task):
         return {"final_success": success, "final_distance": distance}
 
     def observe(self, scene: Scene) -> dict[str, jax.Array]:
-        """Velocities are multiplied by the nominal control period."""
+        """Velocities are multiplied by the control period, which no latency shift stretches."""
         data, mj_model = scene.data, self._model
-        dt = mj_model.opt.timestep * self.frame_skip
+        dt = scene.model.opt.timestep * self.frame_skip
         grip = mj_model.site("robot0:grip").id
         grip_pos, grip_vel = data.site_xpos[grip], site_velocity(mj_model, data, grip)[0]
         fingers = data.qpos[self._fingers("qposadr")]

@@ -1,0 +1,65 @@
+"""The elements of one field that an edit writes, and what it writes to them."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from shifts.pytree import Constant
+
+SHARED = -1
+"""The owner of a row that serves several of the selected entities."""
+
+
+class Change(NamedTuple):
+    """One outcome of an edit: a value becomes `value * factor + offset`."""
+
+    factor: float
+    offset: Any = 0.0
+
+
+@dataclasses.dataclass(frozen=True)
+class Slot:
+    """`mask`, `nominal` and `powers` have the field's shape.
+
+    Attributes:
+        nominal: what a factor multiplies.
+        owners: for each row of the field, the place of its entity among those selected.
+        powers: the power of the factor that each element takes; None for 1.
+        limits: (2, *shape), the lowest and the highest value to write; None for any.
+    """
+
+    field: str
+    mask: Constant
+    nominal: Constant
+    owners: Constant
+    powers: Constant | None = None
+    limits: Constant | None = None
+
+    @property
+    def is_shared(self) -> bool:
+        return bool((self.owners.array[self.mask.array.nonzero()[0]] == SHARED).any())
+
+    def scaled(self, values: Any, factor: Any, xp: Any = np) -> Any:
+        if self.powers is None:
+            return values * factor
+        with np.errstate(divide="ignore"):
+            raised = xp.asarray(factor, float) ** self.powers.array
+        return values * xp.where(self.powers.array == 1, factor, raised)
+
+    def limited(self, values: Any, xp: Any = np) -> Any:
+        return values if self.limits is None else xp.clip(values, *self.limits.array)
+
+    def changed(self, change: Change) -> np.ndarray:
+        """Returns the whole field after the change."""
+        nominal = self.nominal.array
+        written = self.limited(self.scaled(nominal, change.factor) + change.offset)
+        return np.where(self.mask.array, written, nominal)
+
+
+def owners_of(count: int, rows: Any) -> Constant:
+    """Returns the `owners` of `count` rows, of which entity number i has `rows[i]`."""
+    owners = np.zeros(count, int)
+    for place, own in enumerate(rows):
+        owners[own] = place
+    return Constant(owners)
