@@ -62,10 +62,16 @@ def create_engine(
     """`auto` takes `fused` on a CPU and `mjx` on an accelerator where it can, else `mujoco`."""
     check_engine_name(name)
     if name != "auto":
-        return ENGINES[name](pytrees, varying, outputs)
+        engine = ENGINES[name](pytrees, varying, outputs)
+        if solver := _unfollowed_solver(name, pytrees, varying):
+            message = f"The {name} engine only approximates {solver}. The mujoco engine follows it."
+            warnings.warn(message, EngineFallback, stacklevel=2)
+        return engine
     reasons = []
     for preferred in _preferred():
         try:
+            if solver := _unfollowed_solver(preferred, pytrees, varying):
+                raise UnsupportedModel(preferred, [solver])
             engine = ENGINES[preferred](pytrees, varying, outputs)
             break
         except UnsupportedModel as refusal:
@@ -79,6 +85,11 @@ def create_engine(
         remedy = f"Using the {engine.name} engine; ask for it by name to silence this."
         warnings.warn(" ".join([*reasons, remedy]), EngineFallback, stacklevel=2)
     return engine
+
+
+def _unfollowed_solver(name: str, pytrees: Pytrees, varying: Writes) -> str | None:
+    is_mjx = name.startswith("mjx")
+    return coverage.unfollowed_solver(pytrees.mj_model, varying.model) if is_mjx else None
 
 
 def _preferred() -> list[str]:

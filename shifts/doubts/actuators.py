@@ -131,7 +131,7 @@ def force_doubts(
     if not (is_gear or parameter == PARAMETERS["actuator_gain"]):
         return
     on_joints = context.found(shared_limits)["jnt_actfrcrange"]
-    if not (on_joints.any() or model.actuator_forcelimited.any()):
+    if not any(map(np.any, (on_joints, model.actuator_forcelimited, model.tendon_actfrclimited))):
         return
     least = np.min([np.abs(selection.slots[0].changed(change)[:, 0]) for change in changes], 0)
     most = np.max([np.abs(selection.slots[0].changed(change)[:, 0]) for change in changes], 0)
@@ -163,8 +163,14 @@ def _is_capped(
     is_bounded = model.actuator_ctrllimited[control] and not is_disabled(model, "CLAMPCTRL")
     command = np.abs(model.actuator_ctrlrange[control]).max() if is_bounded else mujoco.mjMAXVAL
     force, slack = gain * command, 1 + 1e-6
-    if model.actuator_forcelimited[motor]:
-        limit = np.abs(model.actuator_forcerange[motor]).max()
+    ranges = [model.actuator_forcerange[motor]] if model.actuator_forcelimited[motor] else []
+    tendon = model.actuator_trnid[motor, 0]
+    if (
+        model.actuator_trntype[motor] == int(_TRN.mjTRN_TENDON)
+        and model.tendon_actfrclimited[tendon]
+    ):
+        ranges.append(model.tendon_actfrcrange[tendon])
+    for limit in (np.abs(ends).max() for ends in ranges):
         if force > limit * slack and not is_gear:
             return True
         force = min(force, limit)

@@ -53,10 +53,10 @@ def _size(case: Case, geom: int) -> Doubt | None:
         or model.geom_fluid[geom].any()
         or np.isin(model.sensor_type, _SHAPE_SENSORS).any()
     )
+    is_seen = case.context.observation_space is not None and sees_pixels(case.context)
     if shape == int(_GEOM.mjGEOM_PLANE):
-        is_read = sees_pixels(case.context) or case.context.reads("geom_size")
-        return None if is_read else idle("a plane collides as if it had no end")
-    if not (is_felt or sees_pixels(case.context) or case.context.reads("geom_size")):
+        return None if is_seen else idle("a plane collides as if it had no end")
+    if not (is_felt or is_seen or case.context.reads("geom_size")):
         return idle("it can touch nothing, and a size changes no mass; body_density does")
     if shape in _FROM_ASSETS:
         return Doubt("has no effect: a mesh or a height field has the size of its asset")

@@ -33,16 +33,17 @@ def friction_slots(contacts: Contacts, geoms: Sequence[int]) -> tuple[Slot, ...]
     if model.opt.fricmix == GEOMETRIC_MEAN:
         return _for_geometric_mean(contacts, geoms, follows, own)
 
-    # Where not all contacts can be right, a loose surface does as its contacts with the ground do.
+    # Where not all contacts can be right, those between loose surfaces follow those with the
+    # ground or, failing that, have no say.
     grounded = ~contacts.moves.all(1)
     on_ground = _marked(contacts, sets & contacts.moves & grounded[:, None])[contacts.sides]
     with_ground = _marked(contacts, follows & grounded[:, None])[contacts.sides]
-    gives_way = on_ground & ~grounded[:, None] & ~np.isin(contacts.sides, geoms)
-    yielding = sets & np.where(gives_way, with_ground, follows)
+    minor = on_ground & ~grounded[:, None]
+    yielding = sets & np.where(minor & ~np.isin(contacts.sides, geoms), with_ground, follows)
     choices = [
         _least_targets(contacts, geoms, own, follows, sets & ~follows),
         _least_targets(contacts, geoms, own, yielding, sets & ~(follows & yielding)),
-        _least_targets(contacts, geoms, own, yielding, sets & ~yielding),
+        _least_targets(contacts, geoms, own, follows & ~minor, sets & ~follows & ~minor),
     ]
 
     def faults(slots: tuple[Slot, ...]) -> tuple[int, int]:

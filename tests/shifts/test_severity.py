@@ -122,7 +122,8 @@ def test_every_hook_that_a_shift_can_have_is_off_at_severity_0():
     assert methods == {*hooks, "report", "writes", "overrides"}
     stack = Stack((Layer(type("Spoil", (Shift,), hooks)()),))
     first = Frame(*[{"x": jnp.zeros(())}] * 2, obs=0.0, action=0.0, info={"x": 0.0})
-    values = {f.name for f in dataclasses.fields(Frame)} - {"t", "strength", "observe", "goal"}
+    given = {"t", "strength", "observe", "goal", "pace"}
+    values = {f.name for f in dataclasses.fields(Frame)} - given
 
     def after_a_step(severity):
         _, frame = stack.at_severity(severity)._every_hook(first, jax.random.key_data(KEY))

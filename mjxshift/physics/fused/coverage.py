@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterator
 import mujoco
 import numpy as np
 
+from mjxshift.physics.convergence import MIN_ITERATIONS, stops_short
 from mjxshift.physics.fused.codegen.tracer import Graph
 from mjxshift.physics.fused.constraints.collision import COLLIDERS
 from mjxshift.physics.fused.constraints.surfaces import Surface, mixed_surface, touching_pairs
@@ -19,8 +20,6 @@ from shifts.model.fields import Writes
 # The program's length grows with these, and LLVM's time faster than that.
 MAX_DOFS = 40
 MAX_PAIRS = 1000
-# The kernel's solver always converges. With fewer iterations than this, MuJoCo's often does not.
-MIN_ITERATIONS = 10
 
 # How much stiffer than the mass it holds a constraint may be before float32 loses the mass.
 _FLOAT32_STIFFNESS = 1000
@@ -107,6 +106,9 @@ def unsupported(mj_model: mujoco.MjModel, varying: Writes, outputs: Collection[s
         if field not in MAY_VARY and not field.startswith(_MAY_VARY_PREFIXES)
     ]
     found += _unsupported_outputs(mj_model, outputs)
+    # The kernel's solver always converges. Finding out whether MuJoCo's does can take a trial run.
+    if not found and (solver := stops_short(mj_model, varying.model)):
+        found.append(solver)
     return list(dict.fromkeys(found))
 
 

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
+from mjxshift.physics.convergence import MIN_ITERATIONS
 from mjxshift.physics.mjx.solver import solve
 from mjxshift.physics.pytrees import ADDED_FIELDS, STATE_FIELDS
 from shifts.model.fields import get_fields, set_fields
@@ -20,8 +21,6 @@ Fields = dict[str, jax.Array]
 
 # For each stage of RK4: how far into the step it looks, and its weight.
 _RK4 = np.array([[0, 1 / 6], [1 / 2, 1 / 3], [1 / 2, 1 / 3], [1, 1 / 6]])
-# A model that allows its solver fewer iterations than this means to cut it short.
-_CONVERGING_ITERATIONS = 10
 
 
 def forward(model: mjx.Model, data: mjx.Data) -> tuple[mjx.Data, jax.Array]:
@@ -32,7 +31,7 @@ def forward(model: mjx.Model, data: mjx.Data) -> tuple[mjx.Data, jax.Array]:
     gave_up = jnp.bool_(False)
     if not data._impl.nefc:
         data = data.replace(qacc=data.qacc_smooth)
-    elif model._impl.ncap or model.opt.iterations < _CONVERGING_ITERATIONS:
+    elif model._impl.ncap or model.opt.iterations < MIN_ITERATIONS:
         data = mjx.solve(model, data)
     else:
         data, gave_up = solve(model, data)

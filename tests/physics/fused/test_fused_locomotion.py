@@ -14,10 +14,12 @@ from tests.physics.fused import oracle
 
 FRAME_SKIPS = {"hopper": 4, "walker2d_v5": 4, "half_cheetah": 5}
 APPEARANCE = ("geom_rgba", "mat_", "light_", "cam_")
+# tests/shifts/kinds runs these on this engine.
+BY_EFFECT = ("freejoint_pos", "contact_friction", "actuator_strength", "timestep")
 PHYSICAL = {
     name: parameter
     for name, parameter in PARAMETERS.items()
-    if name != "freejoint_pos" and not parameter.field.startswith(APPEARANCE)
+    if name not in BY_EFFECT and not parameter.field.startswith(APPEARANCE)
 }
 
 

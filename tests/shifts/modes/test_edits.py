@@ -51,6 +51,7 @@ CASES = {
     "wind": (None, {"opt.wind": np.s_[0]}),
     "body_mass": ("hand", {"body_mass": np.s_[2]}),
     "body_inertia": ("hand", {"body_inertia": np.s_[2, 0]}),
+    "body_inertia_xyz": ("hand", {"body_inertia": np.s_[2]}),
     "body_density": ("hand", {"body_mass": np.s_[2], "body_inertia": np.s_[2]}),
     "body_com": ("hand", {"body_ipos": np.s_[2]}),
     "body_pos": ("hand", {"body_pos": np.s_[2, 2]}),
@@ -110,7 +111,8 @@ def start(*specs, seed=0):
 
 
 def test_every_parameter_has_a_case():
-    assert set(CASES) == set(PARAMETERS)
+    """What the three others write depends on the model, so `kinds/` tests them by their effect."""
+    assert set(PARAMETERS) == {*CASES, "contact_friction", "actuator_strength", "timestep"}
 
 
 @pytest.mark.parametrize(
