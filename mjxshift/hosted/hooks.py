@@ -37,7 +37,7 @@ class Hooks:
             "action": zeros_like(self.action_shapes),
             "goal": jnp.zeros(2) if context.has_goal else None,
         }
-        writes = stack.writes(self._frame(sample))
+        self.writes = writes = stack.writes(self._frame(sample))
         self.model_paths = list(writes.model)
         reads = stack.reads(self._frame(sample), _array_fields(self._data))
         self.data_paths = list(dict.fromkeys([*writes.data, *reads]))

@@ -13,9 +13,10 @@ import mujoco
 import numpy as np
 
 from mjxshift.hosted.simulator import Fields, Simulator
+from mjxshift.physics.engine import off_centre_bodies
 from mjxshift.physics.mujoco_engine import write_model_field
 from mjxshift.physics.pytrees import put
-from shifts import Context
+from shifts import Context, Writes
 from shifts.model.constants import SET_CONST_INPUTS
 from shifts.model.fields import get_field
 from shifts.model.parameters import PARAMETERS
@@ -75,7 +76,13 @@ class MujocoSimulator(Simulator):
     def read_data(self, path: str) -> np.ndarray:
         return np.array(getattr(self.env.data, path))
 
+    def prepare(self, writes: Writes) -> None:
+        if bodies := off_centre_bodies(self.nominal, writes).tolist():
+            self.env.model.body_simple[bodies] = 0
+
     def write(self, model: Fields, data: Fields) -> None:
+        frames = {"body_ipos", "body_iquat"}.intersection(model)
+        self.prepare(Writes({path: model[path] != self.read(path) for path in frames}))
         super().write({path: model[path] for path in model if path in self.constants}, {})
         for path in model.keys() - self.constants.keys():
             write_model_field(self.env.model, path, model[path])

@@ -158,6 +158,7 @@ class HostedShifts(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
                     "to lengthen a control step; try latency/fixed."
                 )
         self._hooks, self._refusal = Hooks(stack, context, *self.simulator.pytrees()), None
+        self.simulator.prepare(self._hooks.writes)
         for parameter, reason in self.simulator.inert(self._hooks.model_paths).items():
             if parameter in self._hooks.model_paths:
                 self._warn(f"{parameter} has no effect {reason}.")

@@ -9,7 +9,7 @@ import gymnasium
 import numpy as np
 
 from mjxshift.errors import UsageError
-from shifts import Context, Parameter
+from shifts import Context, Parameter, Writes
 from shifts.model.fields import get_field
 
 Fields = Mapping[str, np.ndarray]
@@ -90,6 +90,9 @@ class Simulator:
                 target[attribute] = new
             else:
                 setattr(target, attribute, new)
+
+    def prepare(self, writes: Writes) -> None:
+        """Makes these elements ready to be written, or refuses them."""
 
     def begin(self) -> None:
         """Runs after each reset of the environment, before any edit."""

@@ -114,7 +114,7 @@ def off_centre_bodies(mj_model: mujoco.MjModel, varying: Writes) -> np.ndarray:
         raise UsageError(
             f"MuJoCo compiled {', '.join(names)} on the promise that the centre of mass and the "
             'axes of inertia stay put. Give the body simple="false" in the model, leave it out of '
-            "the shift's index, or use the fused engine."
+            "the shift's index, or run a native task on the fused engine."
         )
     return bodies
 

@@ -2,15 +2,19 @@
 
 import copy
 import dataclasses
+import functools
 import warnings
+from typing import Any
 
 import jax
 import mujoco
 import numpy as np
 
 from shifts.model.fields import get_field, set_fields
+from shifts.model.flags import is_overridden
 from shifts.model.local import make_data, put_model
 from shifts.model.mjx_import import mjx
+from shifts.model.parameters import PARAMETERS
 
 STATE_FIELDS = (
     "time",
@@ -44,12 +48,6 @@ class Data(mjx.Data):
     actuator_velocity: jax.Array
 
 
-class FlexModel(mjx.Model):
-    """`mjx.Model` with the friction of flexes, for C MuJoCo to be given."""
-
-    flex_friction: jax.Array
-
-
 ADDED_FIELDS = tuple(Data.__annotations__)
 DERIVED_FIELDS = tuple(
     field.name
@@ -63,13 +61,15 @@ class Pytrees:
     """`model` and `data` are committed to no device, so any program may close over them.
 
     The derived fields of `data` are NaN: code that reads one that no engine was asked for then
-    fails visibly. `refusal` is why `mjx.step` cannot step these pytrees, if it cannot.
+    fails visibly. `refusal` is why `mjx.step` cannot step these pytrees, if it cannot. `foreign`
+    are the fields that a shift can write and that were added to `model`; only C MuJoCo reads them.
     """
 
     mj_model: mujoco.MjModel
     model: mjx.Model
     data: mjx.Data
     refusal: str | None
+    foreign: tuple[str, ...]
 
 
 def put(mj_model: mujoco.MjModel) -> Pytrees:
@@ -87,12 +87,34 @@ def put(mj_model: mujoco.MjModel) -> Pytrees:
         blank = mujoco.MjData(mj_model)
         added = {name: getattr(blank, name).astype(data.qpos.dtype) for name in ADDED_FIELDS}
         data = Data(**vars(data), **added)
-        if mj_model.nflex:
-            friction = mj_model.flex_friction.astype(data.qpos.dtype)
-            model = FlexModel(**vars(model), flex_friction=friction)
+        foreign = _foreign_fields(mj_model, model)
+        for path in foreign:
+            model = _with_field(model, path, np.asarray(get_field(mj_model, path), data.qpos.dtype))
         unknown = {name: np.full_like(get_field(data, name), np.nan) for name in DERIVED_FIELDS}
         model, data = jax.device_put((model, set_fields(data, unknown)))
-    return Pytrees(mj_model, model, data, refusal)
+    return Pytrees(mj_model, model, data, refusal, foreign)
+
+
+def _with_field(node: Any, path: str, value: Any) -> Any:
+    """Returns one of MJX's pytrees with a leaf that its class lacks."""
+    name, _, rest = path.partition(".")
+    if rest:
+        return node.replace(**{name: _with_field(getattr(node, name), rest, value)})
+    kind: type = type(node)
+    return _extended(kind, name)(**vars(node), **{name: value})
+
+
+@functools.cache
+def _extended(kind: type, name: str) -> type:
+    return type(kind.__name__, (kind,), {"__annotations__": {name: jax.Array}})
+
+
+def _foreign_fields(mj_model: mujoco.MjModel, model: mjx.Model) -> tuple[str, ...]:
+    paths = {path for one in PARAMETERS.values() for path in (one.field, *one.also_scales)}
+    own = {*vars(model), *(f"opt.{name}" for name in vars(model.opt))}
+    # The options hold a friction in every model, and it acts in few.
+    unused = set() if is_overridden(mj_model) else {"opt.o_friction"}
+    return tuple(p for p in sorted(paths - own - unused) if np.size(get_field(mj_model, p)))
 
 
 def equivalent_for_mjx(mj_model: mujoco.MjModel) -> mujoco.MjModel:

@@ -59,7 +59,7 @@ def _gear(case: Case, actuator: int) -> Doubt | None:
         )
     entries = 6 if kind == int(_TRN.mjTRN_SITE) else 1
     if kind in (int(_TRN.mjTRN_JOINT), int(_TRN.mjTRN_JOINTINPARENT)):
-        entries = np.count_nonzero(model.dof_jntid == target)
+        entries = int(np.count_nonzero(model.dof_jntid == target))
     gear = model.actuator_gear[model.actuator_outadr[actuator]]
     if case.selection.parameter.column == 0 and gear[1:entries].any():
         return Doubt(f"edits only the first entry of a gear that has several; {_REMEDY}")
@@ -128,7 +128,7 @@ def force_doubts(
     if parameter == ACTUATOR_STRENGTH and min(change.factor for change in changes) < 0:
         yield "actuator_strength can become negative, which no actuator is."
     is_gear = parameter == PARAMETERS["actuator_gear"]
-    if not (is_gear or parameter == PARAMETERS["actuator_gain"]):
+    if not (is_gear or parameter in (PARAMETERS["actuator_gain"], PARAMETERS["servo_gain"])):
         return
     on_joints = context.found(shared_limits)["jnt_actfrcrange"]
     if not any(map(np.any, (on_joints, model.actuator_forcelimited, model.tendon_actfrclimited))):

@@ -35,7 +35,7 @@ def friction_slots(contacts: Contacts, geoms: Sequence[int]) -> tuple[Slot, ...]
 
     # Where not all contacts can be right, those between loose surfaces follow those with the
     # ground or, failing that, have no say.
-    grounded = ~contacts.moves.all(1)
+    grounded = contacts.moves[:, 0] != contacts.moves[:, 1]
     on_ground = _marked(contacts, sets & contacts.moves & grounded[:, None])[contacts.sides]
     with_ground = _marked(contacts, follows & grounded[:, None])[contacts.sides]
     minor = on_ground & ~grounded[:, None]

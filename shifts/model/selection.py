@@ -81,7 +81,7 @@ def select(context: Context, name: str, index: Any) -> Selection:
     field, model = parameter.field, context.mj_model
     nominal = context.nominal(field)
     positions = np.arange(nominal.size).reshape(nominal.shape)
-    own_rows = field_rows(model, field, rows)
+    own_rows: Any = field_rows(model, field, rows)
     if parameter == FREE_JOINT_POSITION:
         field, nominal, elements = _start_positions(model, rows)
         positions = np.arange(nominal.size).reshape(nominal.shape)

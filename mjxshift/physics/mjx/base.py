@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from mjxshift.physics.engine import Engine, off_centre_bodies
+from mjxshift.physics.engine import Engine, UnsupportedModel, off_centre_bodies
 from mjxshift.physics.pytrees import INPUT_FIELDS, STATE_FIELDS, Pytrees
 from shifts.model.fields import Writes, get_fields, set_fields
 from shifts.model.mjx_import import mjx
@@ -27,6 +27,8 @@ class MjxEngine(Engine):
 
     def __init__(self, pytrees: Pytrees, varying: Writes, outputs: Collection[str] = ()) -> None:
         super().__init__(pytrees, varying, outputs)
+        if foreign := [f"a varying {name}" for name in pytrees.foreign if name in varying.model]:
+            raise UnsupportedModel(self.name, foreign)
         off_centre_bodies(self.mj_model, varying)
         self._inputs = [f for f in self.carried.data if f in (*STATE_FIELDS, *INPUT_FIELDS)]
         self._results = [f for f in self.carried.data if f in (*STATE_FIELDS, *self.outputs)]

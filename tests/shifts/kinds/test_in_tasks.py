@@ -1,4 +1,4 @@
-"""The parameters that are right on any model, in whole tasks: native, on each engine, and hosted."""
+"""Parameters and their warnings in whole tasks: native, on each engine, and hosted."""
 
 import dataclasses
 import warnings
@@ -292,3 +292,51 @@ def test_a_delay_in_seconds_spans_more_of_the_shorter_steps(hosted):
 def test_a_list_where_one_number_belongs_hints_at_a_sweep(hopper):
     with pytest.raises(ShiftError, match=r"offset: \{values: \[3.0, 6.0, 10.0, 15.0\]\}"):
         build_stack([edit("body_mass", "translate", index=1, offset=[3, 6, 10, 15])], hopper)
+
+
+def test_a_hosted_body_that_was_compiled_as_centred_is_refused_at_once():
+    moved = [edit("body_com", "translate", index="it", offset=0.05)]
+    ball = '<body name="it"><freejoint/><geom size=".1"/></body>'
+    with pytest.raises(mjxshift.UsageError, match='simple="false"'):
+        mjxshift.build_pipeline(HostedSledge(compiled(scene(ball))), moved)
+
+
+CLOTH = """<flexcomp name="cloth" type="grid" count="2 2 1" spacing=".2 .2 .2" pos="0 5 .004"
+    dim="2" radius=".005"><edge equality="true"/><contact friction="[f .9]"/></flexcomp>"""
+OVERRIDE = '<option o_friction="[f .8 .8]"><flag override="enable"/></option><actuator>'
+TILTED = '<option gravity="3 0 -9"/><actuator>'
+RARE = {
+    "override": robot().replace("<actuator>", OVERRIDE),
+    "flex": robot().replace("</worldbody>", CLOTH + "</worldbody>").replace("<actuator>", TILTED),
+    "dcmotor": robot(servo='<dcmotor joint="arm" resistance="[1/s 2]" motorconst=".5"/>'),
+    "pid": robot(servo='<pid joint="arm" kp="[s 2]" kv="[s .2]" ki="[s 1]"/>'),
+}
+
+
+@pytest.mark.slow_except("override")
+@pytest.mark.parametrize("kind", RARE)
+def test_what_only_c_mujoco_has_is_reached_in_a_native_task(kind):
+    env = mjxshift.load(Sledge, THREE, xml=RARE[kind], engine="mujoco")
+    original = HostedSledge(compiled(RARE[kind], "fst", 0.25))
+    original.action_space = env.action_space
+    np.testing.assert_allclose(play(env, 8)[0], play(original, 8)[0], atol=2e-3)
+
+
+@pytest.mark.slow
+def test_a_dead_dc_motor_gives_no_force():
+    motor = '<dcmotor joint="arm" resistance="2" motorconst=".5" input="pos" controller="4 2 0"/>'
+    dead = [edit("actuator_strength", factor=0)]
+    obs, _ = play(mjxshift.load(Sledge, dead, xml=robot(servo=motor), engine="mujoco"), 3)
+    assert obs[-1, 0] > 0.2 and abs(obs[-1, 2]) < 1e-6
+
+
+@pytest.mark.slow
+def test_a_registered_field_that_mjx_lacks_acts_in_c_mujoco_and_is_refused_by_mjx(monkeypatch):
+    monkeypatch.setitem(PARAMETERS, "drag", Parameter("actuator_damping", "actuator"))
+    xml = robot(servo='<motor joint="arm" damping="[d 1]"/>')
+    thinner = [edit("drag", index=0, factor=0.25)]
+    expected, _ = play(HostedSledge(compiled(xml, "d", 0.25)), 4)
+    obs, _ = play(mjxshift.load(Sledge, thinner, xml=xml, engine="mujoco"), 4)
+    np.testing.assert_allclose(obs, expected, atol=1e-4)
+    with pytest.raises(mjxshift.UsageError, match="a varying actuator_damping"):
+        mjxshift.load(Sledge, [edit("drag", "set", index=0, value=1)], engine="mjx-jax")

@@ -237,7 +237,7 @@ for kind, attributes, outcomes in [
     ("dcmotor", f'{DC} input="pos" controller="[s 4 2 .3] 0 0 5"', (OTHER, OTHER, OTHER)),
     ("dcmotor", f'{DC} thermal="[1/s 9] [s .01] 0 .1 20 20"', (OTHER, OTHER, OTHER)),
     ("dcmotor", f'{DC} cogging="[s .1] 6 0" lugre="[s 50 .1 .1 .2] .1"', (OTHER, OTHER, OTHER)),
-    ("general", 'gainprm="[s 2]" ctrlrange="-1 1" forcerange="[s -.9 .9]"', (ACTS, OTHER, None)),
+    ("general", 'gainprm="[s 2]" ctrlrange="-1 1" forcerange="[s -.9 .9]"', (ACTS, OTHER, OTHER)),
 ]:
     xml = driven(f'<{kind} name="it" joint="j" {attributes}/>')
     actuator(f"{kind} {attributes}", xml, *outcomes)
@@ -254,9 +254,9 @@ LIMIT = 'actuatorfrcrange="[s -.5 .5]"'
 ON_JOINT, ON_TENDON = (
     MOTOR.format(f'{to} ctrlrange="-1 1"') for to in ('joint="j"', 'tendon="cord"')
 )
-actuator("a limited joint", driven(ON_JOINT, f'axis="0 1 0" {LIMIT}'), OTHER, OTHER, None)
+actuator("a limited joint", driven(ON_JOINT, f'axis="0 1 0" {LIMIT}'), OTHER, OTHER, OTHER)
 xml = driven(ON_TENDON, tendon=f'{LIMIT} actuatorfrclimited="true"')
-actuator("a limited tendon", xml, ACTS, OTHER, None)
+actuator("a limited tendon", xml, ACTS, OTHER, OTHER)
 xml = driven(ON_TENDON, 'axis="0 1 0" actuatorfrcrange="[s -.1 .1]"')
 actuator("a limited joint, through a tendon", xml, None, None, None)
 xml = driven(ON_JOINT + '<motor joint="j"/>', f'axis="0 1 0" {LIMIT}')
