@@ -34,7 +34,7 @@ class Env(abc.ABC):
         engine: the name of the physics engine in use; `analytic` for a task that needs none.
         task, shifts: what the environment was built from.
         task_info, mj_model: the task's `TaskInfo`, and its nominal `MjModel` if it has one.
-        dt: the seconds in a control step, if the task has a clock.
+        dt: the nominal seconds in a control step, if the task has a clock.
         max_plans: for a black box, whose step is a whole plan, the most steps in an episode.
         depth: how many wrappers lie between this environment and its task.
     """

@@ -60,7 +60,7 @@ class Physics(Protocol):
 
     Attributes:
         substeps: the physics steps in this control step; a latency shift may change them.
-        dt: the seconds that they last.
+        dt: the seconds that they last, which follow a shifted timestep too.
     """
 
     @property

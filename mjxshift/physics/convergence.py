@@ -10,6 +10,7 @@ from collections.abc import Collection
 import mujoco
 import numpy as np
 
+from mjxshift.physics.engine import model_digest
 from mjxshift.physics.quiet import quiet_mujoco
 from shifts.model.contacts import find_contacts
 from shifts.model.flags import is_disabled
@@ -27,6 +28,7 @@ _TRIAL_STEPS, _STEPS_PER_COMMAND, _STEPS_PER_SAMPLE, _MOST_KEYFRAMES = 400, 20, 
 # The mean relative error of the acceleration. Gymnasium's Humanoid, with 50 passes of PGS, has
 # 5e-7, and with 10 passes 5e-4.
 _MAX_ERROR = 1e-5
+_TRIED: dict[str, bool] = {}
 
 
 def stops_short(model: mujoco.MjModel, varying: Collection[str]) -> str | None:
@@ -43,7 +45,7 @@ def stops_short(model: mujoco.MjModel, varying: Collection[str]) -> str | None:
         or opt.tolerance > _MAX_TOLERANCE
         or (searches and opt.ls_iterations < _MIN_LINE_ITERATIONS)
     )
-    if not is_hopeless and _trial_error(model) <= _MAX_ERROR:
+    if not is_hopeless and _passes_trial(model):
         return None
     names = ["iterations", "tolerance", *["ls_iterations", "ls_tolerance"] * searches]
     settings = " ".join(f"opt.{name}={getattr(opt, name):g}" for name in names)
@@ -63,6 +65,13 @@ def _has_constraints(model: mujoco.MjModel, varying: Collection[str]) -> bool:
         or any(field.endswith("frictionloss") for field in varying)
         or len(find_contacts(model).sides)
     )
+
+
+def _passes_trial(model: mujoco.MjModel) -> bool:
+    digest = model_digest(model)
+    if digest not in _TRIED:
+        _TRIED[digest] = _trial_error(model) <= _MAX_ERROR
+    return _TRIED[digest]
 
 
 def _trial_error(model: mujoco.MjModel) -> float:

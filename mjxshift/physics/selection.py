@@ -7,9 +7,11 @@ from collections.abc import Callable, Collection
 import jax
 
 from mjxshift.errors import UsageError, unknown_name
+from mjxshift.physics.convergence import MIN_ITERATIONS, NEWTON, stops_short
 from mjxshift.physics.engine import Engine, EngineCheckError, UnsupportedModel
 from mjxshift.physics.fused.engine import FusedEngine
 from mjxshift.physics.mjx import coverage, warp_engine
+from mjxshift.physics.mjx.base import MjxEngine
 from mjxshift.physics.mjx.jax_engine import JaxEngine
 from mjxshift.physics.mjx.warp_engine import WarpEngine
 from mjxshift.physics.mujoco_engine import MujocoEngine
@@ -63,16 +65,16 @@ def create_engine(
     check_engine_name(name)
     if name != "auto":
         engine = ENGINES[name](pytrees, varying, outputs)
-        if solver := _unfollowed_solver(name, pytrees, varying):
+        if solver := _unfollowed_solver(engine):
             message = f"The {name} engine only approximates {solver}. The mujoco engine follows it."
             warnings.warn(message, EngineFallback, stacklevel=2)
         return engine
     reasons = []
     for preferred in _preferred():
         try:
-            if solver := _unfollowed_solver(preferred, pytrees, varying):
-                raise UnsupportedModel(preferred, [solver])
             engine = ENGINES[preferred](pytrees, varying, outputs)
+            if solver := _unfollowed_solver(engine):
+                raise UnsupportedModel(preferred, [solver])
             break
         except UnsupportedModel as refusal:
             reasons.append(f"The {preferred} engine does not cover {', '.join(refusal.features)}.")
@@ -87,9 +89,16 @@ def create_engine(
     return engine
 
 
-def _unfollowed_solver(name: str, pytrees: Pytrees, varying: Writes) -> str | None:
-    is_mjx = name.startswith("mjx")
-    return coverage.unfollowed_solver(pytrees.mj_model, varying.model) if is_mjx else None
+def _unfollowed_solver(engine: Engine) -> str | None:
+    """Returns the solver's settings if MuJoCo stops short with them and MJX stops elsewhere."""
+    if not isinstance(engine, MjxEngine):
+        return None
+    options = engine.mj_model.opt
+    # The JAX implementation's own solver runs then, and makes the very passes that MuJoCo makes.
+    is_cut_newton = options.solver == NEWTON and options.iterations < MIN_ITERATIONS
+    if is_cut_newton and isinstance(engine, JaxEngine):
+        return None
+    return stops_short(engine.mj_model, engine.varying.model)
 
 
 def _preferred() -> list[str]:

@@ -6,7 +6,6 @@ import jax
 import mujoco
 import numpy as np
 
-from mjxshift.physics.convergence import MIN_ITERATIONS, NEWTON, stops_short
 from mjxshift.physics.pytrees import Pytrees
 from shifts.model.fields import get_field
 
@@ -60,14 +59,6 @@ def approximated(mj_model: mujoco.MjModel) -> list[str]:
         pairs = {f"{shapes[first]}-{shapes[second]}" for first, second, _ in geom_pairs(mj_model)}
         found += [f"{pair} contacts" for pair in sorted(pairs - _EXACT_PAIRS)]
     return found
-
-
-def unfollowed_solver(mj_model: mujoco.MjModel, varying: Collection[str]) -> str | None:
-    """Returns the solver's settings if MuJoCo stops short with them and MJX stops elsewhere."""
-    # MJX's own Newton solver runs then, which makes the passes that MuJoCo makes.
-    if mj_model.opt.solver == NEWTON and mj_model.opt.iterations < MIN_ITERATIONS:
-        return None
-    return stops_short(mj_model, varying)
 
 
 def _word(enum: type, value: int) -> str:
