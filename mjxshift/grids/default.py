@@ -1,11 +1,14 @@
 """The grid for a user who gives none: `nominal`, then shifts that act on the task at hand."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import gymnasium
 
 from shifts import Context, ShiftError, build_stack
+
+_Candidate = tuple[str, float, dict[str, Any]]
+"""An axis, a severity and a shift."""
 
 _FACTORS = (0.7, 0.85, 1.15, 1.3)
 # Each row gives one axis: the first of its (axis, param, index) that means what it is called.
@@ -30,10 +33,9 @@ _SIGNALS = {
 def default_grid(context: Context) -> dict[str, Any]:
     """A shift that the task refuses, or that draws a warning, is left out."""
     conditions: list[dict[str, Any]] = [{"name": "nominal"}]
-    for axis, severity, shift in _candidates(context):
-        if _is_sound(shift, context):
-            labels = {"axis": axis, "severity": severity}
-            conditions.append({"name": f"{axis}_{severity}", **labels, "shifts": [shift]})
+    for axis, severity, shift in [*_physical(context), *_sound(_others(context), context)]:
+        labels = {"axis": axis, "severity": severity}
+        conditions.append({"name": f"{axis}_{severity}", **labels, "shifts": [shift]})
     return {"name": "default", "grid": conditions}
 
 
@@ -46,16 +48,23 @@ def _is_sound(shift: dict[str, Any], context: Context) -> bool:
     return not doubts
 
 
-def _candidates(context: Context) -> Iterator[tuple[str, float, dict[str, Any]]]:
+def _sound(candidates: Iterable[_Candidate], context: Context) -> list[_Candidate]:
+    return [candidate for candidate in candidates if _is_sound(candidate[-1], context)]
+
+
+def _physical(context: Context) -> Iterator[_Candidate]:
     has_model = context.mj_model is not None
     for choices in _PHYSICAL if has_model else [[(n, n, None)] for n in context.parameters]:
-        for choice in choices:
-            axis, param, index = choice
+        for axis, param, index in choices:
             entity = {"param": param} if index is None else {"param": param, "index": index}
-            shifts = {f: _shift("dynamics", "scale", **entity, factor=f) for f in _FACTORS}
-            if choice == choices[-1] or all(_is_sound(one, context) for one in shifts.values()):
-                yield from ((axis, factor, shift) for factor, shift in shifts.items())
+            scaled = [(axis, f, _shift("dynamics", "scale", **entity, factor=f)) for f in _FACTORS]
+            sound = _sound(scaled, context)
+            if sound == scaled:
                 break
+        yield from sound
+
+
+def _others(context: Context) -> Iterator[_Candidate]:
     if _sees_colours(context.observation_space):
         for degrees in (15, 30, 60):
             yield "hue", degrees, _shift("appearance", "hue", geom_prefix="", degrees=degrees)
