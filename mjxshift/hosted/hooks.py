@@ -37,7 +37,7 @@ class Hooks:
             "action": zeros_like(self.action_shapes),
             "goal": jnp.zeros(2) if context.has_goal else None,
         }
-        writes = stack.writes(self._frame(sample))
+        self.writes = writes = stack.writes(self._frame(sample))
         self.model_paths = list(writes.model)
         reads = stack.reads(self._frame(sample), _array_fields(self._data))
         self.data_paths = list(dict.fromkeys([*writes.data, *reads]))
@@ -86,7 +86,9 @@ class Hooks:
             }
             trees[name] = set_fields(nominal, shaped)
         usual: Values = {"substeps": context.frame_skip, "dt": context.dt or 1.0}
-        return Frame(**(usual | live | trees))
+        frame = Frame(**(usual | live | trees))
+        # After a step, the period is the one that the hooks before it have settled on.
+        return frame if "dt" in live else frame.retimed(self._model)
 
 
 def _array_fields(data: Any) -> list[str]:

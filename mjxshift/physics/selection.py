@@ -7,9 +7,11 @@ from collections.abc import Callable, Collection
 import jax
 
 from mjxshift.errors import UsageError, unknown_name
+from mjxshift.physics.convergence import MIN_ITERATIONS, NEWTON, stops_short
 from mjxshift.physics.engine import Engine, EngineCheckError, UnsupportedModel
 from mjxshift.physics.fused.engine import FusedEngine
 from mjxshift.physics.mjx import coverage, warp_engine
+from mjxshift.physics.mjx.base import MjxEngine
 from mjxshift.physics.mjx.jax_engine import JaxEngine
 from mjxshift.physics.mjx.warp_engine import WarpEngine
 from mjxshift.physics.mujoco_engine import MujocoEngine
@@ -62,11 +64,17 @@ def create_engine(
     """`auto` takes `fused` on a CPU and `mjx` on an accelerator where it can, else `mujoco`."""
     check_engine_name(name)
     if name != "auto":
-        return ENGINES[name](pytrees, varying, outputs)
+        engine = ENGINES[name](pytrees, varying, outputs)
+        if solver := _unfollowed_solver(engine):
+            message = f"The {name} engine only approximates {solver}. The mujoco engine follows it."
+            warnings.warn(message, EngineFallback, stacklevel=2)
+        return engine
     reasons = []
     for preferred in _preferred():
         try:
             engine = ENGINES[preferred](pytrees, varying, outputs)
+            if solver := _unfollowed_solver(engine):
+                raise UnsupportedModel(preferred, [solver])
             break
         except UnsupportedModel as refusal:
             reasons.append(f"The {preferred} engine does not cover {', '.join(refusal.features)}.")
@@ -79,6 +87,18 @@ def create_engine(
         remedy = f"Using the {engine.name} engine; ask for it by name to silence this."
         warnings.warn(" ".join([*reasons, remedy]), EngineFallback, stacklevel=2)
     return engine
+
+
+def _unfollowed_solver(engine: Engine) -> str | None:
+    """Returns the solver's settings if MuJoCo stops short with them and MJX stops elsewhere."""
+    if not isinstance(engine, MjxEngine):
+        return None
+    options = engine.mj_model.opt
+    # The JAX implementation's own solver runs then, and makes the very passes that MuJoCo makes.
+    is_cut_newton = options.solver == NEWTON and options.iterations < MIN_ITERATIONS
+    if is_cut_newton and isinstance(engine, JaxEngine):
+        return None
+    return stops_short(engine.mj_model, engine.varying.model)
 
 
 def _preferred() -> list[str]:
