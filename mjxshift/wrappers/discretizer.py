@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from mjxshift.call_orders import also_in_order
 from mjxshift.core.spaces import bounded_box, check_indices
 from mjxshift.errors import UsageError, unknown_name
 from mjxshift.wrappers.filter import Filter, is_traced
@@ -57,6 +58,16 @@ class OneHot(gymnasium.spaces.MultiBinary):
         return f"OneHot({list(self.blocks)})"
 
 
+def _begins_with_a_key(rest: tuple[Any, ...], keywords: Mapping[str, Any]) -> bool:
+    """A misspelt strategy must stay an error, so a text needs another sign of being a key."""
+    first = rest[0]
+    if not isinstance(first, str) or first.upper() in SamplingStrategy.__members__:
+        return isinstance(first, tuple)
+    if len(rest) > 1:
+        return isinstance(rest[1], str | tuple | None)
+    return "sampling" in keywords or "action" in first.lower()
+
+
 class ActionDiscretizer(Filter):
     """Cuts each dimension of a bounded `Box` into equal intervals, of which the policy picks one.
 
@@ -66,10 +77,21 @@ class ActionDiscretizer(Filter):
         categorical: whether an action is a vector of indices, or else one-hot.
         action_key: the entry of `info` that holds the continuous action.
         out_action_key: the entry of `info` that holds the discrete action, if one should.
+
+    They may also come in TorchRL's order, which has the two keys before `sampling`.
     """
 
     SamplingStrategy = SamplingStrategy
 
+    num_intervals: np.ndarray
+    sampling: Any
+    categorical: bool
+    action_key: InfoKey
+    out_action_key: InfoKey
+
+    @also_in_order(
+        2, ("action_key", "out_action_key", "sampling", "categorical"), _begins_with_a_key
+    )
     def __init__(
         self,
         num_intervals: Any,

@@ -106,3 +106,21 @@ def test_a_hosted_task_gets_the_same_random_actions_as_a_pure_one():
 def test_mistakes_are_named(attempt, message):
     with pytest.raises(UsageError, match=message):
         attempt()
+
+
+@pytest.mark.parametrize(
+    ("given", "named", "expected"),
+    [
+        (("action", "d", None, False), {}, ("median", False, "action", "d")),
+        (("u", None, ActionDiscretizer.SamplingStrategy.LOW), {}, ("low", True, "u", None)),
+        (("u",), {"sampling": "high"}, ("high", True, "u", None)),
+        ((("arm", "u"), "d"), {"categorical": False}, ("median", False, ("arm", "u"), "d")),
+        (("action",), {}, ("median", True, "action", None)),
+        (("low", False, "u", "d"), {}, ("low", False, "u", "d")),
+        ((None, False), {}, ("median", False, "action", None)),
+    ],
+)
+def test_torchrls_order_of_arguments_works_beside_ours(given, named, expected):
+    names = ("sampling", "categorical", "action_key", "out_action_key")
+    by_name = ActionDiscretizer(3, **dict(zip(names, expected, strict=True)))
+    assert repr(ActionDiscretizer(3, *given, **named)) == repr(by_name)
