@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from mjxshift.adapters.registration import register_with_gymnasium
+from mjxshift.forks import watch_for_forks
 
 __version__ = "0.1.0"
 
@@ -46,3 +47,4 @@ def __dir__() -> list[str]:
 
 
 register_with_gymnasium()
+watch_for_forks()

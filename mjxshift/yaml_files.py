@@ -5,15 +5,20 @@ from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from mjxshift.errors import UsageError
 from mjxshift.files import PathLike
+from mjxshift.switch_words import TRUTHS, SwitchWord, as_truths, for_mode, holds_switch_words
 
 MAX_BYTES = 16 * 2**20
 MAX_VALUES = 2_000_000
 """Counted with aliases expanded, which is how a small file can stand for a huge one."""
+
+_TASK_ARGUMENTS = ("env_kwargs", "make_kwargs")
+_SWITCHES = ("relative_goal", "gray")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,7 +69,11 @@ class Document:
 
 
 def read_yaml(path: PathLike) -> Document:
-    """Loads YAML 1.2, of which JSON is a part, without running anything that it names."""
+    """Loads YAML 1.2, of which JSON is a part, without running anything that it names.
+
+    YAML 1.1's `yes`, `no`, `on` and `off` are truth values where one is expected. Among a task's
+    arguments they are left as `SwitchWord`s, since only the task can tell.
+    """
     try:
         with Path(path).open("rb") as file:
             content = file.read(MAX_BYTES + 1)
@@ -72,14 +81,15 @@ def read_yaml(path: PathLike) -> Document:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from error
     if len(content) > MAX_BYTES:
         raise UsageError(f"{path} is larger than the limit of {MAX_BYTES // 2**20} MiB.")
-    yaml = YAML(typ="safe", pure=True)
+    yaml = _reader()
     try:
         node = yaml.compose(content)
         if node is None:
             raise UsageError(f"{path} is empty.")
         if _size(node, {}) > MAX_VALUES:
             raise UsageError(f"With its aliases expanded, {path} has over {MAX_VALUES:,} values.")
-        return Document(yaml.constructor.construct_document(node), str(path), node)
+        value = yaml.constructor.construct_document(node)
+        return Document(_with_truths(value), str(path), node)
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         problem = " ".join(str(error.problem or error.context).split(" with value ")[0].split())
@@ -98,6 +108,53 @@ def read_yaml(path: PathLike) -> Document:
         raise
     except (ValueError, TypeError) as error:
         raise UsageError(f"{path} has a value that cannot be read: {error}.") from error
+
+
+def read_value(text: str) -> Any:
+    """Reads one value as it is typed on a command line. It may hold `SwitchWord`s."""
+    try:
+        return _reader().load(text)
+    except (YAMLError, ValueError, TypeError, RecursionError):
+        raise UsageError(f"cannot read the value {text!r}.") from None
+
+
+class _WordConstructor(SafeConstructor):
+    def construct_text(self, node: ScalarNode) -> Any:
+        text = self.construct_yaml_str(node)
+        return SwitchWord(text) if node.style is None and text in TRUTHS else text
+
+
+_WordConstructor.add_constructor("tag:yaml.org,2002:str", _WordConstructor.construct_text)
+
+
+def _reader() -> YAML:
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Constructor = _WordConstructor
+    return yaml
+
+
+def _with_truths(value: Any) -> Any:
+    """Outside switches, shifts' parameters and tasks' arguments, a word is a name."""
+    if not holds_switch_words(value):
+        return value
+    if isinstance(value, list):
+        return [_with_truths(part) for part in value]
+    if not isinstance(value, dict):
+        return str(value)
+    read = {}
+    for key, part in value.items():
+        if key in _SWITCHES:
+            part = as_truths(part)
+        elif key in ("params", "schedule") and isinstance(part, dict):
+            from shifts.registry import MODES
+
+            part = for_mode(
+                part, MODES.get(str(value.get("target")), {}).get(str(value.get("mode")))
+            )
+        elif key not in _TASK_ARGUMENTS:
+            part = _with_truths(part)
+        read[_with_truths(key)] = part
+    return read
 
 
 def _parts(node: Node, with_itself: bool = False) -> list[Node]:

@@ -1,6 +1,7 @@
 """Every task under a Gymnasium id. Registering loads neither JAX nor MuJoCo."""
 
 import dataclasses
+import importlib.util
 import inspect
 import re
 from collections.abc import Iterable
@@ -9,7 +10,7 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
-from mjxshift.tasks.registry import entries
+from mjxshift.tasks.registry import Entry, entries
 
 _NO_LIMIT = 2**31 - 1
 
@@ -17,9 +18,13 @@ _NO_LIMIT = 2**31 - 1
 def register_with_gymnasium(task_ids: Iterable[str] | None = None) -> None:
     """Registers `mjxshift/ID`, with `-` for each `:` and `/`, which Gymnasium's ids reserve.
 
-    Fancy Gym's namespaced ids are also registered as they are.
+    Fancy Gym's ids are also registered as they are: those with a namespace, and the older
+    spelling of each primitive variant, which its lists hold.
     """
-    for task_id in entries() if task_ids is None else task_ids:
+    table = entries()
+    # Shimmy registers the same ids, and would warn of each that is taken.
+    suites = "metaworld" if importlib.util.find_spec("shimmy") else "metaworld|dm_control"
+    for task_id in table if task_ids is None else task_ids:
         spec = EnvSpec(
             f"mjxshift/{re.sub('[:/]', '-', task_id)}",
             entry_point=f"{__name__}:create",
@@ -32,6 +37,19 @@ def register_with_gymnasium(task_ids: Iterable[str] | None = None) -> None:
         gymnasium.registry[spec.id] = spec
         if re.fullmatch(r"(fancy|[\w-]+_(ProMP|DMP|ProDMP))/[\w.-]+", task_id):
             gymnasium.registry[task_id] = dataclasses.replace(spec, id=task_id)
+        elif re.match(f"({suites})/", task_id) or _is_listed(table[task_id]):
+            gymnasium.registry.setdefault(task_id, dataclasses.replace(spec, id=task_id))
+
+
+def has_gymnasium_original(task_id: Any) -> bool:
+    """Whether Gymnasium has a class of its own under the id of one of the library's tasks."""
+    if not (isinstance(task_id, str) and task_id in entries() and task_id in gymnasium.registry):
+        return False
+    return gymnasium.registry[task_id].entry_point != f"{__name__}:create"
+
+
+def _is_listed(entry: Entry) -> bool:
+    return "variant" in entry.kwargs and not entry.alias
 
 
 def create(task_id: Any, **kwargs: Any) -> gymnasium.Env:

@@ -7,15 +7,16 @@ from typing import Any
 import gymnasium
 
 from mjxshift.adapters.make import make_robust
+from mjxshift.adapters.registration import has_gymnasium_original
 from mjxshift.core.recipe import Recipe
 from mjxshift.core.task import Task
 from mjxshift.envs.cards import as_card
-from mjxshift.envs.resolve import CardLike, resolve
+from mjxshift.envs.resolve import CardLike, resolve, with_types
 from mjxshift.envs.shift_files import ShiftsLike
 from mjxshift.errors import UsageError, located, unknown_name
 from mjxshift.files import PathLike
 from mjxshift.hosted.resets import ResampleAttributes
-from mjxshift.tasks.registry import entries
+from mjxshift.switch_words import holds_switch_words
 from mjxshift.yaml_files import Document, read_yaml
 from shifts import ShiftSpec
 from shifts.spec import as_spec
@@ -59,8 +60,9 @@ def make_env(
     if not resample:
         return make_robust(task, shifts, seed, **(env_kwargs or {}))
     card = as_card(task)
-    is_native_too = card.env_id in entries() and card.env_id in gymnasium.registry
-    env_id = f"gymnasium:{card.env_id}" if is_native_too else card.env_id
+    env_id = f"gymnasium:{card.env_id}" if has_gymnasium_original(card.env_id) else card.env_id
+    # `resampled` hides the signature by which the words among the arguments are read.
+    card, env_kwargs = with_types(card.with_task(env_id), env_kwargs or {})
 
     def resampled(**kwargs: Any) -> Recipe:
         recipe = resolve(env_id, kwargs)
@@ -73,7 +75,7 @@ def make_env(
         return dataclasses.replace(recipe, task=lambda: ResampleAttributes(make(), resample, seed))
 
     resampled.__name__ = str(env_id)
-    return make_robust(card.with_task(resampled), shifts, seed, **(env_kwargs or {}))
+    return make_robust(card.with_task(resampled), shifts, seed, **env_kwargs)
 
 
 def _read_config(config: Document) -> dict[str, Any]:
@@ -96,6 +98,8 @@ def _read_config(config: Document) -> dict[str, Any]:
         given[key] = value
     if "env_id" not in given:
         raise config.error("'env_id' is missing; it names the task, such as Hopper-v5.")
+    if holds_switch_words(given.get("make_kwargs")):
+        given["make_kwargs"] = with_types(as_card(given["env_id"]), given["make_kwargs"])[1]
     specs = []
     for position, shift in enumerate(given.get("shifts", ())):
         with located(f"{config['shifts'][position].place}: shift {position + 1}"):

@@ -9,7 +9,8 @@ from typing import Annotated, Any
 
 import typer
 
-from mjxshift.errors import UsageError
+from mjxshift.errors import UsageError, located
+from mjxshift.switch_words import as_truths
 
 TaskArgument = Annotated[
     str, typer.Argument(metavar="TASK", help="A task id, module:callable, or a task card.")
@@ -45,18 +46,17 @@ Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is al
 
 def key_values(pairs: Iterable[str] | None, option: str) -> dict[str, Any]:
     """Reads `K=V` pairs; each value is YAML, as in `healthy_z_range=[0.7,.inf]`."""
-    from ruamel.yaml import YAML, YAMLError
+    from mjxshift.yaml_files import read_value
 
     values = {}
     for pair in pairs or ():
         key, equals, text = pair.partition("=")
         if not equals or key in values:
             raise UsageError(f"{option} takes K=V, with each K once; {pair!r} does not fit.")
-        try:
-            values[key] = YAML(typ="safe", pure=True).load(text)
-        except YAMLError:
-            raise UsageError(f"{option} {pair}: cannot read the value {text!r}.") from None
-    return values
+        with located(f"{option} {pair}"):
+            values[key] = read_value(text)
+    # Whether a task means `off` as text is settled when the task is known.
+    return values if option == "--task-arg" else as_truths(values)
 
 
 def task_arguments(pairs: Iterable[str] | None, function: Callable[..., Any]) -> dict[str, Any]:

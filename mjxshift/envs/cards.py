@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from gymnasium import Space, spaces
 
+from mjxshift.envs.shift_files import training_shifts
 from mjxshift.errors import UsageError, located, unknown_name
 from mjxshift.files import PathLike
 from mjxshift.wrappers.filter import Filter
@@ -25,6 +26,7 @@ _CARD_KEYS = (
     "max_episode_steps",
     "score",
     "dataset",
+    "binary_obs_dims",
     "observation",
 )
 _OBSERVATION_KEYS = ("keys", "relative_goal", "frames", "gray")
@@ -77,6 +79,7 @@ class Card:
     Attributes:
         filters: what the card's `observation` stands for.
         experiment: the card as it was given, if it also names a grid under `eval`.
+        names_training_shifts: whether it is an experiment card that lists shifts to train under.
     """
 
     env_id: Any
@@ -85,6 +88,7 @@ class Card:
     score_anchors: tuple[float, float] | None = None
     filters: Sequence[Filter] = ()
     experiment: PathLike | Mapping[str, Any] | None = None
+    names_training_shifts: bool = False
 
     def with_task(self, task: Any) -> "Card":
         """Returns the card with `task` in place of its own, if one is given."""
@@ -93,7 +97,7 @@ class Card:
 
 def as_card(task: Any) -> Card:
     """Reads a card's path or content. Whatever else names a task becomes the `env_id`."""
-    if isinstance(task, str | os.PathLike) and os.fspath(task).endswith(_SUFFIXES):
+    if isinstance(task, str | os.PathLike) and os.fspath(task).lower().endswith(_SUFFIXES):
         whole = read_yaml(task)
     elif isinstance(task, Mapping):
         whole = Document(task, "The task card")
@@ -114,6 +118,7 @@ def as_card(task: Any) -> Card:
         _anchors(card["score"]) if "score" in entries else None,
         _observation_filters(card["observation"]) if "observation" in entries else (),
         task if "eval" in whole.value else None,
+        any(listed.value for listed in training_shifts(whole).values()),
     )
 
 

@@ -1,8 +1,10 @@
 """Turns whatever a user names a task by into a `Recipe`."""
 
+import contextlib
 import dataclasses
 import functools
 import inspect
+import os
 import typing
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -13,9 +15,12 @@ from mjxshift.core.env import Env
 from mjxshift.core.recipe import Recipe, Sampler
 from mjxshift.core.task import Task
 from mjxshift.envs.cards import Card, as_card
-from mjxshift.errors import UsageError, located, unknown_name
+from mjxshift.envs.older_ids import current_id, newer_version, without_restated
+from mjxshift.envs.typed_arguments import typed_arguments
+from mjxshift.errors import UsageError, described, located, unknown_name
 from mjxshift.files import PathLike
 from mjxshift.references import import_reference, is_reference
+from mjxshift.switch_words import holds_switch_words
 from mjxshift.tasks.registry import Entry, built_in_entries, entries, require_extra
 from shifts.arguments import read_arguments
 
@@ -28,7 +33,31 @@ VIEW_ARGUMENTS = ("width", "height", "camera", "camera_id", "camera_name", "back
 
 
 def resolve(task: TaskLike, kwargs: Mapping[str, Any] | None = None) -> Recipe:
-    return resolve_with_view(as_card(task), kwargs or {}, draws=False)[0]
+    return resolve_with_view(*with_types(as_card(task), kwargs or {}), draws=False)[0]
+
+
+def with_types(card: Card, kwargs: Mapping[str, Any]) -> tuple[Card, dict[str, Any]]:
+    """Returns both with each `yes`, `no`, `on` and `off` as the task's signature wants it."""
+    values = [*card.env_kwargs.values(), *kwargs.values()]
+    if not (holds_switch_words(values) or any(isinstance(value, str) for value in values)):
+        return card, dict(kwargs)
+    parameters = _parameters(card.env_id)
+    own, given = (typed_arguments(part, parameters) for part in (card.env_kwargs, kwargs))
+    return dataclasses.replace(card, env_kwargs=own), given
+
+
+def _parameters(task: Any) -> Mapping[str, inspect.Parameter]:
+    """Those of what makes the task; none if it cannot be found, which `_resolve` will explain."""
+    with contextlib.suppress(ValueError, TypeError, ImportError, gymnasium.error.Error):
+        maker = _find(task).factory if isinstance(task, str) else task
+        if isinstance(maker, functools.partial) and maker.func is gymnasium.make:
+            module, _, name = maker.args[0].rpartition(":")
+            if module:
+                import_reference(module)
+            maker = gymnasium.spec(name).entry_point
+        maker = import_reference(maker) if isinstance(maker, str) else maker
+        return inspect.signature(type(maker) if isinstance(maker, Task) else maker).parameters
+    return {}
 
 
 def resolve_with_view(
@@ -68,7 +97,8 @@ def _resolve(task: Any, kwargs: dict[str, Any]) -> Recipe:
             "transforms beside it; mjxshift.to_gymnasium makes a Gymnasium one of it."
         )
     if isinstance(task, str):
-        return _from_entry(task, _find(task), kwargs)
+        task = current_id(task)
+        return _from_entry(task, _find(task), without_restated(task, kwargs))
     if isinstance(task, Sampler):
         return task.recipe(kwargs)
     if isinstance(task, Task) and kwargs:
@@ -97,12 +127,16 @@ def _find(task_id: str) -> Entry:
         # Gymnasium reads `module:Id-v0` as an id that importing the module registers.
         if task_id in gymnasium.registry or colon:
             return Entry(functools.partial(gymnasium.make, task_id), hosted=True)
+    if newer := newer_version(task_id):
+        raise UsageError(f"Unknown task {task_id!r}: that version is gone. Did you mean {newer!r}?")
     known = [*table, *gymnasium.registry]
     raise UsageError(unknown_name("task", task_id, known, "`mjxshift list` shows the tasks."))
 
 
 def _from_entry(name: str, entry: Entry, kwargs: Mapping[str, Any]) -> Recipe:
     require_extra(entry.extra, name)
+    if is_built_in := entry is built_in_entries().get(name):
+        kwargs = _as_gymnasium_takes(kwargs)
     factory = import_reference(entry.factory) if isinstance(entry.factory, str) else entry.factory
     if isinstance(factory, Sampler):
         return factory.recipe({**entry.kwargs, **kwargs})
@@ -114,18 +148,36 @@ def _from_entry(name: str, entry: Entry, kwargs: Mapping[str, Any]) -> Recipe:
     try:
         made = make()
     except (gymnasium.error.Error, ImportError, OSError) as error:
-        raise UsageError(f"Cannot make {name}: {error}") from error
+        newer = newer_version(name)
+        hint = f"\nThe current version is {newer}." if newer else ""
+        raise UsageError(f"Cannot make {name}: {error}{hint}") from error
     except TypeError as error:
         # Arguments that no signature could vouch for are the likely cause.
         if not (kwargs and _is_open_ended(factory)):
             raise
         raise UsageError(f"Cannot make {name}: {error}") from error
+    except (AssertionError, LookupError, ValueError) as error:
+        # This is how Gymnasium's classes turn a value down.
+        if not (kwargs and entry.hosted) or isinstance(error, UsageError):
+            raise
+        raise UsageError(f"Cannot make {name} with {dict(kwargs)}: {described(error)}") from error
     if isinstance(made, Sampler):
         return made.recipe({})
     if isinstance(made, gymnasium.Env):
         made = Recipe(_first_then(made, make))
     recipe = _as_recipe(made, name, entry.score_anchors)
-    return dataclasses.replace(recipe, built_in=entry is built_in_entries().get(name))
+    return dataclasses.replace(recipe, built_in=is_built_in)
+
+
+def _as_gymnasium_takes(kwargs: Mapping[str, Any]) -> dict[str, Any]:
+    """A path counts as its text, and a time limit of None as the task's own."""
+    return {
+        name: os.path.abspath(os.path.expanduser(value))
+        if isinstance(value, os.PathLike)
+        else value
+        for name, value in kwargs.items()
+        if name != "max_episode_steps" or value is not None
+    }
 
 
 def _first_then(first: gymnasium.Env, make: Callable[[], gymnasium.Env]) -> Callable[[], Any]:

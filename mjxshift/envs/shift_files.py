@@ -25,7 +25,24 @@ def read_shifts(given: ShiftsLike) -> list[SpecLike]:
     path, arm = os.fspath(given), None
     if not os.path.exists(path) and Path(path.rpartition(":")[0]).is_file():
         path, _, arm = path.rpartition(":")
-    listed = _chosen(read_yaml(path), arm)
+    document = read_yaml(path)
+    if arm is None and (lists := training_shifts(document)):
+        return [shift for listed in lists.values() for shift in _specs(listed)]
+    return _specs(_chosen(document, arm))
+
+
+def training_shifts(card: Document) -> dict[str, Document]:
+    """Returns the lists of shifts that an experiment card trains under, by the names of arms."""
+    content = card.value if isinstance(card.value, Mapping) else {}
+    places = {"randomize": ("hparams", "randomize"), "train": ("train", "shifts")}
+    return {
+        arm: card[section][key]
+        for arm, (section, key) in places.items()
+        if isinstance(content.get(section), Mapping) and key in content[section]
+    }
+
+
+def _specs(listed: Document) -> list[SpecLike]:
     if _is_shift(listed.value):
         return [_spec(listed)]
     if not isinstance(listed.value, list | None):
@@ -35,6 +52,9 @@ def read_shifts(given: ShiftsLike) -> list[SpecLike]:
 
 def _chosen(document: Document, arm: str | None) -> Document:
     arms = _arms(document)
+    is_card = isinstance(document.value, Mapping) and {"task", "env_id"} & set(document.value)
+    if is_card and not arms:
+        raise UsageError(f"{document.source} is a card that lists no shifts. Give it as the task.")
     if arm is not None and not arms:
         raise UsageError(f"{document.source} has no arms, so none is named {arm!r}.")
     if arm is not None and arm not in arms:
@@ -48,12 +68,12 @@ def _chosen(document: Document, arm: str | None) -> Document:
 
 
 def _arms(document: Document) -> dict[str, Document]:
-    """Besides named lists, these may be a grid's conditions or an experiment card's `randomize`."""
+    """Besides named lists, these may be a grid's conditions or an experiment card's lists."""
     content = document.value
     if not isinstance(content, Mapping) or _is_shift(content):
         return {}
-    if isinstance(content.get("hparams"), Mapping) and "randomize" in content["hparams"]:
-        return {"randomize": document["hparams"]["randomize"]}
+    if lists := training_shifts(document):
+        return lists
     if isinstance(grid := content.get("grid"), list) and not any(map(_is_shift, grid)):
         conditions = [document["grid"][position] for position in range(len(grid))]
         return {

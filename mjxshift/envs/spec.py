@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
@@ -12,11 +13,12 @@ from mjxshift.core.env import Env
 from mjxshift.core.recipe import Recipe
 from mjxshift.core.task import Task
 from mjxshift.envs.cards import Card, as_card
-from mjxshift.envs.resolve import TaskLike, resolve_with_view
+from mjxshift.envs.resolve import TaskLike, resolve, resolve_with_view, with_types
 from mjxshift.envs.shift_files import ShiftsLike, read_shifts
 from mjxshift.envs.shifted import ShiftedEnv
 from mjxshift.envs.task_info import TaskInfo
 from mjxshift.errors import UsageError
+from mjxshift.forks import refuse_in_fork
 from mjxshift.hosted.shifted import HostedShifts
 from mjxshift.physics.selection import check_engine_name
 from mjxshift.wrappers.filter import actor_inside
@@ -57,7 +59,7 @@ class TaskSpec:
         draws: bool = False,
     ) -> Self:
         """Takes every form of a task and of shifts. With `draws`, `arguments` may hold a view."""
-        card, arguments = as_card(task), dict(arguments or {})
+        card, arguments = with_types(as_card(task), arguments or {})
         recipe, view = resolve_with_view(card, arguments, draws)
         engine = recipe.engine if engine == "auto" else engine
         check_engine_name(engine)
@@ -65,15 +67,41 @@ class TaskSpec:
             raise UsageError(f"{recipe.name} is hosted: its own code runs it, not an engine.")
         info = functools.cache(lambda: TaskInfo(recipe.native_task))
         shifts, transforms = read_shifts(shifts), _listed(transforms)
-        return cls(card, arguments, recipe, shifts, transforms, engine, view, info)
+        spec = cls(card, arguments, recipe, shifts, transforms, engine, view, info)
+        # Only the makers of Gymnasium environments draw, and only they can do without JAX.
+        if spec.needs_jax or not draws:
+            refuse_in_fork()
+        return spec
 
     def replace(self, **changes: Any) -> Self:
         """For other `shifts` or `transforms`; another task needs `read`."""
         return dataclasses.replace(self, **changes)
 
+    def with_arguments(self, changes: Mapping[str, Any]) -> Self:
+        """Returns the spec of a native task, some of whose fields have other values."""
+        task = resolve(self.recipe.native_task, changes).native_task
+        return self.replace(
+            arguments={**self.arguments, **changes},
+            recipe=dataclasses.replace(self.recipe, task=task),
+            info=functools.cache(lambda: TaskInfo(task)),
+        )
+
+    @property
+    def needs_jax(self) -> bool:
+        return bool(not self.recipe.hosted or self.shifts or self.all_transforms)
+
     @property
     def all_transforms(self) -> tuple[Any, ...]:
         return *self.recipe.transforms, *self.transforms
+
+    def warn_of_unused_shifts(self) -> None:
+        """For training: a card gives only its task, though its name may promise randomisation."""
+        if self.card.names_training_shifts and not self.shifts:
+            warnings.warn(
+                "This experiment card lists shifts to train under, but as the task it gives only "
+                "its task. To train under them, give the card as `shifts` (--shifts) too.",
+                stacklevel=3,
+            )
 
     def context(self) -> Context:
         """What shifts are resolved against. A hosted task's lacks its inert parameters."""

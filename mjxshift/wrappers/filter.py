@@ -14,6 +14,7 @@ from mjxshift.core.spaces import as_arrays, as_member, check_shape, zeros_in
 from mjxshift.core.state import State
 from mjxshift.core.streams import Stream, stream_key
 from mjxshift.core.task import Task
+from mjxshift.forks import refuse_in_fork
 from shifts import Stack
 from shifts.pytree import strongly_typed, tree_where
 from shifts.spaces import shapes_in
@@ -148,6 +149,7 @@ class HostedFilter(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
+        refuse_in_fork()
         self._key, self._t = self._keys.draw(seed)[0], 0
         obs, info = self.env.reset(seed=seed, options=options)
         if self.hooks.filters_observations:
@@ -156,6 +158,7 @@ class HostedFilter(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
         return obs, info
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        refuse_in_fork()
         self.hooks.check_action(action, self.env.action_space)
         recorded = {}
         if self.hooks.filters_actions:
