@@ -17,6 +17,8 @@ from mjxshift.errors import UsageError
 from mjxshift.wrappers.auto_reset import AutoReset
 from mjxshift.wrappers.filter import FilteredEnv
 
+GOAL_FUNCTIONS = ("compute_reward", "compute_terminated", "compute_truncated")
+
 
 def check_adaptable(env: Any) -> None:
     if not isinstance(env, Env):
@@ -54,8 +56,8 @@ def goal_functions(env: Env) -> dict[str, Callable[..., Any]]:
 
         return call
 
-    names = ("compute_reward", "compute_terminated", "compute_truncated")
-    return {name: on_host(getattr(env.task, name)) for name in names if hasattr(env.task, name)}
+    names = [name for name in GOAL_FUNCTIONS if hasattr(env.task, name)]
+    return {name: on_host(getattr(env.task, name)) for name in names}
 
 
 def action_check(env: Env) -> Callable[[Any], None]:

@@ -1,14 +1,16 @@
 """The functions that give Gymnasium environments."""
 
+import functools
 import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
-from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
+from gymnasium.vector import AutoresetMode, VectorEnv
 
 from mjxshift.adapters.actors import with_jax_actors
+from mjxshift.adapters.hosted_vector import HostedVectorEnv
 from mjxshift.adapters.single import GymnasiumEnv
 from mjxshift.adapters.torch_actor import jax_actor
 from mjxshift.adapters.vector import GymnasiumVectorEnv, checked_count, read_mode
@@ -18,6 +20,7 @@ from mjxshift.envs.resolve import TaskLike
 from mjxshift.envs.shift_files import ShiftsLike, read_shifts
 from mjxshift.envs.spec import TaskSpec
 from mjxshift.errors import UsageError
+from mjxshift.forks import refuse_before_fork, refuse_in_fork
 from mjxshift.hosted.resets import FirstSeed
 from mjxshift.hosted.shifted import HostedShifts
 from mjxshift.wrappers.filter import actor_inside
@@ -54,6 +57,8 @@ def build_pipeline(
             "use make_robust."
         )
     shifts = with_jax_actors(read_shifts(shifts))
+    if shifts:
+        refuse_in_fork()
     if isinstance(env, GymnasiumEnv):
         env.take_writes()
         if env.task_spec is not None and not env.task_spec.all_transforms:
@@ -87,11 +92,15 @@ def make_vec(
         envs = [_adapt(spec, s, s, actor) for s in seeds]
         if len({id(env.unwrapped) for env in envs}) < count:
             raise UsageError("One environment cannot fill a batch. Give a function that makes it.")
-        vector: VectorEnv = SyncVectorEnv([lambda e=e: e for e in envs], autoreset_mode=mode)  # type: ignore[misc]
+        vector: VectorEnv = HostedVectorEnv([lambda e=e: e for e in envs], autoreset_mode=mode)  # type: ignore[misc]
     else:
         env = spec.native(spec.stack(actor_inside(actor, spec.all_transforms)))
         own_seeds = shift_seeds(spec.shifts, None)
         vector = GymnasiumVectorEnv(env, count, seed, own_seeds, mode, arrays, **spec.view)
+        again = {"transforms": spec.transforms, "engine": engine, "actor": actor, **spec.arguments}
+        vector.remake = functools.partial(
+            make_vec, spec.card, count, spec.shifts, autoreset_mode=mode, arrays=arrays, **again
+        )
     if seed is not None:
         vector.action_space.seed(checked_seed(seed))
     return vector
@@ -124,6 +133,8 @@ def _make(
 ) -> gymnasium.Env:
     spec = _read_spec(task, kwargs, shifts, transforms, engine)
     env = _adapt(spec, task_seed, shift_seed, jax_actor(actor))
+    if spec.needs_jax:
+        refuse_before_fork()
     if isinstance(env, GymnasiumEnv):
         # A copy is made from these, by when a file may have changed or an iterator run out.
         if not isinstance(shifts, list | tuple):

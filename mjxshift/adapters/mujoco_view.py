@@ -1,6 +1,7 @@
 """An `MjModel` and an `MjData` that follow a native episode."""
 
 import copy
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,6 +16,16 @@ from shifts.model.fields import get_field, get_fields
 from shifts.model.parameters import PARAMETERS
 
 _DATA_INPUTS = ("qpos", "qvel", "xfrc_applied", "qfrc_applied", "mocap_pos", "mocap_quat")
+# What an accessor such as `model.geom("floor")` reaches, but for what `mj_setConst` derives.
+_NAMED = re.compile(
+    r"qpos0|qpos_spring|(actuator|body|cam|dof|eq|geom|hfield|jnt|light|mat|pair|sensor|site|tendon)"
+    r"_(?!subtreemass|simple|sameframe|length$|lengthspring|rbound|aabb|.*0$).*"
+)
+_SCALAR_OPTIONS = [
+    name
+    for name in dir(mujoco.MjOption)
+    if isinstance(getattr(mujoco.MjOption(), name), int | float)
+]
 
 
 class MujocoView:
@@ -31,20 +42,25 @@ class MujocoView:
         self._open = {path: part for path, part in live.items() if isinstance(part, np.ndarray)}
         self._model_views = self._frozen(self.model) | self._frozen(self.model.opt, "opt.")
         self._data_views = self._frozen(self.data)
-        options = {name: getattr(self.model.opt, name) for name in dir(self.model.opt)}
-        self._options = {n: v for n, v in options.items() if isinstance(v, int | float)}
+        # The accessors give views of their own, which no flag can make read-only.
+        self._watched: dict[str, Any] = {
+            path: view
+            for path, view in self._model_views.items()
+            if view.size and _NAMED.fullmatch(path)
+        }
         self._shown: dict[str, np.ndarray] = {}
+        self._bytes: dict[str, bytes] = {}
+        self._time = 0.0
+        self._remember_fixed()
         self._remember()
 
     def take_writes(self) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
         """Returns the written fields of the model and of the data, and masks of what changed."""
-        for name, value in self._options.items():
-            if getattr(self.model.opt, name) != value:
-                setattr(self.model.opt, name, value)
-                raise UsageError(
-                    f"model.opt.{name} of a native task is fixed. Change it in the task's model, "
-                    "or make the hosted original, such as gymnasium:Hopper-v5."
-                )
+        if refused := self._undo_fixed():
+            raise UsageError(
+                f"model.{', model.'.join(refused)} of a native task is fixed. Change it in the "
+                "task's model, or make the hosted original, such as gymnasium:Hopper-v5."
+            )
         written = [path for path, now in self._open.items() if now.tobytes() != self._bytes[path]]
         model, data, masks = dict[str, Any](), dict[str, Any](), {}
         for path in written:
@@ -53,6 +69,8 @@ class MujocoView:
             (data if path in _DATA_INPUTS else model)[path] = now
             self._shown.pop(path, None)
             self._bytes[path] = now.tobytes()
+        if self.data.time != self._time:
+            self._time = data["time"] = self.data.time
         return model, data, masks
 
     def show(self, model: Mapping[str, Any], data: Mapping[str, Any]) -> None:
@@ -72,9 +90,33 @@ class MujocoView:
             mujoco.mj_forward(self.model, self.data)
             mujoco.mj_rnePostConstraint(self.model, self.data)
             self._write_data(data)
+        if changed:
+            self._remember_fixed()
         self._remember()
 
+    def _undo_fixed(self) -> list[str]:
+        """Takes back writes that cannot reach the episode, and returns their paths."""
+        paths = []
+        for name, value in self._options.items():
+            if getattr(self.model.opt, name) != value:
+                setattr(self.model.opt, name, value)
+                paths.append(f"opt.{name}")
+        if b"".join(self._watched.values()) != self._watched_bytes:
+            first = 0
+            for path, view in self._watched.items():
+                was = self._watched_bytes[first : first + view.nbytes]
+                first += view.nbytes
+                if view.tobytes() != was:
+                    view.flat = np.frombuffer(was, view.dtype)
+                    paths.append(path)
+        return paths
+
+    def _remember_fixed(self) -> None:
+        options = {name: getattr(self.model.opt, name) for name in _SCALAR_OPTIONS}
+        self._options, self._watched_bytes = options, b"".join(self._watched.values())
+
     def _remember(self) -> None:
+        self._time = self.data.time
         self._bytes = {path: value.tobytes() for path, value in self._open.items()}
 
     def _write_data(self, fields: Mapping[str, Any]) -> None:

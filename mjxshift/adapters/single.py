@@ -1,5 +1,6 @@
 """A pure environment behind Gymnasium's interface."""
 
+import contextlib
 import copy
 import dataclasses
 import functools
@@ -13,6 +14,7 @@ import jax
 import numpy as np
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
+from mjxshift.adapters.attributes import TaskAttributes, is_same
 from mjxshift.adapters.compiled import Packed, compiled_adapter
 from mjxshift.adapters.conversions import (
     as_action,
@@ -29,18 +31,21 @@ from mjxshift.core.env import Env
 from mjxshift.core.episode_keys import EpisodeKeys, checked_seed, shift_seeds
 from mjxshift.core.spaces import as_member
 from mjxshift.core.state import State
-from mjxshift.envs.shifted import PINNED
+from mjxshift.envs.shifted import PINNED, ShiftedEnv
 from mjxshift.envs.spec import TaskSpec
 from mjxshift.errors import UsageError
+from mjxshift.forks import refuse_in_fork
 from mjxshift.hosted.simulator import Simulator
+from mjxshift.physics.engine import model_digest
 from mjxshift.wrappers.filter import actor_inside
 from shifts import NeedsActor, Writes, is_attack
+from shifts.arguments import convert
 from shifts.model.fields import get_field
 from shifts.spaces import flatten, shapes_in
 from shifts.spec import SpecLike
 from shifts.stack_builder import Warn, warn_user
 
-_SHARED_BY_COPIES = ("pure", "task_spec", "_actor", "_compiled", "_numbers", "_spec")
+_SHARED_BY_COPIES = ("pure", "task_spec", "_actor", "_attributes", "_compiled", "_numbers", "_spec")
 
 
 class GymnasiumEnv(gymnasium.Env):
@@ -57,6 +62,8 @@ class GymnasiumEnv(gymnasium.Env):
         pure, task_spec: the pure environment, and its spec if it was built from one.
         pinned: model fields that every later episode has in place of the nominal ones.
     """
+
+    _task_names: frozenset[str] = frozenset()
 
     def __init__(
         self,
@@ -82,7 +89,7 @@ class GymnasiumEnv(gymnasium.Env):
         self._render_modes = RenderModes(env, render_mode, view)
         self.observation_space = observation_space_of(env)
         self.action_space = copy.deepcopy(env.action_space)
-        self.render_mode, self.metadata = render_mode, self._render_modes.metadata
+        self._render_mode, self.metadata = render_mode, self._render_modes.metadata
         self.pinned: dict[str, np.ndarray] = {}
         self._action = shapes_in(env.action_space)
         self._packed: Packed | None = None
@@ -90,11 +97,14 @@ class GymnasiumEnv(gymnasium.Env):
         self._mujoco_view: MujocoView | None = None
         self._frames: list[np.ndarray] = []
         self._spec: EnvSpec | None = None
-        vars(self).update(goal_functions(env))
+        self._changed_arguments: dict[str, Any] = {}
+        own = {*vars(self), "spec", "render_mode"} - goal_functions(env).keys()
+        self._task_names = self._attributes.names - own
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
+        refuse_in_fork()
         if self._refusal is not None:
             raise self._refusal
         start: dict[str, Any] = as_start(options)
@@ -166,11 +176,37 @@ class GymnasiumEnv(gymnasium.Env):
 
     @property
     def dt(self) -> float | None:
-        return self.pure.unwrapped.dt
+        """The seconds in a control step, which follow a shifted timestep."""
+        base = self.pure.unwrapped
+        if not (isinstance(base, ShiftedEnv) and base.dt and "opt.timestep" in base.carried.model):
+            return base.dt
+        return base.dt * self.model.opt.timestep / base.mj_model.opt.timestep
 
     @property
     def frame_skip(self) -> int:
         return self.pure.task.frame_skip
+
+    @property  # type: ignore[override]
+    def render_mode(self) -> str | None:
+        return self._render_mode
+
+    @render_mode.setter
+    def render_mode(self, mode: str | None) -> None:
+        modes = RenderModes(self.pure, mode, self._render_modes.view)
+        self._render_modes.close()
+        self._render_modes, self._render_mode, self.metadata = modes, mode, modes.metadata
+
+    @property
+    def np_random(self) -> np.random.Generator:
+        return super().np_random
+
+    @np_random.setter
+    def np_random(self, generator: np.random.Generator) -> None:
+        """The episodes' keys are not drawn from it, so it has to seed them."""
+        self._keys = EpisodeKeys(
+            [int(generator.integers(2**63))] * (1 + len(self.pure.shifts.layers))
+        )
+        self._np_random, self._np_random_seed = generator, -1
 
     @property  # type: ignore[override]
     def spec(self) -> EnvSpec | None:
@@ -179,9 +215,34 @@ class GymnasiumEnv(gymnasium.Env):
     @spec.setter
     def spec(self, spec: EnvSpec | None) -> None:
         """Gymnasium sets a spec without the time limit, which lies inside this environment."""
-        if spec is not None and not self.pure.max_plans:
-            spec = dataclasses.replace(spec, max_episode_steps=self.pure.task.max_episode_steps)
-        self._spec = spec
+        limit = self.pure.task.max_episode_steps
+        self._spec = spec and dataclasses.replace(spec, max_episode_steps=limit)
+
+    def __getattr__(self, name: str) -> Any:
+        # A property whose code raises AttributeError also leads here; its error must not be lost.
+        if name not in self._task_names or hasattr(type(self), name):
+            return object.__getattribute__(self, name)
+        return self._attributes.read(name, self._varying)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name not in self._task_names:
+            return object.__setattr__(self, name, value)
+        attributes = self._attributes
+        if name not in attributes.acting:
+            with contextlib.suppress(AttributeError):
+                if is_same(getattr(self, name), value):
+                    return None
+            raise attributes.refusal(name)
+        if name in attributes.constants:
+            written = {attributes.constants[name]: convert(name, value, np.ndarray)}
+            return self.write(written, {}, self.pinned | written)
+        if name in attributes.variables:
+            return self.write({}, {attributes.variables[name]: convert(name, value, np.ndarray)})
+        return self._set_arguments({attributes.arguments[name]: value})
+
+    def set_wrapper_attr(self, name: str, value: Any, *, force: bool = True) -> bool:
+        """A wrapper would otherwise keep for itself a name of the task that cannot be read."""
+        return super().set_wrapper_attr(name, value, force=force or name in self._task_names)
 
     def _get_obs(self) -> Any:
         """Returns the bare task's observation, without shifts or transforms."""
@@ -225,7 +286,7 @@ class GymnasiumEnv(gymnasium.Env):
         if self._mujoco_view is None:
             return
         model, data, masks = self._mujoco_view.take_writes()
-        if masks:
+        if model or data:
             pinned = dict(self.pinned)
             for path, value in model.items():
                 old = pinned.get(path, get_field(self.pure.unwrapped.mj_model, path))
@@ -241,6 +302,7 @@ class GymnasiumEnv(gymnasium.Env):
             env._rebuild(self._actor, self._editable)
         env._keys.take_over(self._keys)
         env.pinned, env.action_space = dict(self.pinned), self.action_space
+        env._changed_arguments = self._changed_arguments
         if self.spec is not None:
             kwargs = self.spec.kwargs | {"shifts": spec.shifts}
             env.spec = dataclasses.replace(self.spec, kwargs=kwargs)
@@ -268,6 +330,7 @@ class GymnasiumEnv(gymnasium.Env):
         return list(inner) or [self.pure_state]
 
     def _running(self) -> Packed:
+        refuse_in_fork()
         if self._packed is None:
             raise gymnasium.error.ResetNeeded("There is no episode yet: call reset first.")
         self.take_writes()
@@ -295,7 +358,32 @@ class GymnasiumEnv(gymnasium.Env):
         return env
 
     def _rebuild(self, actor: Callable[[Any], Any] | None, editable: Writes) -> None:
-        env = self._build(actor, editable, warn=lambda text: None)
+        self._go_on_in(self._build(actor, editable, warn=lambda text: None))
+
+    def _set_arguments(self, given: Mapping[str, Any]) -> None:
+        """The episode goes on in a task that is compiled anew."""
+        task = self.pure.task
+        changes = {k: v for k, v in given.items() if not is_same(getattr(task, k), v)}
+        if not changes:
+            return
+        self.take_writes()
+        spec = self._required_spec().with_arguments(changes)
+        old, self.task_spec = self.task_spec, spec
+        try:
+            env = self._build(self._actor, self._editable, warn=lambda text: None)
+            if spec.recipe.sampler or not _can_replace(self.pure, env, self._packed is not None):
+                raise UsageError(
+                    f"{', '.join(changes)} is part of how this environment was built. Give it as "
+                    "an argument when you make the environment."
+                )
+        except BaseException:
+            self.task_spec = old
+            raise
+        self._go_on_in(env)
+        self._changed_arguments = self._changed_arguments | changes
+        self.spec = self.spec
+
+    def _go_on_in(self, env: Env) -> None:
         state = None if self._packed is None else self._compiled.state(self._packed)
         self._last_step = None
         self._adopt(env)
@@ -310,6 +398,8 @@ class GymnasiumEnv(gymnasium.Env):
     def _adopt(self, env: Env) -> None:
         self.pure, self._compiled = env, compiled_adapter(env, self.task_spec)
         self._numbers = jax.device_put(env.shifts) if len(env.shifts.layers) else None
+        self._attributes = TaskAttributes(env.task)
+        vars(self).update(goal_functions(env))
 
     def _viewed(self, name: str) -> Any:
         info = self.pure.task_info
@@ -344,17 +434,38 @@ class GymnasiumEnv(gymnasium.Env):
         return env
 
     def __reduce__(self) -> Any:
-        """As with Gymnasium's MuJoCo tasks, another process gets the arguments, not the episode."""
+        """As with Gymnasium's MuJoCo tasks, another process gets the settings, not the episode."""
         if self.spec is None:
             raise TypeError("Only an environment from mjxshift.make or make_robust is picklable.")
-        return functools.partial(
-            load_env_creator(str(self.spec.entry_point)), **self.spec.kwargs
-        ), ()
+        self.take_writes()
+        make = functools.partial(load_env_creator(str(self.spec.entry_point)), **self.spec.kwargs)
+        # `gymnasium.make` leaves the limit that it was given out of the spec's arguments.
+        limit = {"max_episode_steps": self.pure.task.max_episode_steps}
+        return make, (), (self._changed_arguments | limit, self.pinned)
+
+    def __setstate__(self, settings: tuple[dict[str, Any], dict[str, np.ndarray]]) -> None:
+        arguments, pinned = settings
+        self._set_arguments(arguments)
+        if pinned:
+            self.write({}, {}, pinned)
 
     def __str__(self) -> str:
         return repr(self.pure)
 
     __repr__ = __str__
+
+
+def _can_replace(old: Env, new: Env, is_running: bool) -> bool:
+    """Whether both have the same model and spaces and, for a running episode, the same state."""
+
+    def build(env: Env) -> Any:
+        state = jax.eval_shape(env.reset, jax.random.key(0)) if is_running else ()
+        constants = jax.tree.map(lambda part: np.asarray(part).tolist(), dict(env.task.constants()))
+        model = env.mj_model and model_digest(env.mj_model)
+        shapes = [(leaf.shape, leaf.dtype) for leaf in jax.tree.leaves(state)]
+        return env.observation_space, env.action_space, constants, model, shapes
+
+    return build(old) == build(new)
 
 
 def _fitted(nominal: Any, fields: Mapping[str, Any]) -> dict[str, np.ndarray]:

@@ -1,8 +1,9 @@
 """A batch of episodes behind Gymnasium's vector interface."""
 
 import copy
+import dataclasses
 import numbers
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import gymnasium
@@ -11,6 +12,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space, iterate
 
+from mjxshift.adapters.attributes import TaskAttributes, is_same
 from mjxshift.adapters.conversions import (
     action_check,
     as_action,
@@ -28,10 +30,20 @@ from mjxshift.core.lanes import update_lanes
 from mjxshift.core.spaces import as_member
 from mjxshift.core.state import State
 from mjxshift.errors import UsageError, unknown_name
+from mjxshift.forks import refuse_in_fork
 from shifts.pytree import tree_where
 from shifts.spaces import shapes_in
 
 MAX_ENVS = 2**20
+
+_COMPILED_IN = ("num_envs", "autoreset_mode", "render_mode", "np_random")
+# Only a single environment has a `model` and `data`.
+_FREE = ("spec", "model", "data")
+# What follows from the arguments alone. Copies share it, and another process makes it anew.
+_PROGRAMS = (
+    *("pure", "remake", "_attributes", "_render_modes"),
+    *("_check_action", "_reset", "_step", "_next_keys"),
+)
 
 Batch = tuple[State, jax.Array]
 """The episodes, and the keys that began them, (lanes, 1 + shifts, 2)."""
@@ -45,7 +57,13 @@ class GymnasiumVectorEnv(VectorEnv):
         shift_seeds: a seed of its own, or None, for each shift.
         autoreset_mode: an `AutoresetMode`, or `next_step`, `same_step` or `disabled`.
         arrays: `numpy`, or `jax` for results that stay on the device.
+
+    Attributes:
+        remake: makes the same environment anew, if that can be done; a pickle needs it.
     """
+
+    remake: Callable[[], VectorEnv] | None = None
+    _task_names: frozenset[str] = frozenset()
 
     def __init__(
         self,
@@ -81,10 +99,13 @@ class GymnasiumVectorEnv(VectorEnv):
         self._lanes: Batch | None = None
         self._reset, self._step = jax.jit(self._reset_lanes), jax.jit(self._step_lanes)
         self._next_keys = jax.jit(jax.vmap(next_keys))
+        self._attributes, self._per_lane = TaskAttributes(env.task), dict[str, tuple[Any, ...]]()
+        self._task_names = self._attributes.names - {*vars(self), *_FREE} | {*_COMPILED_IN}
         vars(self).update(goal_functions(env))
 
     def reset(self, *, seed: Any = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         """`options` holds one start for all lanes, and may choose some by `reset_mask`."""
+        refuse_in_fork()
         start, seeds = as_start(options), self._seeds(seed)
         chosen = start.pop("reset_mask", np.ones(self.num_envs, bool))
         if chosen.shape != (self.num_envs,) or chosen.dtype != bool:
@@ -134,6 +155,81 @@ class GymnasiumVectorEnv(VectorEnv):
 
     def close_extras(self, **kwargs: Any) -> None:
         self._render_modes.close()
+
+    def get_attr(self, name: str) -> tuple[Any, ...]:
+        """Returns an attribute of each lane, as `SyncVectorEnv` does of each environment."""
+        if name in self._per_lane:
+            return self._per_lane[name]
+        if name in ("observation_space", "action_space"):
+            name = f"single_{name}"
+        if name not in self._attributes.names or name in vars(self):
+            return (getattr(self, name),) * self.num_envs
+        fields: Any = {}, {}
+        if self._lanes is not None:
+            episode = self._lanes[0].episode
+            fields = jax.device_get((episode.model, episode.data))
+        return tuple(
+            self._attributes.read(name, lambda i=i: jax.tree.map(lambda leaf: leaf[i], fields))  # type: ignore[misc]
+            for i in range(self.num_envs)
+        )
+
+    def set_attr(self, name: str, values: Any) -> None:
+        """Keeps a value of the caller's own for each lane. The task's attributes are refused."""
+        if not isinstance(values, list | tuple):
+            values = [values] * self.num_envs
+        if len(values) != self.num_envs:
+            raise UsageError(f"Give one value or a list of {self.num_envs}, not {len(values)}.")
+        if name not in self._task_names | self._attributes.names:
+            self._per_lane[name] = tuple(values)
+        elif not self._has(name, values):
+            raise self._refusal(name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "spec" and value is not None:
+            # Gymnasium's lacks the time limit, which lies inside this environment.
+            value = dataclasses.replace(value, max_episode_steps=self.pure.task.max_episode_steps)
+        if name not in self._task_names:
+            object.__setattr__(self, name, value)
+        elif not self._has(name, [value] * self.num_envs):
+            raise self._refusal(name)
+
+    def _has(self, name: str, values: Sequence[Any]) -> bool:
+        try:
+            return all(map(is_same, self.get_attr(name), values))
+        except AttributeError:
+            return False
+
+    def _refusal(self, name: str) -> UsageError:
+        return UsageError(
+            f"Setting {name!r} would not reach this compiled batch. Give make_vec an argument or "
+            "a shift in its place, or put single environments from mjxshift.make into "
+            "gymnasium.vector.SyncVectorEnv."
+        )
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "GymnasiumVectorEnv":
+        """The copy goes on from the same moment, and shares the compiled programs."""
+        envs = memo[id(self)] = object.__new__(type(self))
+        own = self._own() | {"_render_modes": self._render_modes}
+        vars(envs).update(vars(self) | copy.deepcopy(own, memo))
+        return envs
+
+    def __reduce__(self) -> Any:
+        """The episodes travel as bare arrays: their tree holds the shifts' functions."""
+        if self.remake is None:
+            raise TypeError("Only a vector environment from mjxshift.make_vec is picklable.")
+        leaves = jax.device_get(jax.tree.leaves(self._lanes))
+        return self.remake, (), (self._own(), leaves)
+
+    def __setstate__(self, state: tuple[dict[str, Any], list[np.ndarray]]) -> None:
+        own, leaves = state
+        vars(self).update(own)
+        if leaves:
+            tree = jax.tree.structure(self._reset.eval_shape(self._first_keys, {}))
+            self._lanes = jax.tree.unflatten(tree, jax.device_put(leaves))
+
+    def _own(self) -> dict[str, Any]:
+        others = {*_PROGRAMS, "_lanes", *goal_functions(self.pure)}
+        return {name: value for name, value in vars(self).items() if name not in others}
 
     def _reset_lanes(self, keys: jax.Array, start: dict[str, Any]) -> Batch:
         return jax.vmap(lambda own: reset_with_keys(self.pure, own, start))(keys), keys
@@ -189,6 +285,7 @@ class GymnasiumVectorEnv(VectorEnv):
         return [None if first is None else (first + i) % 2**64 for i in range(self.num_envs)]
 
     def _running(self) -> Batch:
+        refuse_in_fork()
         if self._lanes is None:
             raise gymnasium.error.ResetNeeded("There are no episodes yet: reset all lanes first.")
         return self._lanes

@@ -11,19 +11,25 @@ import gymnasium
 
 from mjxshift.adapters.black_box.bridge import NativeBridge
 from mjxshift.adapters.make import make
+from mjxshift.adapters.registration import has_gymnasium_original
+from mjxshift.call_orders import also_in_order
 from mjxshift.core.recipe import Recipe
 from mjxshift.core.task import Task
 from mjxshift.envs.resolve import VIEW_ARGUMENTS, TaskLike, resolve
 from mjxshift.errors import UsageError
 from mjxshift.references import import_reference
 from mjxshift.tasks.primitive_variants.interface import RawInterface
-from mjxshift.tasks.registry import entries
-from mjxshift.wrappers.black_box.config import config_for, take_layers
+from mjxshift.wrappers.black_box.config import SECTIONS, config_for, take_layers
 from mjxshift.wrappers.black_box.hosted import HostedBlackBox, interface_of, time_limit_of
 from mjxshift.wrappers.black_box.transform import BlackBox
 from primitives.options import is_number
 
 
+@also_in_order(
+    2,
+    (*SECTIONS, "time_limit", "fallback_max_steps"),
+    lambda rest, keywords: len(rest) > 1 or isinstance(rest[0], Mapping),
+)
 def make_bb(
     base_env_id: TaskLike, wrappers: Iterable[Any], seed: int | None = None, **kwargs: Any
 ) -> gymnasium.Env:
@@ -36,12 +42,11 @@ def make_bb(
             Python. Others are Gymnasium wrappers, and need the Python loop too.
         kwargs: the five configuration dictionaries, `mp_config_override`, `mp_type`, `time_limit`
             (the episode's seconds), `fallback_max_steps` (the limit of a task that has none), and
-            whatever `make` takes.
+            whatever `make` takes. As in Fancy Gym, the dictionaries may also follow `wrappers`
+            without their names, and then the two limits.
     """
     if isinstance(wrappers, str) or not isinstance(wrappers, Iterable):
         raise UsageError(f"`wrappers` is a list of classes, such as [MPWrapper], not {wrappers!r}.")
-    if isinstance(seed, Mapping):
-        raise UsageError("make_bb's third argument is the seed. Pass each dictionary by its name.")
     task: Any = functools.partial(black_box_recipe, base_env_id, tuple(wrappers), ())
     task.__name__ = base_env_id if isinstance(base_env_id, str) else "BlackBox"
     return make(task, seed, **kwargs)
@@ -110,7 +115,7 @@ def _hosted(base: TaskLike, kwargs: Mapping[str, Any]) -> Recipe:
     # Only `make` knows what to do with these for a native task.
     own = {name: v for name, v in kwargs.items() if name not in ("render_mode", *VIEW_ARGUMENTS)}
     name = base if isinstance(base, str) else ""
-    if name in gymnasium.registry and name in entries() and "/" not in name:
+    if has_gymnasium_original(name) and "/" not in name:
         return resolve(f"gymnasium:{name.replace('Reacher-v2', 'Reacher-v4')}", kwargs)
     if (recipe := resolve(base, own)).hosted:
         return recipe if len(own) == len(kwargs) else resolve(base, kwargs)

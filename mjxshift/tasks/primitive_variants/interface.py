@@ -1,6 +1,7 @@
 """What a task tells a black box: the state to control, the context, and which plans are valid."""
 
 from collections.abc import Mapping
+from types import SimpleNamespace
 from typing import Any, ClassVar
 
 import gymnasium
@@ -15,6 +16,11 @@ Bound = tuple[float, float]
 
 _ON_JOINT = int(mujoco.mjtTrn.mjTRN_JOINT)
 _SCALAR_JOINTS = int(mujoco.mjtJoint.mjJNT_HINGE), int(mujoco.mjtJoint.mjJNT_SLIDE)
+# What Fancy Gym's wrappers ask of mujoco-py's and of Shimmy's environments.
+_OLDER_NAMES: dict[str, Any] = {
+    "sim": lambda get: SimpleNamespace(model=get("model"), data=get("data")),
+    "control_timestep": lambda get: lambda: get("dt"),
+}
 
 
 class PlanHooks:
@@ -118,13 +124,15 @@ class RawInterface(PlanHooks):
         )
 
 
-class _Transparent(gymnasium.Wrapper):
+class TransparentWrapper(gymnasium.Wrapper):
     """Shows the attributes of all that it wraps, as wrappers did before Gymnasium 1.0."""
 
     def __getattr__(self, name: str) -> Any:
         # A property whose code raises AttributeError also leads here; its error must not be lost.
         if name == "env" or name.startswith("__") or hasattr(type(self), name):
             return object.__getattribute__(self, name)
+        if name in _OLDER_NAMES and not self.env.has_wrapper_attr(name):
+            return _OLDER_NAMES[name](self.env.get_wrapper_attr)
         return self.env.get_wrapper_attr(name)
 
     def set_wrapper_attr(self, name: str, value: Any, *, force: bool = True) -> bool:
@@ -133,7 +141,7 @@ class _Transparent(gymnasium.Wrapper):
         return super().set_wrapper_attr(name, value, force=force)
 
 
-class RawInterfaceWrapper(PlanHooks, _Transparent):  # type: ignore[misc]
+class RawInterfaceWrapper(PlanHooks, TransparentWrapper):  # type: ignore[misc]
     """The interface of a Gymnasium environment, as in Fancy Gym.
 
     What a subclass does not define comes from the environment: `self.data` and `self.env.data`
@@ -141,7 +149,7 @@ class RawInterfaceWrapper(PlanHooks, _Transparent):  # type: ignore[misc]
     """
 
     def __init__(self, env: gymnasium.Env) -> None:
-        super().__init__(_Transparent(env))
+        super().__init__(TransparentWrapper(env))
 
     @property
     def context_mask(self) -> np.ndarray:

@@ -8,13 +8,14 @@ import numpy as np
 
 from mjxshift.core.env import wrapper_chain
 from mjxshift.errors import UsageError
-from mjxshift.tasks.primitive_variants.interface import RawInterfaceWrapper
+from mjxshift.forks import refuse_in_fork
+from mjxshift.tasks.primitive_variants.interface import RawInterfaceWrapper, TransparentWrapper
 from mjxshift.wrappers.black_box.config import Config
 from mjxshift.wrappers.black_box.planner import PlanHistory, Planner
 from mjxshift.wrappers.black_box.rewards import SUMMARIES
 
 
-class HostedBlackBox(gymnasium.Wrapper):
+class HostedBlackBox(TransparentWrapper):
     """The action is a primitive's parameter vector. One of `env`'s layers is its interface.
 
     Attributes:
@@ -34,11 +35,13 @@ class HostedBlackBox(gymnasium.Wrapper):
         self._draws = False
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        refuse_in_fork()
         obs, info = self.env.reset(seed=seed, options=options)
         self._obs, self._t, self._history = self._flat(obs), 0, self.planner.no_history()
         return self._shown(), info
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        refuse_in_fork()
         if self._obs is None:
             raise gymnasium.error.ResetNeeded("Call reset before step.")
         params = np.asarray(action, np.float32)

@@ -165,7 +165,7 @@ def test_a_native_task_stays_pure():
         (lambda: mjxshift.make_bb(Slider(), [SliderInterface]), "fallback_max_steps"),
         (lambda: mjxshift.make_bb(Slider(), SliderInterface), "list of classes"),
         (lambda: mjxshift.make_bb(Slider(), [SimpleReacherInterface]), "is hosted"),
-        (lambda: mjxshift.make_bb(Slider(), [SliderInterface], {}), "third argument"),
+        (lambda: mjxshift.make_bb(Slider(), [], {}, black_box_kwargs={}), "once"),
         (lambda: mjxshift.make_bb("Reacher-v5", [SliderInterface]), "observation's 10 entries"),
         (lambda: mjxshift.make_bb("Reacher-v5", [OldStyleReacher], time_limit=2), "steps=100"),
         (

@@ -1,0 +1,70 @@
+"""Calls as Fancy Gym's users and its own tests make them."""
+
+import gymnasium
+import numpy as np
+import pytest
+
+import mjxshift
+from tests.quick import unoptimised  # noqa: F401
+
+LISTED = mjxshift.ALL_MOVEMENT_PRIMITIVE_ENVIRONMENTS["all"]
+DICTIONARIES = (
+    {"verbose": 2},
+    {"trajectory_generator_type": "dmp"},
+    {"controller_type": "motor"},
+    {"phase_generator_type": "exp"},
+    {"basis_generator_type": "rbf", "num_basis": 3},
+)
+
+
+class Links(mjxshift.RawInterfaceWrapper):
+    @property
+    def context_mask(self):
+        return np.arange(3 * self.n_links + 5) // 2 == self.n_links
+
+    @property
+    def current_pos(self):
+        return self.data.qpos[: self.n_links]
+
+    @property
+    def current_vel(self):
+        return self.sim.data.qvel[: self.n_links]
+
+    @property
+    def dt(self):
+        return self.env.control_timestep()
+
+
+def test_gymnasium_knows_every_listed_id():
+    assert len(LISTED) > 48
+    assert [gymnasium.spec(task_id).kwargs["task_id"] for task_id in LISTED] == list(LISTED)
+
+
+@pytest.mark.slow_except("SimpleReacher")
+@pytest.mark.parametrize(
+    "task_id", ["SimpleReacherDMP-v0", "dmc_reacher-easy_promp-v0", "AssemblyProMP-v2"]
+)
+def test_a_listed_id_runs_for_as_long_as_its_spec_says(task_id):
+    if task_id not in LISTED:
+        pytest.skip("Its extra is not installed.")
+    env = gymnasium.make(task_id)
+    env.reset(seed=0)
+    *_, truncated, info = env.step(np.zeros(env.action_space.shape))
+    assert truncated and info["trajectory_length"] == env.spec.max_episode_steps
+
+
+def test_make_bb_takes_its_dictionaries_by_position():
+    env = mjxshift.make_bb("fancy/Reacher5d-v0", [Links], *DICTIONARIES, 0.4, seed=1)
+    context = env.reset()[0]
+    np.testing.assert_allclose(context, env.unwrapped.data.qpos[5:], atol=1e-6)
+    assert env.action_space.shape == (5 * (3 + 1),)
+    info = env.step(env.action_space.sample())[4]
+    assert len(info["step_rewards"]) == env.spec.max_episode_steps == 20
+
+
+def test_a_wrapper_reads_what_the_original_keeps():
+    wrapper = mjxshift.RawInterfaceWrapper(gymnasium.make("fancy/HoleReacher-v0", hole_width=0.3))
+    wrapper.reset(options={"qpos": [1, 0, 0, 0, 0], "qvel": [0, 2, 0, 0, 0]})
+    assert (wrapper.env.n_links, wrapper.env.random_start, wrapper.initial_width) == (5, True, 0.3)
+    assert (wrapper.current_pos[0], wrapper.current_vel[1]) == (1, 2)
+    assert mjxshift.make("ViaPointReacher-v0").initial_via_target is None
