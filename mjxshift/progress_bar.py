@@ -2,12 +2,19 @@
 
 from typing import Any
 
+from mjxshift.terminal import printable
+
 
 def progress_bar(standing: str) -> Any:
     """Returns Rich's `Progress`. `standing` is the format of the text after the bar."""
     from rich.console import Console
-    from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
+    from rich.progress import BarColumn, Progress, Task, TextColumn, TimeRemainingColumn
+    from rich.text import Text
 
-    title, console = TextColumn("{task.description}", markup=False), Console(stderr=True)
-    columns = title, BarColumn(), TextColumn(standing), TimeRemainingColumn()
+    class Title(TextColumn):
+        def render(self, task: Task) -> Text:
+            return Text(printable(task.description))
+
+    console = Console(stderr=True)
+    columns = Title(""), BarColumn(), TextColumn(standing), TimeRemainingColumn()
     return Progress(*columns, console=console, transient=True, disable=not console.is_terminal)

@@ -13,6 +13,7 @@ from typing import Any
 import typer
 
 from mjxshift.errors import UsageError, interruptible
+from mjxshift.terminal import say
 
 
 def application() -> typer.Typer:
@@ -43,9 +44,9 @@ def main(arguments: list[str] | None = None) -> None:
         try:
             application()(arguments, prog_name="mjxshift")
         except UsageError as error:
-            print(f"Error: {error}", file=sys.stderr)
+            say(*f"Error: {error}".split("\n"), error=True)
             raise SystemExit(2) from None
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    print(f"Warning: {message}", file=sys.stderr)
+    say(*f"Warning: {message}".split("\n"), error=True)

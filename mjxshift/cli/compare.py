@@ -7,6 +7,7 @@ import typer
 
 from mjxshift.cli import options
 from mjxshift.cli.tables import print_table
+from mjxshift.terminal import say
 
 
 def command(
@@ -31,7 +32,13 @@ def command(
     """Compare policies or result folders on paired episodes."""
     from mjxshift.evaluation.compare.compare import compare
     from mjxshift.evaluation.compare.files import FILES
-    from mjxshift.evaluation.compare.tables import INTERVALS, axis_table, improvement_table
+    from mjxshift.evaluation.compare.tables import (
+        IMPROVEMENTS,
+        INTERVALS,
+        axis_table,
+        footnotes,
+        improvement_table,
+    )
 
     methods: dict[str, list[str]] = {}
     for given in runs:
@@ -54,7 +61,7 @@ def command(
     )
     print_table(INTERVALS, *axis_table(comparison), left=2)
     if comparison.improvements:
-        title = "Over all conditions, with 95% intervals:"
-        print_table(title, *improvement_table(comparison), left=4)
+        print_table(f"Is one better? {IMPROVEMENTS}", *improvement_table(comparison), left=5)
+    say(*footnotes(comparison))
     if out is not None:
-        print(f"Wrote {', '.join(FILES)} to {out}")
+        say(f"Wrote {', '.join(FILES)} to {out}")

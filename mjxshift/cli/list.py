@@ -9,6 +9,7 @@ from mjxshift.cli import options
 from mjxshift.cli.tables import print_table
 from mjxshift.policies.bundled import bundled_policies
 from mjxshift.tasks.registry import entries, is_installed
+from mjxshift.terminal import say
 
 if TYPE_CHECKING:
     from shifts import Context
@@ -44,11 +45,12 @@ def _print_task(task: str, task_arg: list[str] | None) -> None:
 
     spec = TaskSpec.read(task, options.key_values(task_arg, "--task-arg"))
     context = spec.context()
-    print(f"{spec.recipe.name}, {'hosted' if spec.recipe.hosted else 'native'}")
-    print(f"Observation: {context.observation_space}\nAction: {context.action_space}")
+    say(f"{spec.recipe.name}, {'hosted' if spec.recipe.hosted else 'native'}")
+    spaces = f"Observation: {context.observation_space}\nAction: {context.action_space}"
+    say(*spaces.split("\n"))
     if context.dt is not None:
-        print(f"Control period: {context.dt:g} s")
-    print(f"Time limit: {context.horizon} steps\n")
+        say(f"Control period: {context.dt:g} s")
+    say(f"Time limit: {context.horizon} steps", "")
     columns = ["param", "index", "nominal value"]
     print_table("What dynamics shifts can edit:", columns, _parameter_rows(context), left=3)
     modes = [[target, ", ".join(names)] for target, names in MODES.items()]

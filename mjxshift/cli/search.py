@@ -1,5 +1,6 @@
 """`mjxshift search`."""
 
+import math
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -7,6 +8,7 @@ import typer
 from mjxshift.cli import options
 from mjxshift.cli.tables import print_table
 from mjxshift.errors import UsageError
+from mjxshift.terminal import say
 
 if TYPE_CHECKING:
     from mjxshift.evaluation.search.search import Findings
@@ -66,7 +68,7 @@ def command(
     _print(findings)
     if out is not None:
         written = f"{SEARCH} and {WORST_GRID}" if findings.worst_cases else SEARCH
-        print(f"Wrote {written} to {out}")
+        say(f"Wrote {written} to {out}")
 
 
 def _varied(ranges: list[str]) -> dict[str, Any]:
@@ -88,24 +90,36 @@ def _varied(ranges: list[str]) -> dict[str, Any]:
 
 
 def _print(findings: "Findings") -> None:
-    from mjxshift.evaluation.results.text import number, span
+    from mjxshift.evaluation.results.text import ABSENT, marked, number, span, without_empty_flags
 
-    print(f"{findings.task}, policy {findings.policy}, {findings.episodes} episodes at each point")
-    print(f"Nominal return: {number(findings.nominal_return)}\n")
+    say(f"{findings.task}, policy {findings.policy}, {findings.episodes} episodes at each point")
+    say(f"Nominal return: {marked(number(findings.nominal_return), findings.nominal_note)}", "")
     rows = []
     for name, point in findings.breaking_points.items():
         bounds = " to ".join("past the end" if b is None else f"{b:.4g}" for b in point.interval)
-        found = "holds" if point.severity is None else f"{point.severity:.4g}"
+        unbroken = ABSENT if point.no_effect else "holds"
+        found = unbroken if point.severity is None else f"{point.severity:.4g}"
         searched = f"{point.start:.4g} to {point.end:.4g}"
         bounds = "" if point.interval == (None, None) else bounds
-        rows.append([name, point.parameter, searched, found, bounds])
+        flags = [point.note, *(f"diverges from {value:.4g}" for value in list(point.diverged)[:1])]
+        rows.append(
+            [name, point.parameter, searched, found, bounds, "; ".join(filter(None, flags))]
+        )
     if rows:
         title = f"Where the mean return first falls below {number(findings.threshold)}:"
-        print_table(title, ["axis", "parameter", "searched", "breaks at", "95% interval"], rows, 2)
+        columns = ["axis", "parameter", "searched", "breaks at", "95% interval", "flags"]
+        print_table(title, *without_empty_flags(columns, rows), 2)
     for name, case in findings.worst_cases.items():
         where = ", ".join(f"{parameter} {value:.4g}" for parameter, value in case.point.items())
+        mean = ABSENT if math.isnan(case.return_mean) else number(case.return_mean)
         bounds = f" ({span(case.interval)})" if case.interval else ""
-        print(f"Worst case of {name}, among {case.points_tried} points: {where}")
-        print(f"Its return on fresh seeds: {number(case.return_mean)}{bounds}")
+        say(f"Worst case of {name}, among {case.points_tried} points: {where}")
+        say(f"Its return on fresh seeds: {marked(mean + bounds, case.note)}")
+    diverged = [point.diverged for point in findings.breaking_points.values()]
+    if any(diverged) or any(case.points_diverged for case in findings.worst_cases.values()):
+        say(
+            "A diverged episode counts as the lowest sound return of its line or box, and a point "
+            "with no sound episode as broken."
+        )
     for axis, reason in findings.passed_over.items():
-        print(f"Not searched: {axis}, because {reason}.")
+        say(f"Not searched: {axis}, because {reason}.")

@@ -5,6 +5,8 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
+from mjxshift.terminal import printable, say
+
 if TYPE_CHECKING:
     from mjxshift.evaluation.results.result import Result
 
@@ -23,24 +25,25 @@ def print_table(
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for position, column in enumerate(columns):
         is_text = position < left
-        table.add_column(column, justify="left" if is_text else "right", overflow="fold")
+        table.add_column(printable(column), justify="left" if is_text else "right", overflow="fold")
     for row in rows:
-        table.add_row(*row)
+        table.add_row(*map(printable, row))
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else 250
     console = Console(markup=False, emoji=False, highlight=False, width=width)
-    print(title, end="\n\n")
+    say(title, "")
     console.print(table)
-    print()
+    say("")
 
 
 def print_result(result: "Result") -> None:
+    from mjxshift.evaluation.results.aggregates import ranked
     from mjxshift.evaluation.results.text import condition_table, summary_sentences
 
     run, names = result.run, list(result)
     title = f"{run.task}, policy {run.policy}, {run.episodes:,} episodes each, engine {run.engine}"
     if len(names) > _MAX_ROWS:
-        weakest = sorted(result.ran, key=lambda one: one.returns.mean())[:_WEAKEST_ROWS]
-        names = [one.condition.name for one in weakest]
-        title += f"\nThe {len(names)} weakest of {len(result):,} conditions:"
+        names = [one.condition.name for one in ranked(result.counted.values())[:_WEAKEST_ROWS]]
+        say(title)
+        title = f"The {len(names)} weakest of {len(result):,} conditions:"
     print_table(title, *condition_table(result, names))
-    print("\n".join(summary_sentences(result)))
+    say(*summary_sentences(result))

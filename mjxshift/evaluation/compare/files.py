@@ -1,15 +1,24 @@
 """The files of a comparison."""
 
 import json
-import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from mjxshift.evaluation.compare.statistics import Comparison
-from mjxshift.evaluation.compare.tables import INTERVALS, axis_table, latex, markdown
+from mjxshift.evaluation.compare.tables import (
+    INTERVALS,
+    axis_table,
+    footnotes,
+    latex,
+    markdown,
+    notes,
+    warnings_of,
+)
 from mjxshift.evaluation.report import REPORT
-from mjxshift.evaluation.results.files import csv_text
+from mjxshift.evaluation.results.files import csv_text, without_nan
 from mjxshift.files import write_atomically
 
 FORMAT_VERSION = 1
@@ -22,35 +31,51 @@ def write_comparison(comparison: Comparison, folder: Path, command: str) -> None
     table, records = axis_table(comparison), list(_records(comparison))
     matrices = {
         task: {
-            "conditions": [one.condition.name for one in reference.ran],
+            "conditions": runs.shared,
             "methods": {m: comparison.matrix(m, task).tolist() for m in comparison.runs},
+            "diverged": {
+                m: np.transpose([runs.diverged(m, name).sum(1) for name in runs.shared]).tolist()
+                for m in comparison.runs
+            },
         }
-        for task, reference in comparison.references.items()
+        for task, runs in comparison.tasks.items()
     }
-    content = {"format": "mjxshift comparison", "version": FORMAT_VERSION, "command": command}
-    content |= {"table": records, "improvements": comparison.improvements, "matrices": matrices}
-    write_atomically(folder / "comparison.json", json.dumps(content, indent=1, ensure_ascii=False))
-    rows = [list(record.values()) for record in records]
+    content = {
+        "format": "mjxshift comparison",
+        "version": FORMAT_VERSION,
+        "command": command,
+        "table": records,
+        "improvements": comparison.improvements,
+        "overall_improvements": comparison.overall_improvements,
+        "matrices": matrices,
+        "notes": notes(comparison),
+        "warnings": warnings_of(comparison),
+    }
+    text = json.dumps(without_nan(content), indent=1, ensure_ascii=False)
+    write_atomically(folder / "comparison.json", text)
+    rows = [list(record.values()) for record in without_nan(records)]
     write_atomically(folder / "table.csv", csv_text([list(records[0]), *rows]))
-    write_atomically(folder / "table.md", f"{markdown(table)}\n{INTERVALS}\n")
-    write_atomically(folder / "table.tex", f"% {INTERVALS.replace('±', 'spread')}\n{latex(table)}")
+    remarks = [INTERVALS, *footnotes(comparison)]
+    write_atomically(folder / "table.md", markdown(table, remarks))
+    write_atomically(folder / "table.tex", latex(table, remarks))
     write_comparison_report(comparison, folder, command)
 
 
 def _records(comparison: Comparison) -> Iterator[dict[str, Any]]:
-    for task, axes in comparison.axes.items():
+    for task, axes in comparison.bases.items():
         for axis, cells in axes.items():
-            for method, estimate in cells.items():
-                low, high = estimate.interval or (None, None)
-                yield {
-                    "task": task,
-                    "axis": axis,
-                    "method": method,
-                    "unit": comparison.unit(task),
-                    "mean": estimate.mean,
-                    "std": None if math.isnan(estimate.std) else estimate.std,
-                    "low": low,
-                    "high": high,
-                    "over": "runs" if estimate.over_runs else "episodes",
-                    "n": len(estimate.samples),
-                }
+            for method, basis in cells.items():
+                record = {"task": task, "axis": axis, "method": method}
+                figures = dict.fromkeys(("mean", "std", "low", "high", "over", "n"))
+                if estimate := comparison.axes[task][axis].get(method):
+                    low, high = estimate.interval or (None, None)
+                    over = "runs" if estimate.over_runs else "episodes"
+                    figures |= {
+                        "mean": estimate.mean,
+                        "std": estimate.std,
+                        "low": low,
+                        "high": high,
+                    }
+                    figures |= {"over": over, "n": len(estimate.samples)}
+                marks = {"diverged": basis.diverged, "note": basis.words}
+                yield record | {"unit": comparison.unit(task)} | figures | marks

@@ -1,6 +1,7 @@
 """What the report of one evaluation shows."""
 
 import itertools
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -9,11 +10,18 @@ import numpy as np
 from mjxshift.evaluation.report import figures
 from mjxshift.evaluation.report.figures import Chart, Curve
 from mjxshift.evaluation.report.page import Section, write_page
-from mjxshift.evaluation.results.aggregates import by_axis
-from mjxshift.evaluation.results.condition_result import ConditionResult
-from mjxshift.evaluation.results.metrics import FLAGS
+from mjxshift.evaluation.results.aggregates import by_axis, by_curve, ranked
+from mjxshift.evaluation.results.condition_result import FLAGS, ConditionResult, nominal_of
+from mjxshift.evaluation.results.counting import Basis, CountedCondition, basis_of
 from mjxshift.evaluation.results.result import Result, RunInfo, some_names
-from mjxshift.evaluation.results.text import condition_table, summary_sentences, with_interval
+from mjxshift.evaluation.results.text import (
+    condition_table,
+    condition_words,
+    marked,
+    summary_sentences,
+    with_interval,
+    without_empty_flags,
+)
 from mjxshift.grids.conditions import Condition
 from mjxshift.json_values import canonical, unquoted
 
@@ -22,18 +30,20 @@ MAX_PICTURES = 12
 MAX_ROWS = 500
 _ROWS_PER_FIGURE = 13
 
-Measure = Callable[[str], tuple[float, Sequence[float] | None]]
-"""Gives a condition's mean and its bounds, by name."""
+Measure = Callable[[str], tuple[float, Sequence[float] | None, Basis]]
+"""Gives a condition's mean or NaN, its bounds and what they rest on, by name."""
 
 
 def write_report(result: Result, folder: Path) -> None:
     run = result.run
     unit, field = ("score", "score") if result.is_scored else ("return", "return_mean")
-    ranked = sorted(result.ran, key=lambda one: one.performance.mean())
-    names = [one.condition.name for one in ranked]
+    order = ranked(result.counted.values())
+    names = [one.condition.name for one in order]
+    sound = [one for one in order if one.basis.is_sound]
 
-    def measure(name: str) -> tuple[float, Sequence[float] | None]:
-        return result.metrics[name][field], result.metrics[name].get("intervals", {}).get(field)
+    def measure(name: str) -> tuple[float, Sequence[float] | None, Basis]:
+        metrics, basis = result.metrics[name], result.counted[name].basis
+        return metrics.get(field, math.nan), metrics.get("intervals", {}).get(field), basis
 
     flagged = [name for name in names if any(result.metrics[name][flag] for flag in FLAGS)]
     listed = list(result) if len(result) <= MAX_ROWS else names[:MAX_ROWS]
@@ -47,23 +57,24 @@ def write_report(result: Result, folder: Path) -> None:
             *condition_table(result, names[:WEAKEST]),
         ),
         _axes(result, unit, field),
-        curve_section(result, {"": measure}, unit),
-        heat_map_section(result, {"": measure}, unit),
+        curve_section(result.ran, {"": measure}, unit),
+        heat_map_section(result.ran, {"": measure}, unit),
         Section(
             "Return distributions",
-            "A dot is an episode; the black marks are the median and the middle half.",
-            pictures=_distributions(result, ranked),
+            "A dot is a sound episode; the black marks are the median and the middle half.",
+            pictures=_distributions(sound),
         ),
         Section(
             "Return against the values drawn",
-            "A dot is an episode, placed at what its shift drew at the reset.",
-            pictures=list(itertools.islice(_scatters(ranked), MAX_PICTURES)),
+            "A dot is a sound episode, placed at what its shift drew at the reset.",
+            pictures=list(itertools.islice(_scatters(sound), MAX_PICTURES)),
         ),
         _compounds(result, unit, field),
         Section(
             "Diverged episodes",
-            "A diverged episode blew up, and counts with its return until then. In an unphysical "
-            "one a mass or a size was not positive. In an unconverged one a solve gave up.",
+            "A diverged episode blew up, and counts as the lowest sound return of the run. In an "
+            "unphysical one a mass or a size was not positive. In an unconverged one a solve gave "
+            "up.",
             *condition_table(result, flagged[:MAX_ROWS]),
             items=[] if flagged else ["No episode diverged or was flagged."],
         ),
@@ -82,9 +93,11 @@ def write_report(result: Result, folder: Path) -> None:
 
 
 def run_facts(run: RunInfo) -> list[list[str]]:
+    transforms = ", ".join(run.policy_transforms)
     return [
         ["Task", f"{run.task} {canonical(run.task_args) if run.task_args else ''}"],
         ["Policy", f"{run.policy}, with the digest {run.policy_digest}"],
+        *([["Policy's transforms", transforms]] if transforms else []),
         ["Grid", run.grid or "unnamed"],
         ["Episodes", f"{run.episodes:,} in each condition, with the seeds from {run.seed} on"],
         ["Engine", f"{run.engine}, on {run.device}"],
@@ -96,27 +109,32 @@ def warning_section(warnings: Mapping[str, list[str]]) -> Section:
     return Section("Warnings", items=[f"{some_names(n)}: {text}" for text, n in warnings.items()])
 
 
-def curve_section(result: Result, measures: Mapping[str, Measure], unit: str) -> Section:
-    """Draws a curve for each of `measures` along each axis of `result` that has severities."""
+def curve_section(
+    ran: Sequence[ConditionResult], measures: Mapping[str, Measure], unit: str
+) -> Section:
+    """Draws a curve for each of `measures` along each axis of `ran` that has severities."""
     pictures: list[Chart] = []
-    for axis, members in by_axis(result.ran).items():
+    nominal = nominal_of(ran)
+    for axis, members in by_curve(ran).items():
         graded = sorted((m.severity, m.condition.name) for m in members if m.severity is not None)
         if len({severity for severity, _ in graded}) < 2 or len(pictures) == MAX_PICTURES:
             continue
-        if result.nominal and graded[0][0] < 1 < graded[-1][0] and _is_factor(members):
-            graded = sorted({1: result.nominal.condition.name, **dict(graded)}.items())
+        if nominal and graded[0][0] < 1 < graded[-1][0] and _is_factor(members):
+            graded = sorted({1: nominal.condition.name, **dict(graded)}.items())
         curves = {}
         for label, measure in measures.items():
-            means, bounds = zip(*(measure(name) for _, name in graded), strict=True)
+            means, bounds, bases = zip(*(measure(name) for _, name in graded), strict=True)
+            level = measure(nominal.condition.name)[0] if nominal else math.nan
             curves[label] = Curve(
                 np.array([severity for severity, _ in graded]),
                 np.array(means),
                 np.array([pair or (np.nan, np.nan) for pair in bounds]),
-                measure(result.nominal.condition.name)[0] if result.nominal else None,
+                None if math.isnan(level) else level,
+                bases,
             )
         variable = next(iter(members[0].condition.point), "severity")
         pictures.append(figures.severity_curves(axis, curves, unit, variable))
-    note = "Bands are 95% intervals; a dotted line is the nominal level."
+    note = "Bands are 95% intervals; a dotted line is the nominal level; a gap has no figure."
     return Section("Severity curves", note, pictures=pictures)
 
 
@@ -131,9 +149,11 @@ def _is_factor(members: Sequence[ConditionResult]) -> bool:
     )
 
 
-def heat_map_section(result: Result, measures: Mapping[str, Measure], unit: str) -> Section:
+def heat_map_section(
+    ran: Sequence[ConditionResult], measures: Mapping[str, Measure], unit: str
+) -> Section:
     sweeps: dict[str, list[ConditionResult]] = {}
-    for one in result.ran:
+    for one in ran:
         point = one.condition.point
         if len(point) == 2 and all(isinstance(value, int | float) for value in point.values()):
             sweeps.setdefault(one.condition.sweep or "", []).append(one)
@@ -141,32 +161,39 @@ def heat_map_section(result: Result, measures: Mapping[str, Measure], unit: str)
     pairs = itertools.product(sweeps.items(), measures.items())
     for (sweep, members), (label, measure) in itertools.islice(pairs, MAX_PICTURES):
         points = np.array([list(m.condition.point.values()) for m in members], float)
-        means = np.array([measure(m.condition.name)[0] for m in members])
+        means, _, bases = zip(*(measure(m.condition.name) for m in members), strict=True)
         title, names = f"{sweep}, {label}" if label else sweep, list(members[0].condition.point)
-        pictures.append(figures.heat_map(title, names, points, means, unit))
+        pictures.append(figures.heat_map(title, names, points, np.array(means), bases, unit))
     return Section("Two-parameter sweeps", pictures=pictures)
 
 
 def _axes(result: Result, unit: str, field: str) -> Section:
-    rows = []
-    for axis, metrics in sorted(result.axes.items(), key=lambda item: item[1][field]):
+    rows, members = [], by_axis(result.counted.values())
+    for axis, metrics in sorted(
+        result.axes.items(), key=lambda item: item[1].get(field, -math.inf)
+    ):
         means = [with_interval(metrics, name) for name in (field, "worst_case_return")]
-        rows.append([axis, f"{metrics['n_conditions']:,}", *means])
-    columns = ["axis", "conditions", f"mean {unit}", "worst return"]
-    return Section("Axes", "", columns, rows[:MAX_ROWS])
+        rows.append([axis, f"{metrics['n_conditions']:,}", *means, basis_of(members[axis]).words])
+    columns = ["axis", "conditions", f"mean {unit}", "worst return", "flags"]
+    return Section("Axes", "", *without_empty_flags(columns, rows[:MAX_ROWS]))
 
 
-def _distributions(result: Result, ranked: Sequence[ConditionResult]) -> list[Chart]:
+def _distributions(order: Sequence[CountedCondition]) -> list[Chart]:
     """Of a large run, shows conditions evenly spaced from the weakest to the strongest."""
-    shown, rows = [one for one in ranked if one is not result.nominal], _ROWS_PER_FIGURE
+    nominal = nominal_of(order)
+    shown, rows = [one for one in order if one is not nominal], _ROWS_PER_FIGURE
     titles = ["weakest", "next weakest", "strongest"]
     if len(shown) >= rows * len(titles):
         titles = ["weakest to strongest"]
         shown = [shown[round(rank)] for rank in np.linspace(0, len(shown) - 1, rows - 1)]
-    shown += [result.nominal] if result.nominal else []
+    shown += [nominal] if nominal else []
     parts = [shown[first : first + rows] for first in range(0, len(shown), rows)]
     return [
-        figures.distributions(title, {_brief(one.condition): one.returns for one in part})
+        figures.distributions(
+            title,
+            {_brief(one.condition): one.returns[~one.diverged] for one in part},
+            [condition_words(one) for one in part],
+        )
         for title, part in zip(titles, parts, strict=False)
     ]
 
@@ -179,20 +206,21 @@ def _brief(condition: Condition) -> str:
     return f"{condition.sweep} {', '.join(values)}"
 
 
-def _scatters(ranked: Sequence[ConditionResult]) -> Iterator[Chart]:
-    for one in ranked:
+def _scatters(order: Sequence[CountedCondition]) -> Iterator[Chart]:
+    for one in order:
+        title, sound = marked(one.condition.name, condition_words(one)), ~one.diverged
         for name, values in one.drawn.items():
             if values.size == len(values) and values.min() < values.max():
-                yield figures.scatter(one.condition.name, name, values.ravel(), one.returns)
+                yield figures.scatter(title, name, values.ravel()[sound], one.returns[sound])
     sampled: dict[tuple[str, str], list[tuple[float, float]]] = {}
-    for one in ranked:
+    for one in (one for one in order if not one.basis.diverged):
         sweep, point = one.condition.sweep or "", one.condition.point
         for name, value in point.items():
             if len(point) > 2 and isinstance(value, int | float):
                 sampled.setdefault((sweep, name), []).append((value, one.returns.mean()))
     for (sweep, name), pairs in sampled.items():
         values, means = np.random.default_rng(0).permutation(pairs).T
-        yield figures.scatter(f"{sweep}, a dot for each condition", name, values, means)
+        yield figures.scatter(f"{sweep}, a dot for each sound condition", name, values, means)
 
 
 def _compounds(result: Result, unit: str, field: str) -> Section:
@@ -200,12 +228,14 @@ def _compounds(result: Result, unit: str, field: str) -> Section:
     for name, metrics in result.metrics.items():
         if "gap" in metrics:
             means = [with_interval(metrics, key) for key in (field, "predicted", "gap")]
-            rows.append([name, " + ".join(metrics["parts"]), *means])
+            used = [result.counted[part] for part in (name, *metrics["parts"])]
+            basis = basis_of([*used, *filter(None, [nominal_of(result.counted.values())])])
+            rows.append([name, " + ".join(metrics["parts"]), *means, basis.words])
+    columns = ["condition", "parts", unit, "predicted", "gap", "flags"]
     return Section(
         "Compound conditions",
         f"Predicted is the nominal {unit} times the product of what each part retains. A negative "
         "gap means that the shifts do more harm together than that.",
-        ["condition", "parts", unit, "predicted", "gap"],
-        rows[:MAX_ROWS],
+        *without_empty_flags(columns, rows[:MAX_ROWS]),
         text_columns=2,
     )

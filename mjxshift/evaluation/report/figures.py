@@ -12,6 +12,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
+from mjxshift.evaluation.results.counting import Basis
+
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 
@@ -48,6 +50,7 @@ class Curve(NamedTuple):
     means: np.ndarray
     bounds: np.ndarray
     nominal: float | None
+    bases: Sequence[Basis]
 
 
 @contextlib.contextmanager
@@ -76,6 +79,28 @@ def _short(text: str, width: int = 28) -> str:
     return text if len(text) <= width else f"{text[: width // 2]}…{text[1 - width // 2 :]}"
 
 
+def _mark(axes: Any, xs: np.ndarray, ys: np.ndarray, bases: Sequence[Basis]) -> None:
+    """Marks the points that need it. One without a height sits on the lower edge."""
+    for label, marker, chosen in (
+        ("diverged", "x", [basis.diverged > 0 for basis in bases]),
+        ("no effect", "s", [bool(basis.no_effect) for basis in bases]),
+    ):
+        style = {"color": "#D00000", "fillstyle": "none", "markersize": 7, "label": label}
+        if np.any(placed := chosen & np.isfinite(ys)):
+            axes.plot(xs[placed], ys[placed], marker, **style)
+        if np.any(absent := chosen & ~np.isfinite(ys)):
+            edge = {"transform": axes.get_xaxis_transform(), "clip_on": False}
+            axes.plot(xs[absent], np.zeros(absent.sum()), marker, **style, **edge)
+            axes.update_datalim(np.c_[xs, xs], updatey=False)
+
+
+def _legend(axes: Any, named: Sequence[tuple[str, Any]] = (), **style: Any) -> None:
+    """Shows the `named` lines, and each kind of mark once."""
+    marks = dict(zip(*reversed(axes.get_legend_handles_labels()), strict=True))
+    if entries := [*named, *marks.items()]:
+        axes.legend([line for _, line in entries], [_short(name) for name, _ in entries], **style)
+
+
 def severity_curves(title: str, curves: Mapping[str, Curve], unit: str, variable: str) -> Chart:
     pictures: list[Chart] = []
     with _drawing(title, pictures) as axes:
@@ -88,8 +113,8 @@ def severity_curves(title: str, curves: Mapping[str, Curve], unit: str, variable
             axes.fill_between(curve.severities, *curve.bounds.T, color=colour, alpha=0.2, lw=0)
             if curve.nominal is not None:
                 axes.axhline(curve.nominal, color=colour, linestyle=":", linewidth=1)
-        if len(curves) > 1:
-            axes.legend(lines, map(_short, curves))
+            _mark(axes, curve.severities, curve.means, curve.bases)
+        _legend(axes, list(zip(curves, lines, strict=True)) if len(curves) > 1 else ())
         if axes.get_ylim()[0] > 0:
             axes.set_ylim(bottom=0)
         axes.set(xlabel=_short(variable, 50), ylabel=unit)
@@ -97,7 +122,12 @@ def severity_curves(title: str, curves: Mapping[str, Curve], unit: str, variable
 
 
 def heat_map(
-    title: str, names: Sequence[str], points: np.ndarray, means: np.ndarray, unit: str
+    title: str,
+    names: Sequence[str],
+    points: np.ndarray,
+    means: np.ndarray,
+    bases: Sequence[Basis],
+    unit: str,
 ) -> Chart:
     """`points` is (n, 2). Points that do not fill a lattice are drawn as dots."""
     pictures: list[Chart] = []
@@ -109,13 +139,16 @@ def heat_map(
             shown = axes.pcolormesh(xs, ys, cells, shading="nearest", rasterized=True)
         else:
             shown = axes.scatter(*points.T, c=means, s=18, rasterized=len(means) > _MAX_POINTS)
+        _mark(axes, points[:, 0], points[:, 1], bases)
+        _legend(axes, frameon=True, fontsize=7)
         axes.figure.set_dpi(200)
         axes.figure.colorbar(shown, label=unit, fraction=0.18)
         axes.set(xlabel=_short(names[0], 50), ylabel=_short(names[1], 40))
     return pictures[0]
 
 
-def distributions(title: str, returns: Mapping[str, np.ndarray]) -> Chart:
+def distributions(title: str, returns: Mapping[str, np.ndarray], marks: Sequence[str]) -> Chart:
+    """Each row has at least one return, and may have a mark."""
     pictures: list[Chart] = []
     labels = [_short(name, 24) for name in returns]
     left = 0.25 + 0.078 * max(map(len, labels))
@@ -129,6 +162,9 @@ def distributions(title: str, returns: Mapping[str, np.ndarray]) -> Chart:
         axes.hlines(range(len(returns)), low, high, color="black", linewidth=1)
         axes.plot(median, range(len(returns)), "|", color="black", markersize=8)
         axes.set_yticks(range(len(returns)), labels)
+        for row, mark in enumerate(marks):
+            place = {"transform": axes.get_yaxis_transform(), "ha": "right", "va": "bottom"}
+            axes.text(1, row, mark, color="#D00000", fontsize=6.5, **place)
         axes.set(xlabel="return", ylim=(len(returns) - 0.4, -0.6))
     return pictures[0]
 

@@ -11,6 +11,7 @@ import jinja2
 from mjxshift.evaluation.report import FIGURES, REPORT
 from mjxshift.evaluation.report.figures import Chart
 from mjxshift.files import write_atomically
+from mjxshift.terminal import printable
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,7 +43,10 @@ def write_page(folder: Path, title: str, lead: Sequence[str], sections: Sequence
     for name, content in files.items():
         write_atomically(folder / FIGURES / name, content)
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True
+        loader=jinja2.PackageLoader(__package__, "."),
+        autoescape=True,
+        trim_blocks=True,
+        finalize=printable,
     )
     environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
     template = environment.get_template("report.html.jinja")

@@ -1,74 +1,111 @@
 """Metrics across the conditions of a run."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from mjxshift.evaluation.results import bootstrap
-from mjxshift.evaluation.results.condition_result import ConditionResult
-from mjxshift.evaluation.results.metrics import Metrics, set_metric
+from mjxshift.evaluation.results.condition_result import AnyResult, ConditionResult
+from mjxshift.evaluation.results.counting import CountedCondition, basis_of
+from mjxshift.evaluation.results.metrics import Metrics, set_mean, set_metric
 
 UNLABELLED = "other"
 
 
-def by_axis(results: Sequence[ConditionResult]) -> dict[str, list[ConditionResult]]:
-    """Groups the shifted conditions that ran; those without an axis or a channel go together."""
-    axes: dict[str, list[ConditionResult]] = {}
+def by_axis(results: Iterable[AnyResult]) -> dict[str, list[AnyResult]]:
+    """Groups the shifted conditions; those without an axis or a channel go together."""
+    axes: dict[str, list[AnyResult]] = {}
     for result in results:
-        if not (result.skipped or result.condition.is_nominal):
+        if not result.condition.is_nominal:
             axes.setdefault(result.axis or UNLABELLED, []).append(result)
     return axes
 
 
-def axis_means(
-    results: Sequence[ConditionResult], what: str = "performance"
-) -> dict[str, np.ndarray]:
-    """Returns, for each axis, every episode seed's mean over the conditions of that axis."""
-    return {
-        axis: np.mean([getattr(result, what) for result in members], 0)
-        for axis, members in by_axis(results).items()
-    }
+def by_curve(results: Iterable[AnyResult]) -> dict[str, list[AnyResult]]:
+    """Groups the shifted conditions whose severities lie on one scale.
+
+    An `axis` label says that they do. Without one, they must have the same kinds of shifts.
+    """
+    curves = {}
+    for axis, members in by_axis(r for r in results if r.severity is not None).items():
+        kinds: dict[str, list[AnyResult]] = {}
+        for member in members:
+            kinds.setdefault(_kind(member), []).append(member)
+        for kind, curve in kinds.items():
+            curves[f"{axis}: {kind}" if kind and len(kinds) > 1 else axis] = curve
+    return curves
 
 
-def summary_metrics(results: Sequence[ConditionResult]) -> Metrics:
-    """`shifted_return` and `shifted_score` average within each axis, and then over the axes."""
+def _kind(result: ConditionResult) -> str:
+    if "axis" in result.condition.labels:
+        return ""
+    parts = (
+        (shift.get("target"), shift.get("mode"), (shift.get("params") or {}).get("param"))
+        for shift in result.condition.shifts
+    )
+    return " + ".join("/".join(str(name) for name in names if name) for names in parts)
+
+
+def ranked(results: Iterable[CountedCondition]) -> list[CountedCondition]:
+    """Returns those that ran, weakest first. Of equals, the nominal one comes last."""
     ran = [result for result in results if not result.skipped]
-    metrics: Metrics = {}
-    if not ran:
-        return metrics
     scored = all(result.scale for result in ran)
-    _average(metrics, "return_mean_avg", [result.returns for result in ran])
-    _worst(metrics, "worst_case_return", [result.returns for result in ran])
-    _average(metrics, "shifted_return", list(axis_means(ran, "returns").values()))
-    _area(metrics, ran)
-    if scored:
-        normalized = [result.performance / 100 for result in ran]
-        _average(metrics, "normalized_return_avg", normalized)
-        _worst(metrics, "worst_case_normalized", normalized)
-        _average(metrics, "shifted_score", list(axis_means(ran).values()))
-    metrics["worst_condition"] = min(ran, key=lambda result: result.returns.mean()).condition.name
-    metrics["diverged"] = sum(int(result.diverged.sum()) for result in ran)
-    return metrics
+
+    def rank(result: CountedCondition) -> tuple[bool, float, int, bool, bool]:
+        basis, values = result.basis, result.performance if scored else result.returns
+        level = values.mean() if basis.is_sound else 0
+        return basis.is_sound, level, -basis.diverged, result.condition.is_nominal, result.no_effect
+
+    return sorted(ran, key=rank)
 
 
-def axis_metrics(results: Sequence[ConditionResult]) -> dict[str, Metrics]:
+def summary_metrics(results: Sequence[CountedCondition]) -> Metrics:
+    """`shifted_return`, `shifted_score` and `auc` are means over the axes."""
+    ran = [result for result in results if not result.skipped]
+    if not ran:
+        return {}
+    metrics: Metrics = {}
+    scored, axes = all(result.scale for result in ran), by_axis(ran).values()
+    if basis_of(ran).is_sound:
+        _average(metrics, "return_mean_avg", [result.returns for result in ran])
+        _worst(metrics, "worst_case_return", [result.returns for result in ran])
+        if scored:
+            normalized = [result.performance / 100 for result in ran]
+            _average(metrics, "normalized_return_avg", normalized)
+            _worst(metrics, "worst_case_normalized", normalized)
+    if any(member.basis.is_sound for members in axes for member in members):
+        _average(metrics, "shifted_return", [np.mean([m.returns for m in a], 0) for a in axes])
+        if scored:
+            scores = [np.mean([member.performance for member in members], 0) for members in axes]
+            _average(metrics, "shifted_score", scores)
+    curves = list(by_curve(ran).values())
+    if len(curves) == 1:
+        curves[0] += [r for r in ran if r.condition.is_nominal and r.severity is not None]
+    _area(metrics, curves)
+    metrics["worst_condition"] = ranked(ran)[0].condition.name
+    return metrics | basis_of(results).marks
+
+
+def axis_metrics(results: Sequence[CountedCondition]) -> dict[str, Metrics]:
+    """Has the axes of which some condition ran."""
     axes = {}
     for axis, members in by_axis(results).items():
-        metrics: Metrics = {"n_conditions": len(members)}
-        _average(metrics, "return_mean", [member.returns for member in members])
-        _worst(metrics, "worst_case_return", [member.returns for member in members])
-        _area(metrics, members)
-        if all(member.scale for member in members):
-            _average(metrics, "score", [member.performance for member in members])
-        axes[axis] = metrics
+        ran, basis = [member for member in members if not member.skipped], basis_of(members)
+        metrics: Metrics = {"n_conditions": len(ran)}
+        if basis.is_sound:
+            _average(metrics, "return_mean", [member.returns for member in ran])
+            _worst(metrics, "worst_case_return", [member.returns for member in ran])
+            if len(curves := list(by_curve(ran).values())) == 1:
+                _area(metrics, curves)
+            if all(member.scale for member in ran):
+                _average(metrics, "score", [member.performance for member in ran])
+        if ran:
+            axes[axis] = metrics | basis.marks
     return axes
 
 
 def _average(metrics: Metrics, name: str, rows: Sequence[np.ndarray]) -> None:
-    if len(rows):
-        values = np.mean(rows, 0)
-        bounds = bootstrap.interval(bootstrap.resampled_means(values), len(values))
-        set_metric(metrics, name, values.mean(), bounds)
+    set_mean(metrics, name, np.mean(rows, 0))
 
 
 def _worst(metrics: Metrics, name: str, rows: Sequence[np.ndarray]) -> None:
@@ -78,10 +115,16 @@ def _worst(metrics: Metrics, name: str, rows: Sequence[np.ndarray]) -> None:
     set_metric(metrics, name, table.mean(1).min(), bootstrap.interval(lowest, n))
 
 
-def _area(metrics: Metrics, results: Sequence[ConditionResult]) -> None:
-    """The trapezoid integral of the return over the severity, divided by the severity's span."""
-    graded = [(r.severity, r.returns) for r in results if r.severity is not None]
-    graded.sort(key=lambda pair: pair[0])
-    if graded and (span := graded[-1][0] - graded[0][0]):
-        severities, returns = zip(*graded, strict=True)
-        _average(metrics, "auc", [np.trapezoid(returns, severities, axis=0) / span])
+def _area(metrics: Metrics, curves: Sequence[Sequence[CountedCondition]]) -> None:
+    """The mean over the curves of the return's trapezoid integral, over the severity's span."""
+    areas, is_sound = [], False
+    for curve in curves:
+        levels: dict[float, list[np.ndarray]] = {}
+        for result in curve:
+            levels.setdefault(result.severity or 0, []).append(result.returns)
+        if len(severities := sorted(levels)) > 1:
+            returns = [np.mean(levels[severity], 0) for severity in severities]
+            areas.append(np.trapezoid(returns, severities, axis=0) / np.ptp(severities))
+            is_sound |= basis_of(curve).is_sound
+    if is_sound:
+        _average(metrics, "auc", areas)

@@ -53,7 +53,7 @@ def interval(samples: np.ndarray, n: int) -> np.ndarray:
     return np.moveaxis(np.quantile(samples, [tail, 1 - tail], axis=-1, method="weibull"), 0, -1)
 
 
-def share_interval(share: np.ndarray, n: int) -> np.ndarray:
+def share_interval(share: np.ndarray, n: float) -> np.ndarray:
     """Wilson's interval: resampling n successes out of n would leave no doubt at all."""
     z = special.ndtri((1 + LEVEL) / 2)
     centre = share + z**2 / (2 * n)

@@ -1,11 +1,14 @@
 """The episodes of one condition."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from typing import TypeVar
 
 import numpy as np
 
 from mjxshift.grids.conditions import Condition
+
+FLAGS = ("diverged", "unphysical", "unconverged")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -19,6 +22,7 @@ class ConditionResult:
             value from a sampler.
         score_anchors: the returns that count as a score of 0 and of 100.
         skipped: why the condition did not run, if it did not; it then has no episodes.
+        ending: a fingerprint of the states in which the episodes ended, if one was taken.
     """
 
     condition: Condition
@@ -26,10 +30,11 @@ class ConditionResult:
     score_anchors: tuple[float, float] | None = None
     skipped: str | None = None
     warnings: tuple[str, ...] = ()
+    ending: str = ""
 
     @property
     def returns(self) -> np.ndarray:
-        """A diverged episode counts with what it had earned until then."""
+        """A diverged episode has what it had earned until then, which no figure takes."""
         return np.asarray(self.columns.get("return", ()), float)
 
     @property
@@ -74,3 +79,10 @@ class ConditionResult:
 
     def prefixed(self, prefix: str) -> dict[str, np.ndarray]:
         return {k.removeprefix(prefix): v for k, v in self.columns.items() if k.startswith(prefix)}
+
+
+AnyResult = TypeVar("AnyResult", bound=ConditionResult)
+
+
+def nominal_of(results: Iterable[AnyResult]) -> AnyResult | None:
+    return next((r for r in results if r.condition.is_nominal and not r.skipped), None)

@@ -4,6 +4,7 @@ import csv
 import dataclasses
 import io
 import json
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ import numpy as np
 from mjxshift.errors import UsageError
 from mjxshift.evaluation.results.condition_result import ConditionResult
 from mjxshift.evaluation.results.result import Result, RunInfo
+from mjxshift.evaluation.results.text import notes
 from mjxshift.files import PathLike, write_atomically
 from mjxshift.grids.conditions import LABELS, Condition
 from mjxshift.json_values import json_default, to_json
@@ -28,6 +30,7 @@ def write_results(result: Result, folder: Path) -> None:
     # RobustRLlib's names for the same facts, which its analysis scripts read.
     head |= {"run": str(folder), "checkpoint_rule": "file", "checkpoint": run["policy"]}
     head |= {"summary": result.summary, "axes": result.axes, "warnings": result.warnings}
+    head |= {"notes": notes(result)}
     write_atomically(folder / RESULTS, _json_lines(head, result))
 
 
@@ -49,6 +52,7 @@ def _json_lines(head: Mapping[str, Any], result: Result) -> Iterator[str]:
         if not one.skipped:
             others = {k: v for k, v in one.columns.items() if k not in ("return", "length")}
             entry |= {**one.condition.labels, "score_anchors": one.score_anchors}
+            entry |= {"ending": one.ending} if one.ending else {}
             entry |= {"returns": one.returns, "lengths": one.lengths, "per_episode": others}
         yield f"{',' if position else ''}\n  {dumped(name)}: {dumped(entry)}"
     yield "\n }\n}\n"
@@ -99,6 +103,7 @@ def _rebuilt(stored: Mapping[str, Any]) -> Result:
             anchors and tuple(anchors),
             entry.get("skipped"),
             tuple(warnings.get(condition.name, ())),
+            entry.get("ending", ""),
         )
     return Result(run, conditions)
 
@@ -126,6 +131,15 @@ def write_episodes(result: Result, folder: Path) -> None:
             yield "".join(f"{prefix}{','.join(row)}\r\n" for row in zip(*cells, strict=True))
 
     write_atomically(folder / EPISODES, blocks())
+
+
+def without_nan(value: Any) -> Any:
+    """Returns lists and dicts with None for each absent figure, since JSON has no NaN."""
+    if isinstance(value, dict):
+        return {key: without_nan(part) for key, part in value.items()}
+    if isinstance(value, list | tuple):
+        return [without_nan(part) for part in value]
+    return None if isinstance(value, float) and math.isnan(value) else value
 
 
 def csv_text(rows: Iterable[Sequence[Any]]) -> str:

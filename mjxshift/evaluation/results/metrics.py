@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from mjxshift.evaluation.results import bootstrap
-from mjxshift.evaluation.results.condition_result import ConditionResult
+from mjxshift.evaluation.results.condition_result import FLAGS, nominal_of
+from mjxshift.evaluation.results.counting import CountedCondition
 from mjxshift.json_values import meaning
 
 CVAR_SHARE = 0.1
-FLAGS = ("diverged", "unphysical", "unconverged")
 
 Metrics = dict[str, Any]
 
@@ -20,21 +20,33 @@ _CONDITIONS_AT_ONCE = 500
 _MAX_COMPOUND_SHIFTS = 8
 
 
-def nominal_of(results: Sequence[ConditionResult]) -> ConditionResult | None:
-    return next((r for r in results if r.condition.is_nominal and not r.skipped), None)
-
-
-def condition_metrics(results: Sequence[ConditionResult]) -> dict[str, Metrics]:
+def condition_metrics(results: Sequence[CountedCondition]) -> dict[str, Metrics]:
     """Returns the metrics by condition; `intervals` holds the 95% bounds of those that have any."""
-    ran = [result for result in results if not result.skipped]
-    nominal, found = nominal_of(ran), dict[str, Metrics]()
-    for first in range(0, len(ran), _CONDITIONS_AT_ONCE):
-        some = ran[first : first + _CONDITIONS_AT_ONCE]
+    sound = [result for result in results if result.basis.is_sound]
+    nominal, found = nominal_of(sound), dict[str, Metrics]()
+    for first in range(0, len(sound), _CONDITIONS_AT_ONCE):
+        some = sound[first : first + _CONDITIONS_AT_ONCE]
         found |= dict(zip((r.condition.name for r in some), _measure(some, nominal), strict=True))
-    if nominal and nominal.performance.mean() > 0:
-        for compound, parts in compounds(ran):
+    if nominal and can_be_retained(nominal):
+        for compound, parts in compounds(sound):
             _add_prediction(found[compound.condition.name], compound, parts, nominal)
-    return {r.condition.name: found.get(r.condition.name, {"skipped": r.skipped}) for r in results}
+    return {r.condition.name: _marked(found.get(r.condition.name, {}), r) for r in results}
+
+
+def can_be_retained(nominal: CountedCondition) -> bool:
+    """A ratio to a figure below zero ranks backwards, and to one that may be zero has no bounds."""
+    values = nominal.performance
+    low, _ = bootstrap.interval(bootstrap.resampled_means(values), len(values))
+    return bool(values.mean() > 0 and not low < 0)
+
+
+def _marked(metrics: Metrics, result: CountedCondition) -> Metrics:
+    if result.skipped:
+        return {"skipped": result.skipped}
+    marks: Metrics = {name: getattr(result.basis, name) for name in FLAGS}
+    marks |= {"runaway": list(result.runaway)} if result.runaway else {}
+    marks |= {"no_effect": True} if result.no_effect else {}
+    return {"n_episodes": result.basis.episodes} | metrics | marks
 
 
 def set_metric(metrics: Metrics, name: str, value: float, bounds: Any = None) -> None:
@@ -45,10 +57,18 @@ def set_metric(metrics: Metrics, name: str, value: float, bounds: Any = None) ->
             metrics.setdefault("intervals", {})[name] = [float(bound) for bound in bounds]
 
 
-def _measure(results: Sequence[ConditionResult], nominal: ConditionResult | None) -> list[Metrics]:
+def set_mean(metrics: Metrics, name: str, values: np.ndarray) -> None:
+    """Sets the mean of one value for each episode, with its bounds."""
+    bounds = bootstrap.interval(bootstrap.resampled_means(values), len(values))
+    set_metric(metrics, name, values.mean(), bounds)
+
+
+def _measure(
+    results: Sequence[CountedCondition], nominal: CountedCondition | None
+) -> list[Metrics]:
     returns = np.stack([result.returns for result in results])
     n, ordered = returns.shape[1], np.sort(returns)
-    metrics: list[Metrics] = [{"n_episodes": n} for _ in results]
+    metrics: list[Metrics] = [{} for _ in results]
 
     def add(name: str, statistic: Callable[[np.ndarray], np.ndarray], rows: Any = None) -> None:
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -67,6 +87,14 @@ def _measure(results: Sequence[ConditionResult], nominal: ConditionResult | None
         elif rows:
             add(name, lambda counts: stacked @ counts / n, rows)
 
+    def add_own_metric(name: str) -> None:
+        """Nothing says which way is worse, so it is the mean of the sound episodes."""
+        columns = [result.columns.get(name) for result in results]
+        add_mean(name, columns)
+        for found, result, column in zip(metrics, results, columns, strict=True):
+            if result.basis.diverged and column is not None and column.ndim == 1:
+                set_mean(found, name, column[~result.diverged])
+
     centred = returns - returns.mean(1, keepdims=True)
     add_mean("return_mean", list(returns))
     add("return_std", lambda c: np.sqrt(np.abs(centred**2 @ c / n - (centred @ c / n) ** 2)))
@@ -76,20 +104,24 @@ def _measure(results: Sequence[ConditionResult], nominal: ConditionResult | None
     add_mean("success_rate", [result.successes for result in results], is_share=True)
     costs = [result.columns.get("cost") for result in results]
     add_mean("cost_mean", costs)
-    add_mean("constraint_violation", [None if c is None else c > 0 for c in costs], is_share=True)
+    violations = [
+        r.diverged | (r.columns["cost"] > 0) if "cost" in r.columns else None for r in results
+    ]
+    add_mean("constraint_violation", violations, is_share=True)
     for name in dict.fromkeys(k for result in results for k in result.prefixed("metric/")):
-        add_mean(f"metric/{name}", [result.columns.get(f"metric/{name}") for result in results])
+        add_own_metric(f"metric/{name}")
     if nominal is not None:
         add_mean("difference", list(returns - nominal.returns))
-        # A ratio to a nominal figure that is not positive would rank the conditions backwards.
-        if nominal.performance.mean() > 0:
-            performance = np.stack([result.performance for result in results])
-            add("retention", lambda counts: performance @ counts / (nominal.performance @ counts))
+        # Another task may have scores where the nominal one has returns.
+        alike = [row for row, r in enumerate(results) if bool(r.scale) == bool(nominal.scale)]
+        if alike and can_be_retained(nominal):
+            performance = np.stack([results[row].performance for row in alike])
+            add("retention", lambda c: performance @ c / (nominal.performance @ c), alike)
 
     for found, result, lowest in zip(metrics, results, ordered[:, 0], strict=True):
         set_metric(found, "return_min", lowest)
-        for name in FLAGS:
-            found[name] = int(np.count_nonzero(result.columns[name]))
+        if nominal is not None and nominal is not result and nominal.basis.diverged:
+            found["nominal_diverged"] = nominal.basis.diverged
         if result.scale is not None:
             offset, factor = result.scale
             bounds = found.get("intervals", {}).get("return_mean", [math.nan])
@@ -100,8 +132,8 @@ def _measure(results: Sequence[ConditionResult], nominal: ConditionResult | None
 
 
 def compounds(
-    results: Sequence[ConditionResult],
-) -> Iterator[tuple[ConditionResult, list[ConditionResult]]]:
+    results: Sequence[CountedCondition],
+) -> Iterator[tuple[CountedCondition, list[CountedCondition]]]:
     """Yields each condition whose shifts are exactly those of some others, with these parts."""
     plain = [r for r in results if not r.condition.task_key]
     if len({len(r.condition.shifts) for r in plain} - {0}) < 2:
@@ -109,7 +141,7 @@ def compounds(
     keys = [tuple(sorted(map(meaning, result.condition.shifts))) for result in plain]
     by_shifts = dict(zip(reversed(keys), reversed(plain), strict=True))
 
-    def split(shifts: tuple[str, ...], most: int) -> list[ConditionResult] | None:
+    def split(shifts: tuple[str, ...], most: int) -> list[CountedCondition] | None:
         """Takes the smallest parts that cover `shifts`."""
         if not shifts:
             return []
@@ -128,13 +160,16 @@ def compounds(
 
 def _add_prediction(
     metrics: Metrics,
-    compound: ConditionResult,
-    parts: Sequence[ConditionResult],
-    nominal: ConditionResult,
+    compound: CountedCondition,
+    parts: Sequence[CountedCondition],
+    nominal: CountedCondition,
 ) -> None:
     """If shifts did not interact, the compound would keep the product of their retentions."""
     table = np.stack([result.performance for result in (compound, nominal, *parts)])
     n = table.shape[1]
+    # Two retentions below zero would predict a gain.
+    if (table[2:].mean(1) < 0).any():
+        return
 
     def predict(means: np.ndarray) -> np.ndarray:
         prediction = means[1] * np.prod(means[2:] / means[1], 0)

@@ -3,16 +3,18 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from mjxshift.errors import UsageError, unknown_name
 from mjxshift.evaluation.results.aggregates import axis_metrics, summary_metrics
-from mjxshift.evaluation.results.condition_result import ConditionResult
-from mjxshift.evaluation.results.metrics import FLAGS, Metrics, condition_metrics, nominal_of
+from mjxshift.evaluation.results.condition_result import FLAGS, ConditionResult, nominal_of
+from mjxshift.evaluation.results.counting import CountedCondition, counted
+from mjxshift.evaluation.results.metrics import Metrics, condition_metrics
 from mjxshift.grids.conditions import Grid
+from mjxshift.terminal import printable
 
 
 @dataclasses.dataclass(frozen=True)
@@ -87,17 +89,22 @@ class Result(Mapping[str, ConditionResult]):
         return bool(self.ran) and all(result.scale for result in self.ran)
 
     @functools.cached_property
+    def counted(self) -> dict[str, CountedCondition]:
+        """The conditions as the figures count them: no episode gains by diverging."""
+        return dict(zip(self, counted(list(self._conditions.values())), strict=True))
+
+    @functools.cached_property
     def metrics(self) -> dict[str, Metrics]:
         """Each condition's metrics, with 95% bounds under `intervals`."""
-        return condition_metrics(list(self._conditions.values()))
+        return condition_metrics(list(self.counted.values()))
 
     @functools.cached_property
     def axes(self) -> dict[str, Metrics]:
-        return axis_metrics(self.ran)
+        return axis_metrics(list(self.counted.values()))
 
     @functools.cached_property
     def summary(self) -> Metrics:
-        return summary_metrics(self.ran)
+        return summary_metrics(list(self.counted.values()))
 
     @functools.cached_property
     def warnings(self) -> dict[str, list[str]]:
@@ -145,6 +152,6 @@ def grouped_warnings(by_condition: Mapping[str, Any]) -> dict[str, list[str]]:
     return grouped
 
 
-def some_names(names: list[str], most: int = 3) -> str:
+def some_names(names: Sequence[str], most: int = 3) -> str:
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more
+    return printable(", ".join(names[:most])) + more

@@ -6,14 +6,19 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from mjxshift.evaluation.results import bootstrap
+from mjxshift.evaluation.results.condition_result import ConditionResult
+from mjxshift.evaluation.results.counting import CountedCondition, basis_of, counted, had_no_effect
 from mjxshift.evaluation.search.spaces import SearchSpace
 from mjxshift.grids.conditions import Condition
 
 ROUNDS = 3
 POINTS_PER_ROUND = 12
 
-Play = Callable[[Sequence[Condition]], list[np.ndarray]]
-"""Gives each condition's returns, on the same seeds at every call; none for one that is skipped."""
+Play = Callable[[Sequence[Condition]], list[ConditionResult]]
+"""Gives each condition's episodes, on the same seeds at every call."""
+
+Points = dict[float, CountedCondition]
+"""The points of a line that were run, by their share of it, in order."""
 
 Threshold = Callable[[np.ndarray], np.ndarray]
 """Gives the threshold for resamples, (episodes, resamples): it may depend on the nominal return."""
@@ -26,7 +31,11 @@ class BreakingPoint:
     Attributes:
         severity: None if the return stays above it all the way.
         interval: its 95% bounds, the lower first; None for one that lies past `end`.
-        tried: the mean return at each value that was run.
+        tried: the mean return at each value that was run and has a sound episode. A value without
+            one counts as broken.
+        diverged: the number of diverged episodes at each value that has any.
+        no_effect: whether all values gave the very same episodes.
+        note: the flags of the values that decide the severity, in words.
     """
 
     parameter: str
@@ -35,30 +44,37 @@ class BreakingPoint:
     severity: float | None
     interval: tuple[float | None, float | None]
     tried: dict[float, float]
+    diverged: dict[float, int]
+    no_effect: bool
+    note: str
 
 
 def breaking_points(
-    lines: Sequence[SearchSpace], play: Play, threshold: Threshold
+    lines: Sequence[SearchSpace], play: Play, threshold: Threshold, nominal: ConditionResult
 ) -> dict[str, BreakingPoint]:
     """Each round runs every line at once, in the stretch where its crossing may still lie."""
-    returns: list[dict[float, np.ndarray]] = [{} for _ in lines]
+    played: list[dict[float, ConditionResult]] = [{} for _ in lines]
+    points: dict[int, Points] = {}
     wanted = {i: np.linspace(0, 1, POINTS_PER_ROUND + 1) for i in range(len(lines))}
     for _ in range(ROUNDS):
         new = []
         for i, shares in wanted.items():
-            new += [(i, s) for s in _attainable(lines[i], shares) if s not in returns[i]]
+            new += [(i, s) for s in _attainable(lines[i], shares) if s not in played[i]]
         conditions = [
             lines[i].at(np.array([s]), f"{lines[i].name} #{n}") for n, (i, s) in enumerate(new)
         ]
         for (i, share), found in zip(new, play(conditions) if new else (), strict=True):
-            if len(found):
-                returns[i][share] = found
-        wanted = {i: _doubtful(found, threshold) for i, found in enumerate(returns) if found}
-    return {
-        line.name: _point(line, found, threshold)
-        for line, found in zip(lines, returns, strict=True)
-        if found
-    }
+            if not found.skipped:
+                played[i][share] = found
+        points = {i: _counted(found, nominal) for i, found in enumerate(played) if found}
+        wanted = {i: _doubtful(found, threshold) for i, found in points.items()}
+    return {lines[i].name: _point(lines[i], found, threshold) for i, found in points.items()}
+
+
+def _counted(played: dict[float, ConditionResult], nominal: ConditionResult) -> Points:
+    """A line is counted as a run of its own, so that no other line moves its breaking point."""
+    shares = sorted(played)
+    return dict(zip(shares, counted([nominal, *map(played.__getitem__, shares)])[1:], strict=True))
 
 
 def _attainable(line: SearchSpace, shares: np.ndarray) -> list[float]:
@@ -71,14 +87,16 @@ def _attainable(line: SearchSpace, shares: np.ndarray) -> list[float]:
     return np.unique(np.round(shares, 12)).tolist()
 
 
-def _crossings(returns: dict[float, np.ndarray], threshold: Threshold, between: bool) -> np.ndarray:
+def _crossings(points: Points, threshold: Threshold, between: bool) -> np.ndarray:
     """Returns the first crossing and its bounds, as shares of the line; above 1 for none."""
-    shares = np.array(sorted(returns))
-    table = np.stack([returns[share] for share in shares])
+    shares, table = np.array(list(points)), np.stack([one.returns for one in points.values()])
+    is_lost = np.array([not one.basis.is_sound for one in points.values()])
     n = table.shape[1]
 
     def crossing(counts: np.ndarray) -> np.ndarray:
         margins = table @ counts / n - threshold(counts)
+        # Without a sound episode a point is broken, and has no return to interpolate to.
+        margins[is_lost] = -np.finfo(float).tiny
         after = np.argmax(margins < 0, 0)
         before, resample = np.maximum(after - 1, 0), np.arange(counts.shape[1])
         above, below = margins[before, resample], margins[after, resample]
@@ -90,8 +108,8 @@ def _crossings(returns: dict[float, np.ndarray], threshold: Threshold, between: 
     return np.append(crossing(np.ones((n, 1))), bounds)
 
 
-def _doubtful(returns: dict[float, np.ndarray], threshold: Threshold) -> np.ndarray:
-    crossings, shares = _crossings(returns, threshold, True), np.array(sorted(returns))
+def _doubtful(points: Points, threshold: Threshold) -> np.ndarray:
+    crossings, shares = _crossings(points, threshold, True), np.array(list(points))
     if np.nanmin(crossings) > 1:
         return np.array([])
     first = shares[max(np.searchsorted(shares, np.nanmin(crossings)) - 1, 0)]
@@ -99,23 +117,30 @@ def _doubtful(returns: dict[float, np.ndarray], threshold: Threshold) -> np.ndar
     return np.linspace(first, last, POINTS_PER_ROUND + 2)
 
 
-def _point(
-    line: SearchSpace, returns: dict[float, np.ndarray], threshold: Threshold
-) -> BreakingPoint:
+def _point(line: SearchSpace, points: Points, threshold: Threshold) -> BreakingPoint:
     (dimension,) = line.swept
 
     def value(share: float) -> float:
         return line.values(np.array([share]))[0]
 
-    estimate, mild, severe = _crossings(returns, threshold, not dimension.whole)
+    shares = np.array(list(points))
+    estimate, mild, severe = _crossings(points, threshold, not dimension.whole)
     if not dimension.whole:
         # Between two values that were run, the true crossing can lie anywhere.
-        shares = np.array(sorted(returns))
         if mild <= 1:
             mild = shares[max(int(np.searchsorted(shares, mild, "right")) - 1, 0)]
         if severe <= 1:
             severe = shares[np.searchsorted(shares, severe - 1e-12)]
     severity, *bounds = (value(share) if share <= 1 else None for share in (estimate, mild, severe))
     low, high = bounds if value(0) < value(1) else reversed(bounds)
-    tried = {value(share): float(returns[share].mean()) for share in sorted(returns)}
-    return BreakingPoint(dimension.name, value(0), value(1), severity, (low, high), tried)
+    tried = {value(s): float(one.returns.mean()) for s, one in points.items() if one.basis.is_sound}
+    diverged = {value(s): one.basis.diverged for s, one in points.items() if one.basis.diverged}
+    first, *others = points.values()
+    no_effect = bool(others) and all(had_no_effect(one, first) for one in others)
+    last = np.searchsorted(shares, np.fmax(estimate, severe) - 1e-12)
+    deciding = dataclasses.replace(basis_of([first, *others[:last]]), no_effect=())
+    note = "no effect" if no_effect else deciding.words
+    ends = value(0), value(1)
+    return BreakingPoint(
+        dimension.name, *ends, severity, (low, high), tried, diverged, no_effect, note
+    )

@@ -5,7 +5,7 @@ import io
 import itertools
 import json
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,9 @@ from mjxshift.envs.resolve import TaskLike
 from mjxshift.envs.shift_files import ShiftsLike
 from mjxshift.errors import UsageError
 from mjxshift.evaluation.evaluate import stated_grid
+from mjxshift.evaluation.results.condition_result import ConditionResult
+from mjxshift.evaluation.results.counting import counted
+from mjxshift.evaluation.results.files import without_nan
 from mjxshift.evaluation.run.processes import gather
 from mjxshift.evaluation.run.run import Run
 from mjxshift.evaluation.run.variants import TaskVariants
@@ -29,6 +32,7 @@ from mjxshift.grids.read import GridLike, Template, read_grid, read_templates
 from mjxshift.json_values import json_default
 from mjxshift.policies.find import find_policy
 from mjxshift.policies.policy import Policy
+from mjxshift.terminal import printable
 from shifts import ShiftWarning
 
 FORMAT_VERSION = 1
@@ -43,6 +47,8 @@ class Findings:
     Attributes:
         threshold: the return below which the policy counts as broken.
         passed_over: axes that could not be searched, with the reason.
+        nominal_note: the flags of the nominal episodes, in words.
+        warnings: all that the search warned of.
     """
 
     task: str
@@ -54,6 +60,8 @@ class Findings:
     breaking_points: dict[str, BreakingPoint]
     worst_cases: dict[str, WorstCase]
     passed_over: dict[str, str]
+    nominal_note: str = ""
+    warnings: list[str] = dataclasses.field(default_factory=list)
 
     @property
     def grid(self) -> dict[str, Any]:
@@ -97,26 +105,39 @@ def search(
     if out is not None:
         claim_files(out, (SEARCH, WORST_GRID), overwrite)
     found_policy, source = find_policy(policy, variants.spec.recipe.name)
-    skipped = _check_ends(variants, found_policy, settings, lines + boxes)
+    skipped, doubts = _check_ends(variants, found_policy, settings, lines + boxes)
+    _warn(doubts, ShiftWarning)
 
-    def play(conditions: Sequence[Condition], seeds: int = 0) -> list[np.ndarray]:
+    def play(conditions: Sequence[Condition], seeds: int = 0) -> list[ConditionResult]:
         first = settings.seed + seeds * settings.episodes
         run = Run(variants, Grid(tuple(conditions), settings.episodes, first), found_policy)
         run.execute()
         gather(run.table)
-        return [result.returns for result in run.results().values()]
+        return list(run.results().values())
 
-    (nominal,) = play([Condition("nominal")])
+    (unshifted,) = play([Condition("nominal")])
+    (sound,) = counted([unshifted])
+    if not sound.basis.is_sound:
+        raise UsageError(
+            "Every nominal episode diverged, so there is nothing to search from. See whether the "
+            "policy returns NaN, or the task blows up without any shift."
+        )
+    nominal = sound.returns
     level = _threshold(
         nominal, variants.spec.recipe.score_anchors, threshold, retain or 0.5, bool(lines)
     )
     if lines and threshold is not None and nominal.mean() < threshold:
-        warnings.warn(
+        doubts.append(
             f"The nominal return, {nominal.mean():.4g}, is below the threshold already, so the "
-            "policy counts as broken before any shift.",
-            stacklevel=2,
+            "policy counts as broken before any shift."
         )
-    cases = {box.name: worst_case(box, play, settings.seed, settings.episodes) for box in boxes}
+        _warn(doubts[-1:], UserWarning)
+    found = {box.name: worst_case(box, play, unshifted, settings.seed) for box in boxes}
+    cases = {name: case for name, case in found.items() if case}
+    points = breaking_points(lines, play, level, unshifted)
+    # The default grid tries what a task has, so there an idle parameter is nobody's mistake.
+    idle = _idle(points, cases) if grid is not None or variants.shifts else []
+    _warn(idle, ShiftWarning)
     findings = Findings(
         variants.spec.recipe.name,
         source,
@@ -124,9 +145,11 @@ def search(
         settings.seed,
         float(nominal.mean()),
         float(level(np.ones((len(nominal), 1)))[0]),
-        breaking_points(lines, play, level),
-        {name: case for name, case in cases.items() if case},
+        points,
+        cases,
         dict.fromkeys(unfit, "its conditions do not differ in exactly one number") | skipped,
+        sound.basis.words,
+        doubts + idle,
     )
     if out is not None:
         _write(findings, Path(out))
@@ -145,17 +168,30 @@ def _templates(variants: TaskVariants, grid: GridLike | None) -> tuple[Grid, lis
 
 def _check_ends(
     variants: TaskVariants, policy: Policy, settings: Grid, spaces: Sequence[SearchSpace]
-) -> dict[str, str]:
-    """Plans both ends of each space, for its mistakes and warnings; returns why any cannot run."""
+) -> tuple[dict[str, str], list[str]]:
+    """Plans both ends of each space, for its mistakes; returns why any cannot run, and warnings."""
     owners, ends = {}, []
     for space, end in itertools.product(spaces, (0, 1)):
         ends.append(space.at(np.full(len(space.swept), end), f"{space.name} #{end}"))
         owners[ends[-1].name] = space.name
     notes = Run(variants, dataclasses.replace(settings, conditions=tuple(ends)), policy).notes
     texts = [f"{owners[name]}: {text}" for name, its in notes.warnings.items() for text in its]
-    for text in dict.fromkeys(texts):
-        warnings.warn(text, ShiftWarning, stacklevel=3)
-    return {owners[name]: reason for name, reason in notes.skipped.items()}
+    skipped = {owners[name]: reason for name, reason in notes.skipped.items()}
+    return skipped, list(dict.fromkeys(texts))
+
+
+def _idle(points: Mapping[str, BreakingPoint], cases: Mapping[str, WorstCase]) -> list[str]:
+    idle = [(name, point.parameter) for name, point in points.items() if point.no_effect]
+    idle += [(name, parameter) for name, case in cases.items() for parameter in case.no_effect]
+    return [
+        f"{name}: {parameter} had no effect on any episode, so it may never have acted."
+        for name, parameter in idle
+    ]
+
+
+def _warn(texts: Sequence[str], category: type[Warning]) -> None:
+    for text in texts:
+        warnings.warn(printable(text), category, stacklevel=3)
 
 
 def _threshold(
@@ -178,7 +214,7 @@ def _threshold(
 
 def _write(findings: Findings, folder: Path) -> None:
     content = {"format": "mjxshift search", "version": FORMAT_VERSION}
-    content |= dataclasses.asdict(findings)
+    content |= without_nan(dataclasses.asdict(findings))
     write_atomically(folder / SEARCH, json.dumps(content, indent=1, default=json_default))
     if findings.worst_cases:
         text, yaml = io.StringIO(), YAML(typ="safe", pure=True)

@@ -2,12 +2,21 @@
 
 import dataclasses
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from mjxshift.evaluation.results import bootstrap
+from mjxshift.evaluation.results.condition_result import ConditionResult
+from mjxshift.evaluation.results.counting import (
+    CountedCondition,
+    basis_of,
+    counted,
+    had_no_effect,
+    same_episodes,
+)
 from mjxshift.evaluation.search.spaces import SearchSpace
 from mjxshift.grids.conditions import Condition
 
@@ -16,8 +25,8 @@ POINTS_PER_ROUND = 48
 ELITE = 8
 _MAX_CORNER_DIMENSIONS = 6
 
-PlayOn = Callable[[Sequence[Condition], int], list[np.ndarray]]
-"""Gives each condition's returns on the set of seeds with this number; no two sets overlap."""
+PlayOn = Callable[[Sequence[Condition], int], list[ConditionResult]]
+"""Gives each condition's episodes on the set of seeds with this number; no two sets overlap."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,6 +37,10 @@ class WorstCase:
         condition: the point as a condition of a grid.
         search_return: its mean return when it was picked, which luck has made too low.
         return_mean, interval, seed: its mean return on fresh seeds, 95% bounds, and the first seed.
+            Without a sound episode, a return is NaN.
+        diverged, points_diverged: the fresh episodes that diverged, and the points tried with any.
+        no_effect: the parameters that changed no episode, so that their values mean nothing.
+        note: all that in words.
     """
 
     point: dict[str, Any]
@@ -37,9 +50,15 @@ class WorstCase:
     interval: tuple[float, float] | None
     seed: int
     points_tried: int
+    diverged: int
+    points_diverged: int
+    no_effect: list[str]
+    note: str
 
 
-def worst_case(box: SearchSpace, play: PlayOn, seed: int, episodes: int) -> WorstCase | None:
+def worst_case(
+    box: SearchSpace, play: PlayOn, nominal: ConditionResult, seed: int
+) -> WorstCase | None:
     """Tries the corners and random points, then draws ever closer to the lowest so far.
 
     The lowest few run again on other seeds, and the lowest of those on a third set.
@@ -48,30 +67,68 @@ def worst_case(box: SearchSpace, play: PlayOn, seed: int, episodes: int) -> Wors
     corners = list(itertools.product((0, 1), repeat=size)) if size <= _MAX_CORNER_DIMENSIONS else []
     points = np.array([*corners, *random.random((POINTS_PER_ROUND, size))])
 
-    def means(points: np.ndarray, seeds: int) -> np.ndarray:
-        conditions = [box.at(point, f"{box.name} #{n}") for n, point in enumerate(points)]
-        return np.array([found.mean() for found in play(conditions, seeds) if len(found)])
+    def run(points: np.ndarray, seeds: int) -> list[ConditionResult]:
+        return play([box.at(point, f"{box.name} #{n}") for n, point in enumerate(points)], seeds)
 
-    returns = means(points, 0)
-    if not len(returns):
+    def count(results: Sequence[ConditionResult]) -> list[CountedCondition]:
+        return counted([nominal, *results])[1:]
+
+    played = run(points, 0)
+    if played[0].skipped:
         return None
     for number in range(1, ROUNDS):
-        lowest = np.argsort(returns)[: max(ELITE >> number, 2)]
+        lowest = np.argsort(_levels(count(played)))[: max(ELITE >> number, 2)]
         centres = points[random.choice(lowest, POINTS_PER_ROUND)]
         drawn = np.clip(random.normal(centres, 0.4 * 0.5**number), 0, 1)
         drawn = np.unique(drawn[~(drawn[:, None] == points).all(2).any(1)], axis=0)
-        points, returns = np.concatenate([points, drawn]), np.append(returns, means(drawn, 0))
-    finalists = np.argsort(returns)[:ELITE]
-    again = (returns[finalists] + means(points[finalists], 1)) / 2
-    found = box.at(points[finalists[np.argmin(again)]], f"{box.name}_worst")
-    (fresh,) = play([found], 2)
-    low, high = bootstrap.interval(bootstrap.resampled_means(fresh), len(fresh)).tolist()
+        points, played = np.concatenate([points, drawn]), played + run(drawn, 0)
+    finalists = np.argsort(_levels(count(played)))[:ELITE]
+    rerun = run(points[finalists], 1)
+    both = count(played + rerun)
+    first, second = [both[i] for i in finalists], both[len(played) :]
+    best = int(np.argmin(_levels(first) + _levels(second)))
+    found, picked = (
+        box.at(points[finalists[best]], f"{box.name}_worst"),
+        [first[best], second[best]],
+    )
+    fresh = count(played + rerun + play([found], 2))[-1]
+
+    n, is_sound = len(fresh.returns), fresh.basis.is_sound
+    low, high = bootstrap.interval(bootstrap.resampled_means(fresh.returns), n).tolist()
+    diverging = sum(one.basis.diverged > 0 for one in both[: len(played)])
+    no_effect = _without_effect(box, played, len(corners))
+    words = [dataclasses.replace(fresh.basis, no_effect=()).words]
+    words += [f"episodes diverged at {diverging:,} of the points"] * bool(diverging)
+    words += [f"no effect of {', '.join(no_effect)}"] * bool(no_effect)
     return WorstCase(
         dict(found.point),
         dataclasses.replace(found, sweep=None, point={}).as_mapping(),
-        float(again.min()),
-        float(fresh.mean()),
-        (low, high) if len(fresh) > 1 else None,
-        seed + 2 * episodes,
+        float(np.mean([one.returns for one in picked])) if basis_of(picked).is_sound else math.nan,
+        float(fresh.returns.mean()) if is_sound else math.nan,
+        (low, high) if is_sound and n > 1 else None,
+        seed + 2 * n,
         len(points),
+        fresh.basis.diverged,
+        diverging,
+        no_effect,
+        "; ".join(filter(None, words)),
     )
+
+
+def _levels(results: Sequence[CountedCondition]) -> np.ndarray:
+    """A point without a sound episode lies below all others."""
+    return np.array([one.returns.mean() if one.basis.is_sound else -np.inf for one in results])
+
+
+def _without_effect(box: SearchSpace, played: Sequence[ConditionResult], corners: int) -> list[str]:
+    """Returns the parameters along which no two corners differ, or all if no two points do."""
+    names = [dimension.name for dimension in box.swept]
+    if all(had_no_effect(one, played[0]) for one in played):
+        return names
+    dead = []
+    for position, name in enumerate(names):
+        bit = 1 << (len(names) - 1 - position)
+        edges = [(played[i], played[i | bit]) for i in range(corners) if not i & bit]
+        if all(same_episodes(*e) for e in edges) and any(had_no_effect(*e) for e in edges):
+            dead.append(name)
+    return dead
