@@ -106,14 +106,30 @@ def difference(pairs: Sequence[tuple[np.ndarray, np.ndarray]]) -> tuple[float, B
     return mean, _around(mean, half / len(pairs))
 
 
-def probability(wins: Sequence[np.ndarray]) -> tuple[float, Bounds]:
-    """Returns the mean over tasks of (our runs, their runs) tables of wins, each from 0 to 1.
+class RunWins(NamedTuple):
+    """The share of pairs of runs in which ours wins on one task.
+
+    Attributes:
+        runs: the number on the side that has fewer.
+        over_seeds: the share's bounds when the episodes are resampled; NaN for one episode.
+    """
+
+    share: float
+    runs: int
+    over_seeds: np.ndarray
+
+
+def probability(wins: Sequence[RunWins]) -> tuple[float, Bounds]:
+    """Returns the mean over tasks.
 
     Resampling a few runs leaves too little doubt. The variance of such a mean is at most that of
-    a share among as many trials as the smaller side has runs, so Wilson's interval is taken.
+    a share among as many trials as the smaller side has runs, so Wilson's interval is taken. It is
+    widened where the luck of the seeds could do more.
     """
-    share = float(np.mean([table.mean() for table in wins]))
-    return share, _wilson(share, len(wins) ** 2 / sum(1 / min(table.shape) for table in wins))
+    share = float(np.mean([one.share for one in wins]))
+    low, high = _wilson(share, len(wins) ** 2 / sum(1 / one.runs for one in wins))
+    least, most = np.mean([one.over_seeds for one in wins], 0)
+    return share, (float(np.fmin(low, least)), float(np.fmax(high, most)))
 
 
 def paired_probability(wins: Sequence[np.ndarray]) -> tuple[float, Bounds]:
@@ -130,7 +146,7 @@ def paired_probability(wins: Sequence[np.ndarray]) -> tuple[float, Bounds]:
     return share, _wilson(share, trials)
 
 
-def _wilson(share: float, trials: float) -> Bounds:
+def _wilson(share: float, trials: float) -> tuple[float, float]:
     low, high = bootstrap.share_interval(np.array(share), trials).tolist()
     return min(low, share), max(high, share)
 
@@ -162,7 +178,7 @@ def _half_width(doubts: Sequence[Doubt]) -> float:
     variances, freedoms = np.reshape(doubts, (-1, 2)).T
     if not variances.any():
         return 0.0
-    if freedoms.max() <= _MAX_WELCH_RATIO * freedoms.min() and freedoms.min() > 1:
+    if freedoms.max() <= _MAX_WELCH_RATIO * freedoms.min():
         freedoms = variances.sum() ** 2 / (variances**2 / freedoms).sum()
     return math.sqrt((special.stdtrit(freedoms, _UPPER) ** 2 * variances).sum())
 

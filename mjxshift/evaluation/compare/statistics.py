@@ -148,9 +148,11 @@ class Comparison:
         if all(basis.episodes for basis in bases) and Basis.of(bases).is_sound:
             pairs = [(r.average(method, w), r.average(baseline, w)) for r, w in parts]
             set_metric(metrics, "difference", *intervals.difference(pairs))
-            wins = [runs.wins(method, baseline, weights, paired) for runs, weights in parts]
-            chance = intervals.paired_probability if paired else intervals.probability
-            set_metric(metrics, "probability", *chance(wins))
+            if paired:
+                chance = intervals.paired_probability([r.episode_wins(*sides, w) for r, w in parts])
+            else:
+                chance = intervals.probability([r.run_wins(*sides, w) for r, w in parts])
+            set_metric(metrics, "probability", *chance)
         metrics |= {"over": "episodes" if paired else "runs"} | Basis.of(bases).marks
         marks = [f"{side}: {b.words}" for side, b in zip(sides, bases, strict=True) if b.words]
         is_alike = len(marks) == 2 and bases[0].words == bases[1].words

@@ -16,7 +16,6 @@ from mjxshift.evaluation.results.text import (
     number,
     skip_sentences,
     with_interval,
-    without_empty_flags,
 )
 from mjxshift.terminal import printable
 
@@ -69,9 +68,9 @@ def improvement_table(comparison: Comparison) -> Table:
         if bounds:
             chance += f" ({bounds[0]:.0%} to {bounds[1]:.0%})"
         names = [found[key] for key in ("task", "axis", "method", "baseline", "over")]
-        rows.append([*names, with_interval(found, "difference"), chance, found["note"]])
+        rows.append([*names, with_interval(found, "difference"), marked(chance, found["note"])])
     columns = ["task", "axis", "method", "baseline", "over", "difference"]
-    return without_empty_flags([*columns, "probability of improvement", "flags"], rows)
+    return [*columns, "probability of improvement"], rows
 
 
 def notes(comparison: Comparison) -> list[str]:

@@ -9,6 +9,8 @@ from typing import Any, NoReturn
 import numpy as np
 
 from mjxshift.errors import UsageError
+from mjxshift.evaluation.compare.intervals import RunWins
+from mjxshift.evaluation.results import bootstrap
 from mjxshift.evaluation.results.aggregates import by_axis
 from mjxshift.evaluation.results.condition_result import ConditionResult, nominal_of
 from mjxshift.evaluation.results.counting import Basis, CountedCondition, lowest_sound
@@ -17,6 +19,8 @@ from mjxshift.json_values import canonical, meaning
 from mjxshift.terminal import printable
 
 NOMINAL, SHIFTED, SHARED = "nominal", "all shifts", "shared shifts"
+# Weights add up to a rounding away from 1.
+_SHARE_DIGITS = 12
 
 Weights = Mapping[str, float]
 """The conditions of an average, each with its share."""
@@ -100,25 +104,31 @@ class TaskRuns:
         """(runs, episodes)."""
         return np.sum([share * self.values(method, name) for name, share in weights.items()], 0)
 
-    def wins(self, method: str, baseline: str, weights: Weights, paired: bool) -> np.ndarray:
-        """Returns (our runs, their runs) or, if `paired`, (episodes,) for one run on each side.
-
-        A tie is half a win. What has diverged loses to whatever is sound.
-        """
+    def episode_wins(self, method: str, baseline: str, weights: Weights) -> np.ndarray:
+        """Returns (episodes,), from 0 to 1, for one run on each side."""
 
         def levels(side: str, name: str) -> np.ndarray:
-            values, diverged = self.values(side, name), self.diverged(side, name)
-            if paired:
-                return np.where(diverged, -math.inf, values)[0]
-            return np.where(diverged.all(1), -math.inf, values.mean(1))
+            return np.where(self.diverged(side, name), -math.inf, self.values(side, name))[0]
 
-        total = np.zeros(())
-        for name, share in weights.items():
-            ours, theirs = levels(method, name), levels(baseline, name)
-            ours = ours if paired else ours[:, None]
-            total = total + share * ((ours > theirs) + (ours == theirs) / 2)
-        # Sums of shares are a rounding away from 1.
-        return total.round(12)
+        wins = [_wins(levels(method, name), levels(baseline, name)) for name in weights]
+        return np.average(wins, 0, list(weights.values())).round(_SHARE_DIGITS)
+
+    def run_wins(self, method: str, baseline: str, weights: Weights) -> RunWins:
+        """Sets each run's mean in a condition against that of each of the baseline's."""
+
+        def levels(side: str, name: str) -> np.ndarray:
+            """(runs, 1 + resamples)."""
+            values, is_lost = self.values(side, name), self.diverged(side, name).all(1, keepdims=True)
+            means = np.column_stack([values.mean(1), bootstrap.resampled_means(values)])
+            return np.where(is_lost, -math.inf, means)
+
+        shares = np.zeros(())
+        for name, weight in weights.items():
+            wins = _wins(levels(method, name)[:, None], levels(baseline, name))
+            shares = shares + weight * wins.mean((0, 1))
+        shares = shares.round(_SHARE_DIGITS)
+        runs = min(len(self.runs[method]), len(self.runs[baseline]))
+        return RunWins(shares[0], runs, bootstrap.interval(shares[1:], self._all[0].run.episodes))
 
     def _of(self, method: str, name: str) -> Iterator[CountedCondition]:
         return (run.counted[name] for run in self.runs[method])
@@ -126,6 +136,11 @@ class TaskRuns:
 
 def run_label(method: str, result: Result) -> str:
     return printable(f"{method} ({result.run.policy})")
+
+
+def _wins(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+    """A tie is half a win. What has diverged comes as minus infinity, and loses to all else."""
+    return (ours > theirs) + (ours == theirs) / 2
 
 
 def _row_name(axis: str) -> str:

@@ -68,11 +68,11 @@ def summary_metrics(results: Sequence[CountedCondition]) -> Metrics:
     scored, axes = all(result.scale for result in ran), by_axis(ran).values()
     if basis_of(ran).is_sound:
         _average(metrics, "return_mean_avg", [result.returns for result in ran])
-        _worst(metrics, "worst_case_return", [result.returns for result in ran])
+        _worst(metrics, "worst_case_return", [result.returns for result in ran], ran)
         if scored:
             normalized = [result.performance / 100 for result in ran]
             _average(metrics, "normalized_return_avg", normalized)
-            _worst(metrics, "worst_case_normalized", normalized)
+            _worst(metrics, "worst_case_normalized", normalized, ran)
     if any(member.basis.is_sound for members in axes for member in members):
         _average(metrics, "shifted_return", [np.mean([m.returns for m in a], 0) for a in axes])
         if scored:
@@ -94,7 +94,7 @@ def axis_metrics(results: Sequence[CountedCondition]) -> dict[str, Metrics]:
         metrics: Metrics = {"n_conditions": len(ran)}
         if basis.is_sound:
             _average(metrics, "return_mean", [member.returns for member in ran])
-            _worst(metrics, "worst_case_return", [member.returns for member in ran])
+            _worst(metrics, "worst_case_return", [member.returns for member in ran], ran)
             if len(curves := list(by_curve(ran).values())) == 1:
                 _area(metrics, curves)
             if all(member.scale for member in ran):
@@ -108,11 +108,15 @@ def _average(metrics: Metrics, name: str, rows: Sequence[np.ndarray]) -> None:
     set_mean(metrics, name, np.mean(rows, 0))
 
 
-def _worst(metrics: Metrics, name: str, rows: Sequence[np.ndarray]) -> None:
+def _worst(
+    metrics: Metrics, name: str, rows: Sequence[np.ndarray], ran: Sequence[CountedCondition]
+) -> None:
+    """A condition without a sound episode gives the lowest sound return, which has no bounds."""
     table = np.stack(rows)
     n, parts = table.shape[1], np.array_split(table, 1 + len(table) // 1000)
     lowest = np.min([bootstrap.resampled_means(part).min(0) for part in parts], 0)
-    set_metric(metrics, name, table.mean(1).min(), bootstrap.interval(lowest, n))
+    bounds = bootstrap.interval(lowest, n) if all(one.basis.is_sound for one in ran) else None
+    set_metric(metrics, name, table.mean(1).min(), bounds)
 
 
 def _area(metrics: Metrics, curves: Sequence[Sequence[CountedCondition]]) -> None:

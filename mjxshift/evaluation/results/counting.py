@@ -130,7 +130,9 @@ def counted(results: Sequence[ConditionResult]) -> list[CountedCondition]:
 
 def same_episodes(one: ConditionResult, other: ConditionResult) -> bool:
     """Whether they came out exactly alike, whatever was drawn for them."""
-    if one.ending and other.ending and one.ending != other.ending:
+    # Whole returns, such as 500 steps of balancing, are often equal while the episodes are not.
+    ended_apart = one.ending and other.ending and one.ending != other.ending
+    if ended_apart and np.array_equal(one.returns, one.returns.round()):
         return False
     names = [name for name in one.columns if name.startswith(_OUTCOMES)]
     return np.array_equal(one.returns, other.returns, equal_nan=True) and all(
