@@ -118,7 +118,10 @@ class TaskRuns:
 
         def levels(side: str, name: str) -> np.ndarray:
             """(runs, 1 + resamples)."""
-            values, is_lost = self.values(side, name), self.diverged(side, name).all(1, keepdims=True)
+            values, is_lost = (
+                self.values(side, name),
+                self.diverged(side, name).all(1, keepdims=True),
+            )
             means = np.column_stack([values.mean(1), bootstrap.resampled_means(values)])
             return np.where(is_lost, -math.inf, means)
 

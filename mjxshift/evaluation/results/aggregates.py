@@ -66,7 +66,7 @@ def summary_metrics(results: Sequence[CountedCondition]) -> Metrics:
         return {}
     metrics: Metrics = {}
     scored, axes = all(result.scale for result in ran), by_axis(ran).values()
-    if basis_of(ran).is_sound:
+    if any(result.basis.is_sound for result in ran):
         _average(metrics, "return_mean_avg", [result.returns for result in ran])
         _worst(metrics, "worst_case_return", [result.returns for result in ran], ran)
         if scored:
@@ -127,8 +127,8 @@ def _area(metrics: Metrics, curves: Sequence[Sequence[CountedCondition]]) -> Non
         for result in curve:
             levels.setdefault(result.severity or 0, []).append(result.returns)
         if len(severities := sorted(levels)) > 1:
-            returns = [np.mean(levels[severity], 0) for severity in severities]
-            areas.append(np.trapezoid(returns, severities, axis=0) / np.ptp(severities))
-            is_sound |= basis_of(curve).is_sound
+            returns = [sum(levels[severity]) / len(levels[severity]) for severity in severities]
+            areas.append(np.trapezoid(np.array(returns), severities, axis=0) / np.ptp(severities))
+            is_sound |= any(result.basis.is_sound for result in curve)
     if is_sound:
         _average(metrics, "auc", areas)

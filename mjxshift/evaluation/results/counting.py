@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Iterable, Sequence
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,7 @@ class Basis:
     @classmethod
     def of(cls, parts: Iterable["Basis"]) -> "Basis":
         parts = list(parts)
-        counts = {name: sum(getattr(part, name) for part in parts) for name in ("episodes", *FLAGS)}
+        counts = {name: sum(map(attrgetter(name), parts)) for name in ("episodes", *FLAGS)}
         skipped = dict.fromkeys(name for part in parts for name in part.skipped)
         no_effect = dict.fromkeys(name for part in parts for name in part.no_effect)
         return cls(**counts, skipped=tuple(skipped), no_effect=tuple(no_effect))
@@ -118,8 +119,9 @@ def counted(results: Sequence[ConditionResult]) -> list[CountedCondition]:
             for name, values in result.prefixed("metric/").items():
                 columns[f"metric/{name}"] = np.where(lost, np.nan, values.T).T
         is_shifted = not result.condition.is_nominal
+        fields: dict[str, Any] = vars(result) | {"columns": columns}
         return CountedCondition(
-            **vars(dataclasses.replace(result, columns=columns)),
+            **fields,
             runaway=tuple(np.flatnonzero(runaway[id(result)]).tolist()),
             no_effect=is_shifted and nominal is not None and had_no_effect(result, nominal),
         )
@@ -130,12 +132,14 @@ def counted(results: Sequence[ConditionResult]) -> list[CountedCondition]:
 
 def same_episodes(one: ConditionResult, other: ConditionResult) -> bool:
     """Whether they came out exactly alike, whatever was drawn for them."""
+    if not np.array_equal(one.returns, other.returns):
+        return False
     # Whole returns, such as 500 steps of balancing, are often equal while the episodes are not.
     ended_apart = one.ending and other.ending and one.ending != other.ending
     if ended_apart and np.array_equal(one.returns, one.returns.round()):
         return False
     names = [name for name in one.columns if name.startswith(_OUTCOMES)]
-    return np.array_equal(one.returns, other.returns, equal_nan=True) and all(
+    return all(
         np.array_equal(one.columns[name], other.columns.get(name, ()), equal_nan=True)
         for name in names
     )

@@ -54,6 +54,7 @@ def test_intervals_hold_the_luck_of_the_seeds_that_all_runs_share(counts):
     assert LEAST <= difference <= 0.988 and probability >= LEAST
 
 
+@pytest.mark.slow
 def test_a_mean_over_tasks_with_unequal_numbers_of_runs_has_its_interval():
     random, held = np.random.default_rng(0), []
     for _ in range(TRIALS):

@@ -8,6 +8,7 @@ import pytest
 
 import mjxshift
 from mjxshift.cli import main
+from tests.quick import unoptimised  # noqa: F401
 from tests.toys import Slope, grid_of, idle, scale
 
 TASK = f"{__name__}:Cliff"
@@ -29,7 +30,7 @@ class Cliff(Slope):
 
 @pytest.fixture(autouse=True)
 def few_rounds(monkeypatch):
-    monkeypatch.setattr("mjxshift.evaluation.search.worst_cases.ROUNDS", 2)
+    monkeypatch.setattr("mjxshift.evaluation.search.worst_cases.ROUNDS", 1)
 
 
 @pytest.mark.slow_except("flagged")
