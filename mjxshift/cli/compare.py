@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from mjxshift.cli import options
+from mjxshift.cli import job_options, options
 from mjxshift.cli.tables import print_table
 from mjxshift.terminal import say
 
@@ -28,8 +28,10 @@ def command(
     out: options.Out = None,
     overwrite: options.Overwrite = False,
     task_arg: options.TaskArgs = None,
+    distributed: job_options.Distributed = False,
 ) -> None:
     """Compare policies or result folders on paired episodes."""
+    job_options.join(distributed)
     from mjxshift.evaluation.compare.compare import compare
     from mjxshift.evaluation.compare.files import FILES
     from mjxshift.evaluation.compare.tables import (
@@ -39,6 +41,7 @@ def command(
         footnotes,
         improvement_table,
     )
+    from mjxshift.job import is_first
 
     methods: dict[str, list[str]] = {}
     for given in runs:
@@ -59,6 +62,8 @@ def command(
         command=options.command_line(),
         **options.task_arguments(task_arg, compare),
     )
+    if not is_first():
+        return
     print_table(INTERVALS, *axis_table(comparison), left=2)
     if comparison.improvements:
         print_table(f"Is one better? {IMPROVEMENTS}", *improvement_table(comparison), left=5)

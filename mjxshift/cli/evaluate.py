@@ -1,11 +1,11 @@
 """`mjxshift evaluate`."""
 
-import sys
 from typing import Annotated
 
 import typer
 
 from mjxshift.cli import job_options, options
+from mjxshift.terminal import say
 
 
 def command(
@@ -43,10 +43,10 @@ def command(
         result = evaluation.finish(out, overwrite, True, batch_size, resume)
     except KeyboardInterrupt:
         kept = f"What has finished is kept in {out}; the same command goes on from there."
-        print(f"Stopped. {kept if out else 'With --out, a run can go on later.'}", file=sys.stderr)
+        say(f"Stopped. {kept if out else 'With --out, a run can go on later.'}", error=True)
         raise
     if not is_first():
         return
     print_result(result)
     if out is not None:
-        print(f"Wrote results.json, episodes.csv and report.html to {out}")
+        say(f"Wrote results.json, episodes.csv and report.html to {out}")

@@ -1,6 +1,5 @@
 """`mjxshift import-sb3`."""
 
-import sys
 import warnings
 from pathlib import Path
 from typing import Annotated
@@ -9,6 +8,7 @@ import typer
 
 from mjxshift.cli import options
 from mjxshift.files import refuse_to_overwrite
+from mjxshift.terminal import say
 
 
 def command(
@@ -45,10 +45,10 @@ def command(
             warnings.warn(doubt.message, stacklevel=1)
             is_whole = False
     save_policy(policy, out, task=task or "", origin=options.command_line(), overwrite=overwrite)
-    print(f"Wrote {out}." + (" Its actions match the checkpoint's own." if is_whole else ""))
+    say(f"Wrote {out}." + (" Its actions match the checkpoint's own." if is_whole else ""))
     if is_whole is None:
-        print(
+        say(
             "Note: no --vecnormalize was given, and this checkpoint does not show whether it was "
             "trained under VecNormalize. If it was, the policy needs it.",
-            file=sys.stderr,
+            error=True,
         )

@@ -9,6 +9,7 @@ import typer
 
 from mjxshift.cli import options
 from mjxshift.errors import UsageError
+from mjxshift.terminal import say
 
 _SIDE = 360
 
@@ -66,7 +67,7 @@ def command(
         write_video(videos, out)
     for video in videos:
         steps, episode_return, _ = video.last
-        print(f"{video.name}, seed {replay.seed}: return {episode_return:.6g} in {steps} steps")
+        say(f"{video.name}, seed {replay.seed}: return {episode_return:.6g} in {steps} steps")
     recorded = replay.recorded
     if recorded is not None and not math.isclose(episode_return, recorded, rel_tol=1e-4):
         warnings.warn(
@@ -74,4 +75,4 @@ def command(
             "size or version rounds differently, and an episode can then take another course.",
             stacklevel=1,
         )
-    print(f"Wrote {out}")
+    say(f"Wrote {out}")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from mjxshift.cli import options
+from mjxshift.cli import job_options, options
 from mjxshift.cli.tables import print_table
 from mjxshift.errors import UsageError
 from mjxshift.terminal import say
@@ -42,15 +42,18 @@ def command(
     out: options.Out = None,
     overwrite: options.Overwrite = False,
     task_arg: options.TaskArgs = None,
+    distributed: job_options.Distributed = False,
 ) -> None:
     """Find where a policy breaks along each axis, and its worst case within a box."""
+    job_options.join(distributed)
     from rich.console import Console
 
     from mjxshift.evaluation.search.search import SEARCH, WORST_GRID, search
+    from mjxshift.job import is_first
 
     if vary and grid:
         raise UsageError("Give --grid or --vary, not both.")
-    with Console(stderr=True).status("Searching"):
+    with Console(stderr=True, quiet=not is_first()).status("Searching"):
         findings = search(
             task,
             policy,
@@ -65,6 +68,8 @@ def command(
             overwrite=overwrite,
             **options.task_arguments(task_arg, search),
         )
+    if not is_first():
+        return
     _print(findings)
     if out is not None:
         written = f"{SEARCH} and {WORST_GRID}" if findings.worst_cases else SEARCH

@@ -2,7 +2,6 @@
 
 import math
 import re
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +9,7 @@ import typer
 
 from mjxshift.cli import job_options, options
 from mjxshift.errors import UsageError
+from mjxshift.terminal import say
 
 
 def command(
@@ -81,14 +81,12 @@ def command(
         run = training.finish(out, overwrite, True, origin, resume)
     except KeyboardInterrupt:
         again = "without --overwrite " if overwrite else ""
-        print(f"Interrupted. Give the same command {again}to go on.", file=sys.stderr)
+        say(f"Interrupted. Give the same command {again}to go on.", error=True)
         raise typer.Exit(130) from None
     if is_first():
         config, score = run.config, run.recent_return
         summary = f"{config['task']}: {config['steps']:,} steps of {config['algo']}"
-        print(summary + ("" if math.isnan(score) else f", return {score:,.5g} with exploration"))
+        say(summary + ("" if math.isnan(score) else f", return {score:,.5g} with exploration"))
         if diverged := run.progress["diverged"].sum():
-            print(f"{diverged:,} episodes diverged.")
-        print(
-            f"Wrote policy.safetensors, progress.csv, learning_curve.png and config.json to {out}"
-        )
+            say(f"{diverged:,} episodes diverged.")
+        say(f"Wrote policy.safetensors, progress.csv, learning_curve.png and config.json to {out}")

@@ -15,6 +15,7 @@ from mjxshift.core.spaces import check_shape, zeros_like
 from mjxshift.core.state import State
 from mjxshift.envs.task_info import TaskInfo
 from mjxshift.errors import UsageError, unknown_name
+from mjxshift.forks import refuse_in_fork
 from mjxshift.physics.engine import Engine
 from mjxshift.physics.selection import create_engine, full_forward
 from shifts import Frame, Stack, Writes
@@ -98,6 +99,7 @@ class ShiftedEnv(Env):
         self._physics = _Physics(self._engine, self.task.frame_skip, self.dt or 1.0)
 
     def reset(self, key: jax.Array, start: Start = None, shifts: Stack | None = None) -> State:
+        refuse_in_fork()
         key, start, physics = key_data(key), dict(start or {}), self._physics
         scene = self._nominal.replace(t=jnp.int32(0), key=key)
         if pinned := start.pop(PINNED, None):
@@ -130,6 +132,7 @@ class ShiftedEnv(Env):
         return state.replace(info=zeros_like(stepped) | state.info)
 
     def step(self, state: State, action: Any) -> State:
+        refuse_in_fork()
         action = self._checked_action(action)
         scene, refresh = self.scene(state), self._physics.refresh_model
         frame = self._frame(scene).replace(action=action, unphysical=state.unphysical)

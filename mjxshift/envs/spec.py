@@ -21,9 +21,11 @@ from mjxshift.errors import UsageError
 from mjxshift.forks import refuse_in_fork
 from mjxshift.hosted.shifted import HostedShifts
 from mjxshift.physics.selection import check_engine_name
+from mjxshift.wrappers.black_box.transform import BlackBox
 from mjxshift.wrappers.filter import actor_inside
 from shifts import Context, Stack, Writes, build_stack
-from shifts.spec import SpecLike
+from shifts.model.parameters import PARAMETERS
+from shifts.spec import SpecLike, as_spec
 from shifts.stack_builder import Warn, warn_user
 
 
@@ -103,6 +105,17 @@ class TaskSpec:
                 stacklevel=3,
             )
 
+    def warn_of_clock(self, shifts: Sequence[SpecLike], warn: Warn) -> None:
+        """A movement primitive is laid out in control steps before any shift is drawn."""
+        if not any(isinstance(transform, BlackBox) for transform in self.all_transforms):
+            return
+        names = [str(as_spec(shift).params.get("param")) for shift in shifts]
+        if any(name in PARAMETERS and PARAMETERS[name].field == "opt.timestep" for name in names):
+            warn(
+                "The movement primitive keeps the nominal timestep, so under another its plan "
+                "runs faster or slower than it was made for."
+            )
+
     def context(self) -> Context:
         """What shifts are resolved against. A hosted task's lacks its inert parameters."""
         if not self.recipe.hosted:
@@ -114,6 +127,7 @@ class TaskSpec:
 
     def stack(self, actor: Callable[[Any], Any] | None = None, warn: Warn = warn_user) -> Stack:
         """Returns a native task's shifts. `actor` acts on the observation inside the transforms."""
+        self.warn_of_clock(self.shifts, warn)
         return build_stack(self.shifts, self.info().context(actor), warn)
 
     def native(self, stack: Stack | None = None, also_varying: Writes | None = None) -> Env:
@@ -137,6 +151,7 @@ class TaskSpec:
         without an actor raises `NeedsActor`: at once or, with `wait_for_actor`, at the first reset.
         """
         assert not isinstance(self.recipe.task, Task), "a native task has a pure environment"
+        self.warn_of_clock(self.shifts, warn)
         actor = actor_inside(actor, self.all_transforms)
         env: Any = HostedShifts(self.recipe.task(), self.shifts, seed, actor, warn, wait_for_actor)
         for transform in self.all_transforms:

@@ -32,6 +32,7 @@ from mjxshift.job import check_agreement, is_first, together, writing_to
 from mjxshift.policies.find import find_policy
 from mjxshift.policies.identity import PolicyIdentity, policy_identity
 from mjxshift.progress_bar import progress_bar
+from mjxshift.terminal import printable
 from shifts import ShiftWarning
 from shifts.arguments import convert
 
@@ -109,9 +110,9 @@ class Evaluation:
         found, source = find_policy(policy, variants.spec.recipe.name)
         self.run = run = Run(variants, grid, found)
         for text in run.notes.doubts:
-            warnings.warn(text, stacklevel=3)
+            warnings.warn(printable(text), stacklevel=3)
         for text, names in grouped_warnings(run.notes.warnings).items():
-            warnings.warn(f"{some_names(names)}: {text}", ShiftWarning, stacklevel=3)
+            warnings.warn(printable(f"{some_names(names)}: {text}"), ShiftWarning, stacklevel=3)
         self._variants = variants
         self._policy = policy_identity(*run.fitted_policy) if run.size else PolicyIdentity("")
         specs = variants.specs(grid.conditions)

@@ -13,6 +13,7 @@ import numpy as np
 
 from mjxshift.core.episode_keys import EpisodeKeys, shift_seeds
 from mjxshift.core.spaces import as_arrays, as_member
+from mjxshift.forks import refuse_in_fork
 from mjxshift.hosted.box2d_simulator import Box2dSimulator
 from mjxshift.hosted.hooks import Hooks, Values
 from mjxshift.hosted.mujoco_simulator import MujocoSimulator
@@ -74,6 +75,8 @@ class HostedShifts(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
     ) -> tuple[Any, dict[str, Any]]:
         if self._refusal is not None:
             raise self._refusal
+        if self._hooks is not None:
+            refuse_in_fork()
         keys = self._keys.draw(seed)
         self._edits.undo()
         obs, info = self.env.reset(seed=seed, options=options)
@@ -96,6 +99,8 @@ class HostedShifts(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         hooks, before = self._running, dict[str, Any]()
+        if hooks is not None:
+            refuse_in_fork()
         if hooks is not None and hooks.acts_before:
             live = self._live(action=action, goal=self.simulator.goal())
             self._stack, before = hooks.before_step(self._stack, live)

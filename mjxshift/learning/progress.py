@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 
@@ -11,6 +10,7 @@ import numpy as np
 
 from mjxshift.learning.learner import Progress
 from mjxshift.progress_bar import progress_bar
+from mjxshift.terminal import say
 
 Row = dict[str, float]
 
@@ -47,7 +47,7 @@ def display(title: str, done: int, steps: int) -> Iterator[Callable[[Sequence[Ro
     """Yields a function that shows the rows so far: a bar on a terminal, else a line at times."""
     due = 0.0
     if done:
-        print(f"{title}: going on from step {done:,}", file=sys.stderr)
+        say(f"{title}: going on from step {done:,}", error=True)
     with progress_bar("{task.fields[standing]}") as bar:
         line = bar.add_task(title, total=steps, completed=done, standing="compiling")
 
@@ -58,7 +58,7 @@ def display(title: str, done: int, steps: int) -> Iterator[Callable[[Sequence[Ro
             standing += "" if math.isnan(score) else f", return {score:,.5g}"
             bar.update(line, completed=rows[-1]["steps"], standing=standing)
             if bar.disable and time.monotonic() > due:
-                print(f"{title}: {standing}", file=sys.stderr, flush=True)
+                say(f"{title}: {standing}", error=True)
                 due = time.monotonic() + _LINE_SECONDS
 
         yield show

@@ -231,6 +231,7 @@ class Training:
 
 
 def _training_env(spec: TaskSpec, start: Start) -> Any:
+    spec.warn_of_unused_shifts()
     if start:
         spec = spec.replace(transforms=(FixedStart(start), *spec.transforms))
     try:

@@ -11,6 +11,7 @@ import pytest
 from ruamel.yaml import YAML
 
 import mjxshift
+from mjxshift.cli import main
 from tests.toys import grid_of, shift
 
 pytestmark = pytest.mark.slow
@@ -85,6 +86,18 @@ def test_two_processes_train_hopper_to_the_policy_of_one(tmp_path):
     found = mjxshift.load_policy(tmp_path / "policy.safetensors")
     for ours, expected in zip(*map(jax.tree.leaves, (found, alone)), strict=True):
         np.testing.assert_allclose(ours, expected, rtol=1e-5, atol=1e-5)
+
+
+def test_two_processes_search_and_compare_as_one_does(tmp_path):
+    common = ["--episodes", 6, "--task-arg=max_episode_steps=60", "--out"]
+    search = ["search", "CartPole-v1", "--vary", "force_mag=1:0.001", "--threshold", 55, *common]
+    compare = ["compare", "default", "--task", "CartPole-v1", *common]
+    for command, name in ((search, "search.json"), (compare, "table.csv")):
+        first, second = job([*command, tmp_path / "two"])
+        assert (first[0], second[0]) == (0, 0) and "Wrote" not in second[1], first[2] + second[2]
+        with pytest.raises(SystemExit, match="0"):
+            main([*map(str, command), str(tmp_path / "one")])
+        assert (tmp_path / "two" / name).read_text() == (tmp_path / "one" / name).read_text()
 
 
 @pytest.mark.parametrize(

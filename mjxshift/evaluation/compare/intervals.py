@@ -17,7 +17,7 @@ _UPPER = (1 + bootstrap.LEVEL) / 2
 _MAX_WELCH_RATIO = 1.5
 
 
-class Doubt(NamedTuple):
+class VariancePart(NamedTuple):
     """One independent part of an estimate's variance, and its degrees of freedom."""
 
     variance: float
@@ -46,7 +46,7 @@ class Estimate:
 
     @property
     def interval(self) -> Bounds:
-        return _around(self.mean, _half_width([_doubt(self.samples)]))
+        return _around(self.mean, _half_width([_variance_of_mean(self.samples)]))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -76,8 +76,8 @@ def mean_over_tasks(tables: Sequence[np.ndarray]) -> Estimate:
     if len({(len(part.samples), part.over_runs) for part in parts}) == 1:
         return Estimate(np.mean([part.samples for part in parts], 0), over_runs)
     centre = float(np.mean([part.mean for part in parts]))
-    doubts = [_doubt(part.samples) for part in parts if not part.over_runs]
-    half = math.hypot(_half_width_over_runs(tables), _half_width(doubts)) / len(tables)
+    sources = [_variance_of_mean(part.samples) for part in parts if not part.over_runs]
+    half = math.hypot(_half_width_over_runs(tables), _half_width(sources)) / len(tables)
     samples = [table.mean(1) if over_runs else table[0] for table in tables]
     return UnpairedEstimate(np.concatenate(samples), over_runs, centre, _around(centre, half))
 
@@ -101,7 +101,7 @@ def difference(pairs: Sequence[tuple[np.ndarray, np.ndarray]]) -> tuple[float, B
             own = sum(
                 _own_luck(table) / len(table) if len(table) > 1 else typical for table in pair
             )
-            seeds.append(Doubt(max(_doubt(gap).variance - own, 0), len(gap) - 1))
+            seeds.append(VariancePart(max(_variance_of_mean(gap).variance - own, 0), len(gap) - 1))
     half = math.hypot(_half_width_over_runs(tables), _half_width(seeds))
     return mean, _around(mean, half / len(pairs))
 
@@ -151,9 +151,9 @@ def _wilson(share: float, trials: float) -> tuple[float, float]:
     return min(low, share), max(high, share)
 
 
-def _doubt(samples: np.ndarray) -> Doubt:
+def _variance_of_mean(samples: np.ndarray) -> VariancePart:
     n = len(samples)
-    return Doubt(samples.var(ddof=1) / n if n > 1 else math.nan, n - 1)
+    return VariancePart(samples.var(ddof=1) / n if n > 1 else math.nan, n - 1)
 
 
 def _own_luck(table: np.ndarray) -> float:
@@ -166,16 +166,16 @@ def _own_luck(table: np.ndarray) -> float:
 def _half_width_over_runs(tables: Sequence[np.ndarray]) -> float:
     """For the sum of the tables' means. A lone run is taken to vary as the others' runs do."""
     several = [table.mean(1) for table in tables if len(table) > 1]
-    doubts = []
+    sources = []
     for means in several:
         lone = (len(tables) - len(several)) / len(several)
-        doubts.append(Doubt(means.var(ddof=1) * (1 / len(means) + lone), len(means) - 1))
-    return _half_width(doubts)
+        sources.append(VariancePart(means.var(ddof=1) * (1 / len(means) + lone), len(means) - 1))
+    return _half_width(sources)
 
 
-def _half_width(doubts: Sequence[Doubt]) -> float:
+def _half_width(sources: Sequence[VariancePart]) -> float:
     """Welch's for parts of like size; else each part takes its own Student's t (Banerjee 1961)."""
-    variances, freedoms = np.reshape(doubts, (-1, 2)).T
+    variances, freedoms = np.reshape(sources, (-1, 2)).T
     if not variances.any():
         return 0.0
     if freedoms.max() <= _MAX_WELCH_RATIO * freedoms.min():

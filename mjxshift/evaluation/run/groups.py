@@ -103,6 +103,7 @@ def plan_groups(
         stack = notes.build(condition, functools.partial(build_stack, condition.shifts, context))
         if stack is not None:
             stacks[condition.name] = stack
+            notes.build(condition, functools.partial(spec.warn_of_clock, condition.shifts))
     merged = merge_stacks(stacks, functools.partial(_can_switch_off, spec, episodes))
     # One kernel then serves the whole grid.
     varying = Writes()

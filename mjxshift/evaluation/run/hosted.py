@@ -2,6 +2,7 @@
 
 import functools
 import math
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -82,6 +83,8 @@ class HostedRunner:
             if "cost" in info:
                 row["cost"] = row.get("cost", 0.0) + float(np.sum(info["cost"]))
             if terminated or truncated or row["diverged"]:
+                last = b"".join(np.asarray(x).tobytes() for x in jax.tree.leaves(as_arrays(obs)))
+                row["ending"] = np.int32(zlib.crc32(last) >> 1)
                 return row | {"unphysical": bool(np.any(info.get("unphysical"))), "unconverged": 0}
         raise UsageError(
             f"An episode has not ended after {MAX_STEPS:,} steps. Give the task a time limit, "

@@ -151,11 +151,19 @@ class BatchPrograms:
         metrics = self.env.unwrapped.metrics(state)
         return {
             "length": state.t,
+            "ending": _fingerprint(state.episode.data),
             "diverged": state.diverged,
             "unphysical": state.unphysical,
             "unconverged": state.unconverged,
             **{f"metric/{name}": jnp.asarray(value, float) for name, value in metrics.items()},
         }
+
+
+def _fingerprint(data: dict[str, jax.Array]) -> jax.Array:
+    """Sums the state's bits, which unlike its numbers give one sum in any order."""
+    parts = [data["qpos"]] if "qpos" in data else jax.tree.leaves(data)
+    bits = (jax.lax.bitcast_convert_type(part.astype(jnp.float32), jnp.int32) for part in parts)
+    return sum((part.sum(dtype=jnp.int32) for part in bits), jnp.int32(0))
 
 
 def _sharded(function: Callable[..., Any], in_specs: tuple[PartitionSpec, ...]) -> Any:

@@ -1,6 +1,7 @@
 """Runs conditions, native or hosted, and gathers their episodes."""
 
 import functools
+import zlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -98,12 +99,14 @@ class Run:
             name = condition.name
             columns = self.table.columns(position)
             columns = _own_columns(columns, own[name]) if name in own else columns
+            ending = columns.pop("ending", None)
             results[name] = ConditionResult(
                 condition,
                 dict(sorted(columns.items())),
                 self._anchors[name],
                 self.notes.skipped.get(name),
                 (*self.notes.doubts, *self.notes.warnings.get(name, ())),
+                "" if ending is None else f"{zlib.crc32(ending.tobytes()):08x}",
             )
         return results
 

@@ -15,7 +15,7 @@ from ruamel.yaml import YAML
 from mjxshift.envs.resolve import TaskLike
 from mjxshift.envs.shift_files import ShiftsLike
 from mjxshift.errors import UsageError
-from mjxshift.evaluation.evaluate import stated_grid
+from mjxshift.evaluation.evaluate import Evaluation, stated_grid
 from mjxshift.evaluation.results.condition_result import ConditionResult
 from mjxshift.evaluation.results.counting import counted
 from mjxshift.evaluation.results.files import without_nan
@@ -25,10 +25,11 @@ from mjxshift.evaluation.run.variants import TaskVariants
 from mjxshift.evaluation.search.breaking_points import BreakingPoint, breaking_points
 from mjxshift.evaluation.search.spaces import SearchSpace, search_spaces
 from mjxshift.evaluation.search.worst_cases import WorstCase, worst_case
-from mjxshift.files import PathLike, claim_files, write_atomically
+from mjxshift.files import PathLike, write_atomically
 from mjxshift.grids.conditions import Condition, Grid
 from mjxshift.grids.default import default_grid
 from mjxshift.grids.read import GridLike, Template, read_grid, read_templates
+from mjxshift.job import check_agreement, is_first, together, writing_to
 from mjxshift.json_values import json_default
 from mjxshift.policies.find import find_policy
 from mjxshift.policies.policy import Policy
@@ -93,7 +94,25 @@ def search(
     `evaluate`; `episodes` is the number at each point tried. `shifts` act at every point, and
     not on the nominal task; without a grid, their sweeps are what is searched, if they have any.
     """
-    variants = TaskVariants(task_id, task_kwargs, engine, shifts)
+    with writing_to(out, (SEARCH, WORST_GRID), overwrite):
+        with together():
+            variants = TaskVariants(task_id, task_kwargs, engine, shifts)
+            findings = _findings(variants, policy, grid, episodes, seed, threshold, retain)
+        with together():
+            if out is not None and is_first():
+                _write(findings, Path(out))
+    return findings
+
+
+def _findings(
+    variants: TaskVariants,
+    policy: Any,
+    grid: GridLike | None,
+    episodes: int | None,
+    seed: int | None,
+    threshold: float | None,
+    retain: float | None,
+) -> Findings:
     if threshold is not None and retain is not None:
         raise UsageError("Give a threshold or the share to retain, not both.")
     if not (0 < (0.5 if retain is None else retain) < 1 and np.isfinite(threshold or 0)):
@@ -102,20 +121,25 @@ def search(
     lines, boxes, unfit = search_spaces(templates, len(variants.shifts))
     episodes = DEFAULT_EPISODES if episodes is None and grid is None else episodes
     settings = read_grid(dataclasses.replace(settings, conditions=(Condition(""),)), episodes, seed)
-    if out is not None:
-        claim_files(out, (SEARCH, WORST_GRID), overwrite)
     found_policy, source = find_policy(policy, variants.spec.recipe.name)
     skipped, doubts = _check_ends(variants, found_policy, settings, lines + boxes)
     _warn(doubts, ShiftWarning)
+    with together():
+        unshifted_grid = dataclasses.replace(settings, conditions=(Condition("nominal"),))
+        evaluation = Evaluation(variants, found_policy, unshifted_grid)
+    spaces = [space.at(np.ones(len(space.swept)), space.name) for space in lines + boxes]
+    check_agreement({"grid": [one.as_mapping() for one in spaces], "level": [threshold, retain]})
+    doubts += evaluation.run.notes.doubts
 
     def play(conditions: Sequence[Condition], seeds: int = 0) -> list[ConditionResult]:
         first = settings.seed + seeds * settings.episodes
-        run = Run(variants, Grid(tuple(conditions), settings.episodes, first), found_policy)
-        run.execute()
+        with together():
+            run = Run(variants, Grid(tuple(conditions), settings.episodes, first), found_policy)
+            run.execute()
         gather(run.table)
         return list(run.results().values())
 
-    (unshifted,) = play([Condition("nominal")])
+    unshifted = evaluation.finish()["nominal"]
     (sound,) = counted([unshifted])
     if not sound.basis.is_sound:
         raise UsageError(
@@ -138,7 +162,7 @@ def search(
     # The default grid tries what a task has, so there an idle parameter is nobody's mistake.
     idle = _idle(points, cases) if grid is not None or variants.shifts else []
     _warn(idle, ShiftWarning)
-    findings = Findings(
+    return Findings(
         variants.spec.recipe.name,
         source,
         settings.episodes,
@@ -151,9 +175,6 @@ def search(
         sound.basis.words,
         doubts + idle,
     )
-    if out is not None:
-        _write(findings, Path(out))
-    return findings
 
 
 def _templates(variants: TaskVariants, grid: GridLike | None) -> tuple[Grid, list[Template]]:
@@ -191,7 +212,7 @@ def _idle(points: Mapping[str, BreakingPoint], cases: Mapping[str, WorstCase]) -
 
 def _warn(texts: Sequence[str], category: type[Warning]) -> None:
     for text in texts:
-        warnings.warn(printable(text), category, stacklevel=3)
+        warnings.warn(printable(text), category, stacklevel=4)
 
 
 def _threshold(

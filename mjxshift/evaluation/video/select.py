@@ -66,8 +66,13 @@ def replay_of_result(
         raise UsageError(f"The result has the seeds {info.seed} to {last}, and not {seed}.")
     episodes = np.arange(info.episodes) if seed is None else np.array([seed - info.seed])
     candidates = list(ran.values()) if name is None else [ran[name]]
-    worst = min(candidates, key=lambda one: one.performance[episodes].min())
-    episode = int(episodes[worst.performance[episodes].argmin()])
+
+    def levels(name: str) -> np.ndarray:
+        one = result.counted[name]
+        return np.where(one.diverged, -np.inf, one.performance)[episodes]
+
+    worst = min(candidates, key=lambda one: levels(one.condition.name).min())
+    episode = int(episodes[levels(worst.condition.name).argmin()])
 
     task: Any = info.task
     if start := {key: values[episode] for key, values in worst.prefixed("start/").items()}:

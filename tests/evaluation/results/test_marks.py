@@ -136,3 +136,11 @@ def test_two_losses_predict_no_gain():
     both = condition("both", [-30] * 4, shifts=[scale("a", 2), scale("b", 2)])
     found = result(NOMINAL, condition("a", [-20] * 4), condition("b", [-20] * 4), both)
     assert "predicted" not in found.metrics["both"]
+
+
+def test_a_full_score_under_a_shift_that_acts_is_not_idle(tmp_path):
+    grid = grid_of(acts=[scale("gravity", 1.1)], idle=[scale("gravity", 1)])
+    found = mjxshift.evaluate("CartPole-v1", None, grid, 3, out=tmp_path, max_episode_steps=20)
+    assert (found["acts"].returns == found["nominal"].returns).all()
+    assert found.summary["no_effect"] == mjxshift.load_result(tmp_path).summary["no_effect"]
+    assert found.summary["no_effect"] == ["idle"]

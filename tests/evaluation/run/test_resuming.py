@@ -154,6 +154,7 @@ def test_the_journals_of_another_number_of_processes_are_not_left_behind(run, tm
     [
         lambda **out: mjxshift.evaluate(Slope, idle, grid_of(), **out),
         lambda **out: mjxshift.compare({"idle": idle}, Slope, grid_of(), **out),
+        lambda **out: mjxshift.search(Slope, idle, **out),
         lambda **out: mjxshift.train(Slope, **out),
     ],
 )

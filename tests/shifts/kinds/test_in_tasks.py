@@ -340,3 +340,16 @@ def test_a_registered_field_that_mjx_lacks_acts_in_c_mujoco_and_is_refused_by_mj
     np.testing.assert_allclose(obs, expected, atol=1e-4)
     with pytest.raises(mjxshift.UsageError, match="a varying actuator_damping"):
         mjxshift.load(Sledge, [edit("drag", "set", index=0, value=1)], engine="mjx-jax")
+
+
+def test_a_gymnasium_environment_shows_the_shifted_timestep_and_period():
+    env = mjxshift.make(Sledge, shifts=[edit("timestep", factor=0.5)], engine="mujoco")
+    env.reset(seed=0)
+    assert env.unwrapped.model.opt.timestep == pytest.approx(0.001)
+    assert env.step(np.zeros(1))[1] == pytest.approx(0.05)
+    assert env.unwrapped.dt == pytest.approx(0.05)
+
+
+def test_a_movement_primitive_says_that_it_keeps_the_nominal_timestep():
+    with pytest.warns(mjxshift.ShiftWarning, match="keeps the nominal timestep"):
+        mjxshift.load("Reacher5dProMP-v0", [edit("timestep", factor=0.5)], engine="mujoco")
