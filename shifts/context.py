@@ -31,6 +31,7 @@ class Context:
         warn: reports that the shift being built may not do what its author expects.
         has_goal: whether the task is a maze, whose frames carry a `goal`.
         edited: what the edits earlier in the list write.
+        pinned: the elements that a user has set by hand, in place of the nominal ones.
         reads: whether the task's own code reads a field of the model, as far as that is known.
         driven: the fields of the data that the task's own code writes at every step.
     """
@@ -48,6 +49,7 @@ class Context:
     warn: Callable[[str], None] = lambda message: None
     has_goal: bool = False
     edited: Writes = dataclasses.field(default_factory=Writes)
+    pinned: Writes = dataclasses.field(default_factory=Writes)
     reads: Callable[[str], bool] = lambda field: False
     driven: Collection[str] = ()
     _answers: dict[Hashable, Any] = dataclasses.field(

@@ -14,7 +14,9 @@ from shifts.base import Shift
 from shifts.context import Context
 from shifts.errors import NeedsActor, ShiftError, ShiftWarning, UnknownParameter
 from shifts.layer import Layer
+from shifts.model.fields import Writes
 from shifts.modes import BUILT_IN
+from shifts.modes.edit_checks import check_beside, overlap
 from shifts.modes.edits import Edit
 from shifts.modes.latency import ObservationDelay, Substep
 from shifts.registry import MODES, find_mode
@@ -51,10 +53,14 @@ def build_stack(
             label = _label(spec, {layer.label for _, layer in built})
             layer = _build_layer(spec, label, dataclasses.replace(context, warn=doubts.append))
             *earlier_layers, layer = _with_histories([*(old for _, old in built), layer], context)
+            for old in earlier_layers:
+                if isinstance(old.shift, Edit) and isinstance(layer.shift, Edit):
+                    check_beside(old.shift.selection, layer.shift.selection)
             built = [(s, new) for (s, _), new in zip(built, earlier_layers, strict=True)]
         except UsageError as error:
             faults.append((type(error), f"{place}: {error}"))
             continue
+        doubts += pins_lost(layer, context.pinned)
         for earlier_spec, earlier in built:
             doubts += _clashes(earlier_spec, earlier, spec, layer)
         notes += [f"{place}: {doubt}" for doubt in dict.fromkeys(doubts)]
@@ -158,7 +164,9 @@ def _clashes(earlier_spec: ShiftSpec, earlier: Layer, spec: ShiftSpec, layer: La
             f"It reads the first observation afresh, without {earlier.label}. "
             "List dynamics shifts before observation shifts."
         )
-    replaces = isinstance(earlier.shift, Edit) and _overlap(earlier.shift, layer.shift)
+    replaces = isinstance(earlier.shift, Edit) and overlap(
+        earlier.shift.selection, layer.shift.selection
+    )
     if replaces and layer.shift.overwrites:
         doubts.append(
             f"It edits what {earlier.label} edits. They do not multiply: the last one wins."
@@ -166,9 +174,15 @@ def _clashes(earlier_spec: ShiftSpec, earlier: Layer, spec: ShiftSpec, layer: La
     return doubts
 
 
-def _overlap(first: Edit, second: Edit) -> bool:
-    return any(
-        one.field == other.field and (one.mask.array & other.mask.array).any()
-        for one in first.selection.slots
-        for other in second.selection.slots
-    )
+def pins_lost(layer: Layer, pinned: Writes) -> list[str]:
+    """Returns a warning if the shift scales the nominal value of what was set by hand."""
+    edit = layer.shift
+    if not (isinstance(edit, Edit) and edit.overwrites) or not any(
+        (slot.mask.array & pinned.model.get(slot.field, False)).any()
+        for slot in edit.selection.slots
+    ):
+        return []
+    return [
+        f"It replaces the {edit.selection.name} that was set on this environment, and a factor "
+        "multiplies the task's own value. Give that value as an argument when you make the task."
+    ]

@@ -14,6 +14,12 @@ from mjxshift.adapters.original_attributes import original_of
 from mjxshift.core.task import Task
 from mjxshift.errors import UsageError
 
+BLACK_BOX_NAMES = frozenset(
+    {"duration", "learn_sub_trajectories", "max_planning_times", "replanning_schedule"}
+    | {"condition_on_desired", "reward_aggregation", "tracking_controller", "traj_gen", "verbose"}
+)
+"""The settings that Fancy Gym's black box keeps as attributes."""
+
 
 class TaskAttributes:
     """Tells the task's names from those that wrappers and users set for themselves.
@@ -43,7 +49,7 @@ class TaskAttributes:
         self._values = original.values(task)
         self.names = frozenset(
             {*self.constants, *self.variables, *self.arguments, *self._values}
-            | {*original.others.split(), "model", "data", "dt", "_get_obs"}
+            | {*original.others.split(), "model", "data", "dt", "_get_obs", "_elapsed_steps"}
             | {name for name in GOAL_FUNCTIONS if hasattr(task, name)}
         )
 
@@ -79,6 +85,8 @@ class TaskAttributes:
             for field in dataclasses.fields(self._task)
         ):
             remedy = f"Give {self.arguments[name]}=... when you make the environment."
+        elif name in BLACK_BOX_NAMES:
+            remedy = "Give it in mp_config_override when you make the environment."
         else:
             remedy = "Make the original and set it there; build_pipeline puts that under shifts."
         return UsageError(

@@ -25,7 +25,7 @@ class NativeSimulator(Simulator):
             "observation_space": outer.observation_space,
             "action_space": outer.action_space,
         }
-        return dataclasses.replace(self._task_info.context(), **spaces)
+        return dataclasses.replace(self._task_info.context(), pinned=self.env.pins(), **spaces)
 
     def pytrees(self) -> tuple[Any, Any]:
         return self._task_info.nominal.model, self._task_info.nominal.data

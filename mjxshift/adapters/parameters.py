@@ -15,7 +15,7 @@ from shifts.model.contacts import Read
 from shifts.model.parameters import CONTACT_FRICTION
 from shifts.model.selection import Selection, select, values_in
 from shifts.model.slots import Change
-from shifts.modes.edit_checks import check_changes, check_selection
+from shifts.modes.edit_checks import check_beside, check_changes, check_selection
 from shifts.stack_builder import warn_user
 
 
@@ -42,6 +42,7 @@ class ParameterAdapter:
         self._simulator, self._has_loop = simulator_for(self._env), False
         self.attach(env)
         self._context = self._simulator.context(env)
+        self._frictions: dict[tuple[int, ...], Selection] = {}
 
     def attach(self, env: gymnasium.Env) -> None:
         """Shares the simulator of the shifts around a hosted task: it knows the nominal values."""
@@ -83,11 +84,14 @@ class ParameterAdapter:
                 if name != "freejoint_pos" and not np.array_equal(live, nominal):
                     restored[field] = nominal
         self._commit(restored, {})
+        self._frictions.clear()
 
     def _reader(self, selection: Selection) -> Read:
         return self._simulator.read_data if selection.in_data else self._simulator.read
 
     def _write(self, selection: Selection, change: Change, index: Any) -> None:
+        for earlier in self._frictions.values():
+            check_beside(earlier, selection)
         fields, pinned = {}, {}
         if isinstance(self._env, GymnasiumEnv):
             self._env.take_writes()
@@ -109,6 +113,8 @@ class ParameterAdapter:
             self._simulator.write({}, fields)
         else:
             self._commit(fields, pinned)
+        if selection.parameter == CONTACT_FRICTION:
+            self._frictions[tuple(selection.rows)] = selection
 
     def _commit(self, fields: dict[str, np.ndarray], pinned: dict[str, np.ndarray]) -> None:
         if isinstance(self._env, GymnasiumEnv):

@@ -14,7 +14,7 @@ import jax
 import numpy as np
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
-from mjxshift.adapters.attributes import TaskAttributes, is_same
+from mjxshift.adapters.attributes import BLACK_BOX_NAMES, TaskAttributes, is_same
 from mjxshift.adapters.compiled import Packed, compiled_adapter
 from mjxshift.adapters.conversions import (
     as_action,
@@ -43,7 +43,7 @@ from shifts.arguments import convert
 from shifts.model.fields import get_field
 from shifts.spaces import flatten, shapes_in
 from shifts.spec import SpecLike
-from shifts.stack_builder import Warn, warn_user
+from shifts.stack_builder import Warn, pins_lost, warn_user
 
 _SHARED_BY_COPIES = ("pure", "task_spec", "_actor", "_attributes", "_compiled", "_numbers", "_spec")
 
@@ -100,6 +100,8 @@ class GymnasiumEnv(gymnasium.Env):
         self._changed_arguments: dict[str, Any] = {}
         own = {*vars(self), "spec", "render_mode"} - goal_functions(env).keys()
         self._task_names = self._attributes.names - own
+        if env.max_plans:
+            self._task_names |= BLACK_BOX_NAMES
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -293,6 +295,13 @@ class GymnasiumEnv(gymnasium.Env):
                 pinned[path] = np.where(masks[path], value, np.reshape(old, value.shape))
             self.write(model, {} if self._packed is None else data, pinned)
 
+    def pins(self) -> Writes:
+        """Returns the elements of the model that have been set by hand."""
+        self.take_writes()
+        if not self.pinned:
+            return Writes()
+        return Writes(_departures(self._required_spec().info().nominal.model, self.pinned))
+
     def with_shifts(self, added: Sequence[SpecLike], shift_seed: int | None) -> "GymnasiumEnv":
         """Returns an environment with more shifts, whose older random streams run on as here."""
         old, view = self._required_spec(), self._render_modes.view
@@ -300,6 +309,9 @@ class GymnasiumEnv(gymnasium.Env):
         env = GymnasiumEnv(spec, None, shift_seed, self._actor, self.render_mode, **view)
         if _count(self._editable):
             env._rebuild(self._actor, self._editable)
+        for layer in env.pure.shifts.layers[len(old.shifts) :]:
+            for doubt in pins_lost(layer, self.pins()):
+                warn_user(f"{layer.label}: {doubt}")
         env._keys.take_over(self._keys)
         env.pinned, env.action_space = dict(self.pinned), self.action_space
         env._changed_arguments = self._changed_arguments

@@ -95,8 +95,21 @@ def _gain(case: Case, actuator: int) -> Doubt | None:
     return None
 
 
+def _is_led_by_mocap(model: mujoco.MjModel) -> bool:
+    welds = (model.eq_type == int(mujoco.mjtEq.mjEQ_WELD)) & model.eq_active0.astype(bool)
+    ends = np.stack([model.eq_obj1id, model.eq_obj2id], 1)
+    on_sites = model.eq_objtype == int(mujoco.mjtObj.mjOBJ_SITE)
+    bodies = [*ends[welds & ~on_sites].flat, *model.site_bodyid[ends[welds & on_sites]].flat]
+    return bool((model.body_mocapid[model.body_weldid[bodies]] >= 0).any())
+
+
 def _strength(case: Case, actuator: int) -> Doubt | None:
     model = case.model
+    if len(case.selection.rows) == model.nu and case.context.found(_is_led_by_mocap):
+        return Doubt(
+            "does not weaken the robot as a whole: a mocap body pulls it along by a weld, which "
+            "is no actuator"
+        )
     takes_force = model.actuator_ctrlspec[actuator] & int(mujoco.mjtCtrlInput.mjINPUT_FF)
     if model.actuator_gaintype[actuator] in _TAKES_FEEDFORWARD and takes_force:
         return Doubt("cannot scale the force that is commanded through the 'ff' input")

@@ -72,6 +72,12 @@ def friction_doubts(
     contacts = context.found(find_contacts)
     model, rows = contacts.model, selection.rows
     if selection.parameter == CONTACT_FRICTION:
+        if any(
+            (slot.changed(c)[slot.mask.array] < 0).any()
+            for c in changes
+            for slot in selection.slots
+        ):
+            yield "contact_friction can become negative, which no friction is."
         wrong = np.any([missed_contacts(contacts, rows, selection.slots, c) for c in changes], 0)
         if wrong.any():
             names = contacts.surface_names()

@@ -10,6 +10,8 @@ _ON_JOINTS = (int(mujoco.mjtTrn.mjTRN_JOINT), int(mujoco.mjtTrn.mjTRN_JOINTINPAR
 
 def _first_of_several(case: Case, dof: int) -> Doubt | None:
     dofs = np.flatnonzero(case.model.dof_jntid == case.model.dof_jntid[dof]).tolist()
+    if case.multiplies and not getattr(case.model, case.selection.parameter.field)[dofs].any():
+        return None
     if dof in case.by_name and not set(dofs) <= set(case.selection.rows):
         return Doubt(
             f"edits only the first of the joint's {len(dofs)} degrees of freedom; "

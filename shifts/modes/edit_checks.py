@@ -8,6 +8,8 @@ from shifts.doubts.actuators import force_doubts
 from shifts.doubts.entities import ZERO, entity_doubts
 from shifts.doubts.geoms import friction_doubts
 from shifts.doubts.looks import sees_pixels
+from shifts.errors import ShiftError
+from shifts.model.parameters import CONTACT_FRICTION
 from shifts.model.selection import Selection
 from shifts.model.slots import Change
 
@@ -53,3 +55,23 @@ def check_changes(context: Context, selection: Selection, changes: Sequence[Chan
     if selection.parameter.entity == "actuator":
         for doubt in force_doubts(context, selection, changes):
             context.warn(doubt)
+
+
+def overlap(first: Selection, second: Selection) -> bool:
+    return any(
+        one.field == other.field and (one.mask.array & other.mask.array).any()
+        for one in first.slots
+        for other in second.slots
+    )
+
+
+def check_beside(earlier: Selection, later: Selection) -> None:
+    """Refuses an edit of some geoms' contacts that would undo one of other geoms' contacts."""
+    if earlier.parameter != CONTACT_FRICTION or later.parameter != CONTACT_FRICTION:
+        return
+    if not set(earlier.rows) <= set(later.rows) and overlap(earlier, later):
+        raise ShiftError(
+            "It would undo an earlier edit of contact_friction, because the contacts of both "
+            "take their friction from one geom, such as the floor. Edit them together, with a "
+            "list as 'index', or give the contacts a <pair> each in the model."
+        )

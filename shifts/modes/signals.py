@@ -86,7 +86,10 @@ class Channel:
             return np.concatenate([np.broadcast_to(value, shape).ravel() for shape in self.shapes])
         except ValueError:
             choices = "one number" + (f" or a list of {self.size}" if self.size > 1 else "")
-            raise ShiftError(f"{name!r} must be {choices}; it has {value.size}.") from None
+            raise ShiftError(
+                f"{name!r} must be {choices}; it has {value.size}. To try each in turn, write "
+                f"'{name}: {{values: {value.tolist()}}}' in a grid."
+            ) from None
 
 
 def register_perturbations(

@@ -227,3 +227,20 @@ def test_dt_follows_a_shifted_timestep(monkeypatch):
     env.reset(seed=0)
     env.step([0.0])
     assert env.dt == pytest.approx(0.02) == data.time
+
+
+def test_a_shift_that_replaces_a_constant_set_by_hand_says_so():
+    env, heavy = mjxshift.make("Pendulum-v1", max_episode_steps=2), [scale("gravity", 1.1)]
+    env.unwrapped.g = 2
+    with pytest.warns(mjxshift.ShiftWarning, match="set on this environment"):
+        mjxshift.build_pipeline(env, heavy)
+    with pytest.warns(mjxshift.ShiftWarning, match="set on this environment"):
+        mjxshift.evaluate(env, lambda obs: obs[:1], shifts=heavy, episodes=1)
+
+
+@pytest.mark.parametrize(
+    ("task", "name"), [("CartPole-v1", "_elapsed_steps"), ("SimpleReacherProMP-v0", "duration")]
+)
+def test_what_the_originals_wrappers_keep_is_refused_too(task, name):
+    with pytest.raises(UsageError, match="would not reach"):
+        mjxshift.make(task).set_wrapper_attr(name, 499)

@@ -353,3 +353,39 @@ def test_a_gymnasium_environment_shows_the_shifted_timestep_and_period():
 def test_a_movement_primitive_says_that_it_keeps_the_nominal_timestep():
     with pytest.warns(mjxshift.ShiftWarning, match="keeps the nominal timestep"):
         mjxshift.load("Reacher5dProMP-v0", [edit("timestep", factor=0.5)], engine="mujoco")
+
+
+def test_an_edit_of_one_foots_friction_that_would_undo_anothers_is_refused():
+    left, right = ({"index": f"{side}_ankle_geom"} for side in ("left", "right"))
+    both = [edit("contact_friction", factor=0.2, **foot) for foot in (left, right)]
+    with pytest.raises(ShiftError, match="undo an earlier edit"):
+        warned("Ant-v5", *both)
+    adapter = mjxshift.get_adapter(gymnasium.make("Ant-v5"))
+    adapter.apply("contact_friction", factor=0.2, **left)
+    with pytest.raises(ShiftError, match="undo an earlier edit"):
+        adapter.apply("contact_friction", factor=0.9, **right)
+    adapter.apply("contact_friction", factor=0.3, **left)
+    assert adapter.read("contact_friction", **left) == pytest.approx(0.3)
+
+
+def test_negative_friction_warns_and_a_pattern_may_take_in_a_free_joint_without_damping():
+    assert "negative" in warned(Sledge, edit("contact_friction", "gauss", mu=0.5, sigma=0.5))
+    assert not warned("Ant-v5", edit("dof_damping", index="*", factor=2))
+
+
+def test_the_strength_of_a_robot_that_a_mocap_body_leads_is_no_axis():
+    weld = '<equality><weld body1="marker" body2="sledge"/></equality><actuator>'
+    led = Sledge(xml=robot().replace("<actuator>", weld))
+    assert "mocap body pulls it" in warned(led, edit("actuator_strength", factor=0.7))
+    axes = {
+        condition.get("axis") for condition in default_grid(TaskSpec.read(led).context())["grid"]
+    }
+    assert "gravity" in axes and not {"gear", "strength"} & axes
+
+
+def test_a_list_of_noise_levels_is_told_to_be_a_sweep():
+    with pytest.raises(ShiftError, match=r"sigma: \{values: \[0.1, 0.2\]\}"):
+        warned(
+            "Pendulum-v1",
+            {"target": "observation", "mode": "gauss", "params": {"sigma": [0.1, 0.2]}},
+        )
