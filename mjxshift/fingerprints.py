@@ -1,6 +1,7 @@
 """Digests of Python code and of traced programs, equal in every process that runs the same."""
 
 import dataclasses
+import dis
 import functools
 import hashlib
 import inspect
@@ -59,7 +60,7 @@ def program_digest(function: Callable[..., Any], *arguments: Any) -> str | None:
 def fingerprint(value: Any) -> Fingerprint:
     """Digests `value` and all that it reaches: attributes, closures, and the globals of its code.
 
-    Comments, line numbers and addresses play no part; the version of Python does.
+    Comments, docstrings, line numbers and addresses play no part; the version of Python does.
     """
     walk = _Walk()
     try:
@@ -94,7 +95,7 @@ class _Walk:
         if isinstance(value, types.ModuleType):
             return [value.__name__]
         if isinstance(value, types.CodeType):
-            return [value.co_code, value.co_names, value.co_exceptiontable, value.co_consts]
+            return _instructions(value)
         if isinstance(value, type):
             return self._class(value)
         if isinstance(value, types.FunctionType):
@@ -124,8 +125,9 @@ class _Walk:
         if named := self._by_name(function):
             return [*named, [cell for cell in cells if not isinstance(cell, type)]]
         names = sorted(set(names_in(function.__code__)))
-        reached = {n: function.__globals__[n] for n in names if n in function.__globals__}
-        reached.pop("__name__", None)
+        reached = {
+            n: function.__globals__[n] for n in names if n in function.__globals__ and n[:2] != "__"
+        }
         # `import helpers` inside the function, and then `helpers.reward`, leaves only the names.
         modules = [*reached.values(), *cells, *map(sys.modules.get, names)]
         attributes = []
@@ -144,7 +146,7 @@ class _Walk:
             # A decorator gives its function the `__module__` of the one that it wraps.
             module = defined.__globals__.get("__name__", module)
         package = str(module).partition(".")[0]
-        if _is_foundation(package):
+        if is_foundation(package):
             return [package, defined.__name__]
         self.own_code = True
         file = _installed_file(sys.modules.get(module))
@@ -160,7 +162,7 @@ class _Walk:
         if is_instance(value, "torch.nn:Module"):
             return _torch_module(value)
         # Such as `jax.jit` and `functools.cache`, which pickle as a name.
-        if _is_foundation(type(value).__module__) and "__wrapped__" in getattr(
+        if is_foundation(type(value).__module__) and "__wrapped__" in getattr(
             value, "__dict__", ()
         ):
             return [value.__wrapped__]
@@ -181,6 +183,20 @@ def _is_written(name: str, member: Any) -> bool:
         return not name.startswith("_abc_")
     code = getattr(inspect.unwrap(member), "__code__", None) if callable(member) else None
     return code is not None and not code.co_qualname.startswith("__create_fn__")
+
+
+def _instructions(code: types.CodeType) -> list[Any]:
+    """Each comes with its constant and not that one's number, which a docstring shifts."""
+    steps = [
+        (step.opname, code.co_consts[step.arg or 0] if step.opcode in dis.hasconst else step.argval)
+        for step in dis.get_instructions(code)
+    ]
+    return [
+        code.co_varnames,
+        code.co_exceptiontable,
+        repr([name for name, _ in steps]),
+        *(value for _, value in steps),
+    ]
 
 
 def names_in(code: types.CodeType) -> Iterator[str]:
@@ -207,7 +223,7 @@ def _numbers(value: Any) -> list[Any]:
 
 def _torch_module(module: Any) -> list[Any]:
     """Leaves out its mode, and what a library's module keeps from its last call."""
-    is_own = not _is_foundation(type(module).__module__)
+    is_own = not is_foundation(type(module).__module__)
     machinery = vars(sys.modules["torch.nn"].Module())
     settings = {
         name: value
@@ -219,7 +235,7 @@ def _torch_module(module: Any) -> list[Any]:
     return [type(module), settings, hooks, *map(dict, parts)]
 
 
-def _is_foundation(module: str) -> bool:
+def is_foundation(module: str) -> bool:
     return module.partition(".")[0] in _FOUNDATIONS
 
 
@@ -231,7 +247,7 @@ def _installed_file(module: types.ModuleType | None) -> str | None:
 
 def _is_editable(module: types.ModuleType) -> bool:
     name = vars(module).get("__name__", "")
-    return not _is_foundation(name) and _installed_file(module) is None
+    return not is_foundation(name) and _installed_file(module) is None
 
 
 @functools.cache

@@ -16,6 +16,8 @@ def to_json(value: Any) -> Any:
         return {str(key): to_json(part) for key, part in value.items()}
     if isinstance(value, list | tuple):
         return [to_json(part) for part in value]
+    if isinstance(value, set | frozenset):
+        return sorted(map(to_json, value), key=repr)
     if hasattr(value, "__array__"):
         return to_json(np.asarray(value).tolist())
     if isinstance(value, float) and not math.isfinite(value):

@@ -62,6 +62,7 @@ def test_an_edit_of_any_number_that_the_code_reaches_shows(number, monkeypatch):
 
 def test_comments_lines_and_unused_code_do_not_show(monkeypatch):
     same = digest(monkeypatch, "\nclass Base", "\n# A note.\n\nclass Base")
+    assert same == digest(monkeypatch, "(self, x):\n", '(self, x):\n        "Acts."\n')
     assert same == digest(monkeypatch, "99", "98") == digest(monkeypatch)
 
 

@@ -6,6 +6,7 @@ import importlib.metadata
 import inspect
 import platform
 import sys
+import types
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -18,8 +19,14 @@ from mjxshift.core.env import wrapper_chain
 from mjxshift.core.task import Task
 from mjxshift.envs.resolve import VIEW_ARGUMENTS
 from mjxshift.envs.spec import TaskSpec
-from mjxshift.envs.transform_texts import rebuilt, text_of
-from mjxshift.fingerprints import OWN_PACKAGES, digest_of, fingerprint, program_digest
+from mjxshift.envs.transform_texts import text_of
+from mjxshift.fingerprints import (
+    OWN_PACKAGES,
+    digest_of,
+    fingerprint,
+    is_foundation,
+    program_digest,
+)
 from mjxshift.json_values import canonical, meaning
 from shifts.draws import KEY_SHAPE
 from shifts.registry import find_mode
@@ -33,7 +40,7 @@ Digests = dict[str, str]
 - `model`: the compiled MuJoCo model;
 - `code`: what a user wrote of it, and `program`: what that computes, traced by `libraries`;
 - `additions`: the transforms around it, and the code of a user's own modes;
-- `attributes`: the numbers that a Gymnasium environment holds, which using it may change too.
+- `attributes`: what a Gymnasium environment holds, which using it may change too.
 
 `hidden` is no digest: it names the objects in the code whose content cannot be read.
 """
@@ -51,6 +58,8 @@ CODE_PARTS = ("code", "additions", "attributes")
 """These can differ although the task is the same, as when its code counts its own calls."""
 
 _NO_SETTINGS = ("render_mode", *VIEW_ARGUMENTS)
+_DATA = (int, float, str, dict, list, tuple, set, frozenset, np.ndarray, np.generic, Path)
+_CODE = (types.FunctionType, types.SimpleNamespace, functools.partial)
 
 
 def task_digests(specs: Sequence[TaskSpec], shifts: Iterable[SpecLike]) -> Digests:
@@ -87,8 +96,7 @@ def differing_parts(one: Mapping[str, str], other: Mapping[str, str]) -> list[st
 
 
 def transforms_digest(transforms: Iterable[Any]) -> str:
-    texts = [(text_of(transform), transform) for transform in transforms]
-    return digest_of(*(text if rebuilt(text) else fingerprint(one).digest for text, one in texts))
+    return digest_of(*map(text_of, transforms))
 
 
 def changed_fields(task: Any) -> dict[str, Any]:
@@ -143,15 +151,16 @@ def _hosted(spec: TaskSpec) -> Digests:
         wrappers = [layer for layer in layers[:-1] if not _only_checks(layer)]
         made_with = [(type(layer), getattr(layer, "_saved_kwargs", None)) for layer in wrappers]
         code = fingerprint([type(inner), made_with, _own_transforms(spec)])
-        digests |= {"code": code.digest} | _hidden(code.hidden)
-        attributes = [_attributes(layer) for layer in (*wrappers, inner)]
+        attributes = [_attributes(layer, recipe.borrowed) for layer in (*wrappers, inner)]
         if isinstance(model := vars(inner).get("model"), mujoco.MjModel):
             if recipe.borrowed:
                 # A task may move its goal in the model, and this one may have been used.
                 attributes.append({"model": _model_digest(model)})
             else:
                 digests["model"] = _model_digest(model)
-        return digests | {"attributes": meaning(attributes)}
+        held = fingerprint(attributes)
+        digests |= {"code": code.digest, "attributes": held.digest}
+        return digests | _hidden(sorted({*code.hidden, *held.hidden}))
     finally:
         if not recipe.borrowed:
             env.close()
@@ -162,15 +171,30 @@ def _only_checks(wrapper: gymnasium.Wrapper) -> bool:
     return type(wrapper) in checkers
 
 
-def _attributes(env: gymnasium.Env) -> dict[str, Any]:
-    """Its floats, and whatever else it keeps under the name of one of its arguments."""
-    arguments = set(inspect.signature(type(env).__init__).parameters) - set(_NO_SETTINGS)
-    return {
-        name: value
-        for name, value in vars(env).items()
-        if type(value) is float
-        or (name.lstrip("_") in arguments and isinstance(value, int | str | tuple | np.ndarray))
-    }
+def _attributes(env: gymnasium.Env, may_be_used: bool) -> dict[str, Any]:
+    """Returns the data and the code that it holds, but no generator, simulator or viewer."""
+    arguments = set(inspect.signature(type(env).__init__).parameters)
+    is_library = is_foundation(type(env).__module__)
+    kept = {}
+    for name, value in vars(env).items():
+        is_own = not is_foundation(type(value).__module__)
+        if name.lstrip("_") in (*_NO_SETTINGS, "env", "saved_kwargs", "ezpickle_kwargs"):
+            continue
+        if name.lstrip("_") in arguments:
+            counts = is_own or isinstance(value, _DATA + _CODE)
+        elif is_library and isinstance(env, gymnasium.Wrapper):
+            # What else it holds is such as the time at which it was made.
+            counts = False
+        elif may_be_used:
+            # Counters, arrays and lists are mostly the last episode's.
+            counts = type(value) in (float, dict, *_CODE) or (
+                is_own and dataclasses.is_dataclass(value)
+            )
+        else:
+            counts = isinstance(value, _DATA + _CODE) or (is_own and not is_library)
+        if counts:
+            kept[name] = value
+    return kept
 
 
 def _own_transforms(spec: TaskSpec) -> list[Any]:
@@ -180,8 +204,8 @@ def _own_transforms(spec: TaskSpec) -> list[Any]:
     return [] if recipe.built_in else list(own)
 
 
-def _hidden(types: Sequence[str]) -> Digests:
-    return {"hidden": ", ".join(types)} if types else {}
+def _hidden(kinds: Sequence[str]) -> Digests:
+    return {"hidden": ", ".join(kinds)} if kinds else {}
 
 
 def _model_digest(model: mujoco.MjModel) -> str:

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from mjxshift.envs.cards import ChannelsFirst, RelativeGoal
+from mjxshift.fingerprints import fingerprint
 from mjxshift.json_values import to_json
 from mjxshift.wrappers import standard_filters
 from mjxshift.wrappers.discretizer import ActionDiscretizer
@@ -38,11 +39,11 @@ _DISCRETIZER = ("num_intervals", "sampling", "categorical", "action_key", "out_a
 
 
 def text_of(transform: Any) -> str:
-    """Equal transforms of the library's have equal texts. Of any other, the text is its name."""
+    """Equal transforms have equal texts. One that holds code is named with a digest of that."""
     kind = type(transform)
     if _KINDS.get(kind.__name__) is not kind:
-        shown = to_json(transform) if kind.__repr__ is not object.__repr__ else f"{kind.__name__}()"
-        return f"{shown} of your own" if kind.__name__ in _KINDS else shown
+        name = getattr(transform, "__name__", kind.__name__)
+        return f"your {name} (code {fingerprint(transform).digest})"
     names = _DISCRETIZER if kind is ActionDiscretizer else inspect.signature(kind).parameters
     arguments = (f"{name}={_literal(name, getattr(transform, name))!r}" for name in names)
     return f"{kind.__name__}({', '.join(arguments)})"

@@ -80,6 +80,9 @@ class RunFolder:
         certain = [
             name for name, value in _flattened(self.config).items() if flat.get(name) != value
         ]
+        if theirs and "task_settings" in certain:
+            # It is a `repr`, in which a set has no fixed order. The digests say the same.
+            certain.remove("task_settings")
         parts = differing_parts(theirs, ours)
         certain = certain or [WORDS[part] for part in parts if part not in CODE_PARTS]
         in_code = [WORDS[part] for part in parts if part in CODE_PARTS]

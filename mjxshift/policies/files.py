@@ -50,6 +50,7 @@ def save_policy(
         "version": 1 if is_plain else FORMAT_VERSION,
         "task": task or provenance.task,
         "origin": origin,
+        "task_class": "" if task not in ("", provenance.task) else provenance.task_class,
         "task_args": provenance.task_args,
         "start": provenance.start,
         "transforms": provenance.texts,
@@ -87,7 +88,8 @@ def _provenance(description: Mapping[str, Any], policy: Policy) -> Provenance:
         transforms = needed_transforms(policy, [rebuilt(text) or text for text in texts])
     arguments, start = (dict(noted.get(name, {})) for name in ("task_args", "start"))
     caveats = tuple(map(str, description.get("caveats", ())))
-    return Provenance(str(description.get("task", "")), arguments, start, transforms, caveats)
+    task, task_class = (str(description.get(name, "")) for name in ("task", "task_class"))
+    return Provenance(task, arguments, start, transforms, caveats, task_class)
 
 
 def _read(path: PathLike) -> tuple[dict[str, Any], dict[str, np.ndarray]]:

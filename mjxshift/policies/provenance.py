@@ -3,7 +3,7 @@
 import copy
 import dataclasses
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 from mjxshift.core.env import wrapper_chain
@@ -16,6 +16,7 @@ from mjxshift.tasks.registry import entries
 from mjxshift.wrappers.auto_reset import AutoReset
 from mjxshift.wrappers.discretizer import ActionDiscretizer
 from mjxshift.wrappers.filter import Filter, FilteredEnv, HostedFilter
+from mjxshift.wrappers.observe_draws import ObserveDraws
 
 _P = TypeVar("_P", bound=Policy)
 
@@ -28,6 +29,7 @@ class Provenance:
         task, task_args, start: the task's name, its arguments, and what was fixed of every start.
         transforms: innermost first. One that no file can hold comes back from it as its text.
         caveats: what its import has warned of, which holds wherever it runs.
+        task_class: the name of the class of a user's own task, whatever has made it.
     """
 
     task: str = ""
@@ -35,6 +37,7 @@ class Provenance:
     start: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     transforms: tuple[Any, ...] = ()
     caveats: tuple[str, ...] = ()
+    task_class: str = ""
 
     @property
     def texts(self) -> list[str]:
@@ -58,7 +61,9 @@ def trained_on(policy: _P, spec: TaskSpec, start: Mapping[str, Any] | None) -> _
     transforms = [one for one in (*cards, *spec.transforms) if one is not AutoReset]
     arguments, fixed = to_json(given_arguments(spec)), to_json(start or {})
     needed = needed_transforms(policy, transforms)
-    return with_provenance(policy, Provenance(spec.recipe.name, arguments, fixed, needed))
+    return with_provenance(
+        policy, Provenance(spec.recipe.name, arguments, fixed, needed, (), _own_class(spec))
+    )
 
 
 def needed_transforms(policy: Policy, transforms: Sequence[Any]) -> tuple[Any, ...]:
@@ -100,27 +105,37 @@ def transforms_in(env: Any) -> list[Any]:
 
 def missing_transforms(provenance: Provenance, present: Sequence[Any]) -> str | None:
     """Returns a warning, unless the policy's transforms are all there, in their order."""
-    remaining = iter(map(text_of, present))
-    if all(text in remaining for text in provenance.texts):
+    # The first release noted the `repr` of a transform that holds code.
+    remaining = ((text_of(one), to_json(one)) for one in present)
+    if all(any(text in names for names in remaining) for text in provenance.texts):
         return None
     return (
-        f"The policy was trained with the transforms [{', '.join(provenance.texts)}], and runs "
-        "here without them. Give them as transforms=[...], in Python."
+        f"The policy was trained with the transforms [{', '.join(provenance.texts)}], and the "
+        f"task here has [{', '.join(map(text_of, _chosen(present)))}]. Give `evaluate` the "
+        "policy's as transforms=[...]; `compare` then takes that result."
     )
+
+
+def _chosen(transforms: Sequence[Any]) -> list[Any]:
+    return [one for one in transforms if isinstance(one, Filter | ObserveDraws)]
 
 
 def doubts_about(spec: TaskSpec, provenance: Provenance) -> list[str]:
     """Returns a warning for each way in which the task is not the policy's own, unasked."""
-    if provenance.task and not any(_same_task(provenance.task, name) for name in _names(spec)):
+    own = [name for name in (provenance.task, provenance.task_class) if name]
+    if own and not any(_same_task(one, name) for name in _names(spec) for one in own):
         return [f"The policy was trained on {provenance.task}, not on {spec.recipe.name}."]
     doubts, given = [], {*given_arguments(spec), "max_episode_steps"}
+    if spec.recipe.borrowed:
+        made = spec.recipe.task().spec  # type: ignore[operator]
+        given |= set(made.kwargs if made else provenance.task_args)
     here = {name: to_json(getattr(spec.recipe.task, name, None)) for name in provenance.task_args}
     unset = {
         name: value
         for name, value in provenance.task_args.items()
         if name not in given and meaning(here[name]) != meaning(value)
     }
-    if unset and not spec.recipe.borrowed:
+    if unset:
         doubts.append(
             f"The policy was trained with {_listed(unset)}, and the task here has the default. "
             "Give the value that you mean as an argument of the task (--task-arg)."
@@ -133,9 +148,20 @@ def doubts_about(spec: TaskSpec, provenance: Provenance) -> list[str]:
     return doubts
 
 
-def _names(spec: TaskSpec) -> list[str]:
-    registered = spec.recipe.borrowed and spec.recipe.task().spec  # type: ignore[operator]
-    return [spec.recipe.name, registered.id] if registered else [spec.recipe.name]
+def _own_class(spec: TaskSpec) -> str:
+    return "" if spec.recipe.built_in or spec.recipe.hosted else type(spec.recipe.task).__name__
+
+
+def _names(spec: TaskSpec) -> Iterator[str]:
+    """Yields the quickest first: for the last, a factory has to make its environment."""
+    recipe = spec.recipe
+    yield from filter(None, (recipe.name, _own_class(spec)))
+    if recipe.hosted and not recipe.built_in:
+        env = recipe.task()  # type: ignore[operator]
+        name = env.spec.id if env.spec else type(env.unwrapped).__name__
+        if not recipe.borrowed:
+            env.close()
+        yield name
 
 
 def _same_task(one: str, other: str) -> bool:

@@ -48,7 +48,7 @@ def interrupted():
 
 @pytest.mark.slow
 def test_ctrl_c_inside_a_callback_ends_without_a_traceback(run, monkeypatch):
-    monkeypatch.setattr("mjxshift.evaluation.evaluate.policy_digest", lambda *_: "")
+    monkeypatch.setattr("mjxshift.policies.identity._answers", lambda *_: ())
     status, _, err = run("evaluate", "tests.toys:Countdown", "--policy", f"{__name__}:interrupted")
     assert status == 130 and err.startswith("Stopped.")
 

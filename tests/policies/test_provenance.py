@@ -112,9 +112,20 @@ def test_a_transform_that_holds_code_is_asked_for(tmp_path):
     np.testing.assert_array_equal(
         returns(tmp_path / "policy", transforms=[flipped], **SHORT), expected
     )
-    with pytest.warns(UserWarning, match=r"trained with the transforms \[MapObservation"):
+    with pytest.warns(UserWarning, match=r"trained with the transforms \[your MapObservation"):
         result = mjxshift.evaluate("Pendulum-v1", tmp_path / "policy", grid_of(), 2, **SHORT)
     assert any("MapObservation" in text for text in result.warnings)
+    doubled = [mjxshift.MapObservation(lambda obs: 2 * obs)]
+    with pytest.warns(UserWarning, match=r"here has \[your MapObservation"):
+        mjxshift.evaluate(
+            "Pendulum-v1", tmp_path / "policy", grid_of(), 2, transforms=doubled, **SHORT
+        )
+    again = [mjxshift.MapObservation(lambda obs: -obs)]
+    given = mjxshift.evaluate(
+        "Pendulum-v1", tmp_path / "policy", grid_of(), 2, transforms=again, **SHORT
+    )
+    plain = mjxshift.evaluate("Pendulum-v1", None, grid_of(), 2, **SHORT)
+    assert not given.warnings and mjxshift.compare({"own": given, "plain": plain}).improvements
     with pytest.raises(UsageError, match=r"takes 3 observations.*trained with the transforms"):
         mjxshift.evaluate(Slope, tmp_path / "policy", grid_of())
 
@@ -133,6 +144,12 @@ def test_a_card_gives_its_observation_and_arguments_to_the_policy():
     assert doubts_about(TaskSpec.read(card["env_id"], {"poison": 1}), provenance) == [start]
 
 
+def test_an_environment_object_is_checked_for_the_arguments_of_the_training():
+    trained = Provenance("Pendulum-v1", {"g": 5})
+    assert "g=5" in doubts_about(TaskSpec.read(gymnasium.make("Pendulum-v1")), trained)[0]
+    assert not doubts_about(TaskSpec.read(gymnasium.make("Pendulum-v1", g=5)), trained)
+
+
 def test_the_policy_of_another_task_is_warned_of():
     file = bundled_policies("Walker2d-v5")["sb3"]
     with pytest.warns(UserWarning, match="trained on Walker2d-v5, not on HalfCheetah-v5"):
@@ -148,6 +165,8 @@ def test_the_policy_of_another_task_is_warned_of():
         ("Pendulum-v1", lambda: gymnasium.make("Pendulum-v1"), True),
         ("Pendulum-v1", lambda: mjxshift.make("Pendulum-v1"), True),
         ("Pendulum-v1", lambda: mjxshift.TaskSampler("Pendulum-v1"), True),
+        ("Pendulum-v1", lambda: lambda: gymnasium.make("Pendulum-v1"), True),
+        ("Slope", lambda: lambda: Slope(), True),
         ("Walker2d-v5", lambda: "Walker2d-v4", False),
         ("Hopper-v5", lambda: gymnasium.make("Pendulum-v1"), False),
     ],

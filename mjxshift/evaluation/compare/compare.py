@@ -16,6 +16,7 @@ from mjxshift.evaluation.compare.statistics import Comparison
 from mjxshift.evaluation.evaluate import Evaluation, grid_for
 from mjxshift.evaluation.results.files import RESULTS, load_result
 from mjxshift.evaluation.results.result import Result, grid_of
+from mjxshift.evaluation.run.journal import JOURNAL
 from mjxshift.evaluation.run.variants import TaskVariants
 from mjxshift.files import PathLike
 from mjxshift.grids.conditions import Grid
@@ -101,7 +102,7 @@ def _prepared(
         if key not in plans:
             like = stored.get(task) if isinstance(task, str) else None
             variants = TaskVariants(
-                task, task_kwargs or (like.run.task_args if like else {}), engine
+                task, task_kwargs or (like.run.bare_task_args if like else {}), engine
             )
             like = stored.get(variants.spec.recipe.name)
             given = grid_of(like) if like and grid is None else grid
@@ -141,6 +142,11 @@ def _opened(name: str, afresh: bool) -> Any:
     if not has_policy and (path / CHECKPOINT).is_file():
         raise UsageError(f"The training in {path} has not finished. Repeat its command first.")
     if path.suffix == ".json" or ((path / RESULTS).is_file() and not (afresh and has_policy)):
+        if any(path.glob(f"{JOURNAL}*")):
+            raise UsageError(
+                f"An evaluation that replaces {path / RESULTS} has not finished. Repeat its "
+                "command first or, to compare the old result, name that file."
+            )
         result = load_result(path)
         if has_policy and not is_of_policy(result, path / RUN_POLICY):
             warnings.warn(

@@ -24,9 +24,11 @@ def check_same_tasks(methods: Mapping[str, Sequence[RunInfo]]) -> None:
         for run in (run for run in runs if run.task_digests):
             label = f"{method} ({run.policy})"
             first_label, first = seen.setdefault(run.task, (label, run))
-            if meaning(first.task_args) != meaning(run.task_args):
+            if not first.has_arguments_of(run):
                 continue  # `Comparison` refuses them, and shows the arguments.
             parts = differing_parts(first.task_digests, run.task_digests)
+            if meaning(first.task_args) != meaning(run.task_args):
+                parts = [part for part in parts if part != "additions"]
             certain = [part for part in parts if not _may_be_harmless(part, first, run)]
             found = ", ".join(WORDS[part] for part in certain or parts)
             remedy = "Evaluate them alike, or give `compare` the policies."
@@ -38,15 +40,19 @@ def check_same_tasks(methods: Mapping[str, Sequence[RunInfo]]) -> None:
             if parts:
                 warnings.warn(
                     f"{first_label} and {label} may not have met the same {run.task}: they differ "
-                    f"in the {found}, which use or an upgrade also changes. {remedy}",
+                    f"in the {found}, which need not change a number. {remedy}",
                     stacklevel=3,
                 )
 
 
 def _may_be_harmless(part: str, one: RunInfo, other: RunInfo) -> bool:
-    """Another MuJoCo compiles a model differently, and another Python the code."""
+    """Another MuJoCo compiles a model differently, and another Python the code. Code that traces
+    to the same program may differ in no more than a path."""
     if part == "model":
         return one.versions.get("mujoco") != other.versions.get("mujoco")
+    traced = [run.task_digests.get("program") for run in (one, other)]
+    if part == "code" and traced[0] is not None and traced[0] == traced[1]:
+        return True
     if part in ("code", "additions"):
         first, second = (run.versions.get("python", "").split(".")[:2] for run in (one, other))
         return first != second

@@ -172,7 +172,8 @@ def _check_settings(first_label: str, first: Result, label: str, result: Result)
         ("task arguments", "task_args"),
     ):
         one, other = (getattr(r.run, field) for r in (first, result))
-        if meaning(one) != meaning(other):
+        is_same = first.run.has_arguments_of(result.run) if field == "task_args" else one == other
+        if not is_same:
             reason = f"their {what} differ, {canonical(one)} and {canonical(other)}"
             _refuse(first_label, label, result, reason)
 

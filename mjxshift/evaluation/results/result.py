@@ -14,6 +14,7 @@ from mjxshift.evaluation.results.condition_result import FLAGS, ConditionResult,
 from mjxshift.evaluation.results.counting import CountedCondition, counted
 from mjxshift.evaluation.results.metrics import Metrics, condition_metrics
 from mjxshift.grids.conditions import Grid
+from mjxshift.json_values import meaning
 from mjxshift.terminal import printable
 
 
@@ -25,7 +26,7 @@ class RunInfo:
         policy, policy_digest: where the policy came from, and a fingerprint of it.
         grid: the grid's name; the conditions themselves are part of the result.
         task_digests: fingerprints of the task's `model`, `code` and `sampler`, as far as known.
-        policy_transforms: those that the policy's file brought with it, in words.
+        policy_transforms: those that the policy was trained with and ran with, in words.
     """
 
     task: str
@@ -41,6 +42,16 @@ class RunInfo:
     command: str = ""
     task_digests: Mapping[str, str] = dataclasses.field(default_factory=dict)
     policy_transforms: list[str] = dataclasses.field(default_factory=list)
+
+    @property
+    def bare_task_args(self) -> dict[str, Any]:
+        """`task_args` without transforms that were given only because the policy needs them."""
+        left_out = "transforms" if self.policy_transforms else None
+        return {name: value for name, value in self.task_args.items() if name != left_out}
+
+    def has_arguments_of(self, other: "RunInfo") -> bool:
+        pairs = (self.task_args, other.task_args), (self.bare_task_args, other.bare_task_args)
+        return any(meaning(ours) == meaning(theirs) for ours, theirs in pairs)
 
 
 class Result(Mapping[str, ConditionResult]):

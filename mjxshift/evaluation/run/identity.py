@@ -65,14 +65,14 @@ class RunIdentity:
         ours, stored = self.header, {**_UNRECORDED, **stored}
         digests = ours.pop("task_digests")
         parts = differing_parts(stored.get("task_digests", {}), digests)
-        if "task_digests" not in stored:
-            parts = [part for part in CODE_PARTS if part in digests]
         certain = [name for name, value in ours.items() if stored.get(name) != value]
         in_code = [WORDS[part] for part in parts if part in CODE_PARTS]
         if "policy" in certain and not self.policy.exact:
             in_code.append(certain.pop(certain.index("policy")))
         certain += [WORDS[part] for part in parts if part not in CODE_PARTS]
         hidden = [*self.policy.hidden, *filter(None, [digests.get("hidden")])]
+        if "task_digests" not in stored and digests.keys() & set(CODE_PARTS):
+            hidden.append("digest of its code")
         return Differences(certain, in_code, hidden)
 
     def _models_and_settings(self) -> list[str]:

@@ -10,6 +10,7 @@ import jax
 import numpy as np
 
 from mjxshift.envs.spec import TaskSpec
+from mjxshift.envs.transform_texts import text_of
 from mjxshift.errors import UsageError, interruptible
 from mjxshift.evaluation.results.condition_result import ConditionResult
 from mjxshift.evaluation.run.batches import Recorder, run_group
@@ -26,7 +27,7 @@ class Run:
     """A grid that is ready to run. Making one checks everything, and simulates nothing.
 
     Attributes:
-        policy_transforms: the texts of those that the policy has brought.
+        policy_transforms: the texts of those that are the policy's own, and not the task's.
     """
 
     def __init__(self, variants: TaskVariants, grid: Grid, policy: Policy) -> None:
@@ -127,8 +128,9 @@ class Run:
             except UsageError:
                 raise error from None
         else:
-            if completed is not spec:
-                self.policy_transforms = provenance_of(policy).texts
+            texts = provenance_of(policy).texts
+            if completed is not spec or list(map(text_of, spec.transforms)) == texts:
+                self.policy_transforms = texts
 
     def _plan(self, spec: TaskSpec, conditions: Sequence[Condition], policy: Policy) -> None:
         for condition in conditions:

@@ -34,6 +34,9 @@ def test_a_folder_that_was_trained_again_counts_as_its_new_policy(tmp_path, monk
     with pytest.warns(UserWarning, match="is of another policy"):
         assert nominal(tmp_path) == [107, 107]
     assert nominal(tmp_path / "results.json") == [101, 101]
+    (tmp_path / "journal.jsonl").touch()
+    with pytest.raises(UsageError, match="An evaluation that replaces"):
+        nominal(tmp_path)
     (tmp_path / "policy.safetensors").rename(tmp_path / "checkpoint.safetensors")
     with pytest.raises(UsageError, match="has not finished"):
         nominal(tmp_path)

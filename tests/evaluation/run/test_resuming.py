@@ -109,6 +109,22 @@ def test_a_changed_hosted_task_is_refused(run, monkeypatch):
     assert run(hosted_slider) is not None
 
 
+@pytest.mark.parametrize("held", [lambda n: {"bonus": n}, lambda n: [n], lambda n: lambda: n, int])
+def test_a_hosted_task_that_holds_other_data_is_refused(held, run):
+    def factory(number):
+        def make():
+            env = gymnasium.wrappers.RecordEpisodeStatistics(hosted_slider())
+            env.unwrapped.settings = held(number)
+            return env
+
+        return make
+
+    run(factory(1))
+    with pytest.raises(UsageError, match="attributes of the environment"):
+        run(factory(100))
+    assert run(factory(1)) is not None
+
+
 def test_a_changed_environment_object_is_refused(run):
     env = gymnasium.make("Pendulum-v1", max_episode_steps=2)
     run(env)
