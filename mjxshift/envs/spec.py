@@ -21,12 +21,15 @@ from mjxshift.errors import UsageError
 from mjxshift.forks import refuse_in_fork
 from mjxshift.hosted.shifted import HostedShifts
 from mjxshift.physics.selection import check_engine_name
-from mjxshift.wrappers.black_box.transform import BlackBox
+from mjxshift.references import is_instance
 from mjxshift.wrappers.filter import actor_inside
 from shifts import Context, Stack, Writes, build_stack
 from shifts.model.parameters import PARAMETERS
 from shifts.spec import SpecLike, as_spec
 from shifts.stack_builder import Warn, warn_user
+
+# Importing it would slow the start of every other task.
+_BLACK_BOX = "mjxshift.wrappers.black_box.transform:BlackBox"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -107,7 +110,7 @@ class TaskSpec:
 
     def warn_of_clock(self, shifts: Sequence[SpecLike], warn: Warn) -> None:
         """A movement primitive is laid out in control steps before any shift is drawn."""
-        if not any(isinstance(transform, BlackBox) for transform in self.all_transforms):
+        if not any(is_instance(transform, _BLACK_BOX) for transform in self.all_transforms):
             return
         names = [str(as_spec(shift).params.get("param")) for shift in shifts]
         if any(name in PARAMETERS and PARAMETERS[name].field == "opt.timestep" for name in names):

@@ -15,7 +15,8 @@ from mjxshift.core.state import State
 from mjxshift.evaluation.rollout import first_memory, policy_step, step_with
 from mjxshift.evaluation.run.groups import Group
 from mjxshift.machine import XLA_CPU_OPTIONS, XLA_CPU_UNOPTIMISED
-from mjxshift.policies.actions import legal_actions
+from mjxshift.policies.actions import LegalActions, legal_actions
+from mjxshift.policies.mlp import MlpPolicy
 from mjxshift.policies.policy import Policy
 from shifts import Stack
 from shifts.pytree import PyTreeNode
@@ -44,7 +45,7 @@ class BatchPrograms:
     """
 
     def __init__(self, group: Group, size: int) -> None:
-        self.env, self.size, self._legal = group.env, size, legal_actions(group.env)
+        self.env, self.size, self._legal = group.env, size, _to_check(group)
         self._policy = jax.tree.map(jnp.asarray, group.policy)
         keys = jax.ShapeDtypeStruct((size, 2), np.uint32)
         numbers = jax.tree.map(
@@ -157,6 +158,14 @@ class BatchPrograms:
             "unconverged": state.unconverged,
             **{f"metric/{name}": jnp.asarray(value, float) for name, value in metrics.items()},
         }
+
+
+def _to_check(group: Group) -> LegalActions | None:
+    """A network that was fitted to the task's choices can make no other."""
+    legal, policy = legal_actions(group.env), group.policy
+    if legal is None or type(policy) is not MlpPolicy or policy.head != "choice":
+        return legal
+    return None if np.array_equal(policy.low, legal.first) else legal
 
 
 def _fingerprint(data: dict[str, jax.Array]) -> jax.Array:
