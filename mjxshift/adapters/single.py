@@ -24,6 +24,7 @@ from mjxshift.adapters.conversions import (
     observation_space_of,
     reset_with_keys,
 )
+from mjxshift.adapters.edits import can_replace, departures, element_count, shaped_like
 from mjxshift.adapters.mujoco_view import MujocoView
 from mjxshift.adapters.native_simulator import NativeSimulator
 from mjxshift.adapters.render_modes import RenderModes
@@ -36,7 +37,6 @@ from mjxshift.envs.spec import TaskSpec
 from mjxshift.errors import UsageError
 from mjxshift.forks import refuse_in_fork
 from mjxshift.hosted.simulator import Simulator
-from mjxshift.physics.engine import model_digest
 from mjxshift.wrappers.filter import actor_inside
 from shifts import NeedsActor, Writes, is_attack
 from shifts.arguments import convert
@@ -267,16 +267,16 @@ class GymnasiumEnv(gymnasium.Env):
         """
         self.take_writes()
         nominal = self._required_spec().info().nominal
-        model, data = _fitted(nominal.model, model), _fitted(nominal.data, data)
-        pinned = self.pinned if pin is None else _fitted(nominal.model, pin)
+        model, data = shaped_like(nominal.model, model), shaped_like(nominal.data, data)
+        pinned = self.pinned if pin is None else shaped_like(nominal.model, pin)
         if data:
             self._running()
-        editable = self._editable | Writes(_departures(nominal.model, pinned))
+        editable = self._editable | Writes(departures(nominal.model, pinned))
         editable |= Writes(
-            _departures(nominal.model, model),
+            departures(nominal.model, model),
             {path: np.ones(data[path].shape, bool) for path in data.keys() - {"qpos", "qvel"}},
         )
-        if _count(editable) > _count(self._editable):
+        if element_count(editable) > element_count(self._editable):
             self._rebuild(self._actor, editable)
         self.pinned = pinned
         if self._packed is not None:
@@ -300,14 +300,14 @@ class GymnasiumEnv(gymnasium.Env):
         self.take_writes()
         if not self.pinned:
             return Writes()
-        return Writes(_departures(self._required_spec().info().nominal.model, self.pinned))
+        return Writes(departures(self._required_spec().info().nominal.model, self.pinned))
 
     def with_shifts(self, added: Sequence[SpecLike], shift_seed: int | None) -> "GymnasiumEnv":
         """Returns an environment with more shifts, whose older random streams run on as here."""
         old, view = self._required_spec(), self._render_modes.view
         spec = old.replace(shifts=[*old.shifts, *added])
         env = GymnasiumEnv(spec, None, shift_seed, self._actor, self.render_mode, **view)
-        if _count(self._editable):
+        if element_count(self._editable):
             env._rebuild(self._actor, self._editable)
         for layer in env.pure.shifts.layers[len(old.shifts) :]:
             for doubt in pins_lost(layer, self.pins()):
@@ -383,7 +383,7 @@ class GymnasiumEnv(gymnasium.Env):
         old, self.task_spec = self.task_spec, spec
         try:
             env = self._build(self._actor, self._editable, warn=lambda text: None)
-            if spec.recipe.sampler or not _can_replace(self.pure, env, self._packed is not None):
+            if spec.recipe.sampler or not can_replace(self.pure, env, self._packed is not None):
                 raise UsageError(
                     f"{', '.join(changes)} is part of how this environment was built. Give it as "
                     "an argument when you make the environment."
@@ -465,35 +465,3 @@ class GymnasiumEnv(gymnasium.Env):
         return repr(self.pure)
 
     __repr__ = __str__
-
-
-def _can_replace(old: Env, new: Env, is_running: bool) -> bool:
-    """Whether both have the same model and spaces and, for a running episode, the same state."""
-
-    def build(env: Env) -> Any:
-        state = jax.eval_shape(env.reset, jax.random.key(0)) if is_running else ()
-        constants = jax.tree.map(lambda part: np.asarray(part).tolist(), dict(env.task.constants()))
-        model = env.mj_model and model_digest(env.mj_model)
-        shapes = [(leaf.shape, leaf.dtype) for leaf in jax.tree.leaves(state)]
-        return env.observation_space, env.action_space, constants, model, shapes
-
-    return build(old) == build(new)
-
-
-def _fitted(nominal: Any, fields: Mapping[str, Any]) -> dict[str, np.ndarray]:
-    fitted = {}
-    for path, value in fields.items():
-        like = get_field(nominal, path)
-        if np.size(value) != like.size:
-            raise UsageError(f"{path} must have the shape {like.shape}, not {np.shape(value)}.")
-        fitted[path] = np.array(value, like.dtype).reshape(like.shape)
-    return fitted
-
-
-def _departures(nominal: Any, fields: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    masks = {path: value != np.asarray(get_field(nominal, path)) for path, value in fields.items()}
-    return {path: np.asarray(mask) for path, mask in masks.items() if mask.any()}
-
-
-def _count(writes: Writes) -> int:
-    return sum(int(mask.sum()) for mask in (*writes.model.values(), *writes.data.values()))

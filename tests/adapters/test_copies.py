@@ -67,7 +67,7 @@ def test_a_copy_that_loses_its_episodes_says_so():
 
 FORKS = """
 import multiprocessing, subprocess, warnings
-import gymnasium, mjxshift
+import gymnasium, mjxshift, numpy as np
 
 warnings.simplefilter("ignore")
 
@@ -97,6 +97,11 @@ else:
 env, envs = make(), mjxshift.make_vec("CartPole-v1", 2)
 env.reset()
 uses = [make, env.reset, lambda: env.step(0), envs.reset, lambda: mjxshift.load("Hopper-v5")]
+pure = mjxshift.load("CartPole-v1")
+late = {"target": "latency", "mode": "fixed", "params": {"steps": 1}}
+hosted = mjxshift.make_robust("FrozenLake-v1", [late])
+hosted.reset()
+uses += [lambda: pure.reset(np.zeros(2, np.uint32)), hosted.reset, lambda: hosted.step(0)]
 assert [in_fork(use) for use in uses] == ["refused"] * len(uses)
 assert in_fork(lambda: None) == in_fork(lambda: mjxshift.make("FrozenLake-v1").reset()) == "works"
 gymnasium.vector.AsyncVectorEnv([lambda: mjxshift.make("FrozenLake-v1")], context="fork").close()
