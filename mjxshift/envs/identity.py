@@ -131,7 +131,7 @@ def _native(spec: TaskSpec) -> Digests:
     code = fingerprint([type(task), values, _own_transforms(spec)])
     if not code.own_code:
         return digests
-    program = program_digest(info._trace_task, info.nominal.data, KEY_SHAPE)
+    program = program_digest(info.trace_task, info.nominal.data, KEY_SHAPE)
     if program is None:
         return digests | {"code": code.digest} | _hidden(code.hidden)
     numbers = fingerprint([task.constants(), task.variables(), info.action_space]).digest
@@ -142,8 +142,7 @@ def _hosted(spec: TaskSpec) -> Digests:
     digests, recipe = {"settings": meaning(given_arguments(spec))}, spec.recipe
     if recipe.built_in:
         return digests
-    env: Any = recipe.task()  # type: ignore[operator]
-    try:
+    with spec.bare_hosted() as env:
         layers, inner = wrapper_chain(env), env.unwrapped
         if env.spec is not None:
             kwargs = {k: v for k, v in env.spec.kwargs.items() if k not in _NO_SETTINGS}
@@ -161,9 +160,6 @@ def _hosted(spec: TaskSpec) -> Digests:
         held = fingerprint(attributes)
         digests |= {"code": code.digest, "attributes": held.digest}
         return digests | _hidden(sorted({*code.hidden, *held.hidden}))
-    finally:
-        if not recipe.borrowed:
-            env.close()
 
 
 def _only_checks(wrapper: gymnasium.Wrapper) -> bool:

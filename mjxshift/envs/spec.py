@@ -167,6 +167,11 @@ class TaskSpec:
             env = transform.wrap_hosted(env)
         return env
 
+    def bare_hosted(self) -> contextlib.AbstractContextManager[Any]:
+        """Gives a hosted task's own environment to look at. One that a user has lent stays open."""
+        env = self.recipe.task()  # type: ignore[operator]
+        return contextlib.nullcontext(env) if self.recipe.borrowed else contextlib.closing(env)
+
     @contextlib.contextmanager
     def closing(self, env: Any) -> Iterator[Any]:
         """Closes a hosted `env` afterwards. One that a user has lent stays open, without edits."""

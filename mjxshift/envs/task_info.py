@@ -58,7 +58,7 @@ class TaskInfo:
         self.action_space = task.action_space(self.mj_model)
         self._model_reads: dict[str, bool] = {}
         self._derived = () if self.pytrees is None else DERIVED_FIELDS
-        traced_reads = fields_read(self._trace_task, self.nominal.data, self._derived)
+        traced_reads = fields_read(self.trace_task, self.nominal.data, self._derived)
         self.reads = traced_reads if (declared := task.reads()) is None else declared
         self.observation_space = task.observation_space(self._observation)
 
@@ -107,7 +107,7 @@ class TaskInfo:
             self._model_reads[field] = bool(fields_read(step, self.nominal.model, [field]))
         return self._model_reads[field]
 
-    def _trace_task(self, data: Any, key: jax.Array) -> Any:
+    def trace_task(self, data: Any, key: jax.Array) -> Any:
         task, physics = self.task, _NoPhysics(self.task.frame_skip, self.dt or 1.0)
         nominal = self.nominal.replace(data=data, t=jnp.int32(0), key=key)
         begun = task.reset(nominal, key, {}, physics)

@@ -145,7 +145,8 @@ class Evaluation:
         if batch_size is not None and batch_size < 1:
             raise UsageError(f"'batch_size' must be 1 or more, not {batch_size}.")
         identity = RunIdentity(self.info, self._policy, self._variants, run.grid, batch_size)
-        check_agreement(identity.shared)
+        if jax.process_count() > 1:
+            check_agreement(identity.shared)
         with writing_to(out):
             with together():
                 journal = None if out is None else self._journal(out, identity, overwrite, resume)

@@ -5,10 +5,9 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from mjxshift.core.env import wrapper_chain
 from mjxshift.errors import UsageError
 from mjxshift.wrappers.discretizer import OneHot
-from mjxshift.wrappers.filter import Filter, FilteredEnv, HostedFilter
+from mjxshift.wrappers.filter import Filter, filters_in
 from mjxshift.wrappers.standard_filters import ClipAction
 
 FRACTIONS = (
@@ -82,7 +81,4 @@ def legal_actions(env: Any) -> LegalActions | None:
 
 def action_filter(env: Any) -> Filter | None:
     """Returns the filter that is first to take an action, in a pure or a hosted environment."""
-    filters = (
-        one.hooks for one in wrapper_chain(env) if isinstance(one, FilteredEnv | HostedFilter)
-    )
-    return next((hooks for hooks in filters if hooks.filters_actions), None)
+    return next((hooks for hooks in filters_in(env) if hooks.filters_actions), None)

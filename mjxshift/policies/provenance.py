@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
-from mjxshift.core.env import wrapper_chain
 from mjxshift.envs.identity import given_arguments
 from mjxshift.envs.spec import TaskSpec
 from mjxshift.envs.transform_texts import text_of
@@ -15,7 +14,7 @@ from mjxshift.policies.policy import Policy
 from mjxshift.tasks.registry import entries
 from mjxshift.wrappers.auto_reset import AutoReset
 from mjxshift.wrappers.discretizer import ActionDiscretizer
-from mjxshift.wrappers.filter import Filter, FilteredEnv, HostedFilter
+from mjxshift.wrappers.filter import Filter, filters_in
 from mjxshift.wrappers.observe_draws import ObserveDraws
 
 _P = TypeVar("_P", bound=Policy)
@@ -80,7 +79,8 @@ def as_trained(spec: TaskSpec, provenance: Provenance) -> tuple[TaskSpec, str | 
         return spec, None
     present = list(spec.all_transforms)
     if spec.recipe.borrowed:
-        present[:0] = transforms_in(spec.recipe.task())  # type: ignore[operator]
+        with spec.bare_hosted() as env:
+            present[:0] = transforms_in(env)
     if not (warning := missing_transforms(provenance, present)):
         return spec, None
     given = [one for one in present if isinstance(one, Filter) or one in spec.transforms]
@@ -98,9 +98,7 @@ def as_trained(spec: TaskSpec, provenance: Provenance) -> tuple[TaskSpec, str | 
 def transforms_in(env: Any) -> list[Any]:
     """Returns those of a pure or a Gymnasium environment, innermost first."""
     pure = getattr(env.unwrapped, "pure", None)
-    layers = [*wrapper_chain(env), *(wrapper_chain(pure) if pure is not None else ())]
-    filtered = FilteredEnv | HostedFilter
-    return [layer.hooks for layer in reversed(layers) if isinstance(layer, filtered)]
+    return [*filters_in(env), *([] if pure is None else filters_in(pure))][::-1]
 
 
 def missing_transforms(provenance: Provenance, present: Sequence[Any]) -> str | None:
@@ -127,8 +125,8 @@ def doubts_about(spec: TaskSpec, provenance: Provenance) -> list[str]:
         return [f"The policy was trained on {provenance.task}, not on {spec.recipe.name}."]
     doubts, given = [], {*given_arguments(spec), "max_episode_steps"}
     if spec.recipe.borrowed:
-        made = spec.recipe.task().spec  # type: ignore[operator]
-        given |= set(made.kwargs if made else provenance.task_args)
+        with spec.bare_hosted() as env:
+            given |= set(env.spec.kwargs if env.spec else provenance.task_args)
     here = {name: to_json(getattr(spec.recipe.task, name, None)) for name in provenance.task_args}
     unset = {
         name: value
@@ -157,10 +155,8 @@ def _names(spec: TaskSpec) -> Iterator[str]:
     recipe = spec.recipe
     yield from filter(None, (recipe.name, _own_class(spec)))
     if recipe.hosted and not recipe.built_in:
-        env = recipe.task()  # type: ignore[operator]
-        name = env.spec.id if env.spec else type(env.unwrapped).__name__
-        if not recipe.borrowed:
-            env.close()
+        with spec.bare_hosted() as env:
+            name = env.spec.id if env.spec else type(env.unwrapped).__name__
         yield name
 
 

@@ -194,6 +194,11 @@ def _apply_to_action(
     return inner_action, strongly_typed(dict(hooks.record(action, inner_action)))
 
 
+def filters_in(env: Any) -> list[Filter]:
+    """Returns those around a pure or a hosted environment, outermost first."""
+    return [one.hooks for one in wrapper_chain(env) if isinstance(one, FilteredEnv | HostedFilter)]
+
+
 def actor_inside(actor: Any, transforms: Sequence[Any]) -> Any:
     """Returns the actor as the shifts meet it under `transforms`; None if one of them hides it."""
     for transform in reversed(transforms):

@@ -1,6 +1,7 @@
 """All that determines the episodes of an evaluation."""
 
 import dataclasses
+import functools
 import hashlib
 from collections.abc import Mapping
 from typing import Any
@@ -31,38 +32,42 @@ class RunIdentity:
     @property
     def shared(self) -> dict[str, Any]:
         """What is equal on every machine of a job that runs one evaluation."""
-        info = self.info
+        info, digests = self.info, self.info.task_digests
         return {
             "task": info.task,
-            **{
-                WORDS[part]: info.task_digests.get(part) for part in WORDS if part not in CODE_PARTS
-            },
-            "task code": info.task_digests.get("program"),
+            **{WORDS[part]: digests.get(part) for part in WORDS if part not in CODE_PARTS},
+            "task code": digests.get("program"),
             "policy": self.policy.digest if self.policy.exact else None,
+            **self._settings,
+            "version of a package": {k: v for k, v in info.versions.items() if k != "python"},
+        }
+
+    @functools.cached_property
+    def header(self) -> dict[str, Any]:
+        """The first line of a journal. Another engine or batch size rounds differently."""
+        info = self.info
+        return {
+            "task": _digest([info.task, info.task_args, self._models_and_settings()]),
+            "policy": self.policy.digest,
+            **self._settings,
+            "version of a package": dict(info.versions),
+            "engine": [info.engine, self.batch_size, jax.device_count()],
+            "task_digests": dict(info.task_digests),
+        }
+
+    @functools.cached_property
+    def _settings(self) -> dict[str, Any]:
+        info = self.info
+        return {
             "grid": _digest([condition.as_mapping() for condition in self.grid.conditions]),
             "seed": info.seed,
             "number of episodes": info.episodes,
             "transforms": [transforms_digest(self.variants.card.filters), *info.policy_transforms],
             "precision": 64 if jax.enable_x64.value else 32,
-            "version of a package": {k: v for k, v in info.versions.items() if k != "python"},
-        }
-
-    @property
-    def header(self) -> dict[str, Any]:
-        """The first line of a journal. Another engine or batch size rounds differently."""
-        info = self.info
-        return {
-            name: value for name, value in self.shared.items() if name not in WORDS.values()
-        } | {
-            "task": _digest([info.task, info.task_args, self._models_and_settings()]),
-            "policy": self.policy.digest,
-            "engine": [info.engine, self.batch_size, jax.device_count()],
-            "version of a package": dict(info.versions),
-            "task_digests": dict(info.task_digests),
         }
 
     def differences(self, stored: Mapping[str, Any]) -> Differences:
-        ours, stored = self.header, {**_UNRECORDED, **stored}
+        ours, stored = dict(self.header), {**_UNRECORDED, **stored}
         digests = ours.pop("task_digests")
         parts = differing_parts(stored.get("task_digests", {}), digests)
         certain = [name for name, value in ours.items() if stored.get(name) != value]
