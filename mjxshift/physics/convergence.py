@@ -31,11 +31,16 @@ _MAX_ERROR = 1e-5
 _TRIED: dict[str, bool] = {}
 
 
+def is_thorough(opt: mujoco.MjOption) -> bool:
+    """Whether Newton's method reaches the minimum under these settings, on any model."""
+    has_room = opt.iterations >= 20 and opt.ls_iterations >= 20
+    return has_room and opt.ls_tolerance <= 0.01 and opt.tolerance <= 1e-8
+
+
 def stops_short(model: mujoco.MjModel, varying: Collection[str]) -> str | None:
     """Returns the solver and its settings if MuJoCo does not converge with them."""
     opt = model.opt
-    is_thorough = opt.iterations >= 20 and opt.ls_iterations >= 20 and opt.ls_tolerance <= 0.01
-    if opt.solver == NEWTON and is_thorough and opt.tolerance <= 1e-8:
+    if opt.solver == NEWTON and is_thorough(opt):
         return None
     if not _has_constraints(model, varying):
         return None

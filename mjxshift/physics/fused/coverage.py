@@ -5,10 +5,9 @@ from collections.abc import Callable, Collection, Iterator
 import mujoco
 import numpy as np
 
-from mjxshift.physics.convergence import MIN_ITERATIONS, stops_short
+from mjxshift.physics.convergence import NEWTON, stops_short
 from mjxshift.physics.fused.codegen.tracer import Graph
-from mjxshift.physics.fused.constraints.collision import COLLIDERS
-from mjxshift.physics.fused.constraints.surfaces import Surface, mixed_surface, touching_pairs
+from mjxshift.physics.fused.constraints.surfaces import touching_pairs
 from mjxshift.physics.fused.integrators import INTEGRATORS
 from mjxshift.physics.fused.model import Model
 from mjxshift.physics.fused.readout.derived import DERIVED
@@ -18,8 +17,8 @@ from mjxshift.physics.fused.smooth.kinematics import BALL, FREE
 from shifts.model.fields import Writes
 
 # The program's length grows with these, and LLVM's time faster than that.
-MAX_DOFS = 40
-MAX_PAIRS = 1000
+MAX_DOFS = 80
+MAX_PAIRS = 6000
 
 # How much stiffer than the mass it holds a constraint may be before float32 loses the mass.
 _FLOAT32_STIFFNESS = 1000
@@ -30,7 +29,6 @@ _FEATURES: dict[str, Callable[[mujoco.MjModel], object]] = {
     "a model without joints": lambda m: m.nv == 0,
     f"more than {MAX_DOFS} degrees of freedom": lambda m: m.nv > MAX_DOFS,
     "equality constraints": lambda m: m.neq,
-    "explicit contact pairs": lambda m: m.npair,
     "flexes": lambda m: m.nflex,
     "plugins": lambda m: m.nplugin,
     "plastic springs": lambda m: m.nplastic,
@@ -54,17 +52,13 @@ _FEATURES: dict[str, Callable[[mujoco.MjModel], object]] = {
     "actuator armature": lambda m: m.actuator_armature,
     "actuators with several controls": lambda m: m.nu != m.nactuator,
     "disabled actuator groups": lambda m: m.opt.disableactuator,
-    "adhesive geoms": lambda m: m.geom_adhesion,
+    "adhesive geoms": lambda m: m.geom_adhesion.any() or m.pair_adhesion.any(),
     "moving surfaces": lambda m: m.geom_surfacevel,
-    f"a solver cut short by opt.iterations below {MIN_ITERATIONS}": lambda m: (
-        m.opt.iterations < MIN_ITERATIONS
-    ),
     "the noslip solver": lambda m: m.opt.noslip_iterations,
 }
 
 _CHOICES: list[tuple[Callable[[mujoco.MjModel], object], type, str, Collection[str]]] = [
     (lambda m: m.wrap_type, mujoco.mjtWrap, "tendons that wrap a {}", ("JOINT", "SITE", "PULLEY")),
-    (lambda m: m.opt.cone, mujoco.mjtCone, "the {} friction cone", ("PYRAMIDAL",)),
     (lambda m: m.opt.fricmix, mujoco.mjtFricMix, "{} friction mixing", ("MAX",)),
     (lambda m: m.opt.solmix, mujoco.mjtSolMix, "{} contact mixing", ("AVERAGE",)),
     (
@@ -90,7 +84,8 @@ MAY_VARY = frozenset(
     geom_rgba geom_matid actuator_gear actuator_gainprm actuator_biasprm actuator_ctrlrange
     actuator_forcerange actuator_acc0 opt.density opt.viscosity body_gravcomp geom_solref wrap_prm
     tendon_stiffness tendon_damping tendon_frictionloss tendon_range tendon_margin
-    tendon_invweight0 tendon_length0 tendon_rgba""".split()  # noqa: SIM905
+    tendon_invweight0 tendon_length0 tendon_rgba
+    pair_friction pair_solref pair_solreffriction pair_margin pair_gap""".split()  # noqa: SIM905
 )
 _MAY_VARY_PREFIXES = ("site_", "cam_", "light_", "mat_", "stat.")
 
@@ -106,8 +101,12 @@ def unsupported(mj_model: mujoco.MjModel, varying: Writes, outputs: Collection[s
         if field not in MAY_VARY and not field.startswith(_MAY_VARY_PREFIXES)
     ]
     found += _unsupported_outputs(mj_model, outputs)
-    # The kernel's solver always converges. Finding out whether MuJoCo's does can take a trial run.
-    if not found and (solver := stops_short(mj_model, varying.model)):
+    # Newton's method stands in for the other solvers. Whether they converge can take a trial run.
+    if (
+        not found
+        and mj_model.opt.solver != NEWTON
+        and (solver := stops_short(mj_model, varying.model))
+    ):
         found.append(solver)
     return list(dict.fromkeys(found))
 
@@ -118,12 +117,6 @@ def needs_float64(mj_model: mujoco.MjModel, varying: Writes) -> bool:
     MuJoCo's friction pyramid stiffens as 1/friction^2, so any varying friction counts.
     """
     stiffnesses = [_stiffness(solimp) for solimp in _joint_solimps(mj_model)]
-    for surface in _surfaces(mj_model):
-        if surface.condim > 1 and "geom_friction" in varying.model:
-            return True
-        square = surface.friction[0] ** 2
-        pyramid = 2 * mj_model.opt.impratio / (square * (1 + square)) if surface.condim > 1 else 1
-        stiffnesses.append(_stiffness(surface.solimp) * pyramid)
     return max(stiffnesses) > _FLOAT32_STIFFNESS or _condition(mj_model) > _FLOAT32_CONDITION
 
 
@@ -140,15 +133,6 @@ def _condition(mj_model: mujoco.MjModel) -> float:
 def _stiffness(solimp: np.ndarray) -> float:
     impedance = min(max(solimp[:2]), mujoco.mjMAXIMP)
     return impedance / (1 - impedance)
-
-
-def _surfaces(mj_model: mujoco.MjModel) -> list[Surface]:
-    nominal = Model(mj_model, {}, Graph(64))
-    return [mixed_surface(nominal, pair) for pair in _active_pairs(mj_model)]
-
-
-def _active_pairs(mj_model: mujoco.MjModel) -> list[tuple[int, int]]:
-    return touching_pairs(Model(mj_model, {}, Graph(64)))
 
 
 def _joint_solimps(m: mujoco.MjModel) -> list[np.ndarray]:
@@ -182,18 +166,11 @@ def _unsupported_choices(mj_model: mujoco.MjModel) -> Iterator[str]:
 
 
 def _unsupported_contacts(mj_model: mujoco.MjModel) -> Iterator[str]:
-    pairs = _active_pairs(mj_model)
+    pairs = touching_pairs(Model(mj_model, {}, Graph(64)))
     if len(pairs) > MAX_PAIRS:
         yield f"more than {MAX_PAIRS} pairs of geoms that can touch"
-        return
-    for pair in pairs:
-        types = tuple(mj_model.geom_type[list(pair)].tolist())
-        if types not in COLLIDERS:
-            yield "-".join(_word(mujoco.mjtGeom, shape).lower() for shape in types) + " contacts"
-    surfaces = _surfaces(mj_model)
-    solimps = [*_joint_solimps(mj_model), *(s.solimp for s in surfaces)]
-    if any(solimp[4] % 1 for solimp in solimps):
-        yield "a fractional solimp power"
+    if any(int(mujoco.mjtGeom.mjGEOM_SDF) in mj_model.geom_type[list(p.geoms)] for p in pairs):
+        yield "contacts with signed distance fields"
 
 
 def _unsupported_outputs(m: mujoco.MjModel, outputs: Collection[str]) -> Iterator[str]:

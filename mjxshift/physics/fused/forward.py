@@ -3,12 +3,9 @@
 from typing import NamedTuple
 
 from mjxshift.physics.fused.algebra import Array, zeros
-from mjxshift.physics.fused.codegen.runtime_list import RuntimeList
-from mjxshift.physics.fused.codegen.tracer import Mask
-from mjxshift.physics.fused.constraints.contacts import ContactGroup, contact_groups
-from mjxshift.physics.fused.constraints.joint_rows import friction_rows, limit_rows
-from mjxshift.physics.fused.constraints.rows import Row, System
-from mjxshift.physics.fused.constraints.solver import solve
+from mjxshift.physics.fused.constraints.contacts import ContactGroup
+from mjxshift.physics.fused.constraints.rows import Rows, Solution, System
+from mjxshift.physics.fused.constraints.solver import constrain
 from mjxshift.physics.fused.model import Model
 from mjxshift.physics.fused.smooth.actuation import Actuation, actuation, transmissions
 from mjxshift.physics.fused.smooth.inertia import Inertia, link_inertias, mass_matrix
@@ -42,13 +39,16 @@ class Forward(NamedTuple):
     actuation: Actuation
     smooth: System
     contacts: list[ContactGroup]
-    rows: list[RuntimeList[Row]]
-    qacc: Array
-    unconverged: Mask
+    rows: list[Rows]
+    solution: Solution
+
+    @property
+    def qacc(self) -> Array:
+        return self.solution.qacc
 
 
 def forward(model: Model, inputs: HeldInputs, qpos: Array, qvel: Array, guess: Array) -> Forward:
-    """`guess` is a recent acceleration. It affects how long the solver takes, not its answer."""
+    """`guess` is `qacc_warmstart`. It affects the answer only of a solver that stops short."""
     pose = Pose(model, qpos, (inputs.mocap_pos, inputs.mocap_quat))
     inertias, tendons = link_inertias(pose), tendon_lines(pose)
     coasting = link_motions(pose, qvel, zeros(model.mj.nv))
@@ -57,14 +57,6 @@ def forward(model: Model, inputs: HeldInputs, qpos: Array, qvel: Array, guess: A
     actuated = actuation(model, transmissions(pose, tendons), qvel, inputs.ctrl)
     applied = inputs.qfrc_applied + wrench_force(pose, inputs.xfrc_applied)
     smooth = System(mass_matrix(pose, inertias), actuated.force + applied + passive.total - bias)
-    rows: list[RuntimeList[Row]] = []
-    if model.enabled("CONSTRAINT") and model.enabled("FRICTIONLOSS"):
-        rows += friction_rows(model, tendons, qvel, guess)
-    if model.enabled("CONSTRAINT") and model.enabled("LIMIT"):
-        rows += limit_rows(pose, tendons, qvel, guess)
-    contacts = contact_groups(pose, qvel, guess)
-    rows += [group.rows for group in contacts]
-    qacc, unconverged = solve(model.graph, smooth, rows)
     return Forward(
         inputs,
         pose,
@@ -76,8 +68,5 @@ def forward(model: Model, inputs: HeldInputs, qpos: Array, qvel: Array, guess: A
         passive,
         actuated,
         smooth,
-        contacts,
-        rows,
-        qacc,
-        unconverged,
+        *constrain(pose, tendons, smooth, qvel, guess),
     )

@@ -72,7 +72,9 @@ def euler(dynamics: Dynamics, start: IntegratorState, readings: Array) -> StepOu
     model, result = dynamics.model, dynamics.forward(start)
     implicit = model.enabled("EULERDAMP") and model.enabled("DAMPER")
     damping = np.diag(model["dof_damping"] * float(implicit))
-    end = _advanced(model, start, result, _damped(result, damping))
+    # Without damping MuJoCo takes the solver's acceleration, and with it the solver's forces.
+    imbalance = select(damping.trace() > 0.0, result.solution.imbalance, zeros(model.mj.nv))
+    end = _advanced(model, start, result, _damped(result, damping, imbalance))
     return StepOutput(end, result, result.qacc, dynamics.sense(result, True, readings))
 
 
@@ -84,7 +86,7 @@ def implicit_fast(dynamics: Dynamics, start: IntegratorState, readings: Array) -
         dofs = support(jacobian)
         if dofs and set(dofs) <= set(result.pose.chain(dofs[-1])):
             add_outer(damping, jacobian, jacobian * coefficient)
-    qacc = _damped(result, damping)
+    qacc = _damped(result, damping, result.solution.imbalance)
     for joint in np.flatnonzero(model.mj.jnt_type == FREE):
         dofs = model.mj.jnt_dofadr[joint]
         if dofs + 5 not in model.mj.dof_parentid:
@@ -103,8 +105,8 @@ def runge_kutta(dynamics: Dynamics, start: IntegratorState, readings: Array) -> 
         number, probe, moved, velocity, acceleration, readings, unconverged = carry
         result = dynamics.forward(probe)
         readings = dynamics.sense(result, number < 1.5, readings)
-        unconverged |= result.unconverged
-        results.append(result._replace(unconverged=unconverged))
+        unconverged |= result.solution.unconverged
+        results.append(result._replace(solution=result.solution._replace(unconverged=unconverged)))
         rate = probe.qvel.copy()
         for _, dofs in quaternion_slots(model.mj):
             rate[dofs] = rotation_vector_rate(moved[dofs], rate[dofs])
@@ -147,13 +149,13 @@ def _advanced(
     )
 
 
-def _damped(result: Forward, damping: Array) -> Array:
-    """Solves `(M + dt * damping) a = M qacc`, without the product by M. `damping` is a triangle."""
+def _damped(result: Forward, damping: Array, imbalance: Array) -> Array:
+    """Solves `(M + dt * damping) a = M qacc - imbalance`. `damping` is a triangle."""
     drag = damping * result.pose.model["opt.timestep"]
-    if all(map(is_zero, drag.flat)):
+    if all(map(is_zero, (*drag.flat, *imbalance))):
         return result.qacc.copy()
-    slowing = Factorisation(result.smooth.matrix + drag).solve(symmetric(drag) @ result.qacc)
-    return result.qacc - slowing
+    slowing = symmetric(drag) @ result.qacc + imbalance
+    return result.qacc - Factorisation(result.smooth.matrix + drag).solve(slowing)
 
 
 def _tumbling(result: Forward, damping: Array, dofs: slice) -> Array:
@@ -166,7 +168,8 @@ def _tumbling(result: Forward, damping: Array, dofs: slice) -> Array:
         torque = cross(axis, tensor @ spin) + cross(spin, tensor @ axis)
         slope[:, column] += [link.axis @ (torque if link.turns else force) for link in links]
     drag, qacc = slope * result.pose.model["opt.timestep"], result.qacc[dofs]
-    return qacc - solve_unsymmetric(symmetric(result.smooth.matrix[dofs, dofs]) + drag, drag @ qacc)
+    slowing = drag @ qacc + result.solution.imbalance[dofs]
+    return qacc - solve_unsymmetric(symmetric(result.smooth.matrix[dofs, dofs]) + drag, slowing)
 
 
 INTEGRATORS = {

@@ -81,7 +81,7 @@ class ModelKernels:
 
             step = integrate(Dynamics(model, at_state, sense, steps > 0.0), state, readings)
             derived = when(is_last, lambda: self._derived(step.last_pass, of_last_pass), derived)
-            counted = failures + select(step.last_pass.unconverged, 1.0, 0.0)
+            counted = failures + select(step.last_pass.solution.unconverged, 1.0, 0.0)
             stepped = select(left > 0.5, (step.end, step.qacc, counted), (state, qacc, failures))
             return (left - 1.0, *stepped, step.readings, derived), left > 1.5
 

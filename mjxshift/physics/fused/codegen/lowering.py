@@ -12,6 +12,7 @@ from mjxshift.physics.fused.codegen.tracer import (
     Column,
     Graph,
     Node,
+    Region,
     Scalar,
     Storage,
     operand,
@@ -35,6 +36,8 @@ _INSTRUCTIONS = {
     "select": "select {M} {0}, {T} {1}, {T} {2}",
 }
 _COMPARISONS = {"min": "olt", "max": "ogt"}
+_ON_STACKS = ("clear", "grow", "place", "load", "store")
+_ON_REGIONS = ("index", "counter", "spread", "read", "gather", "write", "call")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,11 +77,13 @@ def lower(graph: Graph, outputs: Sequence[Scalar], width: int) -> Lowered:
     ]
     text = [
         *declarations,
+        *writer.definitions.values(),
         f"declare i1 @llvm.vector.reduce.or.v{width}i1({writer.mask})",
         "define internal void @lanes(ptr noalias %inputs, ptr noalias %outputs, "
         "ptr noalias %scratch) #0 {",
         "start:",
         *(f"{memory.length} = alloca i64" for memory in writer.memories.values()),
+        *writer.region_addresses,
         *writer.lines,
         "ret void",
         "}",
@@ -97,7 +102,9 @@ def _needed(graph: Graph, results: Sequence[Any]) -> set[Any]:
     pending = list(results)
     while pending:
         item = pending.pop()
-        if not isinstance(item, Node | Block | Storage | Column) or item in needed:
+        if isinstance(item, tuple):
+            pending += item
+        if not isinstance(item, Node | Block | Storage | Column | Region) or item in needed:
             continue
         needed.add(item)
         if isinstance(item, Node):
@@ -127,10 +134,13 @@ class _Writer:
         self.mask = f"<{width} x i1>"
         self.suffix = f"v{width}f{bits}"
         self.lines: list[str] = []
+        self.region_addresses: list[str] = []
         self.inputs: list[tuple[str, int]] = []
         self.label = "start"
         self.blocks = self.scratch = 0
         self.memories: dict[Storage, _Memory] = {}
+        self.regions: dict[Region, str] = {}
+        self.definitions: dict[Any, str] = {}
 
     def name(self, argument: Any) -> str:
         if isinstance(argument, Node):
@@ -139,10 +149,15 @@ class _Writer:
             return "undef"
         if isinstance(argument, bool):
             return f"splat (i1 {str(argument).lower()})"
+        if isinstance(argument, int):
+            return str(argument)
+        return f"splat ({self.number(argument)})"
+
+    def number(self, constant: float) -> str:
         # LLVM spells every float as the bits of the double that equals it.
         with np.errstate(over="ignore"):
-            rounded = float(np.array(argument, f"float{self.bits}"))
-        return f"splat ({float_type(self.bits)} 0x{struct.pack('>d', rounded).hex()})"
+            rounded = float(np.array(constant, f"float{self.bits}"))
+        return f"{float_type(self.bits)} 0x{struct.pack('>d', rounded).hex()}"
 
     def block(self, block: Block) -> None:
         for statement in block.statements:
@@ -150,7 +165,7 @@ class _Writer:
                 continue
             if isinstance(statement, Block):
                 getattr(self, statement.kind)(statement)
-            elif statement.operation in ("input", "clear", "grow", "place", "load", "store"):
+            elif statement.operation in ("input", *_ON_STACKS, *_ON_REGIONS):
                 getattr(self, statement.operation)(self.name(statement), *statement.arguments)
             else:
                 self.arithmetic(statement)
@@ -201,6 +216,95 @@ class _Writer:
     def store(self, name: str, column: Column, place: Node, value: Any) -> None:
         kind = self.mask if column.is_mask else self.vector
         self.lines.append(f"store {kind} {self.name(value)}, {self.address(name, column, place)}")
+
+    def region(self, region: Region) -> str:
+        """Returns the address of a region, which gets its place when it is first used."""
+        if region not in self.regions and region.constants is None:
+            self.regions[region] = name = f"%region{len(self.regions)}"
+            self.region_addresses.append(
+                f"{name} = getelementptr {self.vector}, ptr %scratch, i64 {self.scratch}"
+            )
+            self.scratch += region.size
+        elif region not in self.regions and region.constants is not None:
+            self.regions[region] = name = f"@table{len(self.regions)}"
+            kind = self.element(region)
+            spell = "i32 {}".format if kind == "i32" else self.number
+            entries = ", ".join(map(spell, region.constants.tolist()))
+            self.definitions[region] = (
+                f"{name} = private constant [{region.size} x {kind}] [{entries}]"
+            )
+        return self.regions[region]
+
+    def element(self, region: Region) -> str:
+        if region.constants is None:
+            return self.vector
+        return "i32" if region.constants.dtype.kind == "i" else float_type(self.bits)
+
+    def index(self, name: str, instruction: str, first: Any, second: Any) -> None:
+        self.lines.append(f"{name} = {instruction} i64 {self.name(first)}, {self.name(second)}")
+
+    def counter(self, name: str) -> None:
+        self.lines.append(f"{name} = add i64 %{self.label}.index, 0")
+
+    def spread(self, name: str, index: Node) -> None:
+        self.lines.append(f"{name}.one = sitofp i64 {self.name(index)} to {float_type(self.bits)}")
+        self.broadcast(name)
+
+    def broadcast(self, name: str) -> None:
+        vector, number = self.vector, float_type(self.bits)
+        self.lines += [
+            f"{name}.first = insertelement {vector} poison, {number} {name}.one, i64 0",
+            f"{name} = shufflevector {vector} {name}.first, {vector} poison, "
+            f"<{self.width} x i32> zeroinitializer",
+        ]
+
+    def locate(self, name: str, region: Region, index: Any, offset: int) -> None:
+        self.lines += [
+            f"{name}.index = add i64 {self.name(index)}, {offset}",
+            f"{name}.at = getelementptr {self.element(region)}, ptr {self.region(region)}, "
+            f"i64 {name}.index",
+        ]
+
+    def read(self, name: str, region: Region, index: Any, offset: int) -> None:
+        self.locate(name, region, index, offset)
+        kind = self.element(region)
+        if region.constants is None:
+            self.lines.append(f"{name} = load {kind}, ptr {name}.at")
+            return
+        self.lines.append(f"{name}.one = load {kind}, ptr {name}.at")
+        if kind == "i32":
+            self.lines.append(f"{name} = sext i32 {name}.one to i64")
+        else:
+            self.broadcast(name)
+
+    def write(self, name: str, region: Region, index: Any, offset: int, value: Any) -> None:
+        self.locate(name, region, index, offset)
+        self.lines.append(f"store {self.vector} {self.name(value)}, ptr {name}.at")
+
+    def gather(self, name: str, region: Region, indices: Node) -> None:
+        """Reads another place in each lane."""
+        width, in_lanes = self.width, region.constants is None
+        kind = float_type(self.bits) if in_lanes else self.element(region)
+        whole, loaded, addresses = (f"<{width} x {part}>" for part in ("i32", kind, "ptr"))
+        lanes = ", ".join(f"i32 {lane * in_lanes}" for lane in range(width))
+        suffix = f"v{width}i32" if kind == "i32" else self.suffix
+        gather = f"@llvm.masked.gather.{suffix}.v{width}p0"
+        self.definitions[gather] = (
+            f"declare {loaded} {gather}({addresses}, i32, {self.mask}, {loaded})"
+        )
+        self.lines += [
+            f"{name}.index = fptosi {self.vector} {self.name(indices)} to {whole}",
+            f"{name}.at = getelementptr [{width if in_lanes else 1} x {kind}], "
+            f"ptr {self.region(region)}, {whole} {name}.index, {whole} <{lanes}>",
+            f"{name}{'.whole' * (kind == 'i32')} = call {loaded} {gather}({addresses} {name}.at, "
+            f"i32 4, {self.mask} splat (i1 true), {loaded} poison)",
+        ]
+        if kind == "i32":
+            self.lines.append(f"{name} = sitofp {whole} {name}.whole to {self.vector}")
+
+    def call(self, name: str, region: Region, function: Any) -> None:
+        self.definitions[function.name] = function.definition(self.width, self.bits)
+        self.lines.append(f"call void @{function.name}(ptr {self.region(region)})")
 
     def arithmetic(self, node: Node) -> None:
         name, vector = self.name(node), self.vector
@@ -259,6 +363,30 @@ class _Writer:
             f"%{inside}.next = add i64 %{inside}.index, {self.stride(storage)}",
             f"%{inside}.more = icmp ult i64 %{inside}.next, %{inside}.end",
             f"br i1 {more}, label %{inside}, label %{after}",
+        ]
+        self.start(after)
+        self.lines += self.joins(block.results, before, end)
+
+    def counted(self, block: Block) -> None:
+        before, (inside, after) = self.label, self.new_labels()
+        start, stop, step = map(self.name, block.condition)
+        goes_on = "slt" if block.condition[2] > 0 else "sgt"
+        self.lines += [
+            f"%{inside}.any = icmp {goes_on} i64 {start}, {stop}",
+            f"br i1 %{inside}.any, label %{inside}, label %{after}",
+        ]
+        self.start(inside)
+        head = len(self.lines)
+        self.block(block)
+        end = self.label
+        self.lines[head:head] = [
+            f"%{inside}.index = phi i64 [{start}, %{before}], [%{inside}.next, %{end}]",
+            *self.joins(block.joins, before, end),
+        ]
+        self.lines += [
+            f"%{inside}.next = add i64 %{inside}.index, {step}",
+            f"%{inside}.more = icmp {goes_on} i64 %{inside}.next, {stop}",
+            f"br i1 %{inside}.more, label %{inside}, label %{after}",
         ]
         self.start(after)
         self.lines += self.joins(block.results, before, end)

@@ -5,8 +5,10 @@ entry never reaches memory, so constants still fold in the code that reads the l
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Generic, TypeVar
 
+from mjxshift.physics.fused.codegen.memory import Buffer
 from mjxshift.physics.fused.codegen.tracer import (
     Block,
     Column,
@@ -16,11 +18,14 @@ from mjxshift.physics.fused.codegen.tracer import (
     Scalar,
     Storage,
     Value,
+    carry_through,
+    equal,
     is_mask,
     is_zero,
     leaves,
     operand,
     same,
+    select,
     tree_map,
     when,
 )
@@ -30,15 +35,9 @@ Carry = TypeVar("Carry")
 Other = TypeVar("Other")
 
 
-def variable(value: Scalar) -> Scalar:
+def variable(graph: Graph, values: Any) -> Any:
     """Marks a part of an entry that will be overwritten, and so must be in memory."""
-    if not isinstance(value, Value):
-        return value
-    graph = value.node.graph
-    graph.current.statements.append(
-        node := graph.node("variable", (operand(value),), graph.current)
-    )
-    return Value(node)
+    return tree_map(lambda value: Value(graph.emit("variable", operand(value))), values)
 
 
 class RuntimeList(Generic[Entry]):
@@ -51,12 +50,26 @@ class RuntimeList(Generic[Entry]):
         self._columns: Any = None
         self._layout: Any = None
         if storage is None:
-            self._storage.writes.append(self._emit("clear", self._storage))
+            self._storage.writes.append(graph.emit("clear", self._storage))
 
     @property
     def capacity(self) -> int:
         """The most entries that it can come to hold."""
         return self._storage.capacity
+
+    @property
+    def layout(self) -> Any:
+        """An entry with what is known of all entries, and a `Column` for each other scalar."""
+
+        def settle(column: Column, first: Scalar, *others: Scalar) -> Scalar | Column:
+            node = first.node if isinstance(first, Value) else None
+            if node and (node.operation == "variable" or not node.block.visible):
+                return column
+            return first if all(same(first, other) for other in others) else column
+
+        if self._layout is None:
+            self._layout = tree_map(settle, self._columns, *self._pushed)
+        return self._layout
 
     def push(self, wanted: Mask, make: Callable[[], Entry]) -> None:
         """Adds `make()` if any lane wants it. The entry must be harmless in the other lanes."""
@@ -67,10 +80,8 @@ class RuntimeList(Generic[Entry]):
             if not self._pushed:
                 self._columns = tree_map(self._new_column, entry)
             self._pushed.append(entry)
-            top = self._emit("grow", self._storage)
-            self._storage.writes.append(top)
             self._storage.capacity += self._repetitions()
-            tree_map(lambda column, value: self._store(column, top, value), self._columns, entry)
+            self._grow(entry)
 
         if not is_zero(wanted):
             when(wanted, add)
@@ -79,34 +90,13 @@ class RuntimeList(Generic[Entry]):
         """Returns the carry after `carry = body(entry, carry)` for each entry in turn."""
         if not self.capacity:
             return start
-        graph, layout = self._graph, self._settled_layout()
-        firsts = tree_map(operand, start)
-        block = graph.open("each")
-        block.condition = self._storage
-        place = self._emit("place", self._storage)
+        layout = self.layout
 
-        def load(leaf: Scalar | Column) -> Scalar:
-            if not isinstance(leaf, Column):
-                return leaf
-            return Value(self._emit("load", leaf, place, is_mask=leaf.is_mask))
+        def visit(carry: Carry) -> Carry:
+            place = self._graph.emit("place", self._storage)
+            return body(tree_map(partial(self._load, place), layout), carry)
 
-        def enter(first: Any, value: Scalar) -> Value:
-            return Value(graph.node("join", (first,), block, is_mask=is_mask(value)))
-
-        def leave(before: Scalar, join: Value, after: Scalar) -> Scalar:
-            join.node.arguments += (operand(after),)
-            block.joins.append(join.node)
-            if same(join, after):
-                return before
-            assert block.parent is not None
-            result = graph.node("join", join.node.arguments, block.parent, is_mask=is_mask(join))
-            block.results.append(result)
-            return Value(result)
-
-        carry = tree_map(enter, firsts, start)
-        end = tree_map(leave, start, carry, body(tree_map(load, layout), carry))
-        graph.close(block)
-        return end
+        return carry_through(self._graph, "each", self._storage, visit, start)
 
     def for_each(self, body: Callable[[Entry], object]) -> None:
         self.fold(lambda entry, _: (body(entry), ())[1], ())
@@ -129,27 +119,20 @@ class RuntimeList(Generic[Entry]):
     def overwrite(self, old: Any, new: Any) -> None:
         """Within `fold`, replaces a part of the entry at hand, which was pushed as `variable`."""
         for before, after in zip(leaves(old), leaves(new), strict=True):
-            if isinstance(before, Value):
-                assert before.node.operation == "load"
-                column, place = before.node.arguments
-                self._store(column, place, after)
+            assert before.node.operation == "load"
+            column, place = before.node.arguments
+            self._store(column, place, after)
 
-    def _settled_layout(self) -> Any:
-        def settle(column: Column, first: Scalar, *others: Scalar) -> Scalar | Column:
-            node = first.node if isinstance(first, Value) else None
-            if node and (node.operation == "variable" or not node.block.visible):
-                return column
-            return first if all(same(first, other) for other in others) else column
-
-        if self._layout is None:
-            self._layout = tree_map(settle, self._columns, *self._pushed)
-        return self._layout
+    def _grow(self, entry: Entry) -> None:
+        top = self._graph.emit("grow", self._storage)
+        self._storage.writes.append(top)
+        tree_map(lambda column, value: self._store(column, top, value), self._columns, entry)
 
     def _repetitions(self) -> int:
         """Returns how often the code being recorded can run for one filling of this stack."""
         count, block = 1, self._graph.current
         while block is not self._home:
-            assert block.kind != "loop", "A loop could push without bound."
+            assert block.kind in ("when", "each"), "A loop could push without bound."
             assert block.parent is not None
             count *= block.condition.capacity if block.kind == "each" else 1
             block = block.parent
@@ -160,13 +143,60 @@ class RuntimeList(Generic[Entry]):
         return self._storage.columns[-1]
 
     def _store(self, column: Column, place: Node, value: Scalar) -> Column:
-        column.writes.append(self._emit("store", column, place, operand(value)))
+        column.writes.append(self._graph.emit("store", column, place, operand(value)))
         return column
 
-    def _emit(self, operation: str, *arguments: Any, **flags: bool) -> Node:
-        node = self._graph.node(operation, arguments, self._graph.current, **flags)
-        node.block.statements.append(node)
-        return node
+    def _load(self, place: Node, leaf: Scalar | Column) -> Scalar:
+        if not isinstance(leaf, Column):
+            return leaf
+        return Value(self._graph.emit("load", leaf, place, is_mask=leaf.is_mask))
+
+
+class PackedList(RuntimeList[Entry]):
+    """Each lane fills its own places, so the list is only as long as its fullest lane needs.
+
+    A lane's spare places hold `blank`. Entries past the `capacity` are lost.
+    """
+
+    def __init__(self, graph: Graph, blank: Entry, capacity: int) -> None:
+        super().__init__(graph)
+        self._storage.capacity = capacity
+        self._pushed.append(blank)
+        self._columns = tree_map(self._new_column, blank)
+        self._wanted, self._places = Buffer(graph, 1), Buffer(graph, 1)
+        self._wanted[0] = self._places[0] = 0.0
+
+    @property
+    def count(self) -> Scalar:
+        """How many entries each lane has asked for."""
+        return self._wanted[0]
+
+    def push(self, wanted: Mask, make: Callable[[], Entry]) -> None:
+        assert self._layout is None, "This stack has been read already."
+
+        def grow() -> None:
+            self._grow(self._pushed[0])
+            self._places[0] += 1.0
+
+        def add() -> None:
+            self._pushed.append(entry := make())
+            count = self.count
+            self._wanted[0] = count + select(wanted, 1.0, 0.0)
+            when(wanted & equal(count, self._places[0]) & (count < self.capacity), grow)
+
+            def visit(number: Scalar) -> Scalar:
+                place, here = self._graph.emit("place", self._storage), equal(number, 0.0)
+
+                def blend(column: Column, value: Scalar) -> None:
+                    self._store(column, place, select(here, value, self._load(place, column)))
+
+                when(here, lambda: (tree_map(blend, self._columns, entry), ())[1])
+                return number - 1.0
+
+            carry_through(self._graph, "each", self._storage, visit, select(wanted, count, -1.0))
+
+        if not is_zero(wanted):
+            when(wanted, add)
 
 
 def _place(block: Block) -> Node:

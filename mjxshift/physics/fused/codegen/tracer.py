@@ -33,8 +33,8 @@ class Node:
 
 @dataclasses.dataclass(eq=False)
 class Block:
-    """The whole program, or a part that is skipped (`when`), repeats (`loop`) or is run for
-    `each` entry of a stack, whose `Storage` is then its `condition`.
+    """The whole program, or a part that is skipped (`when`), repeats (`loop`), is run for `each`
+    entry of a stack, whose `Storage` is then its `condition`, or is `counted` between two bounds.
 
     Each of `joins`, at the block's head, and of `results`, after it, takes one of its two
     arguments: the first coming from before the block, the second from its end.
@@ -74,6 +74,18 @@ class Column:
     writes: list[Node] = dataclasses.field(default_factory=list)
 
 
+@dataclasses.dataclass(eq=False)
+class Region:
+    """`size` vectors of scratch memory, or else `constants` that all lanes share.
+
+    Its `writes` are dropped if nothing reads it.
+    """
+
+    size: int
+    constants: np.ndarray | None = None
+    writes: list[Node] = dataclasses.field(default_factory=list)
+
+
 class Graph:
     """A program being recorded. `epsilon` is the precision that it will run in."""
 
@@ -107,6 +119,14 @@ class Graph:
             block.statements.append(node)
             self._known[key] = node
         return Value(node)
+
+    def emit(
+        self, operation: str, *arguments: Any, block: Block | None = None, **flags: bool
+    ) -> Node:
+        """Adds an operation that is never shared with an equal one, as those on memory are."""
+        node = self.node(operation, arguments, block or self.current, **flags)
+        node.block.statements.append(node)
+        return node
 
     def open(self, kind: str) -> Block:
         self.current = Block(kind, self.current)
@@ -189,6 +209,8 @@ class Value:
         return self.node.graph.record("less", operand(self), operand(other))
 
     def __gt__(self, other: Scalar) -> Mask:
+        if same(other, -math.inf):
+            return True
         return self.node.graph.record("less", operand(other), operand(self))
 
     def __and__(self, other: Mask) -> Mask:
@@ -243,12 +265,18 @@ maximum = _lifted("max", max)
 
 
 def clip(value: Scalar, low: Scalar, high: Scalar) -> Scalar:
-    return minimum(high, maximum(low, value))
+    value = value if same(low, -math.inf) else maximum(low, value)
+    return minimum(high, value)
 
 
 def sign(value: Scalar) -> Scalar:
     """Returns 1 for a positive value, else -1."""
     return select(value > 0.0, 1.0, -1.0)
+
+
+def equal(first: Scalar, second: Scalar) -> Mask:
+    """For whole numbers."""
+    return abs(first - second) < 0.5
 
 
 def negate(mask: Mask) -> Mask:
@@ -318,6 +346,33 @@ def loop(graph: Graph, body: Callable[[Any], tuple[Any, Mask]], start: Any) -> A
     block.condition = operand(again)
     graph.close(block)
     return carry
+
+
+def carry_through(
+    graph: Graph, kind: str, over: Any, body: Callable[[Any], Any], start: Any
+) -> Any:
+    """Returns the carry after `carry = body(carry)` in a block that may run no rounds at all."""
+    firsts = tree_map(operand, start)
+    block = graph.open(kind)
+    block.condition = over
+
+    def enter(first: Any, value: Scalar) -> Value:
+        return Value(graph.node("join", (first,), block, is_mask=is_mask(value)))
+
+    def leave(before: Scalar, join: Value, after: Scalar) -> Scalar:
+        join.node.arguments += (operand(after),)
+        block.joins.append(join.node)
+        if same(join, after):
+            return before
+        assert block.parent is not None
+        result = graph.node("join", join.node.arguments, block.parent, is_mask=is_mask(join))
+        block.results.append(result)
+        return Value(result)
+
+    carry = tree_map(enter, firsts, start)
+    end = tree_map(leave, start, carry, body(carry))
+    graph.close(block)
+    return end
 
 
 def tree_map(function: Callable[..., Any], tree: Any, *others: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Which shapes can touch. A new pair of shapes is one entry of `COLLIDERS`."""
+"""The pairs of shapes that have a vector collider. A new one is one entry of `COLLIDERS`."""
 
 from collections.abc import Callable
 
@@ -41,6 +41,10 @@ _BOUNDING_RADII: dict[int, Callable[[Array], Scalar]] = {
 }
 # A lane that is not near must find no contact even when a neighbour makes the collider run.
 _ROOM_FOR_ROUNDING = 1.001
+
+
+def shapes_of(mj_model: mujoco.MjModel, geoms: tuple[int, int]) -> tuple[int, int]:
+    return int(mj_model.geom_type[geoms[0]]), int(mj_model.geom_type[geoms[1]])
 
 
 def near(types: tuple[int, int], first: Geom, second: Geom, margin: Scalar) -> Mask:

@@ -1,45 +1,44 @@
-"""From pairs of geoms to constraint rows, with pyramidal friction.
+"""From contacts to constraint rows."""
 
-Pairs are handled in groups, so that the program's length hardly grows with their number. Within a
-group, the pairs that some lane has near go on a stack for each collider, and the contacts that
-some lane has go on another, from which the rows are made.
-"""
-
-import collections
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import mujoco
 import numpy as np
 
 from mjxshift.physics.fused.algebra import Array, array, cross, support, zeros
 from mjxshift.physics.fused.codegen.runtime_list import RuntimeList
-from mjxshift.physics.fused.codegen.tracer import Scalar, select
-from mjxshift.physics.fused.constraints.collision import COLLIDERS, near
+from mjxshift.physics.fused.codegen.tracer import Mask, Scalar, is_zero, select, sqrt
+from mjxshift.physics.fused.constraints.cone import Cone
 from mjxshift.physics.fused.constraints.impedance import softness
-from mjxshift.physics.fused.constraints.rows import Barrier, Row
-from mjxshift.physics.fused.constraints.shapes import Contact, Geom
-from mjxshift.physics.fused.constraints.surfaces import Surface, mixed_surface, touching_pairs
-from mjxshift.physics.fused.smooth.kinematics import WORLD, Pose
+from mjxshift.physics.fused.constraints.laws import Barrier, Law
+from mjxshift.physics.fused.constraints.rows import Row, Rows
+from mjxshift.physics.fused.constraints.surfaces import GeomPair, Material
+from mjxshift.physics.fused.smooth.kinematics import Pose
+
+ELLIPTIC = int(mujoco.mjtCone.mjCONE_ELLIPTIC)
 
 
 class Pair(NamedTuple):
-    """`bodies` holds the two bodies' numbers. Positions are measured from `origin`."""
+    """`geoms` and `bodies` hold two numbers each. Positions are measured from `origin`."""
 
+    geoms: Array
     bodies: Array
     origin: Array
-    surface: Surface
-
-
-class _NearPair(NamedTuple):
-    pair: Pair
-    first: Geom
-    second: Geom
+    material: Material
+    margin: Scalar
+    inverse_weight: Scalar
 
 
 class Touch(NamedTuple):
-    """A contact. `violation` is its distance less the margin; zero in lanes that do not have it."""
+    """A contact, in the lanes in which it `exists`. It pushes only if `violation` is negative.
+
+    `violation` is its distance less the margin, and zero in the other lanes.
+    """
 
     pair: Pair
+    exists: Mask
     violation: Scalar
     point: Array
     normal: Array
@@ -51,22 +50,31 @@ class ContactRow(NamedTuple):
 
     touch: Touch
     wrenches: Array
-    row: Barrier
+    row: Row
 
 
 class ContactGroup:
-    """The contacts of pairs of geoms whose rows have one form."""
+    """The contacts of `pairs`, which have one `condim` and one power of `solimp`.
 
-    def __init__(self, pose: Pose, pairs: list[tuple[int, int]], qvel: Array, guess: Array) -> None:
-        self._pose, self._bodies = pose, pose.model.mj.geom_bodyid[np.array(pairs)]
-        touches: RuntimeList[Touch] = RuntimeList(pose.model.graph)
-        by_shapes = collections.defaultdict(list)
-        for pair in pairs:
-            by_shapes[tuple(pose.model.mj.geom_type[list(pair)].tolist())].append(pair)
-        for types, alike in by_shapes.items():
-            self._near_pairs(types, alike).for_each(partial(_collide, types, touches))
-        self.contacts = touches.map(partial(self._contact_row, qvel, guess))
-        self.rows: RuntimeList[Row] = self.contacts.map(lambda contact: contact.row)
+    Args:
+        found: a list whose entries `touch` makes into contacts.
+        is_bridge: whether they may couple any two degrees of freedom.
+    """
+
+    def __init__(
+        self,
+        pose: Pose,
+        pairs: Sequence[GeomPair],
+        found: RuntimeList[Any],
+        touch: Callable[[Any], Touch],
+        motion: tuple[Array, Array],
+        is_bridge: bool = False,
+    ) -> None:
+        self._pose, self.pairs, self.is_bridge = pose, pairs, is_bridge
+        self._bodies = pose.model.mj.geom_bodyid[[pair.geoms for pair in pairs]]
+        row = partial(self._contact_row, *motion)
+        self.contacts = found.map(lambda entry: row(touch(entry)))
+        self.rows: Rows = self.contacts.map(lambda contact: contact.row)
 
     def share(self, pair: Pair, bodies: range) -> Scalar:
         """Returns 1 if `bodies` has only the pair's second body, -1 if only its first, else 0."""
@@ -75,44 +83,49 @@ class ContactGroup:
         if len(shares) == 1:
             return float(shares[0])
         middle, reach = (bodies.start + bodies.stop - 1) / 2, len(bodies) / 2
-        first, second = (select(abs(body - middle) < reach, 1.0, 0.0) for body in pair.bodies)
+        first, second = (
+            float(known[0])
+            if known.all() or not known.any()
+            else select(abs(body - middle) < reach, 1.0, 0.0)
+            for body, known in zip(pair.bodies, inside.T, strict=True)
+        )
         return second - first
 
-    def _near_pairs(
-        self, types: tuple[int, int], pairs: list[tuple[int, int]]
-    ) -> RuntimeList[_NearPair]:
-        pose, model = self._pose, self._pose.model
-        stack: RuntimeList[_NearPair] = RuntimeList(model.graph)
-        for geoms in pairs:
-            frames = [pose.fixture("geom", geom) for geom in geoms]
-            origin = pose.link(max(frame.link for frame in frames)).origin
-            bodies = array(*map(float, model.mj.geom_bodyid[list(geoms)]))
-            pair = Pair(bodies, origin, mixed_surface(model, geoms))
-            first, second = (
-                Geom(pose.position(frame, origin), frame.rotation, model["geom_size"][geom])
-                for geom, frame in zip(geoms, frames, strict=True)
-            )
-            wanted = near(types, first, second, pair.surface.margin)
-            stack.push(wanted, partial(_NearPair, pair, first, second))
-        return stack
-
     def _contact_row(self, qvel: Array, guess: Array, touch: Touch) -> ContactRow:
-        model, surface = self._pose.model, touch.pair.surface
+        model, (_, _, condim, power) = self._pose.model, self.pairs[0]
+        material, inverse_weight = touch.pair.material, touch.pair.inverse_weight
         axes = [touch.normal, touch.tangent, cross(touch.normal, touch.tangent)]
         wrenches = array(*([*axis, 0, 0, 0] for axis in axes), *([0, 0, 0, *axis] for axis in axes))
-        wrenches = wrenches[: surface.condim] * 1.0
+        wrenches = wrenches[:condim] * 1.0
         basis = self._jacobian(touch, wrenches)
-        kept = [0, *(row for row in range(1, surface.condim) if support(basis[row]))]
-        edges, copies = _pyramid(surface, kept)
-        inverse_weight = surface.inverse_weight
-        if surface.condim > 1:
-            square = surface.friction[0] * surface.friction[0]
+        kept = [0, *(row for row in range(1, condim) if support(basis[row]))]
+        frictions = material.friction[[row - 1 for row in kept[1:]]]
+        square, is_round = (
+            material.friction[0] * material.friction[0],
+            model.mj.opt.cone == ELLIPTIC,
+        )
+        if condim > 1 and not is_round:
             inverse_weight *= (1.0 + square) * square * 2.0 / model["opt.impratio"]
-        soft = softness(model, surface.solref, surface.solimp, inverse_weight, touch.violation)
-        targets = -(edges @ (basis[kept] @ qvel)) * soft.damping + soft.push
-        weights = copies * select(touch.violation < 0.0, soft.weight, 0.0)
-        row = Barrier.guessed(basis[kept], edges, targets, weights, guess)
-        return ContactRow(touch, wrenches[kept], row)
+        solimp = array(*material.solimp, power)
+        soft = softness(model, material.solref, solimp, inverse_weight, touch.violation)
+        weight, damping = (
+            select(touch.violation < 0.0, soft.weight, 0.0),
+            array(*[soft.damping] * len(kept)),
+        )
+        law: Law
+        if is_round and len(kept) > 1:
+            law = Cone.of(weight, material.friction[0] / sqrt(model["opt.impratio"]), frictions)
+            if not is_zero(given := abs(material.solreffriction).sum()):
+                own = softness(model, material.solreffriction, solimp, 1.0, 0.0).damping
+                damping[1:] = select(given > 0.0, own, soft.damping)
+        else:
+            edges, copies = _pyramid(1 if is_round else condim, frictions)
+            law = Barrier(edges, copies * weight)
+        reference = -(basis[kept] @ qvel) * damping
+        reference[0] += soft.push
+        return ContactRow(
+            touch, wrenches[kept], Row.guessed(model.graph, basis[kept], reference, law, guess)
+        )
 
     def _jacobian(self, touch: Touch, wrenches: Array) -> Array:
         """Returns the joint force of each wrench on the second body together with its reaction."""
@@ -120,7 +133,7 @@ class ContactGroup:
         forces, torques = wrenches[:, :3], wrenches[:, 3:]
         for dof, link in enumerate(self._pose.links):
             share = self.share(touch.pair, model.subtree(model.mj.dof_bodyid[dof]))
-            if not support(array(share)):
+            if is_zero(share):
                 continue
             if link.turns:
                 arm = touch.point - (link.origin - touch.pair.origin) - link.point
@@ -130,37 +143,13 @@ class ContactGroup:
         return jacobian
 
 
-def contact_groups(pose: Pose, qvel: Array, guess: Array) -> list[ContactGroup]:
-    """Contacts with the ground are common, so each link gets a group, whose rows are sparse.
-
-    Those between moving bodies are rare and many, and share one.
-    """
-    model, groups = pose.model, collections.defaultdict(list)
-    for pair in touching_pairs(model):
-        surface = mixed_surface(model, pair)
-        links = [pose.bodies[body].link for body in model.mj.geom_bodyid[list(pair)]]
-        grounded = max(links) if WORLD in links else None
-        groups[grounded, surface.condim, *surface.solimp].append(pair)
-    return [ContactGroup(pose, pairs, qvel, guess) for pairs in groups.values()]
-
-
-def _collide(types: tuple[int, int], touches: RuntimeList[Touch], near: _NearPair) -> None:
-    pair, first, second = near
-
-    def touch(contact: Contact, violation: Scalar) -> Touch:
-        return Touch(pair, violation, contact.point, contact.normal, contact.tangent())
-
-    for contact in COLLIDERS[types](first, second):
-        violation = select(contact.exists, contact.distance - pair.surface.margin, 0.0)
-        touches.push(violation < 0.0, partial(touch, contact, violation))
-
-
-def _pyramid(surface: Surface, kept: list[int]) -> tuple[Array, Array]:
-    """Returns the pyramid's edges over the `kept` rows of the basis, and how often each counts."""
-    axes = np.eye(len(kept)).astype(object)
-    slopes = surface.friction[[0, 0, 0, 1, 2, 2]][kept]
-    edges = [axes[0] + axes[i] * (slopes[i] * s) for i in range(1, len(kept)) for s in (1.0, -1.0)]
+def _pyramid(condim: int, frictions: Array) -> tuple[Array, Array]:
+    """Returns the pyramid's edges over the rows that can move, and how often each counts."""
+    normal, *axes = np.eye(len(frictions) + 1).astype(object)
+    edges = [
+        normal + a * (f * s) for a, f in zip(axes, frictions, strict=True) for s in (1.0, -1.0)
+    ]
     # Along a direction that nothing can move in, both edges equal the normal: one row serves.
-    level = max(1, 2 * (surface.condim - 1)) - len(edges)
+    level = max(1, 2 * (condim - 1)) - len(edges)
     copies = [1.0] * len(edges) + [float(level)] * (level > 0)
-    return array(*edges, *[axes[0]] * (level > 0)), array(*copies)
+    return array(*edges, *[normal] * (level > 0)), array(*copies)

@@ -6,8 +6,10 @@ from typing import NamedTuple
 import mujoco
 
 from mjxshift.physics.fused.algebra import Array
-from mjxshift.physics.fused.codegen.tracer import Scalar, clip, maximum, minimum, select
+from mjxshift.physics.fused.codegen.tracer import Scalar, clip, maximum, minimum, select, sqrt
 from mjxshift.physics.fused.model import Model
+
+_DIGITS = 40
 
 
 class Softness(NamedTuple):
@@ -38,14 +40,22 @@ def softness(
 
 def _impedance(solimp: Array, violation: Scalar) -> Scalar:
     start, end, middle = (clip(solimp[i], mujoco.mjMINIMP, mujoco.mjMAXIMP) for i in (0, 1, 3))
-    width, power = solimp[2], max(1, round(solimp[4]))
-    if width <= mujoco.mjMINVAL:
-        return (start + end) * 0.5
-    depth = minimum(1.0, abs(violation) / width)
+    width, power = solimp[2], max(1.0, solimp[4])
+    depth = minimum(1.0, abs(violation) / maximum(mujoco.mjMINVAL, width))
     rising = _power(depth, power) / _power(middle, power - 1)
     levelling = 1.0 - _power(1.0 - depth, power) / _power(1.0 - middle, power - 1)
-    return start + select(depth > middle, levelling, rising) * (end - start)
+    share = select(width > mujoco.mjMINVAL, select(depth > middle, levelling, rising), 0.5)
+    return start + share * (end - start)
 
 
-def _power(base: Scalar, exponent: int) -> Scalar:
-    return math.prod([base] * exponent, start=1.0)
+def _power(base: Scalar, exponent: float) -> Scalar:
+    """The binary digits of the exponent's fraction pick among repeated square roots."""
+    result, fraction = (
+        math.prod([base] * int(exponent), start=1.0),
+        round(exponent % 1 * 2**_DIGITS),
+    )
+    for digit in reversed(range(_DIGITS)):
+        base = sqrt(base) if fraction else base
+        if fraction >> digit:
+            result, fraction = result * base, fraction - 2**digit
+    return result

@@ -9,7 +9,8 @@ from mjxshift.physics.fused.algebra import Array, array, unit_vector
 from mjxshift.physics.fused.codegen.runtime_list import RuntimeList
 from mjxshift.physics.fused.codegen.tracer import Scalar, is_zero, minimum, select
 from mjxshift.physics.fused.constraints.impedance import softness
-from mjxshift.physics.fused.constraints.rows import Barrier, DryFriction, Row
+from mjxshift.physics.fused.constraints.laws import Barrier, DryFriction
+from mjxshift.physics.fused.constraints.rows import Row, Rows
 from mjxshift.physics.fused.model import Model
 from mjxshift.physics.fused.smooth.kinematics import BALL, Pose
 from mjxshift.physics.fused.smooth.lines import Line, ball_angle, joint_line
@@ -21,9 +22,7 @@ class _Compliance(NamedTuple):
     inverse_weight: Scalar
 
 
-def limit_rows(
-    pose: Pose, tendons: list[Line], qvel: Array, guess: Array
-) -> list[RuntimeList[Row]]:
+def limit_rows(pose: Pose, tendons: list[Line], qvel: Array, guess: Array) -> list[Rows]:
     model, mj, limits = pose.model, pose.model.mj, []
     for joint in np.flatnonzero(mj.jnt_limited).tolist():
         (low, high), margin = model["jnt_range"][joint], model["jnt_margin"][joint]
@@ -44,10 +43,10 @@ def limit_rows(
     def row(jacobian: Array, compliance: _Compliance, sign: Scalar, violation: Scalar) -> Row:
         soft = softness(model, *compliance, violation)
         target = soft.push - soft.damping * (sign * (jacobian @ qvel))
-        weight = select(violation < 0.0, soft.weight, 0.0)
-        return Barrier.guessed(array(jacobian), array([sign]), array(target), array(weight), guess)
+        law = Barrier(array([1.0]), array(select(violation < 0.0, soft.weight, 0.0)))
+        return Row.guessed(model.graph, array(jacobian * sign), array(target), law, guess)
 
-    stacks: list[RuntimeList[Row]] = []
+    stacks: list[Rows] = []
     for jacobian, compliance, sides in limits:
         stacks.append(RuntimeList(model.graph))
         for sign, violation in sides:
@@ -64,9 +63,7 @@ def _sides(length: Scalar, low: Scalar, high: Scalar) -> list[tuple[Scalar, Scal
     return [(1.0, below), (-1.0, above)]
 
 
-def friction_rows(
-    model: Model, tendons: list[Line], qvel: Array, guess: Array
-) -> list[RuntimeList[Row]]:
+def friction_rows(model: Model, tendons: list[Line], qvel: Array, guess: Array) -> list[Rows]:
     frictions = []
     for dof, limit in enumerate(model["dof_frictionloss"]):
         fields = ("dof_solref", "dof_solimp", "dof_invweight0")
@@ -77,12 +74,11 @@ def friction_rows(
 
     def row(jacobian: Array, compliance: _Compliance, limit: Scalar) -> Row:
         soft = softness(model, *compliance, 0.0)
-        weight, limit = select(limit > 0.0, (soft.weight, limit), (0.0, 0.0))
-        return DryFriction(jacobian, weight, -soft.damping * (jacobian @ qvel), limit).guessed(
-            guess
-        )
+        law = DryFriction(*select(limit > 0.0, (soft.weight, limit), (0.0, 0.0)))
+        target = -soft.damping * (jacobian @ qvel)
+        return Row.guessed(model.graph, array(jacobian), array(target), law, guess)
 
-    stacks: list[RuntimeList[Row]] = []
+    stacks: list[Rows] = []
     for jacobian, compliance, limit in frictions:
         stacks.append(RuntimeList(model.graph))
         stacks[-1].push(limit > 0.0, partial(row, jacobian, compliance, limit))

@@ -40,10 +40,11 @@ class Contact(NamedTuple):
 
     def tangent(self) -> Array:
         """Returns MuJoCo's first tangent up to its sign, which friction ignores."""
-        normal, hint = self.normal, self.hint
-        if not support(hint):
-            hint = select(abs(normal[1]) < 0.5, array(0.0, 1.0, 0.0), array(0.0, 0.0, 1.0))
-        return line_along(cross(normal, cross(hint, normal)))
+        hint = self.hint if support(self.hint) else self.usual_hint()
+        return line_along(cross(self.normal, cross(hint, self.normal)))
+
+    def usual_hint(self) -> Array:
+        return select(abs(self.normal[1]) < 0.5, array(0.0, 1.0, 0.0), array(0.0, 0.0, 1.0))
 
 
 def line_along(vector: Array) -> Array:

@@ -1,48 +1,71 @@
-"""Finds the acceleration that MuJoCo's Newton solver converges to.
-
-The cost is piecewise quadratic, so once every row's piece is known one linear solve gives the
-exact minimum. Each pass solves for the assumed pieces and revises those that the solution
-contradicts. Revising all at once usually ends in a pass or two but can cycle; revising only the
-first (Murty's rule) cannot, because the problem is strictly convex. So no line search is needed.
-"""
+"""Gathers a model's constraints and solves them, by the quicker of two routes that is right."""
 
 from collections.abc import Sequence
-from functools import partial
-from typing import Any
+from typing import NamedTuple
 
-from mjxshift.physics.fused.algebra import Array, Factorisation
-from mjxshift.physics.fused.codegen.runtime_list import RuntimeList
-from mjxshift.physics.fused.codegen.tracer import Graph, Mask, loop
-from mjxshift.physics.fused.constraints.rows import Revision, Row, System
+from mjxshift.physics.convergence import NEWTON, is_thorough
+from mjxshift.physics.fused.algebra import Array, Factorisation, zeros
+from mjxshift.physics.fused.constraints.collision import COLLIDERS, shapes_of
+from mjxshift.physics.fused.constraints.contacts import ELLIPTIC, ContactGroup
+from mjxshift.physics.fused.constraints.joint_rows import friction_rows, limit_rows
+from mjxshift.physics.fused.constraints.newton import newton
+from mjxshift.physics.fused.constraints.pivoting import pivot
+from mjxshift.physics.fused.constraints.rows import Rows, Solution, System
+from mjxshift.physics.fused.constraints.surfaces import GeomPair, touching_pairs
+from mjxshift.physics.fused.constraints.tabled_pairs import TabledContacts
+from mjxshift.physics.fused.constraints.unrolled_pairs import unrolled_contacts
+from mjxshift.physics.fused.model import Model
+from mjxshift.physics.fused.smooth.kinematics import Pose
+from mjxshift.physics.fused.smooth.lines import Line
 
-BOLD_PASSES = 6
-MAX_PASSES = 200
-_TOLERANCE_IN_ROUNDINGS = 8
+# Past these, writing every pair out makes a kernel longer and no faster.
+_MOST_UNROLLED_PAIRS = 200
+_MOST_UNROLLED_DOFS = 30
 
 
-def solve(graph: Graph, smooth: System, rows: Sequence[RuntimeList[Row]]) -> tuple[Array, Mask]:
-    """Returns `qacc`, and the lanes in which `MAX_PASSES` were not enough."""
-    rows = [stack for stack in rows if stack.capacity]
+class Constraints(NamedTuple):
+    contacts: list[ContactGroup]
+    rows: list[Rows]
+    solution: Solution
+
+
+def is_simple(model: Model, pairs: Sequence[GeomPair]) -> bool:
+    """Whether the pairs are written out and the pivoting solver runs, in place of Newton's."""
+    mj = model.mj
+    return bool(
+        (mj.opt.solver != NEWTON or is_thorough(mj.opt))
+        and not (mj.neq or mj.opt.noslip_iterations or (pairs and mj.opt.cone == ELLIPTIC))
+        and len(pairs) <= _MOST_UNROLLED_PAIRS
+        and mj.nv <= _MOST_UNROLLED_DOFS
+        and all(shapes_of(mj, pair.geoms) in COLLIDERS for pair in pairs)
+    )
+
+
+def constrain(
+    pose: Pose, tendons: list[Line], smooth: System, qvel: Array, guess: Array
+) -> Constraints:
+    """`guess` is `qacc_warmstart`."""
+    model, pairs = pose.model, touching_pairs(pose.model)
+    rows: list[Rows] = []
+    if model.enabled("CONSTRAINT") and model.enabled("FRICTIONLOSS"):
+        rows += friction_rows(model, tendons, qvel, guess)
+    if model.enabled("CONSTRAINT") and model.enabled("LIMIT"):
+        rows += limit_rows(pose, tendons, qvel, guess)
+    simple, overflowed = is_simple(model, pairs), False
+    if simple or not pairs:
+        contacts = unrolled_contacts(pose, pairs, (qvel, guess))
+    else:
+        tabled = TabledContacts(pose, pairs, (qvel, guess), in_order=False)
+        contacts, overflowed = tabled.groups, tabled.overflowed
+    rows = [stack for stack in (*rows, *(group.rows for group in contacts)) if stack.capacity]
     if not rows:
-        return Factorisation(smooth.matrix).solve(smooth.force), False
-
-    def one_pass(carry: Any) -> tuple[Any, Mask]:
-        passes, system = carry[0], smooth
-        for stack in rows:
-            system = stack.fold(lambda row, so_far: row.add_to(so_far), system)
-        qacc = Factorisation(system.matrix).solve(system.force)
-        tolerance = abs(system.force).sum() * (_TOLERANCE_IN_ROUNDINGS * graph.epsilon)
-        revision = Revision(tolerance, passes > BOLD_PASSES, False)
-        for stack in rows:
-            revision = stack.fold(partial(_revise, stack, qacc), revision)
-        # A settled lane repeats the same solve, and one that holds NaN contradicts nothing.
-        return (passes + 1.0, qacc, revision.changed), revision.changed & (passes < MAX_PASSES)
-
-    _, qacc, unconverged = loop(graph, one_pass, (1.0, smooth.force, False))
-    return qacc, unconverged
-
-
-def _revise(stack: RuntimeList[Row], qacc: Array, row: Row, revision: Revision) -> Revision:
-    state, revision = row.revised(qacc, revision)
-    stack.overwrite(row.state, state)
-    return revision
+        qacc = Factorisation(smooth.matrix).solve(smooth.force)
+        solution = Solution(qacc, zeros(len(qacc)), False, lambda row: zeros(len(row.basis)))
+    elif simple:
+        solution = pivot(model.graph, smooth, rows)
+    else:
+        bridges = [group.rows for group in contacts if group.is_bridge]
+        solution = newton(model, smooth, rows, bridges, guess)
+    return Constraints(
+        contacts, rows, solution._replace(unconverged=solution.unconverged | overflowed)
+    )

@@ -3,43 +3,95 @@
 from typing import NamedTuple
 
 import mujoco
+import numpy as np
 
-from mjxshift.physics.fused.algebra import Array, array
+from mjxshift.physics.fused.algebra import Array, array, zeros
 from mjxshift.physics.fused.codegen.tracer import Scalar, maximum, minimum, select
 from mjxshift.physics.fused.model import Model
 from shifts.model.geom_pairs import colliding_pairs
 
 
-class Surface(NamedTuple):
-    """The parameters of a contact. `friction` holds sliding, torsional and rolling friction."""
+class GeomPair(NamedTuple):
+    """Two geoms that can touch, the simpler shape first.
 
+    Attributes:
+        ruling: the two materials that its contacts mix. A material is a geom's number or, for an
+            explicit pair, `ngeom` plus that pair's.
+        power: of its `solimp`. With `condim` it decides the form of the code for its rows.
+    """
+
+    geoms: tuple[int, int]
+    ruling: tuple[int, int]
     condim: int
+    power: float
+
+
+class Material(NamedTuple):
+    """`friction` is (5,): two sliding, a torsional and two rolling. `solimp` lacks its power."""
+
     friction: Array
     solref: Array
+    solreffriction: Array
     solimp: Array
-    margin: Scalar
-    inverse_weight: Scalar
 
 
-def touching_pairs(model: Model) -> list[tuple[int, int]]:
+def touching_pairs(model: Model) -> list[GeomPair]:
+    """Returns the pairs in the order of MuJoCo's contacts."""
+    mj = model.mj
     if not model.enabled("CONTACT") or not model.enabled("CONSTRAINT"):
         return []
-    moves = model.mj.body_dofnum[model.mj.body_weldid[model.mj.geom_bodyid]] > 0
-    return [pair for pair in colliding_pairs(model.mj) if moves[list(pair)].any()]
-
-
-def mixed_surface(model: Model, pair: tuple[int, int]) -> Surface:
-    mj, both = model.mj, list(pair)
-    priorities = mj.geom_priority[both]
-    ruling = both if priorities[0] == priorities[1] else [both[priorities.argmax()]] * 2
-    friction = map(maximum, *model["geom_friction"][ruling])
-    first, second = model["geom_solref"][ruling]
-    is_standard = (first[0] > 0.0) & (second[0] > 0.0)
-    return Surface(
-        condim=int(max(mj.geom_condim[ruling])),
-        friction=array(*(maximum(mujoco.mjMINMU, part) for part in friction)),
-        solref=select(is_standard, (first + second) * 0.5, array(*map(minimum, first, second))),
-        solimp=model["geom_solimp"][ruling].sum(0) * 0.5,
-        margin=model["geom_margin"][both].sum(),
-        inverse_weight=model["body_invweight0"][mj.geom_bodyid[both], 0].sum(),
+    shapes, bodies, priorities = (
+        a.tolist() for a in (mj.geom_type, mj.geom_bodyid, mj.geom_priority)
     )
+    condims = np.r_[mj.geom_condim, mj.pair_dim].tolist()
+    powers = np.r_[mj.geom_solimp[:, 4], mj.pair_solimp[:, 4]].tolist()
+    moves = (mj.body_dofnum[mj.body_weldid[mj.geom_bodyid]] > 0).tolist()
+    rulers = []
+    for number, listed in enumerate(
+        zip(mj.pair_geom1.tolist(), mj.pair_geom2.tolist(), strict=True)
+    ):
+        first, second = sorted(listed, key=shapes.__getitem__)
+        rulers.append(((first, second), (mj.ngeom + number,) * 2))
+    explicit = {frozenset(geoms) for geoms, _ in rulers}
+    for geoms in colliding_pairs(mj):
+        if frozenset(geoms) not in explicit:
+            is_even = priorities[geoms[0]] == priorities[geoms[1]]
+            rulers.append(
+                (geoms, geoms if is_even else (max(geoms, key=priorities.__getitem__),) * 2)
+            )
+    pairs = [
+        GeomPair(geoms, (a, b), max(condims[a], condims[b]), (powers[a] + powers[b]) / 2)
+        for geoms, (a, b) in rulers
+        if moves[geoms[0]] or moves[geoms[1]]
+    ]
+    return sorted(pairs, key=lambda pair: sorted(bodies[geom] for geom in pair.geoms))
+
+
+def material(model: Model, number: int) -> Material:
+    if number >= model.mj.ngeom:
+        fields = ("friction", "solref", "solreffriction", "solimp")
+        *parts, solimp = (model[f"pair_{field}"][number - model.mj.ngeom] for field in fields)
+        return Material(*parts, solimp[:4])
+    friction = model["geom_friction"][number, [0, 0, 1, 2, 2]]
+    return Material(
+        friction, model["geom_solref"][number], zeros(2), model["geom_solimp"][number, :4]
+    )
+
+
+def mixed(first: Material, second: Material) -> Material:
+    friction = (
+        maximum(mujoco.mjMINMU, part) for part in map(maximum, first.friction, second.friction)
+    )
+    is_standard = (first.solref[0] > 0.0) & (second.solref[0] > 0.0)
+    direct = array(*map(minimum, first.solref, second.solref))
+    solref = select(is_standard, (first.solref + second.solref) * 0.5, direct)
+    return Material(
+        array(*friction), solref, first.solreffriction, (first.solimp + second.solimp) * 0.5
+    )
+
+
+def reach(model: Model, pair: GeomPair, field: str) -> Scalar:
+    """Returns a pair's `margin` or its `gap`."""
+    if pair.ruling[0] >= model.mj.ngeom:
+        return model[f"pair_{field}"][pair.ruling[0] - model.mj.ngeom]
+    return model[f"geom_{field}"][pair.geoms[0]] + model[f"geom_{field}"][pair.geoms[1]]

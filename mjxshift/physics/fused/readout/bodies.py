@@ -148,7 +148,10 @@ class Bodies:
         return body_inertia(self.model, body).turned(frame.turn).turned(frame.link_axes)
 
     def _with_contact(self, group: ContactGroup, contact: ContactRow, wrenches: Array) -> Array:
-        wrench, wrenches = contact.row.forces(self.result.qacc) @ contact.wrenches, wrenches.copy()
+        wrench, wrenches = (
+            self.result.solution.forces(contact.row) @ contact.wrenches,
+            wrenches.copy(),
+        )
         for body in range(1, len(wrenches)):
             share = group.share(contact.touch.pair, range(body, body + 1))
             if not is_zero(share):

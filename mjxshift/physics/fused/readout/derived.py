@@ -46,9 +46,9 @@ def _joint_axes(bodies: Bodies) -> Array:
 
 
 def _constraint_force(bodies: Bodies) -> Array:
-    force, qacc = zeros(bodies.model.mj.nv), bodies.result.qacc
+    force, forces = zeros(bodies.model.mj.nv), bodies.result.solution.forces
     for stack in bodies.result.rows:
-        force = stack.fold(lambda row, total: total + row.joint_force(qacc), force)
+        force = stack.fold(lambda row, total: total + forces(row) @ row.basis, force)
     return force
 
 

@@ -27,13 +27,13 @@ def touch(result: Forward, site: int) -> Scalar:
     meets = partial(ZONES[mj.site_type[site]], pose.model["site_size"][site])
 
     def add(group: ContactGroup, contact: ContactRow, total: Scalar) -> Scalar:
-        pair, _, point, normal, _ = contact.touch
+        pair, _, _, point, normal, _ = contact.touch
         share = group.share(pair, range(body, body + 1))
         if is_zero(share):
             return total
         start = (point - pose.position(frame, pair.origin)) @ frame.rotation
         counts = meets(start, (normal @ frame.rotation) * -share) & (abs(share) > 0.5)
-        return total + select(counts, maximum(0.0, contact.row.forces(result.qacc)[0]), 0.0)
+        return total + select(counts, maximum(0.0, result.solution.forces(contact.row)[0]), 0.0)
 
     total: Scalar = 0.0
     for group in result.contacts:

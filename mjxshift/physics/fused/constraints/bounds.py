@@ -1,0 +1,102 @@
+"""Spheres and boxes around geoms, which rule out most pairs before any collider runs."""
+
+import itertools
+from collections.abc import Sequence
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from mjxshift.physics.fused.algebra import Array, array, norm, snapped, zeros
+from mjxshift.physics.fused.codegen.tracer import Mask, Scalar, maximum, minimum, sqrt
+from mjxshift.physics.fused.constraints.collision import BOX, CAPSULE, CYLINDER, ELLIPSOID, SPHERE
+from mjxshift.physics.fused.model import Model
+from mjxshift.physics.fused.smooth.kinematics import Fixture, Pose
+
+# Rounding must not rule out a pair that its collider would find a contact for.
+SLACK = 1e-5
+# Below this squared sine two edges are parallel, and say nothing that the faces do not.
+_PARALLEL = 1e-3
+
+
+class Ball(NamedTuple):
+    centre: Array
+    radius: Scalar
+
+    def meets(self, other: "Ball", margin: Scalar) -> Mask:
+        between, reach = other.centre - self.centre, self.radius + other.radius + margin
+        return between @ between < reach * reach
+
+
+class Box(NamedTuple):
+    """All points within `rounding` of a box, which itself lies within `ball`."""
+
+    ball: Ball
+    rotation: Array
+    half: Array
+    rounding: Scalar
+
+    def extent(self, direction: Array) -> Scalar:
+        """Returns how far it reaches from its centre along a unit vector."""
+        return abs(direction @ self.rotation) @ self.half + self.rounding
+
+    def meets_on_faces(self, other: "Box", margin: Scalar) -> Mask:
+        """False where the normal of a face separates the two."""
+        between, lean = other.ball.centre - self.ball.centre, abs(self.rotation.T @ other.rotation)
+        gaps = [
+            *(abs(between @ self.rotation) - self.half - lean @ other.half),
+            *(abs(between @ other.rotation) - other.half - self.half @ lean),
+        ]
+        return reduce(maximum, gaps) < self.rounding + other.rounding + margin
+
+    def meets_on_edges(self, other: "Box", margin: Scalar) -> Mask:
+        """False where the direction across an edge of each separates the two."""
+        between = (other.ball.centre - self.ball.centre) @ self.rotation
+        turn, reach, gaps = (
+            self.rotation.T @ other.rotation,
+            self.rounding + other.rounding + margin,
+            [],
+        )
+        for i, j in itertools.product(range(3), repeat=2):
+            apart = abs(between[i - 1] * turn[i - 2, j] - between[i - 2] * turn[i - 1, j])
+            own = self.half[i - 2] * abs(turn[i - 1, j]) + self.half[i - 1] * abs(turn[i - 2, j])
+            its = other.half[j - 2] * abs(turn[i, j - 1]) + other.half[j - 1] * abs(turn[i, j - 2])
+            sine = sqrt(maximum(_PARALLEL, 1.0 - turn[i, j] * turn[i, j]))
+            gaps.append(apart - own - its - reach * sine)
+        return reduce(maximum, gaps) < 0.0
+
+
+def _outline(model: Model, geom: int) -> tuple[Array, Array, Scalar, Scalar]:
+    """Returns the centre of a geom's box in its frame, its half sizes, rounding and radius."""
+    size, shape = model["geom_size"][geom], model.mj.geom_type[geom]
+    if shape in (SPHERE, CAPSULE):
+        length = size[1] if shape == CAPSULE else 0.0
+        return zeros(3), array(0.0, 0.0, length), size[0], size[0] + length
+    if shape == CYLINDER:
+        return zeros(3), size[[0, 0, 1]], 0.0, norm(size[:2])
+    if shape in (ELLIPSOID, BOX):
+        return zeros(3), size, 0.0, norm(size) if shape == BOX else reduce(maximum, size)
+    if not model.mj.geom_rbound[geom]:
+        return zeros(3), zeros(3), 0.0, 0.0
+    centre, half = model.mj.geom_aabb[geom].reshape(2, 3)
+    radius = minimum(np.linalg.norm(half), model.mj.geom_rbound[geom] + np.linalg.norm(centre))
+    return snapped(centre), snapped(half), 0.0, radius
+
+
+def geom_box(pose: Pose, geom: int, origin: Array) -> Box:
+    """A plane's is a point on it."""
+    frame, (centre, half, rounding, radius) = pose.fixture("geom", geom), _outline(pose.model, geom)
+    ball = Ball(pose.position(frame.moved(centre), origin), radius)
+    return Box(ball, frame.rotation, half, rounding)
+
+
+def ball_around(pose: Pose, geoms: Sequence[int], origin: Array) -> Ball:
+    """For geoms of one body."""
+    outlines = [_outline(pose.model, geom) for geom in geoms]
+    frames = [pose.fixture("geom", g).moved(o[0]) for g, o in zip(geoms, outlines, strict=True)]
+    offsets, radii = array(*(f.offset for f in frames)), array(*(o[3] for o in outlines))
+    low = array(*(reduce(minimum, along - radii) for along in offsets.T))
+    high = array(*(reduce(maximum, along + radii) for along in offsets.T))
+    middle: Fixture = frames[0]._replace(offset=(low + high) * 0.5)
+    reaches = (norm(offset - middle.offset) + r for offset, r in zip(offsets, radii, strict=True))
+    return Ball(pose.position(middle, origin), reduce(maximum, reaches))

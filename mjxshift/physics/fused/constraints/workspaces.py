@@ -1,0 +1,90 @@
+"""The models and data that kernels borrow to call MuJoCo's colliders, one for each thread."""
+
+import copy
+import ctypes
+import functools
+import os
+from pathlib import Path
+from typing import Any
+
+import mujoco
+import numpy as np
+
+WORKSPACE_CHOICES = 251
+"""A thread starts to look for a free workspace at one of so many places, by its stack's address."""
+
+_NUMBERS = {
+    "int": ctypes.c_int,
+    "float": ctypes.c_float,
+    "mjtNum": ctypes.c_double,
+    "mjtByte": ctypes.c_ubyte,
+    "mjtBool": ctypes.c_bool,
+    "mjtSize": ctypes.c_int64,
+    "uint64_t": ctypes.c_uint64,
+}
+
+
+class Workspaces:
+    """A ring of `%Workspace` records, as `narrow_phase.py` reads them. `address` leads to it.
+
+    Each has its own data and its own sizes of geoms. The meshes, which can be large, are shared.
+    """
+
+    def __init__(self, mj_model: mujoco.MjModel) -> None:
+        count, self._model = 2 * (os.cpu_count() or 1), copy.copy(mj_model)
+        # A record takes two cache lines, so that threads share none.
+        self._records = np.zeros((count, 16), np.uintp)
+        addresses = self._records.ctypes.data + np.arange(count) * self._records.strides[0]
+        self._owned: list[Any] = []
+        for record, following in zip(self._records, np.roll(addresses, 1), strict=True):
+            header, data = _header(self._model), mujoco.MjData(self._model)
+            sizes = self._model.geom_size.copy()
+            header.geom_size = sizes.ctypes.data
+            arrays = (data.geom_xpos, data.geom_xmat, sizes, self._model.geom_type)
+            pointers = [array.ctypes.data for array in arrays]
+            record[1:9] = (
+                following,
+                ctypes.addressof(header),
+                data._address,
+                *pointers,
+                _colliders(),
+            )
+            self._owned.append((header, data, sizes))
+        self._choices = np.resize(addresses, WORKSPACE_CHOICES).astype(np.uintp)
+        self.address = self._choices.ctypes.data
+
+
+@functools.cache
+def _colliders() -> int:
+    """Returns the address of `mjCOLLISIONFUNC`."""
+    folder = Path(mujoco.__file__).parent
+    library = next(
+        p for p in folder.glob("*mujoco.*") if p.stem.split(".")[0] in ("libmujoco", "mujoco")
+    )
+    return ctypes.addressof(ctypes.c_void_p.in_dll(ctypes.CDLL(str(library)), "mjCOLLISIONFUNC"))
+
+
+def _header(model: mujoco.MjModel) -> Any:
+    """Returns a copy of the C struct alone, which points at the same arrays."""
+    layout = _model_layout()
+    header = layout.from_buffer_copy(layout.from_address(model._address))
+    if header.geom_size != model.geom_size.ctypes.data:
+        raise RuntimeError("MuJoCo's description of mjModel does not match its library.")
+    return header
+
+
+@functools.cache
+def _model_layout() -> Any:
+    from mujoco.introspect import ast_nodes, structs
+
+    def layout(declared: Any) -> Any:
+        if isinstance(declared, ast_nodes.PointerType):
+            return ctypes.c_void_p
+        if isinstance(declared, ast_nodes.ArrayType):
+            return layout(declared.inner_type) * int(np.prod(declared.extents))
+        if isinstance(declared, ast_nodes.ValueType):
+            return _NUMBERS.get(declared.name) or layout(structs.STRUCTS[declared.name])
+        fields = [(field.name, layout(field.type)) for field in declared.fields]
+        return type("Struct", (ctypes.Structure,), {"_fields_": fields})
+
+    return layout(structs.STRUCTS["mjModel"])
