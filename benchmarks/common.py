@@ -9,6 +9,8 @@ from rich.console import Console
 from rich.table import Table
 
 ALL_CORES = sorted(os.sched_getaffinity(0))
+# Compiling is timed, here and in the commands that a benchmark starts.
+os.environ["MJXSHIFT_NO_CACHE"] = "1"
 # The benchmarks' morphology shifts are RobustRLlib's, which move the root too.
 warnings.filterwarnings("ignore", ".*also moves the root body")
 

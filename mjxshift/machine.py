@@ -1,5 +1,6 @@
 """Facts about the computer that this process runs on."""
 
+import functools
 import os
 
 # A policy's matrices are so small that handing parts to other threads costs more than it saves.
@@ -13,3 +14,12 @@ def available_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+@functools.cache
+def host_processor() -> tuple[str, str, str]:
+    """The system, the CPU's name and its features, as LLVM spells them."""
+    import llvmlite.binding as llvm
+
+    features = llvm.get_host_cpu_features().flatten()
+    return llvm.get_process_triple(), llvm.get_host_cpu_name(), features

@@ -1,4 +1,9 @@
+import os
+
 import pytest
+
+# Here and in every process that a test starts, no stored code may hide a change or a patch.
+os.environ["MJXSHIFT_NO_CACHE"] = "1"
 
 
 @pytest.hookimpl(tryfirst=True)

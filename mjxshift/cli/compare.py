@@ -31,7 +31,7 @@ def command(
     distributed: job_options.Distributed = False,
 ) -> None:
     """Compare policies or result folders on paired episodes."""
-    job_options.join(distributed)
+    job_options.set_up_jax(distributed)
     from mjxshift.evaluation.compare.compare import compare
     from mjxshift.evaluation.compare.files import FILES
     from mjxshift.evaluation.compare.tables import (

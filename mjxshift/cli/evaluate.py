@@ -29,7 +29,7 @@ def command(
 
     With --out, a run that was cut short goes on when the same command is given again.
     """
-    job_options.join(distributed)
+    job_options.set_up_jax(distributed)
     from mjxshift.cli.tables import print_result
     from mjxshift.evaluation.evaluate import Evaluation, grid_for
     from mjxshift.evaluation.run.variants import TaskVariants

@@ -22,9 +22,13 @@ Distributed = Annotated[
 ]
 
 
-def join(distributed: bool) -> None:
+def set_up_jax(distributed: bool = False) -> None:
     """It must come before anything that computes with JAX."""
-    if distributed:
-        from mjxshift.job import join_job
+    from mjxshift.job import join_job
+    from mjxshift.program_cache import reuse_programs
 
+    if distributed:
         join_job()
+    else:
+        # Processes may wait for each other while they compile, so in a job none may skip that.
+        reuse_programs()

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from mjxshift.cli import options
+from mjxshift.cli import job_options, options
 from mjxshift.errors import UsageError
 from mjxshift.terminal import say
 
@@ -46,6 +46,7 @@ def command(
 
     Given a result folder, it replays the worst episode in it.
     """
+    job_options.set_up_jax()
     from mjxshift.evaluation.results.files import RESULTS, load_result
     from mjxshift.evaluation.video.record import record_episodes
     from mjxshift.evaluation.video.select import replay_of_result, replay_of_task

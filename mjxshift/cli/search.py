@@ -45,7 +45,7 @@ def command(
     distributed: job_options.Distributed = False,
 ) -> None:
     """Find where a policy breaks along each axis, and its worst case within a box."""
-    job_options.join(distributed)
+    job_options.set_up_jax(distributed)
     from rich.console import Console
 
     from mjxshift.evaluation.search.search import SEARCH, WORST_GRID, search

@@ -57,7 +57,7 @@ def command(
     if arm is not None and shifts is None:
         raise UsageError("--arm names a list in a file; give that file with --shifts.")
     settings = options.key_values(set_, "--set")
-    job_options.join(distributed)
+    job_options.set_up_jax(distributed)
     from mjxshift.envs.spec import TaskSpec
     from mjxshift.job import is_first, together
     from mjxshift.learning.train import Training

@@ -15,15 +15,21 @@ from mjxshift.physics.fused.codegen.cpu import CpuKernel
 from mjxshift.physics.fused.codegen.cuda import CudaKernel
 from mjxshift.physics.fused.codegen.kernel import Kernel
 from mjxshift.physics.fused.coverage import needs_float64, unsupported
+from mjxshift.physics.fused.kernel_cache import (
+    cache_key,
+    restore_kernels,
+    store_covered,
+    store_kernels,
+    was_covered,
+)
 from mjxshift.physics.fused.kernels import NO_ADVANCE, UNCONVERGED, ModelKernels
 from mjxshift.physics.pytrees import Pytrees
 from shifts.model.constants import BOUND_FIELDS, geom_bounds
 from shifts.model.fields import Writes, get_field, set_fields
 from shifts.model.mjx_import import mjx
-from shifts.pytree import Constant
 
 KERNELS: dict[str, type[Kernel]] = {"cpu": CpuKernel, "gpu": CudaKernel}
-_CHECKED: dict[Any, ModelKernels] = {}
+_CHECKED: dict[str, ModelKernels] = {}
 
 
 class FusedEngine(Engine):
@@ -31,13 +37,12 @@ class FusedEngine(Engine):
 
     def __init__(self, pytrees: Pytrees, varying: Writes, outputs: Collection[str] = ()) -> None:
         super().__init__(pytrees, varying, outputs)
-        features = unsupported(self.mj_model, varying, self.outputs)
-        if jax.default_backend() not in KERNELS:
-            features.append(f"the {jax.default_backend()} device")
-        if features:
-            raise UnsupportedModel(self.name, features)
+        digest = model_digest(self.mj_model)
+        _refuse_uncovered(self.mj_model, digest, varying, self.outputs)
         constants = tuple(field for field in self.constants if field not in BOUND_FIELDS)
-        self.kernels = _checked_kernels(self.mj_model, self.carried, self.outputs, constants)
+        self.kernels = _checked_kernels(
+            self.mj_model, digest, self.carried, self.outputs, constants
+        )
 
     def step(self, model: mjx.Model, data: mjx.Data, steps: Any) -> tuple[mjx.Data, jax.Array]:
         results = self._launch(self.kernels.step, jnp.maximum(steps, 0), model, data)
@@ -65,18 +70,50 @@ class FusedEngine(Engine):
         return kernel(steps, buffers)
 
 
+def _refuse_uncovered(
+    mj_model: mujoco.MjModel, digest: str, varying: Writes, outputs: tuple[str, ...]
+) -> None:
+    """Coverage can take a trial run and a look at thousands of pairs, so a pass is stored."""
+    backend = jax.default_backend()
+    key = cache_key("covered", digest, _facts(varying), outputs, backend)
+    if was_covered(key):
+        return
+    features = unsupported(mj_model, varying, outputs)
+    if backend not in KERNELS:
+        features.append(f"the {backend} device")
+    if features:
+        raise UnsupportedModel(FusedEngine.name, features)
+    store_covered(key)
+
+
 def _checked_kernels(
-    mj_model: mujoco.MjModel, carried: Writes, outputs: tuple[str, ...], constants: tuple[str, ...]
+    mj_model: mujoco.MjModel,
+    digest: str,
+    carried: Writes,
+    outputs: tuple[str, ...],
+    constants: tuple[str, ...],
 ) -> ModelKernels:
     dtype, kind = np.dtype(jnp.result_type(float)), KERNELS[jax.default_backend()]
-    masks = tuple(
-        (name, Constant(m)) for name, m in (*carried.model.items(), *carried.data.items())
-    )
-    key = (model_digest(mj_model), masks, outputs, constants, dtype, kind)
+    bits = 64 if needs_float64(mj_model, carried) else dtype.itemsize * 8
+    # Whatever else is ever given to `ModelKernels` belongs in the key too.
+    options = (outputs, constants, dtype, bits, kind)
+    key = cache_key("kernels", digest, _facts(carried), *options)
     if key not in _CHECKED:
-        bits = 64 if needs_float64(mj_model, carried) else dtype.itemsize * 8
-        kernels = ModelKernels(copy.copy(mj_model), carried, outputs, constants, dtype, bits, kind)
-        if fault := disagreement(kernels):
+        kernels = ModelKernels(copy.copy(mj_model), carried, *options)
+        is_restored = restore_kernels(key, kernels)
+        # The key names this CPU, but neither a GPU nor its driver, which finishes the compilation.
+        is_checked = is_restored and kind is CpuKernel
+        if not is_checked and (fault := disagreement(kernels)):
             raise EngineCheckError(f"The fused engine failed its check on this model: {fault}.")
+        if not is_restored:
+            store_kernels(key, kernels)
         _CHECKED[key] = kernels
     return _CHECKED[key]
+
+
+def _facts(writes: Writes) -> list[object]:
+    """An array's own `repr` leaves out the middle of a long one."""
+    return [
+        [(name, mask.shape, mask.tobytes()) for name, mask in masks.items()]
+        for masks in (writes.model, writes.data)
+    ]

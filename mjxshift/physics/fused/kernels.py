@@ -8,6 +8,7 @@ import mujoco
 import numpy as np
 
 from mjxshift.physics.fused.algebra import Array, array, snapped, zeros
+from mjxshift.physics.fused.codegen.ffi import NO_LINKS, Links
 from mjxshift.physics.fused.codegen.kernel import Kernel
 from mjxshift.physics.fused.codegen.tracer import Graph, Mask, loop, select, when
 from mjxshift.physics.fused.codegen.transfers import STEPS
@@ -56,6 +57,11 @@ class ModelKernels:
         self.mj_model, self.varying, self.outputs = mj_model, varying, outputs
         self.constants, self.dtype, self.bits, self.kind = constants, dtype, bits, kind
         self._nominal_data = mujoco.MjData(mj_model)
+
+    @functools.cached_property
+    def links(self) -> Links:
+        """The addresses that the kernels need. Stored kernels get them too, without any tracing."""
+        return NO_LINKS
 
     @functools.cached_property
     def step(self) -> Kernel:
@@ -132,4 +138,4 @@ class ModelKernels:
     def _kernel(self, model: Model, outputs: dict[str, Array]) -> Kernel:
         masks = {**self.varying.model, **self.varying.data}
         shapes = {name: np.shape(mask) for name, mask in masks.items()}
-        return self.kind(model.graph, shapes, outputs, self.dtype)
+        return self.kind(model.graph, shapes, outputs, self.dtype, self.links)

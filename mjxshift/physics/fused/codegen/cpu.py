@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import llvmlite.binding as llvm
 import numpy as np
 
-from mjxshift.physics.fused.codegen.ffi import host_code
+from mjxshift.physics.fused.codegen.ffi import loaded_code, object_code
 from mjxshift.physics.fused.codegen.kernel import Kernel
 from mjxshift.physics.fused.codegen.lowering import Lowered, float_type
 
@@ -39,6 +39,9 @@ class CpuKernel(Kernel):
             **transfers,
         )
 
+    def compile(self) -> bytes:
+        return object_code(self.text + self.handler_text)
+
     def handler(self) -> int:
         return self._address("handler")
 
@@ -50,7 +53,7 @@ class CpuKernel(Kernel):
         return [results]
 
     def _address(self, function: str) -> int:
-        return host_code(self.name, self.text + self.handler_text).get_function_address(function)
+        return loaded_code(self.name, self.code, self.links).get_function_address(function)
 
 
 def _pointers(arrays: list[np.ndarray]) -> ctypes.Array:

@@ -40,9 +40,12 @@ class CudaKernel(Kernel):
             **transfers,
         )
 
-    @functools.cached_property
+    @property
     def ptx(self) -> str:
-        """Making it takes neither a GPU nor CUDA."""
+        return self.code.decode()
+
+    def compile(self) -> bytes:
+        """Making PTX takes neither a GPU nor CUDA."""
         llvm.initialize_all_targets()
         llvm.initialize_all_asmprinters()
         machine = llvm.Target.from_triple(_TRIPLE).create_target_machine(cpu=_ARCHITECTURE, opt=2)
@@ -53,7 +56,7 @@ class CudaKernel(Kernel):
         passes.add_always_inliner_pass()
         passes.add_sroa_pass()
         passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
-        return machine.emit_assembly(module)
+        return machine.emit_assembly(module).encode()
 
     def handler(self) -> int:
         cuda, code = driver(), host_code(self.name, _LAUNCH + self.handler_text)
@@ -61,7 +64,7 @@ class CudaKernel(Kernel):
         library, kernel = ctypes.c_void_p(), ctypes.c_void_p()
         _call(cuda, "cuInit", 0)
         no_options = (None, None, 0) * 2
-        _call(cuda, "cuLibraryLoadData", ctypes.byref(library), self.ptx.encode(), *no_options)
+        _call(cuda, "cuLibraryLoadData", ctypes.byref(library), self.code, *no_options)
         _call(cuda, "cuLibraryGetKernel", ctypes.byref(kernel), library, b"episode")
         links = {"kernel": kernel, "launch": cuda.cuLaunchKernel, "explain": cuda.cuGetErrorString}
         for name, target in links.items():

@@ -1,9 +1,14 @@
 """The LLVM code that answers XLA's call, and its loading into this process."""
 
+import ctypes
+import hashlib
 import threading
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
+
+from mjxshift.machine import host_processor
 
 # Byte offsets and constants of xla/ffi/api/c_api.h, on 64-bit platforms.
 FFI_OFFSETS = {
@@ -28,7 +33,26 @@ FFI_API_VERSION = (0, 3)
 
 # XLA keeps a registered handler for the life of the process, so its code is never freed.
 _LOADED: dict[str, Any] = {}
+_COMPILED: dict[bytes, bytes] = {}
 _LOADING = threading.Lock()
+
+
+class Links(NamedTuple):
+    """Addresses of this process, for globals such as `@name = global ptr null` in a CPU kernel.
+
+    Attributes:
+        addresses: by the global's name. A kernel takes only those that it defines.
+        owner: what the addresses point into. It is kept for as long as the loaded code.
+        salt: tells apart what they point to, and is the same in every process. Kernels of equal
+            code and salt share one loaded copy, with the addresses of the first.
+    """
+
+    addresses: Mapping[str, int]
+    owner: Any
+    salt: str
+
+
+NO_LINKS = Links({}, None, "")
 
 
 def field_address(tag: str, base: str, field: str) -> str:
@@ -100,20 +124,39 @@ call:
 """
 
 
-def host_code(name: str, text: str) -> Any:
-    """Compiles LLVM `text` for this CPU, once for each `name`, and returns what holds the code."""
+def object_code(text: str) -> bytes:
+    """Compiles LLVM `text` for this CPU, once for each text."""
+    digest = hashlib.sha256(text.encode()).digest()
+    with _LOADING:
+        if digest not in _COMPILED:
+            machine, module = _host_machine(), llvm.parse_assembly(text)
+            module.triple, module.data_layout = machine.triple, str(machine.target_data)
+            # The tracer has done what LLVM's optimiser would, so only its code generator runs.
+            _COMPILED[digest] = machine.emit_object(module)
+        return _COMPILED[digest]
+
+
+def loaded_code(name: str, code: bytes, links: Links = NO_LINKS) -> Any:
+    """Loads object code and sets its globals, once for each `name`. Returns what holds the code."""
     with _LOADING:
         if name not in _LOADED:
-            llvm.initialize_native_target()
-            llvm.initialize_native_asmprinter()
-            machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
-                cpu=llvm.get_host_cpu_name(),
-                features=llvm.get_host_cpu_features().flatten(),
-                opt=2,
-                jit=True,
-            )
-            # The tracer has done what LLVM's optimiser would, so only its code generator runs.
-            code = llvm.create_mcjit_compiler(llvm.parse_assembly(text), machine)
-            code.finalize_object()
-            _LOADED[name] = code
-        return _LOADED[name]
+            holder = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _host_machine())
+            holder.add_object_file(llvm.ObjectFileRef.from_data(code))
+            holder.finalize_object()
+            for symbol, address in links.addresses.items():
+                slot = holder.get_global_value_address(symbol)
+                ctypes.c_void_p.from_address(slot).value = address
+            _LOADED[name] = holder, code, links.owner
+        return _LOADED[name][0]
+
+
+def host_code(name: str, text: str) -> Any:
+    """Compiles and loads LLVM `text`."""
+    return loaded_code(name, object_code(text))
+
+
+def _host_machine() -> Any:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    triple, cpu, features = host_processor()
+    return llvm.Target.from_triple(triple).create_target_machine(cpu, features, opt=2, jit=True)

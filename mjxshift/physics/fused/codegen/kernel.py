@@ -2,17 +2,18 @@
 
 import abc
 import ctypes
+import functools
 import hashlib
 import math
 import threading
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mjxshift.physics.fused.codegen.ffi import handler_function
+from mjxshift.physics.fused.codegen.ffi import NO_LINKS, Links, handler_function
 from mjxshift.physics.fused.codegen.lowering import Lowered, lower
 from mjxshift.physics.fused.codegen.tracer import Graph
 from mjxshift.physics.fused.codegen.transfers import DECLARATIONS, STEPS, transfers
@@ -33,9 +34,10 @@ class Kernel(abc.ABC):
         shapes: the shape of each buffer that it may read, for one episode.
         outputs: the arrays of scalars that it returns.
         dtype: the type of the buffers, which may be narrower than the graph's precision.
+        links: the addresses that its code may need at run time.
 
     Attributes:
-        text: the LLVM code that runs on the device.
+        text: the LLVM code that runs on the device. A restored kernel has none.
     """
 
     platform: ClassVar[str]
@@ -46,6 +48,7 @@ class Kernel(abc.ABC):
         shapes: Mapping[str, tuple[int, ...]],
         outputs: Mapping[str, np.ndarray],
         dtype: np.dtype,
+        links: Links = NO_LINKS,
     ) -> None:
         outputs = {name: output for name, output in outputs.items() if output.size}
         scalars = [scalar for output in outputs.values() for scalar in output.flat]
@@ -57,10 +60,50 @@ class Kernel(abc.ABC):
         sizes = _sizes({STEPS: ()} | self.arguments), _sizes(self.results)
         entry = self.entry_point(lanes, transfers(*sizes, lanes, dtype.itemsize * 8))
         self.text = lanes.text + DECLARATIONS + entry
-        self.handler_text = handler_function(*map(len, sizes))
+        self._digest = hashlib.sha256((self.text + self.handler_text).encode()).hexdigest()
+        self._link([name for name in links.addresses if f"@{name} = " in self.text], links)
+
+    def facts(self) -> dict[str, Any]:
+        """Returns, as JSON values, what `restored` needs besides the `code`."""
+        return {
+            "dtype": self.dtype.name,
+            "operations": self.operations,
+            "arguments": self.arguments,
+            "results": self.results,
+            "digest": self._digest,
+            "globals": list(self.links.addresses),
+        }
+
+    @classmethod
+    def restored(cls, facts: Mapping[str, Any], code: bytes, links: Links) -> Self:
+        """Returns a kernel that another process traced and compiled, with this one's `links`."""
+        kernel = cls.__new__(cls)
+        kernel.dtype, kernel.operations = np.dtype(facts["dtype"]), facts["operations"]
+        kernel.arguments = {name: tuple(shape) for name, shape in facts["arguments"].items()}
+        kernel.results = {name: tuple(shape) for name, shape in facts["results"].items()}
+        kernel._digest, kernel.code = facts["digest"], code
+        kernel._link(facts["globals"], links)
+        return kernel
+
+    def _link(self, names: list[str], links: Links) -> None:
+        addresses = {name: links.addresses[name] for name in names}
+        self.links = links._replace(addresses=addresses) if names else NO_LINKS
         # A name that follows from the code keeps JAX's persistent compilation cache valid.
-        digest = hashlib.sha256((self.text + self.handler_text).encode()).hexdigest()
+        digest = hashlib.sha256((self._digest + self.links.salt).encode()).hexdigest()
         self.name = f"mjxshift_{self.platform.lower()}_{digest[:24]}"
+
+    @property
+    def handler_text(self) -> str:
+        return handler_function(1 + len(self.arguments), len(self.results))
+
+    @functools.cached_property
+    def code(self) -> bytes:
+        """What the device loads. It holds no address, so any process can use it."""
+        return self.compile()
+
+    @abc.abstractmethod
+    def compile(self) -> bytes:
+        """Turns `text` into `code`."""
 
     @abc.abstractmethod
     def width(self, bits: int) -> int:
@@ -72,7 +115,7 @@ class Kernel(abc.ABC):
 
     @abc.abstractmethod
     def handler(self) -> int:
-        """Compiles and loads the kernel, and returns the address that XLA is to call."""
+        """Loads the kernel, and returns the address that XLA is to call."""
 
     def __call__(self, steps: Any, buffers: Mapping[str, Any]) -> dict[str, jax.Array]:
         """Runs one episode as a JAX operation; `jax.vmap` gives it a batch."""
