@@ -28,7 +28,6 @@ _FLOAT32_CONDITION = 20_000
 _FEATURES: dict[str, Callable[[mujoco.MjModel], object]] = {
     "a model without joints": lambda m: m.nv == 0,
     f"more than {MAX_DOFS} degrees of freedom": lambda m: m.nv > MAX_DOFS,
-    "equality constraints": lambda m: m.neq,
     "flexes": lambda m: m.nflex,
     "plugins": lambda m: m.nplugin,
     "plastic springs": lambda m: m.nplastic,
@@ -59,6 +58,7 @@ _FEATURES: dict[str, Callable[[mujoco.MjModel], object]] = {
 
 _CHOICES: list[tuple[Callable[[mujoco.MjModel], object], type, str, Collection[str]]] = [
     (lambda m: m.wrap_type, mujoco.mjtWrap, "tendons that wrap a {}", ("JOINT", "SITE", "PULLEY")),
+    (lambda m: m.eq_type, mujoco.mjtEq, "{} equalities", ("CONNECT", "WELD", "JOINT", "TENDON")),
     (lambda m: m.opt.fricmix, mujoco.mjtFricMix, "{} friction mixing", ("MAX",)),
     (lambda m: m.opt.solmix, mujoco.mjtSolMix, "{} contact mixing", ("AVERAGE",)),
     (
@@ -85,7 +85,7 @@ MAY_VARY = frozenset(
     actuator_forcerange actuator_acc0 opt.density opt.viscosity body_gravcomp geom_solref wrap_prm
     tendon_stiffness tendon_damping tendon_frictionloss tendon_range tendon_margin
     tendon_invweight0 tendon_length0 tendon_rgba
-    pair_friction pair_solref pair_solreffriction pair_margin pair_gap""".split()  # noqa: SIM905
+    pair_friction pair_solref pair_solreffriction pair_margin pair_gap eq_data eq_solref""".split()  # noqa: SIM905
 )
 _MAY_VARY_PREFIXES = ("site_", "cam_", "light_", "mat_", "stat.")
 

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from mjxshift.physics.fused.algebra import Array, zeros
 from mjxshift.physics.fused.constraints.contacts import ContactGroup
+from mjxshift.physics.fused.constraints.equalities import Equality, Scene
 from mjxshift.physics.fused.constraints.rows import Rows, Solution, System
 from mjxshift.physics.fused.constraints.solver import constrain
 from mjxshift.physics.fused.model import Model
@@ -23,6 +24,7 @@ class HeldInputs(NamedTuple):
     xfrc_applied: Array
     mocap_pos: Array
     mocap_quat: Array
+    eq_active: Array
 
 
 class Forward(NamedTuple):
@@ -39,6 +41,7 @@ class Forward(NamedTuple):
     actuation: Actuation
     smooth: System
     contacts: list[ContactGroup]
+    equalities: list[Equality]
     rows: list[Rows]
     solution: Solution
 
@@ -68,5 +71,5 @@ def forward(model: Model, inputs: HeldInputs, qpos: Array, qvel: Array, guess: A
         passive,
         actuated,
         smooth,
-        *constrain(pose, tendons, smooth, qvel, guess),
+        *constrain(Scene(pose, tendons, coasting), inputs.eq_active, smooth, qvel, guess),
     )

@@ -7,11 +7,14 @@ from typing import Any
 import mujoco
 import numpy as np
 
+from mjxshift.physics.engine import model_digest
 from mjxshift.physics.fused.algebra import Array, array, snapped, zeros
 from mjxshift.physics.fused.codegen.ffi import NO_LINKS, Links
 from mjxshift.physics.fused.codegen.kernel import Kernel
 from mjxshift.physics.fused.codegen.tracer import Graph, Mask, loop, select, when
 from mjxshift.physics.fused.codegen.transfers import STEPS
+from mjxshift.physics.fused.constraints.solver import calls_mujoco
+from mjxshift.physics.fused.constraints.workspaces import Workspaces
 from mjxshift.physics.fused.forward import Forward, HeldInputs, forward
 from mjxshift.physics.fused.integrators import (
     INTEGRATORS,
@@ -61,7 +64,10 @@ class ModelKernels:
     @functools.cached_property
     def links(self) -> Links:
         """The addresses that the kernels need. Stored kernels get them too, without any tracing."""
-        return NO_LINKS
+        if not calls_mujoco(Model(self.mj_model, {}, Graph(self.bits))):
+            return NO_LINKS
+        workspaces = Workspaces(self.mj_model)
+        return Links({"workspaces": workspaces.address}, workspaces, model_digest(self.mj_model))
 
     @functools.cached_property
     def step(self) -> Kernel:

@@ -122,7 +122,7 @@ class ContactGroup:
             edges, copies = _pyramid(1 if is_round else condim, frictions)
             law = Barrier(edges, copies * weight)
         reference = -(basis[kept] @ qvel) * damping
-        reference[0] += soft.push
+        reference[0] -= soft.stiffness * touch.violation
         return ContactRow(
             touch, wrenches[kept], Row.guessed(model.graph, basis[kept], reference, law, guess)
         )

@@ -13,17 +13,20 @@ _DIGITS = 40
 
 
 class Softness(NamedTuple):
-    """A row wants the acceleration `push - damping * velocity`, with the weight `efc_D`."""
+    """A row wants the acceleration `-stiffness * violation - damping * velocity`.
+
+    `weight` is its `efc_D`.
+    """
 
     weight: Scalar
-    push: Scalar
+    stiffness: Scalar
     damping: Scalar
 
 
 def softness(
     model: Model, solref: Array, solimp: Array, inverse_weight: Scalar, violation: Scalar
 ) -> Softness:
-    """`violation` is the distance less the margin: negative, or zero for friction."""
+    """`violation` is the distance less the margin, the size of an equality's error, or zero."""
     deepest = clip(solimp[1], mujoco.mjMINIMP, mujoco.mjMAXIMP)
     time_constant, ratio = solref
     is_standard = time_constant > 0.0
@@ -35,7 +38,7 @@ def softness(
     damping = select(ratio > 0.0, 2.0 / period, -ratio / deepest)
     impedance = _impedance(solimp, violation)
     weight = impedance / maximum(mujoco.mjMINVAL, (1.0 - impedance) * inverse_weight)
-    return Softness(weight, -(impedance * violation) * stiffness, damping)
+    return Softness(weight, impedance * stiffness, damping)
 
 
 def _impedance(solimp: Array, violation: Scalar) -> Scalar:

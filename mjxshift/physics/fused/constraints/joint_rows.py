@@ -42,7 +42,7 @@ def limit_rows(pose: Pose, tendons: list[Line], qvel: Array, guess: Array) -> li
 
     def row(jacobian: Array, compliance: _Compliance, sign: Scalar, violation: Scalar) -> Row:
         soft = softness(model, *compliance, violation)
-        target = soft.push - soft.damping * (sign * (jacobian @ qvel))
+        target = -soft.stiffness * violation - soft.damping * (sign * (jacobian @ qvel))
         law = Barrier(array([1.0]), array(select(violation < 0.0, soft.weight, 0.0)))
         return Row.guessed(model.graph, array(jacobian * sign), array(target), law, guess)
 

@@ -7,6 +7,7 @@ from mjxshift.physics.convergence import NEWTON, is_thorough
 from mjxshift.physics.fused.algebra import Array, Factorisation, zeros
 from mjxshift.physics.fused.constraints.collision import COLLIDERS, shapes_of
 from mjxshift.physics.fused.constraints.contacts import ELLIPTIC, ContactGroup
+from mjxshift.physics.fused.constraints.equalities import Equality, Scene, equalities
 from mjxshift.physics.fused.constraints.joint_rows import friction_rows, limit_rows
 from mjxshift.physics.fused.constraints.newton import newton
 from mjxshift.physics.fused.constraints.pivoting import pivot
@@ -15,8 +16,6 @@ from mjxshift.physics.fused.constraints.surfaces import GeomPair, touching_pairs
 from mjxshift.physics.fused.constraints.tabled_pairs import TabledContacts
 from mjxshift.physics.fused.constraints.unrolled_pairs import unrolled_contacts
 from mjxshift.physics.fused.model import Model
-from mjxshift.physics.fused.smooth.kinematics import Pose
-from mjxshift.physics.fused.smooth.lines import Line
 
 # Past these, writing every pair out makes a kernel longer and no faster.
 _MOST_UNROLLED_PAIRS = 200
@@ -25,6 +24,7 @@ _MOST_UNROLLED_DOFS = 30
 
 class Constraints(NamedTuple):
     contacts: list[ContactGroup]
+    equalities: list[Equality]
     rows: list[Rows]
     solution: Solution
 
@@ -41,12 +41,20 @@ def is_simple(model: Model, pairs: Sequence[GeomPair]) -> bool:
     )
 
 
+def calls_mujoco(model: Model) -> bool:
+    """Whether the kernel hands any pair of geoms to MuJoCo's colliders."""
+    return any(shapes_of(model.mj, pair.geoms) not in COLLIDERS for pair in touching_pairs(model))
+
+
 def constrain(
-    pose: Pose, tendons: list[Line], smooth: System, qvel: Array, guess: Array
+    scene: Scene, eq_active: Array, smooth: System, qvel: Array, guess: Array
 ) -> Constraints:
     """`guess` is `qacc_warmstart`."""
-    model, pairs = pose.model, touching_pairs(pose.model)
-    rows: list[Rows] = []
+    pose, tendons, model = scene.pose, scene.tendons, scene.pose.model
+    pairs, ties = touching_pairs(model), []
+    if model.enabled("CONSTRAINT") and model.enabled("EQUALITY"):
+        ties = equalities(scene, eq_active, qvel, guess)
+    rows = [tie.rows for tie in ties]
     if model.enabled("CONSTRAINT") and model.enabled("FRICTIONLOSS"):
         rows += friction_rows(model, tendons, qvel, guess)
     if model.enabled("CONSTRAINT") and model.enabled("LIMIT"):
@@ -67,5 +75,5 @@ def constrain(
         bridges = [group.rows for group in contacts if group.is_bridge]
         solution = newton(model, smooth, rows, bridges, guess)
     return Constraints(
-        contacts, rows, solution._replace(unconverged=solution.unconverged | overflowed)
+        contacts, ties, rows, solution._replace(unconverged=solution.unconverged | overflowed)
     )

@@ -9,11 +9,13 @@ import numpy as np
 from mjxshift.physics.fused.algebra import Array, array, cross, zeros
 from mjxshift.physics.fused.codegen.tracer import is_zero, maximum, select
 from mjxshift.physics.fused.constraints.contacts import ContactGroup, ContactRow
+from mjxshift.physics.fused.constraints.equalities import Error
+from mjxshift.physics.fused.constraints.rows import Row
 from mjxshift.physics.fused.forward import Forward
-from mjxshift.physics.fused.rotations import axis_quaternion, product, unit_quaternion
 from mjxshift.physics.fused.smooth.inertia import Inertia, body_inertia
-from mjxshift.physics.fused.smooth.kinematics import BALL, FREE, HINGE, Fixture, Pose
+from mjxshift.physics.fused.smooth.kinematics import Fixture, Pose
 from mjxshift.physics.fused.smooth.motion import Motion, link_motions
+from mjxshift.physics.fused.smooth.orientations import body_quaternions
 
 
 def subtree_sums(pose: Pose, values: Array) -> Array:
@@ -38,25 +40,6 @@ def subtree_centres(pose: Pose, origin: Array | float = 0.0) -> Array:
     """Returns `subtree_com`, measured from `origin`."""
     centres = [pose.position(pose.inertial(body), origin) for body in range(len(pose.bodies))]
     return subtree_means(pose, array(*centres))
-
-
-def body_quaternions(pose: Pose) -> Array:
-    """Returns `xquat`. Its signs follow from the joints, so it cannot be had from `xmat`."""
-    model, mj = pose.model, pose.model.mj
-    quaternions = [array(1.0, 0.0, 0.0, 0.0)]
-    for body in range(1, mj.nbody):
-        quaternion = product(quaternions[mj.body_parentid[body]], pose.placement(body)[1])
-        for joint in model.joints_of(body):
-            kind, address = mj.jnt_type[joint], mj.jnt_qposadr[joint]
-            if kind == FREE:
-                quaternion = unit_quaternion(pose.qpos[address + 3 : address + 7])
-            elif kind == BALL:
-                quaternion = product(quaternion, unit_quaternion(pose.qpos[address : address + 4]))
-            elif kind == HINGE:
-                angle = pose.qpos[address] - model["qpos0"][address]
-                quaternion = product(quaternion, axis_quaternion(model["jnt_axis"][joint], angle))
-        quaternions.append(quaternion)
-    return array(*quaternions)
 
 
 class _Hub(NamedTuple):
@@ -126,12 +109,15 @@ class Bodies:
 
     @cached_property
     def cfrc_ext(self) -> Array:
-        """Applied and contact forces, as `mj_rnePostConstraint` gives them."""
+        """Applied, contact and equality forces, as `mj_rnePostConstraint` gives them."""
         wrenches = zeros(len(self.centres), 6)
         for body, applied in list(enumerate(self.result.inputs.xfrc_applied))[1:]:
             wrenches[body] = _about(self.from_hub(body, self.centres[body]), *applied.reshape(2, 3))
         for group in self.result.contacts:
             wrenches = group.contacts.fold(partial(self._with_contact, group), wrenches)
+        for error, rows in self.result.equalities:
+            if error.anchors:
+                wrenches = rows.fold(partial(self._with_equality, error), wrenches)
         return wrenches
 
     @cached_property
@@ -146,6 +132,13 @@ class Bodies:
     def _inertia(self, body: int) -> Inertia:
         frame = self.centres[body]
         return body_inertia(self.model, body).turned(frame.turn).turned(frame.link_axes)
+
+    def _with_equality(self, error: Error, row: Row, wrenches: Array) -> Array:
+        wrench, wrenches = self.result.solution.forces(row) @ error.wrenches, wrenches.copy()
+        for (body, frame, _), side in zip(error.anchors, (1.0, -1.0), strict=True):
+            if body:
+                wrenches[body] += _about(self.from_hub(body, frame), wrench[:3], wrench[3:]) * side
+        return wrenches
 
     def _with_contact(self, group: ContactGroup, contact: ContactRow, wrenches: Array) -> Array:
         wrench, wrenches = (

@@ -1,12 +1,17 @@
 """What `mj_setConst` derives from masses and poses."""
 
+import mujoco
+
 from mjxshift.physics.fused.algebra import Array, Factorisation, array, norm, unit_vector, zeros
+from mjxshift.physics.fused.codegen.tracer import select
 from mjxshift.physics.fused.model import Model
 from mjxshift.physics.fused.readout.bodies import subtree_sums
+from mjxshift.physics.fused.rotations import conjugate, product
 from mjxshift.physics.fused.smooth.actuation import transmissions
 from mjxshift.physics.fused.smooth.inertia import link_inertias, mass_matrix
 from mjxshift.physics.fused.smooth.kinematics import BALL, FREE, Pose
 from mjxshift.physics.fused.smooth.lines import tendon_lines
+from mjxshift.physics.fused.smooth.orientations import body_quaternions
 
 # MuJoCo's mark on a lone body that slides along its own axes. It gets no averaging over the axes.
 _ONLY_SLIDES = 2
@@ -32,6 +37,7 @@ def derived_constants(model: Model) -> dict[str, Array]:
 
     actuators = transmissions(pose, tendons)
     return {
+        "eq_data": array(*(_held_at_rest(pose, number) for number in range(mj.neq))),
         "body_invweight0": body_weights,
         "dof_invweight0": dof_weights,
         "dof_M0": matrix.diagonal(),
@@ -40,3 +46,22 @@ def derived_constants(model: Model) -> dict[str, Array]:
         "tendon_invweight0": array(*(inverse.inverse_form(line.jacobian) for line in tendons)),
         "tendon_length0": array(*(line.length for line in tendons)),
     }
+
+
+def _held_at_rest(pose: Pose, number: int) -> Array:
+    """Returns an equality's data such that a connect or weld of bodies holds in `pose`."""
+    mj, data = pose.model.mj, pose.model["eq_data"][number]
+    if mj.eq_objtype[number] != int(mujoco.mjtObj.mjOBJ_BODY):
+        return data
+    first, second, held = mj.eq_obj1id[number], mj.eq_obj2id[number], data.copy()
+    is_weld = mj.eq_type[number] == int(mujoco.mjtEq.mjEQ_WELD)
+    given, derived = (
+        pose.bodies[body] for body in ((second, first) if is_weld else (first, second))
+    )
+    held[3:6] = (pose.position(given.moved(data[:3])) - pose.position(derived)) @ derived.rotation
+    if not is_weld:
+        return held
+    quaternions = body_quaternions(pose)
+    held[6:10] = product(conjugate(quaternions[first]), quaternions[second])
+    # The last entry marks a weld whose relative pose the compiler worked out.
+    return select(abs(data[11]) > 0.0, held, data)
