@@ -14,7 +14,10 @@ from mjxshift.physics.fused.model import Model
 from mjxshift.physics.fused.readout.derived import DERIVED
 from mjxshift.physics.fused.readout.sensors import FRAME_OBJECTS, SENSORS, sensor_name
 from mjxshift.physics.fused.readout.touch import ZONES
-from mjxshift.physics.fused.smooth.kinematics import BALL, FREE
+from mjxshift.physics.fused.smooth.activation import RATES, STATELESS
+from mjxshift.physics.fused.smooth.actuation import BIASES, GAINS
+from mjxshift.physics.fused.smooth.tendons import STOPS, WRAPS
+from mjxshift.physics.fused.smooth.transmissions import TRANSMISSIONS
 from shifts.model.fields import Writes
 
 # The program's length grows with these, and LLVM's time faster than that.
@@ -36,24 +39,18 @@ _FEATURES: dict[str, Callable[[mujoco.MjModel], object]] = {
     "plastic springs": lambda m: m.nplastic,
     "delays in actuators or sensors": lambda m: m.nhistory,
     "the ellipsoid fluid model": lambda m: m.geom_fluid,
-    "gravity compensation through actuators": lambda m: m.jnt_actgravcomp,
     "polynomial stiffness": lambda m: m.jnt_stiffnesspoly.any() or m.tendon_stiffnesspoly.any(),
     "polynomial damping": lambda m: [
         poly.any() for poly in (m.dof_dampingpoly, m.tendon_dampingpoly, m.actuator_dampingpoly)
     ],
-    "tendon armature": lambda m: m.tendon_armature,
     "capstan friction": lambda m: m.wrap_capstan,
-    "limits on a tendon's actuator force": lambda m: m.tendon_actfrclimited,
+    "tendons that wrap several geoms with no site between them": lambda m: (
+        np.isin(m.wrap_type[1:], [*WRAPS]) & np.isin(m.wrap_type[:-1], [*WRAPS])
+    ),
     "cables (spatial tendons whose spring only pulls)": lambda m: (
         _is_spatial(m) & (m.tendon_lengthspring[:, 0] == 0) & (m.tendon_lengthspring[:, 1] > 0)
     ),
-    "servos and jointinparent on ball or free joints": lambda m: (
-        _drives_rotation(m) & ((m.actuator_biastype > 0) | (m.actuator_trntype > 0))
-    ),
-    "actuator damping": lambda m: m.actuator_damping,
-    "actuator armature": lambda m: m.actuator_armature,
     "actuators with several controls": lambda m: m.nu != m.nactuator,
-    "disabled actuator groups": lambda m: m.opt.disableactuator,
     "adhesive geoms": lambda m: m.geom_adhesion,
     "moving surfaces": lambda m: m.geom_surfacevel,
     f"a solver cut short by opt.iterations below {MIN_ITERATIONS}": lambda m: (
@@ -63,21 +60,18 @@ _FEATURES: dict[str, Callable[[mujoco.MjModel], object]] = {
 }
 
 _CHOICES: list[tuple[Callable[[mujoco.MjModel], object], type, str, Collection[str]]] = [
-    (lambda m: m.wrap_type, mujoco.mjtWrap, "tendons that wrap a {}", ("JOINT", "SITE", "PULLEY")),
     (lambda m: m.opt.cone, mujoco.mjtCone, "the {} friction cone", ("PYRAMIDAL",)),
     (lambda m: m.opt.fricmix, mujoco.mjtFricMix, "{} friction mixing", ("MAX",)),
     (lambda m: m.opt.solmix, mujoco.mjtSolMix, "{} contact mixing", ("AVERAGE",)),
-    (
-        lambda m: m.actuator_trntype,
-        mujoco.mjtTrn,
-        "{} transmissions",
-        ("JOINT", "JOINTINPARENT", "TENDON"),
-    ),
-    (lambda m: m.actuator_dyntype, mujoco.mjtDyn, "{} actuator dynamics", ("NONE",)),
-    (lambda m: m.actuator_gaintype, mujoco.mjtGain, "{} actuator gain", ("FIXED", "AFFINE")),
-    (lambda m: m.actuator_biastype, mujoco.mjtBias, "{} actuator bias", ("NONE", "AFFINE")),
 ]
-_ON_JOINTS = (int(mujoco.mjtTrn.mjTRN_JOINT), int(mujoco.mjtTrn.mjTRN_JOINTINPARENT))
+# The fields of the model whose every entry must be a key of one of the engine's tables.
+_TABLES: list[tuple[str, type, str, Collection[int]]] = [
+    ("wrap_type", mujoco.mjtWrap, "tendons that wrap a {}", [*STOPS, *WRAPS]),
+    ("actuator_trntype", mujoco.mjtTrn, "{} transmissions", TRANSMISSIONS),
+    ("actuator_dyntype", mujoco.mjtDyn, "{} actuator dynamics", [STATELESS, *RATES]),
+    ("actuator_gaintype", mujoco.mjtGain, "{} actuator gain", GAINS),
+    ("actuator_biastype", mujoco.mjtBias, "{} actuator bias", BIASES),
+]
 _HARMLESS_FLAGS = ("ENERGY", "FWDINV", "INVDISCRETE")
 
 # A field may vary if the kernel reads it, or if it cannot affect what the kernel covers.
@@ -89,6 +83,7 @@ MAY_VARY = frozenset(
     geom_size geom_pos geom_quat geom_friction geom_margin geom_gap geom_rbound geom_aabb
     geom_rgba geom_matid actuator_gear actuator_gainprm actuator_biasprm actuator_ctrlrange
     actuator_forcerange actuator_acc0 opt.density opt.viscosity body_gravcomp geom_solref wrap_prm
+    actuator_dynprm actuator_actrange actuator_cranklength actuator_lengthrange tendon_actfrcrange
     tendon_stiffness tendon_damping tendon_frictionloss tendon_range tendon_margin
     tendon_invweight0 tendon_length0 tendon_rgba""".split()  # noqa: SIM905
 )
@@ -159,11 +154,6 @@ def _is_spatial(m: mujoco.MjModel) -> np.ndarray:
     return m.wrap_type[m.tendon_adr] != int(mujoco.mjtWrap.mjWRAP_JOINT)
 
 
-def _drives_rotation(m: mujoco.MjModel) -> np.ndarray:
-    joints = np.flatnonzero(np.isin(m.jnt_type, (BALL, FREE)))
-    return np.isin(m.actuator_trntype, _ON_JOINTS) & np.isin(m.actuator_trnid[:, 0], joints)
-
-
 def _word(enum: type, value: int) -> str:
     return enum(value).name.partition("_")[2]
 
@@ -173,6 +163,9 @@ def _unsupported_choices(mj_model: mujoco.MjModel) -> Iterator[str]:
         for value in np.unique(read(mj_model)).tolist():  # type: ignore[call-overload]
             if _word(enum, value) not in covered:
                 yield phrase.format(_word(enum, value).lower())
+    for field, enum, phrase, table in _TABLES:
+        for value in np.setdiff1d(getattr(mj_model, field), [*table]).tolist():
+            yield phrase.format(_word(enum, value).lower())
     if mj_model.opt.integrator not in INTEGRATORS:
         yield f"the {_word(mujoco.mjtIntegrator, mj_model.opt.integrator).lower()} integrator"
     for bit in range(int(mujoco.mjtEnableBit.mjNENABLE)):

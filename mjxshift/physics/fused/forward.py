@@ -10,12 +10,14 @@ from mjxshift.physics.fused.constraints.joint_rows import friction_rows, limit_r
 from mjxshift.physics.fused.constraints.rows import Row, System
 from mjxshift.physics.fused.constraints.solver import solve
 from mjxshift.physics.fused.model import Model
-from mjxshift.physics.fused.smooth.actuation import Actuation, actuation, transmissions
+from mjxshift.physics.fused.smooth.actuation import Actuation, actuation
 from mjxshift.physics.fused.smooth.inertia import Inertia, link_inertias, mass_matrix
 from mjxshift.physics.fused.smooth.kinematics import Pose
-from mjxshift.physics.fused.smooth.lines import Line, tendon_lines
+from mjxshift.physics.fused.smooth.lines import Line
 from mjxshift.physics.fused.smooth.motion import Motions, bias_force, link_motions, wrench_force
 from mjxshift.physics.fused.smooth.passive import Passive, passive_forces
+from mjxshift.physics.fused.smooth.tendons import tendon_lines
+from mjxshift.physics.fused.smooth.transmissions import transmissions
 
 
 class HeldInputs(NamedTuple):
@@ -47,16 +49,20 @@ class Forward(NamedTuple):
     unconverged: Mask
 
 
-def forward(model: Model, inputs: HeldInputs, qpos: Array, qvel: Array, guess: Array) -> Forward:
+def forward(
+    model: Model, inputs: HeldInputs, qpos: Array, qvel: Array, guess: Array, act: Array
+) -> Forward:
     """`guess` is a recent acceleration. It affects how long the solver takes, not its answer."""
     pose = Pose(model, qpos, (inputs.mocap_pos, inputs.mocap_quat))
     inertias, tendons = link_inertias(pose), tendon_lines(pose)
     coasting = link_motions(pose, qvel, zeros(model.mj.nv))
-    bias = bias_force(pose, inertias, coasting)
+    bias = bias_force(pose, inertias, tendons, coasting)
     passive = passive_forces(pose, tendons, qvel, coasting)
-    actuated = actuation(model, transmissions(pose, tendons), qvel, inputs.ctrl)
+    lines = transmissions(pose, tendons)
+    actuated = actuation(model, lines, qvel, inputs.ctrl, act, passive.gravcomp)
     applied = inputs.qfrc_applied + wrench_force(pose, inputs.xfrc_applied)
-    smooth = System(mass_matrix(pose, inertias), actuated.force + applied + passive.total - bias)
+    matrix = mass_matrix(pose, inertias, tendons)
+    smooth = System(matrix, actuated.force + applied + passive.total - bias)
     rows: list[RuntimeList[Row]] = []
     if model.enabled("CONSTRAINT") and model.enabled("FRICTIONLOSS"):
         rows += friction_rows(model, tendons, qvel, guess)

@@ -20,7 +20,9 @@ from mjxshift.physics.fused.codegen.tracer import Mask, is_zero, loop, select
 from mjxshift.physics.fused.forward import Forward
 from mjxshift.physics.fused.model import Model
 from mjxshift.physics.fused.rotations import rotation_vector_rate, turned
+from mjxshift.physics.fused.smooth.activation import keeps_an_angle, next_activations
 from mjxshift.physics.fused.smooth.kinematics import BALL, FREE
+from mjxshift.physics.fused.smooth.rotors import of_dofs
 
 
 class IntegratorState(NamedTuple):
@@ -32,6 +34,7 @@ class IntegratorState(NamedTuple):
     travel: Array
     qvel: Array
     guess: Array
+    act: Array
 
 
 class StepOutput(NamedTuple):
@@ -71,7 +74,7 @@ def euler(dynamics: Dynamics, start: IntegratorState, readings: Array) -> StepOu
     """Semi-implicit Euler, with joint damping integrated implicitly."""
     model, result = dynamics.model, dynamics.forward(start)
     implicit = model.enabled("EULERDAMP") and model.enabled("DAMPER")
-    damping = np.diag(model["dof_damping"] * float(implicit))
+    damping = np.diag(of_dofs(model, "damping") * float(implicit))
     end = _advanced(model, start, result, _damped(result, damping))
     return StepOutput(end, result, result.qacc, dynamics.sense(result, True, readings))
 
@@ -84,7 +87,9 @@ def implicit_fast(dynamics: Dynamics, start: IntegratorState, readings: Array) -
         dofs = support(jacobian)
         if dofs and set(dofs) <= set(result.pose.chain(dofs[-1])):
             add_outer(damping, jacobian, jacobian * coefficient)
-    qacc = _damped(result, damping)
+    # For a body that MuJoCo calls simple, its matrices have room for the diagonal alone.
+    simple = model.mj.dof_simplenum[:, None] > 0
+    qacc = _damped(result, np.where(simple, np.diag(damping.diagonal()), damping))
     for joint in np.flatnonzero(model.mj.jnt_type == FREE):
         dofs = model.mj.jnt_dofadr[joint]
         if dofs + 5 not in model.mj.dof_parentid:
@@ -100,7 +105,7 @@ def runge_kutta(dynamics: Dynamics, start: IntegratorState, readings: Array) -> 
     dt, nothing = model["opt.timestep"], zeros(model.mj.nv)
 
     def stage(carry: Any) -> tuple[Any, Mask]:
-        number, probe, moved, velocity, acceleration, readings, unconverged = carry
+        number, probe, moved, velocity, acceleration, readings, unconverged, drive = carry
         result = dynamics.forward(probe)
         readings = dynamics.sense(result, number < 1.5, readings)
         unconverged |= result.unconverged
@@ -111,20 +116,29 @@ def runge_kutta(dynamics: Dynamics, start: IntegratorState, readings: Array) -> 
         weight = select(abs(number - 2.5) < 1.0, 1 / 3, 1 / 6)
         reach = select(number < 2.5, 0.5, 1.0) * dt
         moved = rate * reach
-        probe = IntegratorState(
-            _moved(model, start.travel, moved), start.qvel + result.qacc * reach, result.qacc
+        qvel, act_dot = start.qvel + result.qacc * reach, result.actuation.act_dot
+        act = start.act + act_dot * reach
+        probe = IntegratorState(_moved(model, start.travel, moved), qvel, result.qacc, act)
+        # The mean of `act_dot`, and the actuators' lengths at the start.
+        drive = (
+            drive[0] + act_dot * weight,
+            select(number < 1.5, result.actuation.lengths, drive[1]),
         )
         velocity, acceleration = velocity + rate * weight, acceleration + result.qacc * weight
-        carry = (number + 1.0, probe, moved, velocity, acceleration, readings, unconverged)
+        carry = (number + 1.0, probe, moved, velocity, acceleration, readings, unconverged, drive)
         return carry, (number < 3.5) & dynamics.advances
 
-    first = (1.0, start, nothing, nothing, nothing, readings, False)
-    _, last, _, velocity, acceleration, readings, _ = loop(model.graph, stage, first)
+    idle = zeros(model.mj.na), zeros(model.mj.nu)
+    first = (1.0, start, nothing, nothing, nothing, readings, False, idle)
+    _, last, _, velocity, acceleration, readings, _, drive = loop(model.graph, stage, first)
     travel = _moved(model, start.travel, velocity * dt)
-    end = IntegratorState(travel, start.qvel + acceleration * dt, last.guess)
-    return StepOutput(
-        end, results[0], select(dynamics.advances, acceleration, last.guess), readings
-    )
+    act = next_activations(model, start.act, *drive)
+    end = IntegratorState(travel, start.qvel + acceleration * dt, last.guess, act)
+    # To wrap a setpoint, MuJoCo puts back the actuators' lengths of the start, and leaves them so.
+    actuated = results[0].actuation
+    lengths = select(keeps_an_angle(model), drive[1], actuated.lengths)
+    last_pass = results[0]._replace(actuation=actuated._replace(lengths=lengths))
+    return StepOutput(end, last_pass, select(dynamics.advances, acceleration, last.guess), readings)
 
 
 def _moved(model: Model, travel: Array, displacement: Array) -> Array:
@@ -142,8 +156,9 @@ def _advanced(
     model: Model, start: IntegratorState, result: Forward, qacc: Array
 ) -> IntegratorState:
     qvel = start.qvel + qacc * model["opt.timestep"]
+    act = next_activations(model, start.act, result.actuation.act_dot, result.actuation.lengths)
     return IntegratorState(
-        _moved(model, start.travel, qvel * model["opt.timestep"]), qvel, result.qacc
+        _moved(model, start.travel, qvel * model["opt.timestep"]), qvel, result.qacc, act
     )
 
 

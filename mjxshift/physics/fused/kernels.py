@@ -59,7 +59,7 @@ class ModelKernels:
 
     @functools.cached_property
     def step(self) -> Kernel:
-        model, inputs, (qpos, qvel, guess) = self._begin()
+        model, inputs, (qpos, qvel, guess, act) = self._begin()
         integrate = INTEGRATORS[model.mj.opt.integrator]
         steps = model.graph.input(STEPS, 0, invariant=False)
         base, travel = qpos.copy(), zeros(model.mj.nq)
@@ -68,7 +68,7 @@ class ModelKernels:
         of_last_pass = [name for name in self.outputs if name not in ("qacc", "sensordata")]
 
         def at_state(state: IntegratorState) -> Forward:
-            return forward(model, inputs, base + state.travel, state.qvel, state.guess)
+            return forward(model, inputs, base + state.travel, state.qvel, state.guess, state.act)
 
         def one_step(carry: Any) -> tuple[Any, Mask]:
             left, state, qacc, failures, readings, derived = carry
@@ -86,11 +86,12 @@ class ModelKernels:
             return (left - 1.0, *stepped, step.readings, derived), left > 1.5
 
         blank = {name: zeros(*self.varying.data[name].shape) for name in of_last_pass}
-        first = IntegratorState(travel, qvel, guess)
+        first = IntegratorState(travel, qvel, guess, act)
         start = (abs(steps), first, guess, 0.0, zeros(model.mj.nsensordata), blank)
         _, end, qacc, failures, readings, derived = loop(model.graph, one_step, start)
         derived |= {"qacc": qacc, "sensordata": readings}
         results = {"qpos": base + end.travel, "qvel": end.qvel, "qacc_warmstart": end.guess}
+        results["act"] = end.act
         time = self._data(model, "time") + steps * model["opt.timestep"]
         results |= {"time": array(time).reshape(()), UNCONVERGED: array(failures).reshape(())}
         return self._kernel(model, results | {name: derived[name] for name in self.outputs})
@@ -118,7 +119,7 @@ class ModelKernels:
         inputs = HeldInputs(
             *(self._data(model, name, invariant=True) for name in HeldInputs._fields)
         )
-        state = [self._data(model, name) for name in ("qpos", "qvel", "qacc_warmstart")]
+        state = [self._data(model, name) for name in ("qpos", "qvel", "qacc_warmstart", "act")]
         return model, inputs, state
 
     def _data(self, model: Model, name: str, invariant: bool = False) -> Array:

@@ -50,6 +50,12 @@ def _acute_angle(sine: Scalar, cosine: Scalar) -> Scalar:
     return series * tangent * 8.0
 
 
+def unsigned_angle(sine: Scalar, cosine: Scalar) -> Scalar:
+    """Returns the size, from 0 to pi, of the angle of a point on the unit circle."""
+    acute = _acute_angle(abs(sine), abs(cosine))
+    return select(cosine < 0.0, math.pi - acute, acute)
+
+
 def axis_rotation(axis: Array, angle: Scalar) -> Array:
     sine, cosine = sine_cosine(angle)
     along = np.outer(axis, axis)
@@ -66,6 +72,20 @@ def quaternion_rotation(quaternion: Array) -> Array:
         [x * z - w * y, y * z + w * x, 0.5 - x * x - y * y],
     )
     return snapped(half * 2.0)
+
+
+def rotation_quaternion(rotation: Array) -> Array:
+    """Returns a quaternion of a rotation matrix, of either sign."""
+    trace, skew = rotation.trace(), (rotation - rotation.T)[[2, 0, 1], [1, 2, 0]]
+    even = rotation + rotation.T + identity() * (1.0 - trace)
+    # Each row is a multiple of the quaternion, and the largest has the most digits.
+    rows = np.vstack([array(1.0 + trace, *skew), np.column_stack([skew, even])])
+    best, size = rows[0], rows[0, 0]
+    for index in range(1, 4):
+        best, size = select(
+            rows[index, index] > size, (rows[index], rows[index, index]), (best, size)
+        )
+    return unit_quaternion(best)
 
 
 def unit_quaternion(quaternion: Array) -> Array:

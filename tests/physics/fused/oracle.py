@@ -13,7 +13,7 @@ from mjxshift.physics.fused.kernels import ModelKernels
 from mjxshift.tasks.mjcf import load_mjcf
 from shifts.model.fields import Writes, get_field, get_fields, set_fields
 
-STATE = ("time", "qpos", "qvel", "qacc_warmstart", "ctrl")
+STATE = ("time", "qpos", "qvel", "act", "qacc_warmstart", "ctrl")
 INPUTS = ("qfrc_applied", "xfrc_applied", "mocap_pos", "mocap_quat")
 
 

@@ -1,5 +1,7 @@
 """Seeded robots that between them use everything the fused engine covers."""
 
+import re
+
 import mujoco
 import numpy as np
 
@@ -68,6 +70,7 @@ class Builder:
             key: self.maybe(self.between(0, top), 0.4)
             for key, top in {"damping": 1, "stiffness": 5, "frictionloss": 0.5}.items()
         }
+        passive["actuatorgravcomp"] = self.maybe("true")
         if kind == "free":
             return tag("joint", name=name, type=kind, **passive)
         span = {"hinge": [-0.3, 0.2], "slide": [-0.05, 0.1], "ball": [0, 0.3]}[kind]
@@ -117,6 +120,7 @@ class Builder:
             "body",
             *map(self.joint, joints.split()),
             self.geom(number),
+            *(self.pulleys() if self.spatial and number == 1 else ()),
             tag(
                 "site",
                 name=f"site{number}",
@@ -128,7 +132,7 @@ class Builder:
             tag("light", dir=self.between(-1, 1, 3), **aim),
             *(self.body(child, parents) for child in np.flatnonzero(parents == number)),
             name=f"body{number}",
-            gravcomp=self.maybe(0.5, 0.2),
+            gravcomp=self.maybe(0.5, 0.4),
             **place,
         )
 
@@ -139,6 +143,7 @@ class Builder:
                 "damping": self.maybe(0.5),
                 "frictionloss": self.maybe(0.3),
                 "margin": self.maybe(0.01),
+                "actuatorfrcrange": self.maybe([-0.5, 1]),
                 **self.softness("limit"),
             }
 
@@ -151,28 +156,81 @@ class Builder:
                 name="fixed",
                 range=[-0.2, 0.1],
                 springlength=[-0.05, 0.05],
+                armature=self.maybe(0.02),
                 **options(),
             )
         if self.spatial:
             sites = [tag("site", site=f"site{n}") for n in self.random.permutation(self.count)]
             path = [*sites[:3], tag("pulley", divisor=2), tag("site", site="hook"), sites[0]]
-            yield tag("spatial", *path, name="spatial", range=[0, 1.2], **options())
+            armature = self.maybe(0.1)
+            yield tag(
+                "spatial", *path, name="spatial", range=[0, 1.2], armature=armature, **options()
+            )
+            around = [
+                tag("geom", geom=shape, sidesite=self.random.choice([None, "rim", "hub", "site0"]))
+                for shape in self.random.permutation(["ball", "drum"])
+            ]
+            path = [sites[0], around[0], sites[1], around[1], tag("site", site="hook")]
+            yield tag("spatial", *path, name="wrapped", **options())
+
+    def pulleys(self):
+        """Geoms that only tendons meet, with a site inside both and one outside."""
+        ghost = {"size": [0.1, 0.1], "contype": 0, "conaffinity": 0, "mass": 0}
+        yield tag("geom", name="ball", type="sphere", **ghost, **self.pose(0.03))
+        yield tag("geom", name="drum", type="cylinder", **ghost, **self.pose(0.03))
+        yield tag("site", name="hub") + tag("site", name="rim", pos=[0.1, 0.2, 0.1])
+
+    def transmissions(self, tendons):
+        def rotor():
+            return {"damping": self.maybe(0.1, 0.3), "armature": self.maybe(0.01, 0.3)}
+
+        def sites(*roles):
+            names = ["hook", *(f"site{number}" for number in range(self.count))]
+            return dict(zip(roles, self.random.permutation(names), strict=False))
+
+        for name in self.joints["hinge"] + self.joints["slide"]:
+            yield {"gear": self.between(0.5, 2), "joint": name, **rotor()}
+        for name in tendons + tendons[:1]:
+            yield {
+                "gear": self.between(0.5, 2),
+                "tendon": name,
+                **({} if name == "wrapped" else rotor()),
+            }
+        for name in self.joints["ball"] + self.joints["free"]:
+            frame = self.random.choice(["joint", "jointinparent"])
+            yield {"gear": self.between(-0.3, 0.3, 6), frame: name, **rotor()}
+        yield {"gear": self.between(-1, 1, 6), **sites("site")}
+        turning = self.maybe([0, 0, 0, 0.2, 0.2, 0.2]) or 1
+        yield {"gear": self.between(-1, 1, 6) * turning, **sites("site", "refsite")}
+        yield {"gear": 0.7, "cranklength": 0.3, **sites("cranksite", "slidersite")}
 
     def actuators(self, tendons):
-        scalars = self.joints["hinge"] + self.joints["slide"]
-        for target in [{"joint": name} for name in scalars] + [
-            {"tendon": name} for name in tendons
-        ]:
-            kind, gains = [
-                ("motor", {}),
-                ("position", {"kp": 5, "kv": 0.5}),
-                ("velocity", {"kv": 1}),
-                ("general", {"gaintype": "affine", "gainprm": [1, 0.5, -0.2]}),
-            ][self.random.integers(4)]
-            ranges = {"ctrlrange": self.maybe([-1, 0.8]), "forcerange": self.maybe([-2, 1])}
-            yield tag(kind, gear=self.between(0.5, 2), **target, **gains, **ranges)
-        for name in self.joints["ball"] + self.joints["free"]:
-            yield tag("motor", joint=name, gear=self.between(-1, 1, 6))
+        muscle = [0.75, 1.05, self.random.choice([-1, 3]), 10, 0.5, 1.6, 1.5, 1.3, 1.2]
+        laws = [
+            {},
+            {"gainprm": 5, "biastype": "affine", "biasprm": [0, -5, -0.5]},
+            {"gainprm": 5, "biastype": "affine", "biasprm": [0, -5, -0.5]},
+            {"biastype": "affine", "biasprm": [0.1, 0, -1]},
+            {"gaintype": "affine", "gainprm": [1, 0.5, -0.2]},
+            {"gaintype": "muscle", "biastype": "muscle", "gainprm": muscle, "biasprm": muscle},
+        ]
+        for transmission in self.transmissions(tendons):
+            lag = {
+                "dyntype": self.random.choice(["integrator", "filter", "filterexact", "muscle"]),
+                "dynprm": [*self.between(0.01, 0.05, 2), self.maybe(0.4) or 0],
+                "actrange": self.maybe([-0.3, 0.6]),
+                "actearly": self.maybe("true"),
+            }
+            yield tag(
+                "general",
+                **transmission,
+                **self.random.choice(laws),
+                **(self.maybe(lag, 0.6) or {}),
+                ctrlrange=self.maybe([-1, 0.8]),
+                forcerange=self.maybe([self.maybe(0.1, 0.2) or -2, 1]),
+                lengthrange=[-0.2, 0.4],
+                group=self.maybe(2, 0.15),
+            )
 
     def sensors(self, tendons):
         def frame(prefix):
@@ -203,7 +261,7 @@ class Builder:
             parents[-1] = -1
         bodies = [self.body(root, parents) for root in np.flatnonzero(parents < 0)]
         tendons = list(self.tendons())
-        names = [name for name in ("fixed", "spatial") if any(f"<{name}" in t for t in tendons)]
+        names = re.findall(r'name="(\w+)"', "".join(tendons))
         floor = tag(
             "geom",
             type="plane",
@@ -220,6 +278,7 @@ class Builder:
             tag("flag", **{flag: self.maybe("disable", 0.1) for flag in FLAGS}),
             integrator=INTEGRATORS[self.seed % 3],
             timestep=0.004,
+            actuatorgroupdisable=2,
             impratio=self.maybe(2),
             density=self.maybe(50),
             viscosity=self.maybe(0.1),

@@ -34,6 +34,17 @@ def tendon(attributes):
     return {"extra": f"<tendon><spatial {attributes}>{path}</spatial></tendon>"}
 
 
+def idlers():
+    wheels = "".join(
+        f'<geom name="{z}" type="cylinder" size=".05 .1" pos="0 0 {z}" zaxis="0 1 0" contype="0" '
+        f'conaffinity="0"/><site name="{z}" pos=".1 0 {z}"/>'
+        for z in (1.7, 1.3)
+    )
+    around = '<geom geom="1.7" sidesite="1.7"/><geom geom="1.3" sidesite="1.3"/>'
+    path = f'<spatial><site site="hook"/>{around}<site site="tip"/></spatial>'
+    return {"extra": f"<worldbody>{wheels}</worldbody><tendon>{path}</tendon>"}
+
+
 def bodies(text, count=1):
     return {"extra": f"<worldbody>{f'<body>{text}</body>' * count}</worldbody>"}
 
@@ -44,7 +55,6 @@ REFUSED = {
     "the noslip solver": {"extra": '<option noslip_iterations="3"/>'},
     "opt.iterations below 10": {"extra": '<option iterations="1"/>'},
     "the override flag": {"extra": '<option><flag override="enable"/></option>'},
-    "disabled actuator groups": {"extra": '<option actuatorgroupdisable="1"/>'},
     "equality constraints": {"extra": '<equality><joint joint1="hinge"/></equality>'},
     "explicit contact pairs": {"extra": '<contact><pair geom1="floor" geom2="hand"/></contact>'},
     "rangefinder sensors": {"extra": '<sensor><rangefinder site="tip"/></sensor>'},
@@ -53,13 +63,12 @@ REFUSED = {
     "a fractional solimp power": {"geom": 'solimp=".9 .95 .001 .5 3"'},
     "polynomial stiffness": {"joint": 'stiffness="1 2"'},
     "polynomial damping": {"joint": 'damping="1 2"'},
-    "gravity compensation through actuators": {"joint": 'actuatorgravcomp="true"'},
-    "filter actuator dynamics": actuator('joint="hinge" dyntype="filter"'),
-    "site transmissions": actuator('site="tip"'),
-    "actuator armature": actuator('joint="hinge" armature="1"'),
-    "actuator damping": actuator('joint="hinge" damping="1"'),
+    "user actuator dynamics": actuator('joint="hinge" dyntype="user"'),
+    "user actuator gain": actuator('joint="hinge" gaintype="user"'),
+    "user actuator bias": actuator('joint="hinge" biastype="user"'),
+    "body transmissions": actuator('body="arm"'),
+    "several geoms with no site between them": idlers(),
     "delays in actuators or sensors": actuator('joint="hinge" nsample="3" delay=".004"'),
-    "tendon armature": tendon('armature="1"'),
     "cables": tendon('springlength="0 1"'),
     "cylinder-cylinder contacts": bodies('<freejoint/><geom type="cylinder" size=".1 .1"/>', 2),
     f"more than {MAX_DOFS} degrees of freedom": bodies('<freejoint/><geom size=".1"/>', 7),

@@ -10,6 +10,10 @@ from mjxshift.physics.fused.coverage import MAY_VARY, unsupported
 from mjxshift.physics.fused.kernels import NO_ADVANCE
 from mjxshift.physics.fused.readout.derived import DERIVED
 from mjxshift.physics.fused.readout.sensors import SENSORS, sensor_name
+from mjxshift.physics.fused.smooth.activation import RATES, STATELESS
+from mjxshift.physics.fused.smooth.actuation import BIASES, GAINS
+from mjxshift.physics.fused.smooth.tendons import STOPS, WRAPS
+from mjxshift.physics.fused.smooth.transmissions import TRANSMISSIONS
 from mjxshift.physics.mujoco_engine import write_model_field
 from shifts.model.constants import BOUND_FIELDS, derived_fields
 from shifts.model.fields import Writes, get_field
@@ -27,6 +31,23 @@ def test_the_models_use_every_sensor_joint_and_integrator():
     assert len({model.opt.integrator for model in models}) == 3
 
 
+def test_the_models_use_every_kind_of_actuator_and_tendon():
+    models = [random_model(seed) for seed in SEEDS]
+
+    def values(field):
+        return {value for model in models for value in getattr(model, field).tolist()}
+
+    assert values("actuator_trntype") == {*TRANSMISSIONS}
+    assert values("actuator_dyntype") == {STATELESS, *RATES}
+    assert values("actuator_gaintype") == {*GAINS}
+    assert values("actuator_biastype") == {*BIASES}
+    assert values("wrap_type") == {*STOPS, *WRAPS}
+    for option in ("actearly", "actlimited", "group", "armature", "damping"):
+        assert len(values(f"actuator_{option}")) > 1
+    for field in ("jnt_actgravcomp", "tendon_actfrclimited", "tendon_armature"):
+        assert len(values(field)) > 1
+
+
 @pytest.mark.slow_except("3")
 @pytest.mark.parametrize("seed", SEEDS)
 def test_steps_and_every_output_match_mujoco(seed):
@@ -36,7 +57,9 @@ def test_steps_and_every_output_match_mujoco(seed):
     kernels, models = oracle.kernels(model, outputs, inputs=oracle.INPUTS), [model] * 120
     states = oracle.visited_states(models, push=0.3)
     found = oracle.in_kernel(kernels.step, states, 2)
-    expected = oracle.in_mujoco(models, states, ["time", "qpos", "qvel", *kernels.outputs], 2)
+    expected = oracle.in_mujoco(
+        models, states, ["time", "qpos", "qvel", "act", *kernels.outputs], 2
+    )
     assert expected["qfrc_constraint"].any(1).mean() > 0.5
     assert not found["unconverged"].any()
     oracle.assert_same(found, expected, TOLERANCE)
@@ -53,6 +76,9 @@ def varied(model, fields, random):
             values /= np.linalg.norm(values, axis=-1, keepdims=True)
         if field.endswith(("frictionloss", "damping", "stiffness")):
             values += random.uniform(0, 0.1, values.shape)
+        if field == "wrap_prm":
+            # For a geom, it is the number of a side site.
+            values = np.where(np.isin(model.wrap_type, [*WRAPS]), model.wrap_prm, values)
         write_model_field(model, field, values)
     # MuJoCo's shortcuts for frames that coincide, and for culling by size, are not derived anew.
     model.geom_rbound[model.geom_rbound > 0] = 1.0
@@ -77,4 +103,6 @@ def test_every_field_that_may_vary_acts_as_in_mujoco(seed):
     oracle.assert_same(derived, oracle.parameters(models, constants), TOLERANCE)
     states = oracle.visited_states(models, episode=20)
     found = oracle.in_kernel(kernels.step, parameters | derived | states, 2)
-    oracle.assert_same(found, oracle.in_mujoco(models, states, ["qpos", "qvel"], 2), TOLERANCE)
+    oracle.assert_same(
+        found, oracle.in_mujoco(models, states, ["qpos", "qvel", "act"], 2), TOLERANCE
+    )

@@ -3,10 +3,10 @@
 from mjxshift.physics.fused.algebra import Array, Factorisation, array, norm, unit_vector, zeros
 from mjxshift.physics.fused.model import Model
 from mjxshift.physics.fused.readout.bodies import subtree_sums
-from mjxshift.physics.fused.smooth.actuation import transmissions
 from mjxshift.physics.fused.smooth.inertia import link_inertias, mass_matrix
 from mjxshift.physics.fused.smooth.kinematics import BALL, FREE, Pose
-from mjxshift.physics.fused.smooth.lines import tendon_lines
+from mjxshift.physics.fused.smooth.tendons import tendon_lines
+from mjxshift.physics.fused.smooth.transmissions import transmissions
 
 # MuJoCo's mark on a lone body that slides along its own axes. It gets no averaging over the axes.
 _ONLY_SLIDES = 2
@@ -15,7 +15,8 @@ _ONLY_SLIDES = 2
 def derived_constants(model: Model) -> dict[str, Array]:
     mj = model.mj
     pose = Pose(model, model["qpos0"])
-    matrix, tendons = mass_matrix(pose, link_inertias(pose)), tendon_lines(pose)
+    tendons = tendon_lines(pose)
+    matrix = mass_matrix(pose, link_inertias(pose), tendons)
     inverse = Factorisation(matrix)
 
     body_weights = zeros(mj.nbody, 2)
@@ -34,7 +35,8 @@ def derived_constants(model: Model) -> dict[str, Array]:
     return {
         "body_invweight0": body_weights,
         "dof_invweight0": dof_weights,
-        "dof_M0": matrix.diagonal(),
+        # MuJoCo leaves the tendons' armature out of this one.
+        "dof_M0": mass_matrix(pose, link_inertias(pose), []).diagonal(),
         "body_subtreemass": subtree_sums(pose, model["body_mass"]),
         "actuator_acc0": array(*(norm(inverse.solve(line.jacobian)) for line in actuators)),
         "tendon_invweight0": array(*(inverse.inverse_form(line.jacobian) for line in tendons)),

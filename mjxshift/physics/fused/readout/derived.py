@@ -76,11 +76,12 @@ DERIVED: dict[str, Field] = {
     "cfrc_ext": lambda b: b.cfrc_ext,
     "ten_length": lambda b: array(*(line.length for line in b.result.tendons)),
     "ten_velocity": lambda b: array(*(line.jacobian @ b.result.qvel for line in b.result.tendons)),
-    "actuator_length": lambda b: array(*(line.length for line in b.result.actuation.lines)),
+    "actuator_length": lambda b: b.result.actuation.lengths,
     "actuator_velocity": lambda b: array(
         *(line.jacobian @ b.result.qvel for line in b.result.actuation.lines)
     ),
     "actuator_force": lambda b: b.result.actuation.efforts,
+    "act_dot": lambda b: b.result.actuation.act_dot,
     "qfrc_actuator": lambda b: b.result.actuation.force,
     "qfrc_bias": lambda b: b.result.qfrc_bias,
     "qfrc_passive": lambda b: b.result.passive.total,

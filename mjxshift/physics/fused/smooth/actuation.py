@@ -1,89 +1,118 @@
-"""Motors and servos, on joints and tendons."""
+"""The force of each actuator, a gain times its input plus a bias, and the limits on it."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import mujoco
 import numpy as np
 
-from mjxshift.physics.fused.algebra import Array, array, zeros
+from mjxshift.physics.fused.algebra import TINY, Array, array, zeros
 from mjxshift.physics.fused.codegen.tracer import Mask, Scalar, clip, select
 from mjxshift.physics.fused.model import Model
-from mjxshift.physics.fused.rotations import axis_and_angle, unit_quaternion
-from mjxshift.physics.fused.smooth.kinematics import BALL, FREE, Pose
-from mjxshift.physics.fused.smooth.lines import Drag, Line, joint_line
+from mjxshift.physics.fused.smooth import muscles
+from mjxshift.physics.fused.smooth.activation import (
+    activation_rate,
+    is_disabled,
+    nearest_setpoint,
+    next_activation,
+)
+from mjxshift.physics.fused.smooth.lines import Drag, Line
+from mjxshift.physics.fused.smooth.transmissions import ON_JOINTS, ON_TENDONS, actuators_on
 
-_TENDON = int(mujoco.mjtTrn.mjTRN_TENDON)
+Law = Callable[[Model, int, Scalar, Scalar], tuple[Scalar, Scalar]]
+"""From an actuator's length and velocity to a value, and its derivative by the velocity."""
 
 
 class Actuation(NamedTuple):
-    """`efforts` is `actuator_force`, shaped (nu,), and `force` is `qfrc_actuator`."""
+    """`actuator_length` and `actuator_force` (`efforts`) are (nu,); `force` is `qfrc_actuator`."""
 
     lines: list[Line]
+    lengths: Array
     efforts: Array
     force: Array
     drags: list[Drag]
+    act_dot: Array
 
 
-def transmissions(pose: Pose, tendons: list[Line]) -> list[Line]:
-    mj, lines = pose.model.mj, []
-    for actuator, gear in enumerate(pose.model["actuator_gear"]):
-        target = mj.actuator_trnid[actuator, 0]
-        if mj.actuator_trntype[actuator] == _TENDON:
-            lines.append(tendons[target].scaled(gear[0]))
-        elif mj.jnt_type[target] in (BALL, FREE):
-            lines.append(_spatial_transmission(pose, target, gear))
-        else:
-            lines.append(joint_line(pose, target).scaled(gear[0]))
-    return lines
+def _affine(
+    field: str, model: Model, actuator: int, length: Scalar, velocity: Scalar
+) -> tuple[Scalar, Scalar]:
+    terms = model[field][actuator, :3]
+    return terms @ array(1.0, length, velocity), terms[2]
 
 
-def _spatial_transmission(pose: Pose, joint: int, gear: Array) -> Line:
-    mj = pose.model.mj
-    address, dof, jacobian = mj.jnt_qposadr[joint], mj.jnt_dofadr[joint], zeros(mj.nv)
-    if mj.jnt_type[joint] == FREE:
-        jacobian[dof : dof + 6] = gear
-        return Line(0.0, jacobian)
-    jacobian[dof : dof + 3] = gear[:3]
-    axis, angle = axis_and_angle(unit_quaternion(pose.qpos[address : address + 4]))
-    return Line((axis @ gear[:3]) * angle, jacobian)
+GAINS: dict[int, Law] = {
+    int(mujoco.mjtGain.mjGAIN_FIXED): lambda model, n, *_: (model["actuator_gainprm"][n, 0], 0.0),
+    int(mujoco.mjtGain.mjGAIN_AFFINE): partial(_affine, "actuator_gainprm"),
+    int(mujoco.mjtGain.mjGAIN_MUSCLE): muscles.active_force,
+}
+BIASES: dict[int, Law] = {
+    int(mujoco.mjtBias.mjBIAS_NONE): lambda *_: (0.0, 0.0),
+    int(mujoco.mjtBias.mjBIAS_AFFINE): partial(_affine, "actuator_biasprm"),
+    int(mujoco.mjtBias.mjBIAS_MUSCLE): muscles.passive_force,
+}
 
 
-def actuation(model: Model, lines: list[Line], qvel: Array, ctrl: Array) -> Actuation:
-    mj = model.mj
-    efforts, force, drags = zeros(mj.nu), zeros(mj.nv), []
+def actuation(
+    model: Model, lines: list[Line], qvel: Array, ctrl: Array, act: Array, gravcomp: Array
+) -> Actuation:
+    """`gravcomp` is `qfrc_gravcomp`, which some joints get from their actuators."""
+    mj, lengths = model.mj, array(*(line.length for line in lines))
+    efforts, slopes, force, act_dot = zeros(mj.nu), zeros(mj.nu), zeros(mj.nv), zeros(mj.na)
     if not model.enabled("ACTUATION"):
-        return Actuation(lines, efforts, force, [])
+        # MuJoCo then leaves `actuator_velocity` at zero.
+        still = [Line(length, zeros(mj.nv)) for length in lengths]
+        return Actuation(still, lengths, efforts, force, [], act_dot)
     for actuator, line in enumerate(lines):
-        efforts[actuator], slope = _effort(model, actuator, line, qvel, ctrl[actuator])
-        force += line.jacobian * efforts[actuator]
-        drags.append(Drag(line.jacobian, -slope))
-    for joint in np.flatnonzero(mj.jnt_actfrclimited):
-        dof = mj.jnt_dofadr[joint]
+        signal, slot = ctrl[actuator], mj.actuator_actadr[actuator]
+        if mj.actuator_ctrllimited[actuator] and model.enabled("CLAMPCTRL"):
+            signal = clip(signal, *model["actuator_ctrlrange"][actuator])
+        if slot >= 0:
+            act_dot[slot], signal = activation_rate(model, actuator, signal, act[slot]), act[slot]
+            if mj.actuator_actearly[actuator]:
+                signal = next_activation(model, actuator, signal, act_dot[slot])
+        if not is_disabled(mj, actuator):
+            efforts[actuator], slopes[actuator] = _effort(model, actuator, line, qvel, signal)
+
+    limited = {
+        tendon: actuators_on(mj, ON_TENDONS, tendon)
+        for tendon in np.flatnonzero(mj.tendon_actfrclimited).tolist()
+    }
+    for tendon, pulling in limited.items():
+        total = sum(efforts[pulling], 0.0)
+        allowed, free = _limited(total, model["tendon_actfrcrange"][tendon])
+        efforts[pulling] *= select(free, 1.0, allowed / select(abs(total) > TINY, total, 1.0))
+    # A saturated force no longer depends on the velocity.
+    for actuator in np.flatnonzero(mj.actuator_forcelimited).tolist():
+        limits = model["actuator_forcerange"][actuator]
+        efforts[actuator], free = _limited(efforts[actuator], limits)
+        slopes[actuator] = select(free, slopes[actuator], 0.0)
+    for tendon, pulling in limited.items():
+        # The sum is judged anew, as the actuators' own limits may have taken it off the tendon's.
+        limits, margin = model["tendon_actfrcrange"][tendon], max(1e-10, 100 * model.graph.epsilon)
+        _, free = _limited(sum(efforts[pulling], 0.0), limits + abs(limits) * [margin, -margin])
+        slopes[pulling] = select(free, slopes[pulling], zeros(len(pulling)))
+    for line, effort in zip(lines, efforts, strict=True):
+        force += line.jacobian * effort
+    force += np.where(mj.jnt_actgravcomp[mj.dof_jntid], gravcomp, 0.0)
+    for joint in np.flatnonzero(mj.jnt_actfrclimited).tolist():
+        dof, direct = mj.jnt_dofadr[joint], actuators_on(mj, ON_JOINTS, joint)
         force[dof], free = _limited(force[dof], model["jnt_actfrcrange"][joint])
-        direct = (mj.actuator_trntype != _TENDON) & (mj.actuator_trnid[:, 0] == joint)
-        for actuator in np.flatnonzero(direct).tolist():
-            jacobian, coefficient = drags[actuator]
-            drags[actuator] = Drag(jacobian, select(free, coefficient, 0.0))
-    return Actuation(lines, efforts, force, drags)
+        slopes[direct] = select(free, slopes[direct], zeros(len(direct)))
+    drags = [Drag(line.jacobian, -slope) for line, slope in zip(lines, slopes, strict=True)]
+    return Actuation(lines, lengths, efforts, force, drags, act_dot)
 
 
 def _effort(
-    model: Model, actuator: int, line: Line, qvel: Array, command: Scalar
+    model: Model, actuator: int, line: Line, qvel: Array, signal: Scalar
 ) -> tuple[Scalar, Scalar]:
     """Returns an actuator's force, and its derivative by the actuator's velocity."""
-    mj = model.mj
-    if mj.actuator_ctrllimited[actuator] and model.enabled("CLAMPCTRL"):
-        command = clip(command, *model["actuator_ctrlrange"][actuator])
-    gain_terms = 3 if mj.actuator_gaintype[actuator] == int(mujoco.mjtGain.mjGAIN_AFFINE) else 1
-    bias_terms = 3 if mj.actuator_biastype[actuator] == int(mujoco.mjtBias.mjBIAS_AFFINE) else 0
-    terms = zeros(3)
-    terms[:gain_terms] += model["actuator_gainprm"][actuator, :gain_terms] * command
-    terms[:bias_terms] += model["actuator_biasprm"][actuator, :bias_terms]
-    effort = terms @ array(1.0, line.length, line.jacobian @ qvel)
-    if not mj.actuator_forcelimited[actuator]:
-        return effort, terms[2]
-    effort, free = _limited(effort, model["actuator_forcerange"][actuator])
-    return effort, select(free, terms[2], 0.0)
+    mj, state = model.mj, (model, actuator, line.length, line.jacobian @ qvel)
+    gain, gain_slope = GAINS[mj.actuator_gaintype[actuator]](*state)
+    bias, bias_slope = BIASES[mj.actuator_biastype[actuator]](*state)
+    signal = nearest_setpoint(model, actuator, signal, line.length)
+    return gain * signal + bias, gain_slope * signal + bias_slope
 
 
 def _limited(force: Scalar, limits: Array) -> tuple[Scalar, Mask]:

@@ -8,6 +8,8 @@ from mjxshift.physics.fused.algebra import Array, cross, identity, snapped, symm
 from mjxshift.physics.fused.codegen.tracer import Scalar
 from mjxshift.physics.fused.model import Model
 from mjxshift.physics.fused.smooth.kinematics import WORLD, Pose
+from mjxshift.physics.fused.smooth.lines import Line
+from mjxshift.physics.fused.smooth.rotors import armature_matrix
 
 
 class Inertia(NamedTuple):
@@ -55,7 +57,7 @@ def link_inertias(pose: Pose) -> list[Inertia]:
     return inertias
 
 
-def mass_matrix(pose: Pose, inertias: list[Inertia]) -> Array:
+def mass_matrix(pose: Pose, inertias: list[Inertia], tendons: list[Line]) -> Array:
     """Returns the lower triangle of the (nv, nv) mass matrix, armature included."""
     composites = list(inertias)
     matrix = zeros(len(inertias), len(inertias))
@@ -69,8 +71,7 @@ def mass_matrix(pose: Pose, inertias: list[Inertia]) -> Array:
             carrier = pose.links[other]
             matrix[dof, other] = carrier.axis @ (torque if carrier.turns else force)
             torque = torque + cross(carrier.arm, force)
-        matrix[dof, dof] += pose.model["dof_armature"][dof]
         if link.parent != WORLD:
             moved = composites[dof].seen_from(link.arm)
             composites[link.parent] = composites[link.parent].plus(moved)
-    return matrix
+    return matrix + armature_matrix(pose.model, tendons)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import mujoco
+import numpy as np
 
 from mjxshift.physics.fused.algebra import Array, cross, identity, snapped, zeros
 from mjxshift.physics.fused.model import Model
@@ -127,6 +128,24 @@ class Pose:
         """Returns where `frame` is, measured from `origin`."""
         link = self.link(frame.link)
         return (link.origin - origin) + (link.point + frame.arm)
+
+    def between(self, start: Fixture, end: Fixture) -> Array:
+        """Returns the vector from one frame to another."""
+        origin = self.link(end.link).origin
+        return self.position(end, origin) - self.position(start, origin)
+
+    def seen_from(self, viewer: Fixture, frame: Fixture) -> Array:
+        """Returns where `frame` is in the coordinates of `viewer`: a constant on the same link."""
+        if viewer.link == frame.link:
+            return (frame.offset - viewer.offset) @ viewer.turn
+        return self.between(viewer, frame) @ viewer.rotation
+
+    def relative_jacobian(self, start: Fixture, end: Fixture) -> tuple[Array, Array]:
+        """Returns the Jacobians of `end` less those of `start`, but for links that carry both."""
+        linear, angular = map(np.subtract, self.jacobian(end), self.jacobian(start))
+        shared = sorted(set(self.chain(start.link)) & set(self.chain(end.link)))
+        linear[:, shared] = angular[:, shared] = 0.0
+        return linear, angular
 
     def jacobian(self, frame: Fixture) -> tuple[Array, Array]:
         """Returns the (3, nv) linear and angular Jacobians of `frame`."""

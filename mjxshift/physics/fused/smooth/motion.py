@@ -2,10 +2,23 @@
 
 from typing import NamedTuple
 
-from mjxshift.physics.fused.algebra import Array, array, cross, zeros
+from mjxshift.physics.fused.algebra import (
+    TINY,
+    Array,
+    array,
+    cross,
+    direction,
+    norm,
+    unit_vector,
+    zeros,
+)
+from mjxshift.physics.fused.codegen.tracer import Scalar, is_zero, maximum, select
 from mjxshift.physics.fused.model import Model
 from mjxshift.physics.fused.smooth.inertia import Inertia
 from mjxshift.physics.fused.smooth.kinematics import WORLD, Pose
+from mjxshift.physics.fused.smooth.lines import Line
+from mjxshift.physics.fused.smooth.rotors import of_tendons
+from mjxshift.physics.fused.smooth.tendons import Span, spans
 
 
 class Motion(NamedTuple):
@@ -55,10 +68,27 @@ def link_motions(pose: Pose, qvel: Array, qacc: Array) -> Motions:
     return motions
 
 
-def bias_force(pose: Pose, inertias: list[Inertia], coasting: Motions) -> Array:
+def bias_force(
+    pose: Pose, inertias: list[Inertia], tendons: list[Line], coasting: Motions
+) -> Array:
     """Returns `qfrc_bias`, shaped (nv,), from the motions in which no joint accelerates."""
     wrenches = array(*(coasting[dof].wrench(inertia) for dof, inertia in enumerate(inertias)))
-    return pose.joint_force(wrenches[:, 0], wrenches[:, 1])
+    force = pose.joint_force(wrenches[:, 0], wrenches[:, 1])
+    for tendon, armature in enumerate(of_tendons(pose.model, "armature")):
+        if not is_zero(armature):
+            rate = sum(_lengthening(pose, span, coasting) for span in spans(pose, tendon))
+            force += tendons[tendon].jacobian * (armature * rate)
+    return force
+
+
+def _lengthening(pose: Pose, span: Span, motions: Motions) -> Scalar:
+    """Returns the second derivative of a span's length. MuJoCo allows no wrapping here."""
+    start, end = (motions[site.link].at(site.arm) for site in (span.start, span.end))
+    between, velocity = pose.between(span.start, span.end), end.velocity - start.velocity
+    length, heading = norm(between), direction(between, unit_vector(3, 0))
+    sideways = velocity - heading * (heading @ velocity)
+    swing = select(length * length > TINY, sideways @ sideways / maximum(TINY, length), 0.0)
+    return (heading @ (end.acceleration - start.acceleration) + swing) * span.share
 
 
 def wrench_force(pose: Pose, wrenches: Array) -> Array:

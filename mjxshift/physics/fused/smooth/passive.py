@@ -11,6 +11,7 @@ from mjxshift.physics.fused.smooth.fluid import fluid_force
 from mjxshift.physics.fused.smooth.kinematics import BALL, FREE, Pose
 from mjxshift.physics.fused.smooth.lines import Drag, Line
 from mjxshift.physics.fused.smooth.motion import Motions, gravity, wrench_force
+from mjxshift.physics.fused.smooth.rotors import of_dofs, of_tendons
 
 
 class Passive(NamedTuple):
@@ -33,14 +34,15 @@ def passive_forces(pose: Pose, tendons: list[Line], qvel: Array, motions: Motion
             stretch = length - clip(length, *model["tendon_lengthspring"][tendon])
             force -= jacobian * (stretch * model["tendon_stiffness"][tendon])
     if model.enabled("DAMPER"):
-        dampers += [Drag(unit_vector(nv, dof), b) for dof, b in enumerate(model["dof_damping"])]
-        dampers += [Drag(t.jacobian, model["tendon_damping"][i]) for i, t in enumerate(tendons)]
+        dampers += [Drag(unit_vector(nv, i), b) for i, b in enumerate(of_dofs(model, "damping"))]
+        dampers += map(Drag, (line.jacobian for line in tendons), of_tendons(model, "damping"))
     for jacobian, coefficient in dampers:
         force -= jacobian * ((jacobian @ qvel) * coefficient)
     lifts = np.outer(model["body_mass"] * model["body_gravcomp"], -gravity(model))
     gravcomp = wrench_force(pose, np.hstack([lifts, zeros(model.mj.nbody, 3)]))
     fluid, fluid_drags = fluid_force(pose, motions)
-    return Passive(force + fluid + gravcomp, fluid, gravcomp, dampers + fluid_drags)
+    unpowered = np.where(model.mj.jnt_actgravcomp[model.mj.dof_jntid], 0.0, gravcomp)
+    return Passive(force + fluid + unpowered, fluid, gravcomp, dampers + fluid_drags)
 
 
 def _joint_stretch(pose: Pose) -> Array:
