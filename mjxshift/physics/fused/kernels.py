@@ -8,6 +8,7 @@ import mujoco
 import numpy as np
 
 from mjxshift.physics.fused.algebra import Array, array, snapped, zeros
+from mjxshift.physics.fused.codegen.ffi import NO_LINKS, Links
 from mjxshift.physics.fused.codegen.kernel import Kernel
 from mjxshift.physics.fused.codegen.tracer import Graph, Mask, loop, select, when
 from mjxshift.physics.fused.codegen.transfers import STEPS
@@ -58,6 +59,11 @@ class ModelKernels:
         self._nominal_data = mujoco.MjData(mj_model)
 
     @functools.cached_property
+    def links(self) -> Links:
+        """The addresses that the kernels need. Stored kernels get them too, without any tracing."""
+        return NO_LINKS
+
+    @functools.cached_property
     def step(self) -> Kernel:
         model, inputs, (qpos, qvel, guess, act) = self._begin()
         integrate = INTEGRATORS[model.mj.opt.integrator]
@@ -81,7 +87,7 @@ class ModelKernels:
 
             step = integrate(Dynamics(model, at_state, sense, steps > 0.0), state, readings)
             derived = when(is_last, lambda: self._derived(step.last_pass, of_last_pass), derived)
-            counted = failures + select(step.last_pass.unconverged, 1.0, 0.0)
+            counted = failures + select(step.last_pass.solution.unconverged, 1.0, 0.0)
             stepped = select(left > 0.5, (step.end, step.qacc, counted), (state, qacc, failures))
             return (left - 1.0, *stepped, step.readings, derived), left > 1.5
 
@@ -133,4 +139,4 @@ class ModelKernels:
     def _kernel(self, model: Model, outputs: dict[str, Array]) -> Kernel:
         masks = {**self.varying.model, **self.varying.data}
         shapes = {name: np.shape(mask) for name, mask in masks.items()}
-        return self.kind(model.graph, shapes, outputs, self.dtype)
+        return self.kind(model.graph, shapes, outputs, self.dtype, self.links)
