@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from mjxshift.physics.fused.algebra import Array, zeros
 from mjxshift.physics.fused.constraints.contacts import ContactGroup
+from mjxshift.physics.fused.constraints.equalities import Equality, Scene
 from mjxshift.physics.fused.constraints.rows import Rows, Solution, System
 from mjxshift.physics.fused.constraints.solver import constrain
 from mjxshift.physics.fused.model import Model
@@ -25,6 +26,7 @@ class HeldInputs(NamedTuple):
     xfrc_applied: Array
     mocap_pos: Array
     mocap_quat: Array
+    eq_active: Array
 
 
 class Forward(NamedTuple):
@@ -41,6 +43,7 @@ class Forward(NamedTuple):
     actuation: Actuation
     smooth: System
     contacts: list[ContactGroup]
+    equalities: list[Equality]
     rows: list[Rows]
     solution: Solution
 
@@ -74,5 +77,5 @@ def forward(
         passive,
         actuated,
         smooth,
-        *constrain(pose, tendons, smooth, qvel, guess),
+        *constrain(Scene(pose, tendons, coasting), inputs.eq_active, smooth, qvel, guess),
     )
