@@ -14,7 +14,6 @@ from shifts.model.fields import Writes
 def arm(extra="", joint="", geom=""):
     return mujoco.MjModel.from_xml_string(f"""
     <mujoco>
-      <asset><mesh name="shell" vertex="0 0 0  .2 0 0  0 .2 0  0 0 .2"/></asset>
       <worldbody>
         <geom name="floor" type="plane" size="1 1 1"/><site name="hook" pos="0 0 2"/>
         <body name="arm" pos="0 0 1">
@@ -50,15 +49,10 @@ def bodies(text, count=1):
 
 
 REFUSED = {
-    "the elliptic friction cone": {"extra": '<option cone="elliptic"/>'},
     "the implicit integrator": {"extra": '<option integrator="implicit"/>'},
     "the noslip solver": {"extra": '<option noslip_iterations="3"/>'},
-    "opt.iterations below 10": {"extra": '<option iterations="1"/>'},
     "the override flag": {"extra": '<option><flag override="enable"/></option>'},
-    "equality constraints": {"extra": '<equality><joint joint1="hinge"/></equality>'},
-    "explicit contact pairs": {"extra": '<contact><pair geom1="floor" geom2="hand"/></contact>'},
     "rangefinder sensors": {"extra": '<sensor><rangefinder site="tip"/></sensor>'},
-    "plane-mesh contacts": {"geom": 'type="mesh" mesh="shell"'},
     "the ellipsoid fluid model": {"geom": 'fluidshape="ellipsoid"'},
     "a fractional solimp power": {"geom": 'solimp=".9 .95 .001 .5 3"'},
     "polynomial stiffness": {"joint": 'stiffness="1 2"'},
@@ -70,9 +64,8 @@ REFUSED = {
     "several geoms with no site between them": idlers(),
     "delays in actuators or sensors": actuator('joint="hinge" nsample="3" delay=".004"'),
     "cables": tendon('springlength="0 1"'),
-    "cylinder-cylinder contacts": bodies('<freejoint/><geom type="cylinder" size=".1 .1"/>', 2),
-    f"more than {MAX_DOFS} degrees of freedom": bodies('<freejoint/><geom size=".1"/>', 7),
-    "pairs of geoms that can touch": bodies("<joint/>" + '<geom size=".1"/>' * 32, 2),
+    f"more than {MAX_DOFS} degrees of freedom": bodies('<freejoint/><geom size=".1"/>', 14),
+    "pairs of geoms that can touch": bodies("<joint/>" + '<geom size=".1"/>' * 80, 2),
 }
 
 
@@ -96,10 +89,10 @@ def test_sensors_that_nothing_reads_do_not_count():
 
 
 def test_the_feature_is_named_when_fused_is_asked_for_and_when_auto_falls_back():
-    pytrees = put(arm(**REFUSED["the elliptic friction cone"]))
-    with pytest.raises(UnsupportedModel, match="elliptic friction cone"):
+    pytrees = put(arm(**REFUSED["the implicit integrator"]))
+    with pytest.raises(UnsupportedModel, match="implicit integrator"):
         create_engine("fused", pytrees, Writes())
-    with pytest.warns(EngineFallback, match="elliptic friction cone"):
+    with pytest.warns(EngineFallback, match="implicit integrator"):
         assert create_engine("auto", pytrees, Writes()).name != "fused"
 
 
