@@ -7,11 +7,11 @@ from mjxshift.physics.fused.codegen.tracer import select
 from mjxshift.physics.fused.model import Model
 from mjxshift.physics.fused.readout.bodies import subtree_sums
 from mjxshift.physics.fused.rotations import conjugate, product
-from mjxshift.physics.fused.smooth.actuation import transmissions
 from mjxshift.physics.fused.smooth.inertia import link_inertias, mass_matrix
 from mjxshift.physics.fused.smooth.kinematics import BALL, FREE, Pose
-from mjxshift.physics.fused.smooth.lines import tendon_lines
 from mjxshift.physics.fused.smooth.orientations import body_quaternions
+from mjxshift.physics.fused.smooth.tendons import tendon_lines
+from mjxshift.physics.fused.smooth.transmissions import transmissions
 
 # MuJoCo's mark on a lone body that slides along its own axes. It gets no averaging over the axes.
 _ONLY_SLIDES = 2
@@ -20,7 +20,8 @@ _ONLY_SLIDES = 2
 def derived_constants(model: Model) -> dict[str, Array]:
     mj = model.mj
     pose = Pose(model, model["qpos0"])
-    matrix, tendons = mass_matrix(pose, link_inertias(pose)), tendon_lines(pose)
+    tendons = tendon_lines(pose)
+    matrix = mass_matrix(pose, link_inertias(pose), tendons)
     inverse = Factorisation(matrix)
 
     body_weights = zeros(mj.nbody, 2)
@@ -40,7 +41,8 @@ def derived_constants(model: Model) -> dict[str, Array]:
         "eq_data": array(*(_held_at_rest(pose, number) for number in range(mj.neq))),
         "body_invweight0": body_weights,
         "dof_invweight0": dof_weights,
-        "dof_M0": matrix.diagonal(),
+        # MuJoCo leaves the tendons' armature out of this one.
+        "dof_M0": mass_matrix(pose, link_inertias(pose), []).diagonal(),
         "body_subtreemass": subtree_sums(pose, model["body_mass"]),
         "actuator_acc0": array(*(norm(inverse.solve(line.jacobian)) for line in actuators)),
         "tendon_invweight0": array(*(inverse.inverse_form(line.jacobian) for line in tendons)),
