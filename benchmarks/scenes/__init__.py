@@ -1,0 +1,1 @@
+"""The models of the physics benchmark, and states that they visit in C MuJoCo. See `catalog`."""
