@@ -1,199 +1,116 @@
 """The fused engine's physics beside `mujoco.batch`, both on one core, from the same states.
 
-    python benchmarks/physics.py [--ptx] [MODEL ...]
+    python benchmarks/physics.py [--census | --ptx] [--release FOLDER] [GROUP | MODEL ...]
 
-The states come from rollouts of random actions in the original suite, shuffled, so that the lanes
-of a vector are as unlike as they get. A step is one control step of the task. With `--ptx`, each
-GPU kernel is assembled by NVIDIA's `ptxas` instead, which takes no GPU.
+It prints a row for each model, how many of each group the engine runs, and each group's ratio
+beside its floor and aim. A model may be a pattern, such as 'unitree_g1/*'. Each is compiled anew,
+so all of them take about half an hour. `scenes/` says where the states come from.
+
+Menagerie and Playground need the extra `robots`. If MENAGERIE_ROOT is set, Menagerie's scenes are
+read from that folder.
 """
 
 import argparse
+import fnmatch
 import os
-import re
 import shutil
-import subprocess
+import sys
 import tempfile
-import time
-from collections.abc import Iterator
-from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, NamedTuple
 
-from common import cpu_seconds, pin, show
-
-from mjxshift.physics.fused.kernels import ModelKernels
+from common import pin
 
 pin()
 os.environ.setdefault("MUJOCO_GL", "disable")
 os.environ["JAX_PLATFORMS"] = "cpu"
 
-import gymnasium  # noqa: E402
-import jax  # noqa: E402
-import mujoco  # noqa: E402
-import numpy as np  # noqa: E402
-from mujoco.batch import Batch  # noqa: E402
-
-from mjxshift.physics.fused.codegen.cuda import CudaKernel  # noqa: E402
-from mjxshift.physics.fused.engine import FusedEngine  # noqa: E402
-from mjxshift.physics.pytrees import put  # noqa: E402
-from mjxshift.physics.quiet import quiet_mujoco  # noqa: E402
-from shifts.model.fields import Writes, get_fields, set_fields  # noqa: E402
-
-EPISODES = 1024
-EPISODE_LENGTH = 256
-STATE = ("qpos", "qvel", "qacc_warmstart", "ctrl")
-COMPILE_SECONDS = 10
-ARCHITECTURE = "sm_90"
-
-# The least speed over `mujoco.batch` that each model must reach.
-TARGETS = {
-    "Hopper-v5": 25,
-    "Walker2d-v5": 25,
-    "HalfCheetah-v5": 25,
-    "Ant-v5": 15,
-    "Humanoid-v5": 5,
-    "Swimmer-v5": 20,
-    "Reacher-v5": 20,
-    "InvertedPendulum-v5": 20,
-    "InvertedDoublePendulum-v5": 20,
-    "PointMaze_UMaze-v3": 20,
-    "PointMaze_Large-v3": 20,
-    "dmc:cartpole-swingup": 20,
-    "dmc:cheetah-run": 20,
-    "dmc:hopper-hop": 20,
-    "dmc:walker-walk": 20,
-    "dmc:reacher-easy": 20,
-    "dmc:ball_in_cup-catch": 20,
-}
+import physics_tables as tables  # noqa: E402
+from physics_ptx import show_assembled  # noqa: E402
+from physics_timing import Timing, in_new_process, load_seconds, measure, released_ratio  # noqa: E402
+from scenes.catalog import EXTRAS, GROUPS, SCENES, Scene  # noqa: E402
+from scenes.census import refusals  # noqa: E402
 
 
-class Rollout(NamedTuple):
-    """`advance` yields once after each control step, with `data` at the state reached."""
-
-    model: mujoco.MjModel
-    data: mujoco.MjData
-    substeps: int
-    advance: Iterator[None]
-
-
-def gymnasium_rollout(name: str) -> Rollout:
-    module = "gymnasium_robotics:" if name.startswith("PointMaze") else ""
-    env = gymnasium.make(module + name, max_episode_steps=EPISODE_LENGTH)
-    simulation: Any = getattr(env.unwrapped, "point_env", env.unwrapped)
-    env.reset(seed=0)
-    env.action_space.seed(0)
-
-    def advance() -> Iterator[None]:
-        while True:
-            if any(env.step(env.action_space.sample())[2:4]):
-                env.reset()
-            yield
-
-    return Rollout(simulation.model, simulation.data, simulation.frame_skip, advance())
-
-
-def dm_control_rollout(name: str) -> Rollout:
-    from dm_control import suite
-
-    env = suite.load(*name.removeprefix("dmc:").split("-"), task_kwargs={"random": 0})
-    physics, random = env.physics, np.random.default_rng(0)
-
-    def advance() -> Iterator[None]:
-        while True:
-            env.reset()
-            for _ in range(EPISODE_LENGTH):
-                env.step(random.uniform(-1, 1, physics.model.nu))
-                yield
-
-    substeps = round(env.control_timestep() / physics.timestep())
-    return Rollout(physics.model.ptr, physics.data.ptr, substeps, advance())
-
-
-def visited_states(rollout: Rollout) -> dict[str, np.ndarray]:
-    states: dict[str, list[np.ndarray]] = {name: [] for name in STATE}
-    for _ in zip(range(EPISODES), rollout.advance, strict=False):
-        for name, values in states.items():
-            values.append(getattr(rollout.data, name).copy())
-    order = np.random.default_rng(0).permutation(EPISODES)
-    return {name: np.stack(values)[order] for name, values in states.items()}
-
-
-def original(name: str) -> Rollout:
-    with quiet_mujoco():
-        return dm_control_rollout(name) if name.startswith("dmc:") else gymnasium_rollout(name)
-
-
-def measure(name: str) -> list[object]:
-    rollout = original(name)
-    states, batch = visited_states(rollout), Batch(rollout.model, EPISODES, 1)
-
-    def in_mujoco() -> None:
-        for field, values in states.items():
-            batch.bind(field)[:] = values
-        batch.step(None, rollout.substeps)
-
-    pytrees, start = put(rollout.model), time.process_time()
-    engine = FusedEngine(pytrees, Writes())
-    compile_seconds = time.process_time() - start
-
-    @jax.jit
-    @jax.vmap
-    def step(state: dict[str, jax.Array]) -> dict[str, jax.Array]:
-        data, _ = engine.step(engine.model, set_fields(engine.data, state), rollout.substeps)
-        return get_fields(data, STATE[:3])
-
-    on_device = jax.device_put(states)
-    fused = EPISODES / cpu_seconds(lambda: jax.block_until_ready(step(on_device)), 30)
-    peer = EPISODES / cpu_seconds(in_mujoco, 3)
-    errors = np.abs(step(on_device)["qpos"] - batch.bind("qpos")).max(1)
-    return [
-        name,
-        f"{fused:,.0f}",
-        f"{peer:,.0f}",
-        f"{fused / peer:.1f}x ({TARGETS[name]}x)",
-        f"{compile_seconds:.1f} ({COMPILE_SECONDS})",
-        "{:.0e} / {:.0e}".format(*np.quantile(errors, [0.5, 0.99])),
-    ]
-
-
-def assemble(name: str) -> list[object]:
-    cpu = FusedEngine(put(original(name).model), Writes()).kernels
-    kernel: Any = ModelKernels(
-        cpu.mj_model, cpu.varying, (), (), cpu.dtype, cpu.bits, CudaKernel
-    ).step
+def compare(scenes: list[Scene], release: Path | None) -> None:
+    timings: dict[Scene, Timing] = {}
+    released: dict[Scene, float] = {}
+    reasons: dict[Scene, list[str]] = {}
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "step.ptx").write_text(kernel.ptx)
-        command = ["ptxas", "-v", f"-arch={ARCHITECTURE}", "step.ptx"]
-        report = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True)
-    units = ("registers", "bytes spill stores", "bytes stack frame")
-    return [name, kernel.operations, *(re.findall(rf"(\d+) {u}", report.stderr)[0] for u in units)]
+        # Some models have twins, whose kernels they must not find.
+        caches = {scene: Path(folder, str(number)) for number, scene in enumerate(scenes)}
+        for scene in scenes:
+            result = in_new_process(measure, scene.name, caches[scene])
+            if isinstance(result, Timing):
+                timings[scene], reasons[scene], outcome = result, [], f"{result.ratio:.1f}x"
+            else:
+                reasons[scene], outcome = result, ", ".join(result)
+            print(f"{len(reasons)}/{len(scenes)} {scene.name}: {outcome}", file=sys.stderr)
+            if release and scene.group == "locomotion":
+                released[scene] = released_ratio(release, scene.name)
+        tables.show_models(timings)
+        tables.show_census(reasons)
+        tables.show_ratios(scenes, timings, released)
+        if timings:
+            slowest = max(timings, key=lambda scene: timings[scene].compile_seconds)
+            seconds = in_new_process(load_seconds, slowest.name, caches[slowest])
+            tables.show_costs(timings, slowest, seconds)
 
 
-def installed(name: str) -> bool:
-    suites = {"dmc:": "dm_control", "PointMaze": "gymnasium_robotics"}
-    return all(find_spec(package) for prefix, package in suites.items() if name.startswith(prefix))
+def chosen_scenes(patterns: list[str], parser: argparse.ArgumentParser) -> list[Scene]:
+    chosen = []
+    for pattern in patterns or GROUPS:
+        found = GROUPS.get(pattern) or [SCENES[name] for name in fnmatch.filter(SCENES, pattern)]
+        if not found:
+            parser.error(
+                f"No group or model matches {pattern!r}. The groups are: {', '.join(GROUPS)}. "
+                f"The models are: {', '.join(SCENES)}."
+            )
+        chosen += found
+    return list(dict.fromkeys(chosen))
+
+
+def name_missing(scenes: list[Scene]) -> None:
+    for package, extra in EXTRAS.items():
+        if missing := [s.name for s in scenes if s.package == package and not s.installed]:
+            print(f"Left out for want of {package}: {', '.join(missing)}.")
+            print(f"Install it with: pip install -e '.[{extra}]'")
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", help=", ".join(TARGETS))
-    parser.add_argument("--ptx", action="store_true")
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("models", nargs="*", help=f"the groups are {', '.join(GROUPS)}")
+    mode = parser.add_mutually_exclusive_group()
+    mode.add_argument("--census", action="store_true", help="only count, and compile nothing")
+    mode.add_argument(
+        "--ptx",
+        action="store_true",
+        help="assemble GPU kernels with NVIDIA's ptxas, which takes no GPU "
+        "(by default, those of the groups locomotion and small)",
+    )
+    mode.add_argument(
+        "--release",
+        type=Path,
+        metavar="FOLDER",
+        help="a checkout of an earlier release, whose ratios become the floors of locomotion",
+    )
     arguments = parser.parse_args()
-    names = arguments.models or list(TARGETS)
-    if unknown := [name for name in names if name not in TARGETS]:
-        parser.error(f"Unknown model {unknown[0]!r}. The models are: {', '.join(TARGETS)}.")
     if arguments.ptx and not shutil.which("ptxas"):
         parser.error("--ptx needs ptxas on the PATH. It comes with the CUDA toolkit.")
+    if arguments.release and not (arguments.release / "benchmarks/physics.py").is_file():
+        parser.error(f"{arguments.release} is not a checkout of mjxshift.")
+    patterns = arguments.models or (["locomotion", "small"] if arguments.ptx else [])
+    chosen = chosen_scenes(patterns, parser)
+    scenes = [scene for scene in chosen if scene.installed]
+
     if arguments.ptx:
-        title, row = f"The step kernel as assembled for {ARCHITECTURE}", assemble
-        columns = ["Operations", "Registers", "Spill stores B", "Local memory B"]
+        show_assembled(scenes)
+    elif arguments.census:
+        tables.show_census({scene: refusals(scene.open().model) for scene in scenes})
     else:
-        title, row = "Control steps per second on one core", measure
-        columns = ["fused", "mujoco.batch", "Ratio (target)", "Compile s (limit)"]
-        columns.append("qpos error: median / p99")
-    show(title, ["Model", *columns], [row(name) for name in names if installed(name)])
-    if missing := [name for name in names if not installed(name)]:
-        print(f"Left out, for want of the extras dmc and robotics: {', '.join(missing)}.")
+        compare(scenes, arguments.release)
+    name_missing(chosen)
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ import mujoco
 import numpy as np
 
 from mjxshift.physics.quiet import quiet_mujoco
+from shifts.model.fields import Writes
 
 MOTION = ("qpos", "qvel", "act", "qacc_warmstart")
 COMMAND = ("ctrl", "mocap_pos", "mocap_quat")
@@ -45,3 +46,12 @@ def visited_states(rollout: Rollout, count: int) -> States:
             rows.append(motion | {name: getattr(rollout.data, name).copy() for name in COMMAND})
     order = np.random.default_rng(0).permutation(count)
     return {name: np.stack([rows[row][name] for row in order]) for name in MOTION + COMMAND}
+
+
+def moved_targets(model: mujoco.MjModel) -> Writes:
+    """What an engine must be told varies, if it is to follow the commands."""
+    masks = {
+        "mocap_pos": np.ones((model.nmocap, 3), bool),
+        "mocap_quat": np.ones((model.nmocap, 4), bool),
+    }
+    return Writes({}, masks if model.nmocap else {})

@@ -1,0 +1,131 @@
+"""Times one model of `physics.py`, in a process of its own."""
+
+import multiprocessing
+import os
+import re
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+from unittest import mock
+
+import jax
+import mujoco
+import numpy as np
+from common import cpu_seconds
+from mujoco.batch import Batch
+from scenes.catalog import SCENES
+from scenes.rollout import MOTION, moved_targets, visited_states
+
+from mjxshift.physics.engine import EngineCheckError, UnsupportedModel
+from mjxshift.physics.fused.engine import FusedEngine
+from mjxshift.physics.pytrees import put
+from mjxshift.physics.quiet import quiet_mujoco
+from shifts.model.fields import get_fields, set_fields
+
+EPISODES = 1024
+
+Result = TypeVar("Result")
+
+
+class Timing(NamedTuple):
+    """Speeds are in control steps a second.
+
+    Attributes:
+        peak_bytes: of the whole process, from reading the model to stepping it on the fused engine.
+        errors: the median and the 99th percentile of the largest error in an episode's `qpos`.
+    """
+
+    dofs: int
+    fused: float
+    peer: float
+    bits: int
+    compile_seconds: float
+    peak_bytes: int
+    errors: tuple[float, float]
+
+    @property
+    def ratio(self) -> float:
+        return self.fused / self.peer
+
+
+def in_new_process(function: Callable[[str], Result], name: str, cache: Path) -> Result:
+    """The process keeps its kernels in `cache`."""
+    with (
+        mock.patch.dict(os.environ, XDG_CACHE_HOME=str(cache)),
+        ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool,
+    ):
+        return pool.submit(function, name).result()
+
+
+def released_ratio(checkout: Path, name: str) -> float:
+    """Runs the checkout's own benchmark, since the engine's modules move between releases."""
+    report = subprocess.check_output(
+        [sys.executable, "benchmarks/physics.py", name],
+        cwd=checkout,
+        env=os.environ | {"PYTHONPATH": str(checkout.resolve())},
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+    return float(re.findall(rf"{re.escape(name)}.*?([\d.]+)x", report)[0])
+
+
+def measure(name: str) -> Timing | list[str]:
+    """Returns the reasons instead if the fused engine does not run the model."""
+    with quiet_mujoco():
+        rollout = SCENES[name].open()
+    states = {field: x for field, x in visited_states(rollout, EPISODES).items() if x.size}
+    try:
+        engine, compile_seconds = _timed_engine(rollout.model)
+    except UnsupportedModel as refusal:
+        return list(refusal.features)
+    except EngineCheckError as failure:
+        return [str(failure)]
+
+    @jax.jit
+    @jax.vmap
+    def step(state: dict[str, jax.Array]) -> dict[str, jax.Array]:
+        data, _ = engine.step(engine.model, set_fields(engine.data, state), rollout.substeps)
+        return get_fields(data, (*MOTION, *engine.outputs))
+
+    on_device = jax.device_put(states)
+    fused = EPISODES / cpu_seconds(lambda: jax.block_until_ready(step(on_device)), 30)
+    peak_bytes = _peak_bytes()
+
+    # As the mujoco engine does, but with nothing of JAX's around it.
+    batch = Batch(rollout.model, EPISODES, 1)
+
+    def in_mujoco() -> None:
+        for field, values in states.items():
+            batch.bind(field)[:] = values
+        batch.step(None, rollout.substeps)
+
+    peer = EPISODES / cpu_seconds(in_mujoco, 3)
+    errors = np.abs(step(on_device)["qpos"] - batch.bind("qpos")).max(1)
+    median, p99 = np.quantile(errors, [0.5, 0.99])
+    dofs, bits = rollout.model.nv, engine.kernels.bits
+    return Timing(dofs, fused, peer, bits, compile_seconds, peak_bytes, (median, p99))
+
+
+def load_seconds(name: str) -> float:
+    """The time to make an engine whose kernels an earlier `measure` has left in the cache."""
+    with quiet_mujoco():
+        rollout = SCENES[name].open()
+    # Resets write goals into some models, and `measure` compiled the model as they left it.
+    visited_states(rollout, EPISODES)
+    return _timed_engine(rollout.model)[1]
+
+
+def _timed_engine(model: mujoco.MjModel) -> tuple[FusedEngine, float]:
+    pytrees, start = put(model), time.process_time()
+    # `mj_step` reads the sensors whether or not it is asked to.
+    engine = FusedEngine(pytrees, moved_targets(model), ["sensordata"])
+    return engine, time.process_time() - start
+
+
+def _peak_bytes() -> int:
+    # `getrusage` would count the parent's memory too, which a new process has until its `exec`.
+    return 1024 * int(re.findall(r"VmHWM:\s+(\d+) kB", Path("/proc/self/status").read_text())[0])
