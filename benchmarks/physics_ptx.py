@@ -13,7 +13,6 @@ from mjxshift.physics.fused.codegen.cuda import CudaKernel
 from mjxshift.physics.fused.engine import FusedEngine
 from mjxshift.physics.fused.kernels import ModelKernels
 from mjxshift.physics.pytrees import put
-from mjxshift.physics.quiet import quiet_mujoco
 from shifts.model.fields import Writes
 
 ARCHITECTURE = "sm_90"
@@ -25,9 +24,7 @@ def show_assembled(scenes: list[Scene]) -> None:
 
 
 def _row(scene: Scene) -> list[object]:
-    with quiet_mujoco():
-        model = scene.open().model
-    cpu = FusedEngine(put(model), Writes()).kernels
+    cpu = FusedEngine(put(scene.open().model), Writes()).kernels
     kernel: Any = ModelKernels(
         cpu.mj_model, cpu.varying, (), (), cpu.dtype, cpu.bits, CudaKernel
     ).step

@@ -10,7 +10,6 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import NamedTuple, TypeVar
-from unittest import mock
 
 import jax
 import mujoco
@@ -20,10 +19,10 @@ from mujoco.batch import Batch
 from scenes.catalog import SCENES
 from scenes.rollout import MOTION, moved_targets, visited_states
 
+from mjxshift.disk_cache import CACHE_DIR, NO_CACHE
 from mjxshift.physics.engine import EngineCheckError, UnsupportedModel
 from mjxshift.physics.fused.engine import FusedEngine
 from mjxshift.physics.pytrees import put
-from mjxshift.physics.quiet import quiet_mujoco
 from shifts.model.fields import get_fields, set_fields
 
 EPISODES = 1024
@@ -54,11 +53,13 @@ class Timing(NamedTuple):
 
 def in_new_process(function: Callable[[str], Result], name: str, cache: Path) -> Result:
     """The process keeps its kernels in `cache`."""
-    with (
-        mock.patch.dict(os.environ, XDG_CACHE_HOME=str(cache)),
-        ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool,
-    ):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _cache_in, (cache,)) as pool:
         return pool.submit(function, name).result()
+
+
+def _cache_in(folder: Path) -> None:
+    # Importing `common` has turned the cache off.
+    os.environ |= {NO_CACHE: "0", CACHE_DIR: str(folder)}
 
 
 def released_ratio(checkout: Path, name: str) -> float:
@@ -75,8 +76,7 @@ def released_ratio(checkout: Path, name: str) -> float:
 
 def measure(name: str) -> Timing | list[str]:
     """Returns the reasons instead if the fused engine does not run the model."""
-    with quiet_mujoco():
-        rollout = SCENES[name].open()
+    rollout = SCENES[name].open()
     states = {field: x for field, x in visited_states(rollout, EPISODES).items() if x.size}
     try:
         engine, compile_seconds = _timed_engine(rollout.model)
@@ -112,8 +112,7 @@ def measure(name: str) -> Timing | list[str]:
 
 def load_seconds(name: str) -> float:
     """The time to make an engine whose kernels an earlier `measure` has left in the cache."""
-    with quiet_mujoco():
-        rollout = SCENES[name].open()
+    rollout = SCENES[name].open()
     # Resets write goals into some models, and `measure` compiled the model as they left it.
     visited_states(rollout, EPISODES)
     return _timed_engine(rollout.model)[1]

@@ -5,6 +5,8 @@ from functools import partial
 from importlib.util import find_spec
 from typing import NamedTuple
 
+from mjxshift.physics.quiet import quiet_mujoco
+
 from . import assets, menagerie, playground, suites
 from .rollout import Rollout
 
@@ -22,7 +24,11 @@ class Scene(NamedTuple):
     name: str
     group: str
     package: str | None
-    open: Callable[[], Rollout]
+    source: Callable[[], Rollout]
+
+    def open(self) -> Rollout:
+        with quiet_mujoco():
+            return self.source()
 
     @property
     def installed(self) -> bool:

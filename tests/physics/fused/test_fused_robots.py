@@ -18,15 +18,13 @@ from tests.physics.fused import oracle
 
 COUNTS = {"flat": 13, "rough": 4, "manipulation": 8, "menagerie": 21}
 COUNTS |= {"metaworld": 50, "fetch": 4, "other": 2}
-# The Aero hand, whose tendons wrap around its knuckles.
-MAY_BE_REFUSED = {"AeroCubeRotateZAxis", "tetheria_aero_hand_open/scene_right"}
 
 UNLIKE = {
     "Go1JoystickRoughTerrain": "one pass of the solver, a height field, contact sensors",
     "G1JoystickFlatTerrain": "35 degrees of freedom, explicit pairs",
     "LeapCubeReorient": "a box among many boxes",
     "boston_dynamics_spot/scene": "meshes, the elliptic cone",
-    "robotiq_2f85_v4/scene": "closed linkages, a tendon's actuator",
+    "PandaRobotiqPushCube": "closed linkages, motors",
     "metaworld/pick-place": "a weld to a mocap body, a grasp",
     "FetchSlide-v4": "20 substeps, a cylinder on a box",
     "AdroitHandDoor-v1": "noslip, limits of tendons",
@@ -61,7 +59,7 @@ def test_visited_states_follow_from_each_other_in_the_one_model(name):
 def test_the_engine_covers_the_models(group):
     assert len(GROUPS[group]) == COUNTS[group]
     found = {scene.name: refusals(opened(scene.name).model) for scene in GROUPS[group]}
-    assert not {name: why for name, why in found.items() if why and name not in MAY_BE_REFUSED}
+    assert not {name: why for name, why in found.items() if why}
 
 
 @pytest.mark.slow
