@@ -16,6 +16,7 @@ import os
 import shutil
 import sys
 import tempfile
+from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 
 from common import pin
@@ -39,7 +40,10 @@ def compare(scenes: list[Scene], release: Path | None) -> None:
         # Some models have twins, whose kernels they must not find.
         caches = {scene: Path(folder, str(number)) for number, scene in enumerate(scenes)}
         for scene in scenes:
-            result = in_new_process(measure, scene.name, caches[scene])
+            try:
+                result = in_new_process(measure, scene.name, caches[scene])
+            except BrokenProcessPool:
+                result = ["A CRASH of the process"]
             if isinstance(result, Timing):
                 timings[scene], reasons[scene], outcome = result, [], f"{result.ratio:.1f}x"
             else:

@@ -1,5 +1,6 @@
 """Times one model of `physics.py`, in a process of its own."""
 
+import faulthandler
 import multiprocessing
 import os
 import re
@@ -53,13 +54,14 @@ class Timing(NamedTuple):
 
 def in_new_process(function: Callable[[str], Result], name: str, cache: Path) -> Result:
     """The process keeps its kernels in `cache`."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _cache_in, (cache,)) as pool:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _prepare, (cache,)) as pool:
         return pool.submit(function, name).result()
 
 
-def _cache_in(folder: Path) -> None:
+def _prepare(cache: Path) -> None:
+    faulthandler.enable()
     # Importing `common` has turned the cache off.
-    os.environ |= {NO_CACHE: "0", CACHE_DIR: str(folder)}
+    os.environ |= {NO_CACHE: "0", CACHE_DIR: str(cache)}
 
 
 def released_ratio(checkout: Path, name: str) -> float:
