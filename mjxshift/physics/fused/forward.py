@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from mjxshift.physics.fused.algebra import Array, zeros
 from mjxshift.physics.fused.constraints.contacts import ContactGroup
-from mjxshift.physics.fused.constraints.equalities import Equality, Scene
+from mjxshift.physics.fused.constraints.equalities import Configuration, Equality
 from mjxshift.physics.fused.constraints.rows import Rows, Solution, System
 from mjxshift.physics.fused.constraints.solver import constrain
 from mjxshift.physics.fused.model import Model
@@ -77,5 +77,5 @@ def forward(
         passive,
         actuated,
         smooth,
-        *constrain(Scene(pose, tendons, coasting), inputs.eq_active, smooth, qvel, guess),
+        *constrain(Configuration(pose, tendons, coasting), inputs.eq_active, smooth, qvel, guess),
     )

@@ -6,8 +6,10 @@ the sparsity of a kinematic tree and the planarity of a robot fall out of genera
 """
 
 import dataclasses
+import functools
 import math
-from collections.abc import Callable, Iterator
+import operator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -281,6 +283,10 @@ def equal(first: Scalar, second: Scalar) -> Mask:
 
 def negate(mask: Mask) -> Mask:
     return mask.node.graph.record("not", mask.node) if isinstance(mask, Value) else not mask
+
+
+def any_of(masks: Iterable[Mask]) -> Mask:
+    return functools.reduce(operator.or_, masks, False)
 
 
 def select(mask: Mask, chosen: Any, otherwise: Any) -> Any:

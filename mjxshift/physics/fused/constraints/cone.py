@@ -69,14 +69,14 @@ def _squared_gain(before: Scalar, after: Scalar, difference: Scalar) -> Scalar:
     return select(maximum(before, after) < 0.0, difference, after - before) * (after + before)
 
 
-class Cone(NamedTuple):
+class EllipticCone(NamedTuple):
     """`scales` holds `mu`, the friction of the regularised cone, and then the k - 1 frictions."""
 
     weight: Scalar
     scales: Array
 
     @classmethod
-    def of(cls, normal_weight: Scalar, mu: Scalar, frictions: Array) -> "Cone":
+    def of(cls, normal_weight: Scalar, mu: Scalar, frictions: Array) -> "EllipticCone":
         return cls(normal_weight / ((1.0 + mu * mu) * mu * mu), array(mu, *frictions))
 
     @property

@@ -10,7 +10,7 @@ import numpy as np
 from mjxshift.physics.fused.algebra import Array, array, cross, support, zeros
 from mjxshift.physics.fused.codegen.runtime_list import RuntimeList
 from mjxshift.physics.fused.codegen.tracer import Mask, Scalar, is_zero, select, sqrt
-from mjxshift.physics.fused.constraints.cone import Cone
+from mjxshift.physics.fused.constraints.cone import EllipticCone
 from mjxshift.physics.fused.constraints.impedance import softness
 from mjxshift.physics.fused.constraints.laws import Barrier, Law
 from mjxshift.physics.fused.constraints.rows import Row, Rows
@@ -58,7 +58,6 @@ class ContactGroup:
 
     Args:
         found: a list whose entries `touch` makes into contacts.
-        is_bridge: whether they may couple any two degrees of freedom.
     """
 
     def __init__(
@@ -68,9 +67,8 @@ class ContactGroup:
         found: RuntimeList[Any],
         touch: Callable[[Any], Touch],
         motion: tuple[Array, Array],
-        is_bridge: bool = False,
     ) -> None:
-        self._pose, self.pairs, self.is_bridge = pose, pairs, is_bridge
+        self._pose, self.pairs = pose, pairs
         self._bodies = pose.model.mj.geom_bodyid[[pair.geoms for pair in pairs]]
         row = partial(self._contact_row, *motion)
         self.contacts = found.map(lambda entry: row(touch(entry)))
@@ -114,7 +112,9 @@ class ContactGroup:
         )
         law: Law
         if is_round and len(kept) > 1:
-            law = Cone.of(weight, material.friction[0] / sqrt(model["opt.impratio"]), frictions)
+            law = EllipticCone.of(
+                weight, material.friction[0] / sqrt(model["opt.impratio"]), frictions
+            )
             if not is_zero(given := abs(material.solreffriction).sum()):
                 own = softness(model, material.solreffriction, solimp, 1.0, 0.0).damping
                 damping[1:] = select(given > 0.0, own, soft.damping)

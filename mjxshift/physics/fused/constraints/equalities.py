@@ -22,7 +22,7 @@ from mjxshift.physics.fused.smooth.orientations import body_quaternions
 _SITE = int(mujoco.mjtObj.mjOBJ_SITE)
 
 
-class Scene(NamedTuple):
+class Configuration(NamedTuple):
     """What an equality reads. `coasting` holds the links' motions if no joint accelerated."""
 
     pose: Pose
@@ -76,11 +76,13 @@ def _anchors(pose: Pose, number: int, is_weld: bool) -> tuple[Anchor, Anchor]:
     return first, second
 
 
-def _connect(scene: Scene, number: int, is_weld: bool = False) -> Error:
-    pose, anchors = scene.pose, _anchors(scene.pose, number, is_weld)
+def _connect(configuration: Configuration, number: int, is_weld: bool = False) -> Error:
+    pose, anchors = configuration.pose, _anchors(configuration.pose, number, is_weld)
     first, second = (anchor.frame for anchor in anchors)
     origin = pose.link(max(first.link, second.link)).origin
-    falling = [scene.coasting[frame.link].at(frame.arm).acceleration for frame in (first, second)]
+    falling = [
+        configuration.coasting[frame.link].at(frame.arm).acceleration for frame in (first, second)
+    ]
     weight = sum(pose.model["body_invweight0"][anchor.body, 0] for anchor in anchors)
     return Error(
         pose.position(first, origin) - pose.position(second, origin),
@@ -92,8 +94,8 @@ def _connect(scene: Scene, number: int, is_weld: bool = False) -> Error:
     )
 
 
-def _weld(scene: Scene, number: int) -> Error:
-    pose, linear = scene.pose, _connect(scene, number, is_weld=True)
+def _weld(configuration: Configuration, number: int) -> Error:
+    pose, linear = configuration.pose, _connect(configuration, number, is_weld=True)
     first, second = linear.anchors
     scale, undone = pose.model["eq_data"][number, 10], conjugate(second.quaternion)
 
@@ -102,7 +104,7 @@ def _weld(scene: Scene, number: int) -> Error:
 
     # The rate of the error is `twist` times the relative spin.
     twist = array(*(between(array(0.0, *axis)) for axis in np.eye(3))).T * 0.5
-    own, other = (scene.coasting[anchor.frame.link] for anchor in linear.anchors)
+    own, other = (configuration.coasting[anchor.frame.link] for anchor in linear.anchors)
     spin = own.spin - other.spin
     swirl = array((other.spin - own.spin) @ spin, *cross(spin, own.spin + other.spin)) * 0.5
     swirl[1:] += own.spin_rate - other.spin_rate
@@ -118,18 +120,18 @@ def _weld(scene: Scene, number: int) -> Error:
     )
 
 
-def _coupling(is_tendon: bool, scene: Scene, number: int) -> Error:
+def _coupling(is_tendon: bool, configuration: Configuration, number: int) -> Error:
     """The first length, from its rest, is to be a polynomial of the second, if there is one."""
-    model, mj = scene.pose.model, scene.pose.model.mj
+    model, mj = configuration.pose.model, configuration.pose.model.mj
     lines, weight = [Line(0.0, zeros(mj.nv))] * 2, 0.0
     for side, end in enumerate((mj.eq_obj1id[number], mj.eq_obj2id[number])):
         if end < 0:
             continue
         if is_tendon:
-            line, rest = scene.tendons[end], model["tendon_length0"][end]
+            line, rest = configuration.tendons[end], model["tendon_length0"][end]
             weight += model["tendon_invweight0"][end]
         else:
-            line, rest = joint_line(scene.pose, end), model["qpos0"][mj.jnt_qposadr[end]]
+            line, rest = joint_line(configuration.pose, end), model["qpos0"][mj.jnt_qposadr[end]]
             weight += model["dof_invweight0"][mj.jnt_dofadr[end]]
         lines[side] = Line(line.length - rest, line.jacobian)
     (follower, leader), wanted, slope = lines, 0.0, 0.0
@@ -139,7 +141,7 @@ def _coupling(is_tendon: bool, scene: Scene, number: int) -> Error:
     return Error(array(follower.length - wanted), array(jacobian), zeros(1), array(weight))
 
 
-EQUALITIES: dict[int, Callable[[Scene, int], Error]] = {
+EQUALITIES: dict[int, Callable[[Configuration, int], Error]] = {
     int(mujoco.mjtEq.mjEQ_CONNECT): _connect,
     int(mujoco.mjtEq.mjEQ_WELD): _weld,
     int(mujoco.mjtEq.mjEQ_JOINT): partial(_coupling, False),
@@ -147,9 +149,11 @@ EQUALITIES: dict[int, Callable[[Scene, int], Error]] = {
 }
 
 
-def equalities(scene: Scene, active: Array, qvel: Array, guess: Array) -> list[Equality]:
+def equalities(
+    configuration: Configuration, active: Array, qvel: Array, guess: Array
+) -> list[Equality]:
     """`active` is `eq_active`, as numbers."""
-    model, found = scene.pose.model, []
+    model, found = configuration.pose.model, []
 
     def row(number: int, error: Error) -> Row:
         solref, solimp = model["eq_solref"][number], model["eq_solimp"][number]
@@ -160,6 +164,6 @@ def equalities(scene: Scene, active: Array, qvel: Array, guess: Array) -> list[E
         return Row.guessed(model.graph, error.jacobian, -pull - error.drift, Tie(weights), guess)
 
     for number, kind in enumerate(model.mj.eq_type.tolist()):
-        found.append(Equality(EQUALITIES[kind](scene, number), RuntimeList(model.graph)))
+        found.append(Equality(EQUALITIES[kind](configuration, number), RuntimeList(model.graph)))
         found[-1].rows.push(active[number] > 0.5, partial(row, number, found[-1].error))
     return found

@@ -47,6 +47,17 @@ class Islands:
         lowest = reduce(minimum, labels)
         return [w & equal(label, lowest) for w, label in zip(wanted, self.labels, strict=True)]
 
+    def within(self, members: Sequence[Mask], values: Array) -> Array:
+        """Returns (nv,) `values`, with zeros outside the trees that are `members`."""
+        return array(*(select(members[t], v, 0.0) for t, v in zip(self.trees, values, strict=True)))
+
+    def of(self, members: Sequence[Mask], sums: Array) -> Scalar:
+        """Returns the entry of `sums` for the island whose trees are `members`."""
+        found = sums[0]
+        for is_member, value in zip(members, sums, strict=True):
+            found = select(is_member, value, found)
+        return found
+
     def _joined(self, spanned: list[int], row: Row, labels: Array) -> Array:
         reached = {
             tree: row.law.acts & (abs(row.basis[:3, self.trees == tree]).sum() > 0.0)

@@ -3,9 +3,8 @@
 A model that allows few passes means the answer that they reach, and not the minimum.
 """
 
-import operator
-from collections.abc import Iterable, Sequence
-from functools import partial, reduce
+from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import mujoco
@@ -15,6 +14,7 @@ from mjxshift.physics.fused.algebra import Array, Factorisation, array, norm, sy
 from mjxshift.physics.fused.codegen.tracer import (
     Mask,
     Scalar,
+    any_of,
     loop,
     maximum,
     negate,
@@ -33,7 +33,8 @@ from mjxshift.physics.fused.model import Model
 _BALANCED_ROUNDINGS = 32
 _FLAT_ROUNDINGS = 256
 # Where only the minimum matters, a line search may end at this share of its first slope.
-_ROUGH_SLOPE = 0.03
+_ROUGH_SLOPE = 0.1
+_ROUGH_TRIALS = 12
 
 
 class _Pass(NamedTuple):
@@ -49,16 +50,29 @@ class _Pass(NamedTuple):
     unsettled: list[Mask]
 
 
+class _Balance(NamedTuple):
+    """The cost's (nv,) `gradient`, and for each tree what holds in its island.
+
+    Attributes:
+        is_small: whether the gradient is within MuJoCo's tolerance.
+        is_rounding: whether it is no more than rounding error.
+        least_gain: the fall in cost that is worth another pass.
+    """
+
+    gradient: Array
+    is_small: list[Mask]
+    is_rounding: list[Mask]
+    least_gain: Array
+
+
 class _Newton:
-    def __init__(
-        self, model: Model, smooth: System, rows: Sequence[Rows], bridges: Sequence[Rows]
-    ) -> None:
+    def __init__(self, model: Model, smooth: System, rows: Sequence[Rows]) -> None:
         self.model, self.graph, self.smooth, self.rows = model, model.graph, smooth, rows
         # Another solver is covered only where it reaches the minimum, as the defaults do.
         self.options = model.mj.opt if model.mj.opt.solver == NEWTON else mujoco.MjOption()
         self.is_rough = self.graph.bits == 32 and is_thorough(self.options)
         self.mass = symmetric(smooth.matrix)
-        self.hessian = Hessian(self.graph, smooth.matrix, rows, bridges)
+        self.hessian = Hessian(self.graph, smooth.matrix, rows)
         self.islands = Islands(model.mj.dof_treeid * model.enabled("ISLAND"), rows)
         self.tolerances = self.islands.sums(self.mass.diagonal()) * self.options.tolerance
         self.mobility = 1.0 / self.mass.diagonal()
@@ -69,9 +83,8 @@ class _Newton:
         move, inertial = free - warm, self.mass @ warm - self.smooth.force
 
         def compare(row: Row, saving: Scalar) -> Scalar:
-            return saving + (
-                row.law.cost(row.residual) - row.law.cost(row.residual + row.basis @ move)
-            )
+            moved = row.residual + row.basis @ move
+            return saving + (row.law.cost(row.residual) - row.law.cost(moved))
 
         saving = (inertial @ move) * -0.5
         for stack in self.rows:
@@ -80,63 +93,55 @@ class _Newton:
         chosen = select(is_cold, (free, move, still), (warm, still, inertial))
         return _Pass(0.0, *chosen, [True] * self.islands.count)
 
-    def balance(self, state: _Pass) -> tuple[Array, list[Mask], list[Mask]]:
-        """Returns the gradient, and the trees in which it is within tolerance and within rounding."""
-        forces = zeros(len(state.qacc))
+    def balance(self, state: _Pass) -> _Balance:
+        forces, sums = zeros(len(state.qacc)), self.islands.sums
         for stack in self.rows:
             dofs = moved_dofs(stack)
             forces[dofs] = stack.fold(partial(_moved, stack, dofs, state.move), forces[dofs])
-        gradient, sums = state.inertial - forces, self.islands.sums
-        is_small = [
-            sqrt(s) < t for s, t in zip(sums(gradient * gradient), self.tolerances, strict=True)
-        ]
-        terms = (abs(forces) + abs(self.smooth.force)) * (_BALANCED_ROUNDINGS * self.graph.epsilon)
-        excess = sums((gradient * gradient - terms * terms) * self.mobility)
-        return gradient, is_small, [negate(part > 0.0) for part in excess]
+        gradient = state.inertial - forces
+        squares, terms = gradient * gradient, abs(forces) + abs(self.smooth.force)
+        noise = (
+            sums(terms * terms * self.mobility) * (_BALANCED_ROUNDINGS * self.graph.epsilon) ** 2
+        )
+        return _Balance(
+            gradient,
+            [sqrt(square) < t for square, t in zip(sums(squares), self.tolerances, strict=True)],
+            [negate(excess > 0.0) for excess in sums(squares * self.mobility) - noise],
+            array(*map(maximum, self.tolerances, noise * 0.5)),
+        )
 
-    def improve(self, state: _Pass, gradient: Array, is_small: list[Mask]) -> _Pass:
+    def improve(self, state: _Pass, balance: _Balance) -> _Pass:
         """Takes a step in each unsettled island, unless it promises too little."""
-        direction = -self.hessian.solve(gradient, _any(state.unsettled))
-        slopes = self.islands.sums(gradient * direction)
-        wanted = [
-            unsettled
-            & (slope < 0.0)
-            & negate((slope * -0.5 < tolerance) & (small | (state.number > 0.5)))
-            for unsettled, slope, tolerance, small in zip(
-                state.unsettled, slopes, self.tolerances, is_small, strict=True
+        direction = -self.hessian.solve(balance.gradient, any_of(state.unsettled))
+        slopes, wanted = self.islands.sums(balance.gradient * direction), []
+        for tree, slope in enumerate(slopes):
+            may_stop = balance.is_small[tree] | (state.number > 0.5)
+            wanted.append(
+                state.unsettled[tree]
+                & (slope * -0.5 > select(may_stop, balance.least_gain[tree], 0.0))
             )
-        ]
         pulled, nothing = self.mass @ direction, zeros(self.islands.count)
 
         def search_next(carry: Any) -> tuple[Any, Mask]:
             pending, steps, gains = carry
             members = self.islands.first(pending)
-            own = self._within(members, direction)
-            slope, tolerance = (
-                reduce(partial(_pick, members, v), range(len(v)), 0.0)
-                for v in (slopes, self.tolerances)
-            )
-            found = self._search(
-                own, own @ self._within(members, pulled), slope, tolerance, _any(members)
-            )
+            own = self.islands.within(members, direction)
+            inertia = own @ self.islands.within(members, pulled)
+            slope, tolerance = (self.islands.of(members, v) for v in (slopes, self.tolerances))
+            found = self._search(own, inertia, slope, tolerance, any_of(members))
             steps = array(*(select(m, found.step, s) for m, s in zip(members, steps, strict=True)))
             gains = array(*(select(m, -found.cost, g) for m, g in zip(members, gains, strict=True)))
             pending = [p & negate(m) for p, m in zip(pending, members, strict=True)]
-            return (pending, steps, gains), _any(pending) if self.islands.count > 1 else False
+            return (pending, steps, gains), any_of(pending) if self.islands.count > 1 else False
 
         def search_all() -> tuple[Array, Array]:
             return loop(self.graph, search_next, (wanted, nothing, nothing))[1:]
 
-        steps, gains = when(_any(wanted), search_all, (nothing, nothing))
-        move, change = (
-            self._within(wanted, v) * steps[self.islands.trees] for v in (direction, pulled)
-        )
-        goes_on = [gain > tolerance for gain, tolerance in zip(gains, self.tolerances, strict=True)]
+        steps, gains = when(any_of(wanted), search_all, (nothing, nothing))
+        lengths = steps[self.islands.trees]
+        move, change = (self.islands.within(wanted, v) * lengths for v in (direction, pulled))
+        goes_on = [gain > least for gain, least in zip(gains, balance.least_gain, strict=True)]
         return _Pass(state.number + 1.0, state.qacc + move, move, state.inertial + change, goes_on)
-
-    def _within(self, members: list[Mask], values: Array) -> Array:
-        trees = self.islands.trees
-        return array(*(select(members[t], v, 0.0) for t, v in zip(trees, values, strict=True)))
 
     def _search(
         self, direction: Array, inertia: Scalar, slope: Scalar, tolerance: Scalar, wanted: Mask
@@ -152,34 +157,36 @@ class _Newton:
                 total = stack.fold(lambda path, so_far: so_far + path.at(step), total)
             return Trial(step, total[0] + slope * step, total[1] + slope, total[2])
 
-        share = _ROUGH_SLOPE if self.is_rough else _FLAT_ROUNDINGS * self.graph.epsilon
+        share, trials = _FLAT_ROUNDINGS * self.graph.epsilon, self.options.ls_iterations
+        if self.is_rough:
+            share, trials = _ROUGH_SLOPE, _ROUGH_TRIALS
         flat = maximum(tolerance * self.options.ls_tolerance * norm(direction), slope * -share)
-        return line_search(self.graph, evaluate, slope, flat, self.options.ls_iterations, wanted)
+        return line_search(self.graph, evaluate, slope, flat, trials, wanted)
 
 
-def newton(
-    model: Model, smooth: System, rows: Sequence[Rows], bridges: Sequence[Rows], warm: Array
-) -> Solution:
-    """`bridges` are those of `rows` that may couple any two degrees of freedom."""
-    solver = _Newton(model, smooth, rows, bridges)
-    last: dict[str, Any] = {}
+def newton(model: Model, smooth: System, rows: Sequence[Rows], warm: Array) -> Solution:
+    """The rows' residuals are those at `warm`, which is `qacc_warmstart`."""
+    solver = _Newton(model, smooth, rows)
+    ends: list[tuple[_Balance, Mask]] = []
 
     def one_pass(state: _Pass) -> tuple[_Pass, Mask]:
-        gradient, is_small, is_rounding = solver.balance(state)
+        balance, has_moved = solver.balance(state), state.number > 0.5
         unsettled = [
-            before & negate(rounding | (small & (state.number > 0.5)))
-            for before, small, rounding in zip(state.unsettled, is_small, is_rounding, strict=True)
+            before & negate(balance.is_rounding[tree] | (balance.is_small[tree] & has_moved))
+            for tree, before in enumerate(state.unsettled)
         ]
         has_passes = state.number < solver.options.iterations - 0.5
-        last.update(gradient=solver._within([negate(r) for r in is_rounding], gradient))
-        last.update(cut=_any(unsettled) & negate(has_passes))
-        goes_on = _any(unsettled) & has_passes
+        ends.append((balance, any_of(unsettled) & negate(has_passes)))
+        goes_on = any_of(unsettled) & has_passes
         state = state._replace(unsettled=unsettled, move=zeros(len(warm)))
-        return when(goes_on, lambda: solver.improve(state, gradient, is_small), state), goes_on
+        return when(goes_on, lambda: solver.improve(state, balance), state), goes_on
 
     qacc = loop(model.graph, one_pass, solver.start(warm)).qacc
-    imbalance = zeros(len(warm)) if solver.is_rough else last["gradient"]
-    gave_up = last["cut"] & is_thorough(solver.options)
+    ((balance, is_cut),) = ends
+    # Rounding error in a stiff row's force must not reach the integrator.
+    is_real = [negate(rounding) & (not solver.is_rough) for rounding in balance.is_rounding]
+    imbalance = solver.islands.within(is_real, balance.gradient)
+    gave_up = is_cut & is_thorough(solver.options)
     return Solution(qacc, imbalance, gave_up, lambda row: row.law.forces(row.residual))
 
 
@@ -188,11 +195,3 @@ def _moved(stack: Rows, dofs: list[int], move: Array, row: Row, forces: Array) -
     residual = row.residual + row.basis @ move
     stack.overwrite(row.residual, residual)
     return forces + row.law.forces(residual) @ row.basis[:, dofs]
-
-
-def _pick(members: list[Mask], values: Array, so_far: Scalar, tree: int) -> Scalar:
-    return select(members[tree], values[tree], so_far)
-
-
-def _any(masks: Iterable[Mask]) -> Mask:
-    return reduce(operator.or_, masks)

@@ -7,7 +7,7 @@ from mjxshift.physics.convergence import NEWTON, is_thorough
 from mjxshift.physics.fused.algebra import Array, Factorisation, zeros
 from mjxshift.physics.fused.constraints.collision import COLLIDERS, shapes_of
 from mjxshift.physics.fused.constraints.contacts import ELLIPTIC, ContactGroup
-from mjxshift.physics.fused.constraints.equalities import Equality, Scene, equalities
+from mjxshift.physics.fused.constraints.equalities import Configuration, Equality, equalities
 from mjxshift.physics.fused.constraints.joint_rows import friction_rows, limit_rows
 from mjxshift.physics.fused.constraints.newton import newton
 from mjxshift.physics.fused.constraints.pivoting import pivot
@@ -47,13 +47,13 @@ def calls_mujoco(model: Model) -> bool:
 
 
 def constrain(
-    scene: Scene, eq_active: Array, smooth: System, qvel: Array, guess: Array
+    configuration: Configuration, eq_active: Array, smooth: System, qvel: Array, guess: Array
 ) -> Constraints:
     """`guess` is `qacc_warmstart`."""
-    pose, tendons, model = scene.pose, scene.tendons, scene.pose.model
+    pose, tendons, model = configuration.pose, configuration.tendons, configuration.pose.model
     pairs, ties = touching_pairs(model), []
     if model.enabled("CONSTRAINT") and model.enabled("EQUALITY"):
-        ties = equalities(scene, eq_active, qvel, guess)
+        ties = equalities(configuration, eq_active, qvel, guess)
     rows = [tie.rows for tie in ties]
     if model.enabled("CONSTRAINT") and model.enabled("FRICTIONLOSS"):
         rows += friction_rows(model, tendons, qvel, guess)
@@ -72,8 +72,7 @@ def constrain(
     elif simple:
         solution = pivot(model.graph, smooth, rows)
     else:
-        bridges = [group.rows for group in contacts if group.is_bridge]
-        solution = newton(model, smooth, rows, bridges, guess)
+        solution = newton(model, smooth, rows, guess)
     return Constraints(
         contacts, ties, rows, solution._replace(unconverged=solution.unconverged | overflowed)
     )

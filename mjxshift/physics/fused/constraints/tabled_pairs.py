@@ -27,6 +27,8 @@ from mjxshift.physics.fused.smooth.kinematics import WORLD, Pose
 MAX_CONTACTS = 512
 """The room in each lane. A step that has more contacts counts as unconverged."""
 
+_MOST_LIMB_PAIRS = 4
+
 
 class _Found(NamedTuple):
     """A contact of the pair with this `number`."""
@@ -120,16 +122,11 @@ class TabledContacts:
     def _grouped(
         self, found: PackedList[_Found], motion: tuple[Array, Array]
     ) -> list[ContactGroup]:
-        """Pairs along one limb have sparse rows. All others are bridges."""
-        pose, mj = self._pose, self._pose.model.mj
-        tips = sorted(set(range(mj.nv)) - {link.parent for link in pose.links})
-        limbs = [set(pose.chain(tip)) for tip in tips]
-        chains = {link: set(pose.chain(link)) for link in range(WORLD, mj.nv)}
-        by_form = collections.defaultdict(list)
-        for number, pair in enumerate(self._pairs):
-            first, second = (chains[pose.bodies[mj.geom_bodyid[g]].link] for g in pair.geoms)
-            limb = next((n for n, dofs in enumerate(limbs) if first ^ second <= dofs), None)
-            by_form[limb, pair.condim, pair.power].append(number)
+        pose, by_form = self._pose, collections.defaultdict(list)
+        for number, (pair, limbs) in enumerate(
+            zip(self._pairs, _limbs(pose, self._pairs), strict=True)
+        ):
+            by_form[limbs, pair.condim, pair.power].append(number)
         forms = self._membership(list(by_form.values()))
         stacks = [
             PackedList(self._graph, _nothing(n[0]), min(MAX_CONTACTS, self._most[n].sum()))
@@ -149,9 +146,8 @@ class TabledContacts:
                 stack,
                 partial(self._touch, numbers),
                 motion,
-                limb is None,
             )
-            for ((limb, _, _), numbers), stack in zip(by_form.items(), stacks, strict=True)
+            for numbers, stack in zip(by_form.values(), stacks, strict=True)
         ]
 
     def _touch(self, numbers: list[int], found: _Found) -> Touch:
@@ -188,3 +184,23 @@ class TabledContacts:
         """Returns, for each pair, which of `lists` has it."""
         positions = {number: float(p) for p, numbers in enumerate(lists) for number in numbers}
         return Table(self._graph, positions)
+
+
+def _limbs(pose: Pose, pairs: Sequence[GeomPair]) -> list[tuple[int, ...] | None]:
+    """Returns the one or two limbs, from a root to a tip, along which each pair's rows lie.
+
+    Each answer gets code of its own, so if many pairs of limbs can touch, all of those get `None`.
+    """
+    mj = pose.model.mj
+    chains = {link: set(pose.chain(link)) for link in range(WORLD, mj.nv)}
+    tips = sorted(set(range(mj.nv)) - {link.parent for link in pose.links})
+
+    def tips_over(*parts: set[int]) -> tuple[int, ...]:
+        return tuple(sorted({next(t for t in tips if part <= chains[t]) for part in parts if part}))
+
+    found = []
+    for pair in pairs:
+        first, second = (chains[pose.bodies[mj.geom_bodyid[geom]].link] for geom in pair.geoms)
+        found.append(tips_over(first - second, second - first))
+    is_crowded = len({limbs for limbs in found if len(limbs) > 1}) > _MOST_LIMB_PAIRS
+    return [None if is_crowded and len(limbs) > 1 else limbs for limbs in found]
