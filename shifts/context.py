@@ -59,10 +59,7 @@ class Context:
     @property
     def strengths(self) -> tuple[float, float]:
         """The two values between which the strength of the shift being built stays."""
-        if self.schedule is None:
-            return 1.0, 1.0
-        start = float(self.schedule.start)
-        return start, start if self.schedule.type == "constant" else float(self.schedule.end)
+        return (1.0, 1.0) if self.schedule is None else self.schedule.ends
 
     def once(self, question: Hashable, answer: Callable[..., T], *arguments: Any) -> T:
         """Returns `answer(*arguments)`, which all the shifts built for this model then share."""

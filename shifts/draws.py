@@ -19,6 +19,8 @@ from jax import lax
 Shape = tuple[int, ...]
 
 KEY_SHAPE = jax.ShapeDtypeStruct((2,), jnp.uint32)
+NORMAL_LIMIT = 5.65
+"""No normal draw is larger in size: its radius is at most sqrt(2 ln 2^23)."""
 
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 _PARITY = np.uint32(0x1BD11BDA)

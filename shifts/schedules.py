@@ -21,6 +21,11 @@ class Schedule(PyTreeNode):
     t1: float = 1.0
     period: float = 1000.0
 
+    @property
+    def ends(self) -> tuple[float, float]:
+        """The two values between which it stays."""
+        return float(self.start), float(self.start if self.type == "constant" else self.end)
+
     def __call__(self, t: jax.Array) -> jax.Array:
         if self.type == "constant":
             return jnp.asarray(self.start)

@@ -83,6 +83,6 @@ def compiled_adapter(env: Env, spec: TaskSpec | None) -> CompiledAdapter:
     key = (
         (type(env.task), repr(settings), env.mj_model and model_digest(env.mj_model)),
         (signature_of(env.shifts), *((path, mask.tobytes()) for path, mask in masks)),
-        (env.engine, jax.dtypes.canonicalize_dtype(float)),
+        (env.engine, env.engine_variant, jax.dtypes.canonicalize_dtype(float)),
     )
     return cached_program(key, lambda: CompiledAdapter(env))

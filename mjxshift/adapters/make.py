@@ -18,6 +18,7 @@ from mjxshift.core.env import Env
 from mjxshift.core.episode_keys import checked_seed, shift_seeds
 from mjxshift.envs.resolve import TaskLike
 from mjxshift.envs.shift_files import ShiftsLike, read_shifts
+from mjxshift.envs.shifted import Use
 from mjxshift.envs.spec import TaskSpec
 from mjxshift.errors import UsageError
 from mjxshift.forks import refuse_before_fork, refuse_in_fork
@@ -94,7 +95,8 @@ def make_vec(
             raise UsageError("One environment cannot fill a batch. Give a function that makes it.")
         vector: VectorEnv = HostedVectorEnv([lambda e=e: e for e in envs], autoreset_mode=mode)  # type: ignore[misc]
     else:
-        env = spec.native(spec.stack(actor_inside(actor, spec.all_transforms)))
+        stack = spec.stack(actor_inside(actor, spec.all_transforms))
+        env = spec.native(stack, use=Use(count, known_numbers=True))
         own_seeds = shift_seeds(spec.shifts, None)
         vector = GymnasiumVectorEnv(env, count, seed, own_seeds, mode, arrays, **spec.view)
         again = {"transforms": spec.transforms, "engine": engine, "actor": actor, **spec.arguments}

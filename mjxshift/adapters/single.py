@@ -32,7 +32,7 @@ from mjxshift.core.env import Env
 from mjxshift.core.episode_keys import EpisodeKeys, checked_seed, shift_seeds
 from mjxshift.core.spaces import as_member
 from mjxshift.core.state import State
-from mjxshift.envs.shifted import PINNED, ShiftedEnv
+from mjxshift.envs.shifted import PINNED, ShiftedEnv, Use
 from mjxshift.envs.spec import TaskSpec
 from mjxshift.errors import UsageError
 from mjxshift.forks import refuse_in_fork
@@ -365,7 +365,7 @@ class GymnasiumEnv(gymnasium.Env):
             if actor is not None:
                 raise
             stack, refusal = spec.stack(flatten, warn), error
-        env = spec.native(stack, editable)
+        env = spec.native(stack, editable, Use(episodes=1))
         self._actor, self._editable, self._refusal = actor, editable, refusal
         return env
 

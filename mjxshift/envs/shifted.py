@@ -66,11 +66,26 @@ class _Physics:
         return model if self.engine is None else self.engine.refresh(model)
 
 
+@dataclasses.dataclass(frozen=True)
+class Use:
+    """What the maker of an environment knows of how it will run, which decides its engine.
+
+    Attributes:
+        episodes: how many are stepped at once; None stands for many.
+        known_numbers: whether `reset` gets no shifts but the environment's own, at any severity,
+            and those that its `also_varying` bounds.
+    """
+
+    episodes: int | None = None
+    known_numbers: bool = False
+
+
 class ShiftedEnv(Env):
     """`also_varying` is what `edited` may write, or what lets unlike stacks share one kernel.
 
     Attributes:
         carried: the elements of the model and of the data that an episode holds.
+        engine_variant: see `Engine.variant`.
     """
 
     def __init__(
@@ -79,13 +94,16 @@ class ShiftedEnv(Env):
         shifts: Stack,
         engine: str = "auto",
         also_varying: Writes | None = None,
+        use: Use | None = None,
     ) -> None:
         self.task_info: TaskInfo = task_info
         self.task, self.shifts = task_info.task, shifts
         self.observation_space = task_info.observation_space
         self.action_space = task_info.action_space
         self.mj_model, self.dt = task_info.mj_model, task_info.dt
-        varying = task_info.writes | task_info.writes_of(shifts) | (also_varying or Writes())
+        self._also_varying, self._use = also_varying or Writes(), use or Use()
+        varying = task_info.writes | task_info.writes_of(shifts) | self._also_varying
+        varying |= Writes(provisional=not self._use.known_numbers)
         self._engine: Engine | None = None
         if task_info.pytrees is None:
             self._nominal = task_info.nominal
@@ -93,10 +111,17 @@ class ShiftedEnv(Env):
             self.carried = varying | Writes(data=variables)
         else:
             outputs = (*task_info.reads, *task_info.reads_of(shifts))
-            self._engine = create_engine(engine, task_info.pytrees, varying, outputs)
+            episodes = self._use.episodes
+            self._engine = create_engine(engine, task_info.pytrees, varying, outputs, episodes)
             self.engine, self.carried = self._engine.name, self._engine.carried
             self._nominal = Scene(self._engine.model, self._engine.data)
         self._physics = _Physics(self._engine, self.task.frame_skip, self.dt or 1.0)
+        self.engine_variant = self._engine and self._engine.variant
+
+    def under(self, shifts: Stack, also_varying: Writes) -> "ShiftedEnv":
+        """Returns the task under other shifts, on the same kind of engine and for the same use."""
+        varying = self._also_varying | also_varying
+        return ShiftedEnv(self.task_info, shifts, self.engine, varying, self._use)
 
     def reset(self, key: jax.Array, start: Start = None, shifts: Stack | None = None) -> State:
         refuse_in_fork()

@@ -15,7 +15,7 @@ from mjxshift.core.task import Task
 from mjxshift.envs.cards import Card, as_card
 from mjxshift.envs.resolve import TaskLike, resolve, resolve_with_view, with_types
 from mjxshift.envs.shift_files import ShiftsLike, read_shifts
-from mjxshift.envs.shifted import ShiftedEnv
+from mjxshift.envs.shifted import ShiftedEnv, Use
 from mjxshift.envs.task_info import TaskInfo
 from mjxshift.errors import UsageError
 from mjxshift.forks import refuse_in_fork
@@ -133,10 +133,14 @@ class TaskSpec:
         self.warn_of_clock(self.shifts, warn)
         return build_stack(self.shifts, self.info().context(actor), warn)
 
-    def native(self, stack: Stack | None = None, also_varying: Writes | None = None) -> Env:
+    def native(
+        self, stack: Stack | None = None, also_varying: Writes | None = None, use: Use | None = None
+    ) -> Env:
         """Returns the pure environment, under `stack` in place of the spec's own shifts."""
         stack = self.stack() if stack is None else stack
-        env: Env = ShiftedEnv(self.info(), stack, self.engine, also_varying)
+        if use is not None and not all(map(_passes_shifts_on, self.all_transforms)):
+            use = dataclasses.replace(use, known_numbers=False)
+        env: Env = ShiftedEnv(self.info(), stack, self.engine, also_varying, use)
         for transform in self.all_transforms:
             env = env.append_transform(transform)
         return env
@@ -182,6 +186,11 @@ class TaskSpec:
                 env.get_wrapper_attr("undo_edits")()
             else:
                 env.close()
+
+
+def _passes_shifts_on(transform: Any) -> bool:
+    """A user's own wrapper, such as a curriculum, may reset with numbers of its own."""
+    return str(getattr(transform.wrap, "__module__", "")).startswith("mjxshift.")
 
 
 def _listed(transforms: Any) -> tuple[Any, ...]:

@@ -14,6 +14,7 @@ from mjxshift.core.task import Task
 from mjxshift.errors import UsageError
 from mjxshift.physics.pytrees import DERIVED_FIELDS, Pytrees, put
 from shifts import Context, Frame, Stack, Writes
+from shifts.bounds import bounded_writes
 from shifts.model.fields import changed_fields, fields_read, get_fields, whole_fields
 
 
@@ -79,7 +80,7 @@ class TaskInfo:
         )
 
     def writes_of(self, stack: Stack) -> Writes:
-        return stack.writes(self._frame())
+        return bounded_writes(stack, self._frame())
 
     def reads_of(self, stack: Stack) -> tuple[str, ...]:
         """Returns the derived fields that users' own modes read."""

@@ -77,7 +77,8 @@ def evaluate(
     """
     with together():
         variants = TaskVariants(task_id, task_kwargs, engine, shifts)
-        evaluation = Evaluation(variants, policy, grid_for(variants, grid, episodes, seed))
+        planned = grid_for(variants, grid, episodes, seed)
+        evaluation = Evaluation(variants, policy, planned, at_once=batch_size)
     return evaluation.finish(out, overwrite, progress, batch_size, resume)
 
 
@@ -104,11 +105,18 @@ def stated_grid(variants: TaskVariants, grid: GridLike | None) -> GridLike | Non
 
 
 class Evaluation:
-    """Making one checks all its inputs; `finish` simulates."""
+    """Making one checks all its inputs; `finish` simulates. `at_once` is as for `Run`."""
 
-    def __init__(self, variants: TaskVariants, policy: Any, grid: Grid, command: str = "") -> None:
+    def __init__(
+        self,
+        variants: TaskVariants,
+        policy: Any,
+        grid: Grid,
+        command: str = "",
+        at_once: int | None = None,
+    ) -> None:
         found, source = find_policy(policy, variants.spec.recipe.name)
-        self.run = run = Run(variants, grid, found)
+        self.run = run = Run(variants, grid, found, _checked_size(at_once))
         for text in run.notes.doubts:
             warnings.warn(printable(text), stacklevel=3)
         for text, names in grouped_warnings(run.notes.warnings).items():
@@ -141,9 +149,7 @@ class Evaluation:
         batch_size: int | None = None,
         resume: bool = False,
     ) -> Result:
-        run, batch_size = self.run, convert("batch_size", batch_size, int | None)
-        if batch_size is not None and batch_size < 1:
-            raise UsageError(f"'batch_size' must be 1 or more, not {batch_size}.")
+        run, batch_size = self.run, _checked_size(batch_size)
         identity = RunIdentity(self.info, self._policy, self._variants, run.grid, batch_size)
         if jax.process_count() > 1:
             check_agreement(identity.shared)
@@ -183,6 +189,13 @@ def write_folder(result: Result, folder: Path) -> None:
     write_episodes(result, folder)
     write_results(result, folder)
     write_report(result, folder)
+
+
+def _checked_size(batch_size: Any) -> int | None:
+    size: int | None = convert("batch_size", batch_size, int | None)
+    if size is not None and size < 1:
+        raise UsageError(f"'batch_size' must be 1 or more, not {size}.")
+    return size
 
 
 def _versions() -> Mapping[str, str]:

@@ -17,6 +17,7 @@ from mjxshift.core.streams import seed_key
 from mjxshift.envs.identity import task_digests, transforms_digest
 from mjxshift.envs.resolve import TaskLike
 from mjxshift.envs.shift_files import ShiftsLike
+from mjxshift.envs.shifted import Use
 from mjxshift.envs.spec import TaskSpec
 from mjxshift.errors import UsageError
 from mjxshift.files import PathLike
@@ -33,6 +34,7 @@ from mjxshift.policies.policy import Policy
 from mjxshift.policies.provenance import trained_on
 from mjxshift.wrappers.fixed_start import FixedStart
 from shifts import NeedsActor
+from shifts.arguments import convert
 from shifts.spec import as_spec
 
 MAX_ROWS = 1000
@@ -116,7 +118,8 @@ def learner(
 
     It can be jitted, and vmapped over keys. `init`, `update` and `policy` are its parts.
     """
-    env = _training_env(TaskSpec.read(task_id, task_kwargs, shifts, transforms, engine), start)
+    spec = TaskSpec.read(task_id, task_kwargs, shifts, transforms, engine)
+    env = _training_env(spec, start, hyperparameters)
     return learner_for(env, fitting_algorithm(algo, env), steps, hyperparameters)
 
 
@@ -134,7 +137,7 @@ class Training:
     ) -> None:
         if not (isinstance(seed, int | np.integer) and 0 <= seed < 2**63):
             raise UsageError(f"The seed must be a whole number from 0 to 2**63 - 1, not {seed!r}.")
-        env = _training_env(spec, start)
+        env = _training_env(spec, start, hyperparameters)
         algo = fitting_algorithm(algo, env)
         self.learner = learner_for(env, algo, steps, hyperparameters)
         self.config = {
@@ -230,12 +233,17 @@ class Training:
         return leaves
 
 
-def _training_env(spec: TaskSpec, start: Start) -> Any:
+def _training_env(spec: TaskSpec, start: Start, hyperparameters: Mapping[str, Any]) -> Any:
     spec.warn_of_unused_shifts()
     if start:
         spec = spec.replace(transforms=(FixedStart(start), *spec.transforms))
+    # Every learner's default fills a vector. A faulty number is the learner's to refuse.
+    lanes = None
+    with contextlib.suppress(UsageError):
+        lanes = convert("num_envs", hyperparameters.get("num_envs"), int | None)
+    use = Use(lanes, known_numbers=True)
     try:
-        return spec.hosted() if spec.recipe.hosted else spec.native()
+        return spec.hosted() if spec.recipe.hosted else spec.native(use=use)
     except NeedsActor:
         raise UsageError(
             "An attack on the observation needs a finished policy to aim at, so it is for "

@@ -2,7 +2,7 @@
 
 import abc
 import hashlib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from typing import Any, ClassVar
 
 import jax
@@ -44,9 +44,11 @@ class Engine(abc.ABC):
     Attributes:
         constants: the fields of the model that `refresh` derives.
         carried: everything that can differ between episodes, and so must be kept between steps.
+        variant: differs between engines of one name, model and masks that compute differently.
     """
 
     name: ClassVar[str]
+    variant: Hashable = None
 
     def __init__(self, pytrees: Pytrees, varying: Writes, outputs: Collection[str] = ()) -> None:
         self.mj_model, self.model, self.data = pytrees.mj_model, pytrees.model, pytrees.data

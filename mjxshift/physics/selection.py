@@ -1,5 +1,6 @@
 """Chooses and creates an engine."""
 
+import contextlib
 import os
 import warnings
 from collections.abc import Callable, Collection
@@ -9,7 +10,8 @@ import jax
 from mjxshift.errors import UsageError, unknown_name
 from mjxshift.physics.convergence import MIN_ITERATIONS, NEWTON, stops_short
 from mjxshift.physics.engine import Engine, EngineCheckError, UnsupportedModel
-from mjxshift.physics.fused.engine import FusedEngine
+from mjxshift.physics.fused.cost import is_worthwhile
+from mjxshift.physics.fused.guard import GuardedEngine
 from mjxshift.physics.mjx import coverage, warp_engine
 from mjxshift.physics.mjx.base import MjxEngine
 from mjxshift.physics.mjx.jax_engine import JaxEngine
@@ -45,7 +47,7 @@ def _mjx_engine(pytrees: Pytrees, varying: Writes, outputs: Collection[str]) -> 
 
 
 ENGINES: dict[str, Callable[[Pytrees, Writes, Collection[str]], Engine]] = {
-    "fused": FusedEngine,
+    "fused": GuardedEngine,
     "mujoco": MujocoEngine,
     "mjx": _mjx_engine,
     "mjx-jax": JaxEngine,
@@ -59,9 +61,16 @@ def check_engine_name(name: str) -> None:
 
 
 def create_engine(
-    name: str, pytrees: Pytrees, varying: Writes, outputs: Collection[str] = ()
+    name: str,
+    pytrees: Pytrees,
+    varying: Writes,
+    outputs: Collection[str] = (),
+    episodes: int | None = None,
 ) -> Engine:
-    """`auto` takes `fused` on a CPU and `mjx` on an accelerator where it can, else `mujoco`."""
+    """`auto` takes `fused` on a CPU and `mjx` on an accelerator where it can, else `mujoco`.
+
+    It also takes `mujoco` where that is faster for `episodes` at once; None stands for many.
+    """
     check_engine_name(name)
     if name != "auto":
         engine = ENGINES[name](pytrees, varying, outputs)
@@ -69,6 +78,10 @@ def create_engine(
             message = f"The {name} engine only approximates {solver}. The mujoco engine follows it."
             warnings.warn(message, EngineFallback, stacklevel=2)
         return engine
+    if jax.default_backend() == "cpu" and not is_worthwhile(pytrees.mj_model, episodes):
+        # The fused engine runs some shifts that this one refuses.
+        with contextlib.suppress(UsageError):
+            return MujocoEngine(pytrees, varying, outputs)
     reasons = []
     for preferred in _preferred():
         try:

@@ -13,7 +13,8 @@ from mjxshift.core.state import State
 from mjxshift.envs.shifted import ShiftedEnv
 from mjxshift.errors import located
 from mjxshift.samplers.starts import Starts, task_number
-from shifts import Stack, build_stack
+from shifts import Stack, Writes, build_stack
+from shifts.bounds import edit_writes
 from shifts.merging import merge_stacks
 from shifts.spec import SpecLike
 
@@ -62,13 +63,17 @@ class _SampledEnv(Wrapper):
     """
 
     def __init__(self, env: ShiftedEnv, sampling: Sampling) -> None:
-        self._sampling, self._families = sampling, _families(env, sampling.conditions)
+        stacks = _stacks(env, sampling.conditions)
+        self._sampling, self._families = sampling, _families(stacks)
         own = env.shifts
         if self._families:
             # Compile-time evaluation keeps the template free of tracers if this runs under `jit`.
             with jax.ensure_compile_time_eval():
                 template = self._joined(0, own)
-            env = ShiftedEnv(env.task_info, template, env.engine)
+            writes, model = Writes(), env.task_info.nominal.model
+            for stack in stacks.values():
+                writes |= edit_writes(Stack((*stack.layers, *own.layers)), model)
+            env = env.under(template, writes)
         super().__init__(env)
         self.shifts = own
 
@@ -103,14 +108,16 @@ class _SampledEnv(Wrapper):
         return f"<Sampled{self.env!r}>"
 
 
-def _families(
-    env: ShiftedEnv, conditions: Mapping[str, Sequence[SpecLike]]
-) -> list[tuple[np.ndarray, Stack]]:
-    """Conditions that differ only in numbers share layers: their places, and a row for each."""
+def _stacks(env: ShiftedEnv, conditions: Mapping[str, Sequence[SpecLike]]) -> dict[int, Stack]:
     stacks = {}
     for place, (name, specs) in enumerate(conditions.items()):
         with located(f"The sampler's condition {name!r}"):
             stacks[place] = build_stack(specs, env.task_info.context())
+    return stacks
+
+
+def _families(stacks: Mapping[int, Stack]) -> list[tuple[np.ndarray, Stack]]:
+    """Conditions that differ only in numbers share layers: their places, and a row for each."""
     alike = merge_stacks(stacks, can_switch_off=lambda layer: False)
     return [
         (np.array(list(shared.places)), shared.numbers(stacks)) for shared in alike if shared.layers

@@ -15,8 +15,9 @@ from mjxshift.core.episode_keys import checked_seed
 from mjxshift.core.recipe import Recipe, Sampler
 from mjxshift.core.streams import seed_key
 from mjxshift.envs.cards import as_card
-from mjxshift.envs.load import load
 from mjxshift.envs.resolve import TaskLike, resolve
+from mjxshift.envs.shifted import Use
+from mjxshift.envs.spec import TaskSpec
 from mjxshift.errors import UsageError, unknown_name
 from mjxshift.grids.conditions import Condition, Grid
 from mjxshift.grids.read import GridLike, read_grid
@@ -218,7 +219,8 @@ class TaskSampler(Sampler):
         conditions = [self.conditions[place] for place in kin] if self.grid else []
         name = conditions[0].name if conditions else ""
         if name not in self._envs:
-            self._envs[name] = CompiledEnv(load(self._recipe(conditions), engine=self._engine))
+            spec = TaskSpec.read(self._recipe(conditions), engine=self._engine)
+            self._envs[name] = CompiledEnv(spec.native(use=Use(episodes=1)))
         return self._envs[name]
 
     def _with(self, starts: Starts, grid: Grid | None) -> Self:

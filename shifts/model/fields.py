@@ -19,13 +19,30 @@ Masks = Mapping[str, np.ndarray]
 
 @dataclasses.dataclass(frozen=True)
 class Writes:
-    """The elements of the model and of the data that may differ from their nominal values."""
+    """The elements of the model and of the data that may differ from their nominal values.
+
+    Attributes:
+        lowest: for some fields of the model, a value that each element stays at or above.
+        provisional: whether `lowest` may be broken, as by a stack with other numbers.
+    """
 
     model: Masks = dataclasses.field(default_factory=dict)
     data: Masks = dataclasses.field(default_factory=dict)
+    lowest: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict, repr=False)
+    provisional: bool = dataclasses.field(default=False, repr=False)
 
     def __or__(self, other: "Writes") -> "Writes":
-        return Writes(_union(self.model, other.model), _union(self.data, other.data))
+        bounded = sorted({*self.lowest, *other.lowest})
+        return Writes(
+            _union(self.model, other.model),
+            _union(self.data, other.data),
+            {path: np.minimum(self.lowest_of(path), other.lowest_of(path)) for path in bounded},
+            self.provisional or other.provisional,
+        )
+
+    def lowest_of(self, path: str) -> np.ndarray:
+        """Returns the least that is written to each element: -inf if unknown, inf if nothing."""
+        return np.where(self.model.get(path, False), self.lowest.get(path, -np.inf), np.inf)
 
 
 def _union(first: Masks, second: Masks) -> Masks:

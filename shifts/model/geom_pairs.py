@@ -1,7 +1,5 @@
 """Which geoms of a model can touch."""
 
-import itertools
-
 import mujoco
 import numpy as np
 
@@ -12,20 +10,17 @@ def colliding_pairs(model: mujoco.MjModel) -> list[tuple[int, int]]:
     Pairs that the model lists explicitly are not included.
     """
     filter_parents = not model.opt.disableflags & int(mujoco.mjtDisableBit.mjDSBL_FILTERPARENT)
-    excluded = set(model.exclude_signature.tolist())
-    weld = model.body_weldid
-    parent_weld = weld[model.body_parentid[weld]]
-    solid = np.flatnonzero(model.geom_contype | model.geom_conaffinity).tolist()
-    pairs = []
-    for first, second in itertools.combinations(solid, 2):
-        a, b = sorted(model.geom_bodyid[[first, second]].tolist())
-        compatible = (model.geom_contype[first] & model.geom_conaffinity[second]) or (
-            model.geom_contype[second] & model.geom_conaffinity[first]
-        )
-        related = weld[a] and weld[b] and (weld[a] == parent_weld[b] or weld[b] == parent_weld[a])
-        if not compatible or weld[a] == weld[b] or (a << 16) + b in excluded:
-            continue
-        if not (filter_parents and related):
-            in_order = model.geom_type[first] <= model.geom_type[second]
-            pairs.append((first, second) if in_order else (second, first))
-    return pairs
+    solid = np.flatnonzero(model.geom_contype | model.geom_conaffinity)
+    accepts = (model.geom_contype[solid, None] & model.geom_conaffinity[solid]) != 0
+    pairs = solid[np.argwhere(np.triu(accepts | accepts.T, 1))]
+    bodies = np.sort(model.geom_bodyid[pairs], axis=1).astype(np.int64)
+    welds = model.body_weldid[bodies]
+    kept = welds[:, 0] != welds[:, 1]
+    kept &= ~np.isin((bodies[:, 0] << 16) + bodies[:, 1], model.exclude_signature)
+    if filter_parents:
+        parents = model.body_weldid[model.body_parentid[welds]]
+        kept &= ~(welds.all(1) & (welds == parents[:, ::-1]).any(1))
+    pairs = pairs[kept]
+    types = model.geom_type[pairs]
+    in_order = np.where(types[:, :1] <= types[:, 1:], pairs, pairs[:, ::-1])
+    return [(first, second) for first, second in in_order.tolist()]

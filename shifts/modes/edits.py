@@ -43,6 +43,10 @@ class Edit(Shift):
         """Returns the changes between which those that the edit plausibly makes lie."""
         return [Change(1.0)]
 
+    def lowest(self, slot: Slot, live: np.ndarray, strengths: tuple[float, float]) -> np.ndarray:
+        """Returns what `target` is sure to stay at or above, if the field does so for `live`."""
+        return np.full(live.shape, -np.inf)
+
     def varying(self, slot: Slot) -> np.ndarray:
         return slot.mask.array
 
@@ -90,6 +94,9 @@ class Set(Edit):
     def extremes(self, strengths: tuple[float, float]) -> list[Change]:
         return [Change(0.0, self.value)]
 
+    def lowest(self, slot: Slot, live: np.ndarray, strengths: tuple[float, float]) -> np.ndarray:
+        return np.asarray(self.value)
+
 
 class Translate(Edit):
     """Adds `offset` to the live value."""
@@ -106,6 +113,9 @@ class Translate(Edit):
     def extremes(self, strengths: tuple[float, float]) -> list[Change]:
         return [Change(1.0, self.offset * strength) for strength in set(strengths)]
 
+    def lowest(self, slot: Slot, live: np.ndarray, strengths: tuple[float, float]) -> np.ndarray:
+        return np.asarray(live + np.minimum(*(np.asarray(self.offset) * s for s in strengths)))
+
 
 class ScheduledTranslate(Translate):
     def before_step(self, frame: Frame, memory: Any, key: jax.Array) -> tuple[Frame, Any]:
@@ -119,11 +129,10 @@ class Factor(PyTreeNode):
     a: Any
     b: Any = 0.0
 
-    @property
-    def ends(self) -> set[float]:
+    def ends(self, deviations: float) -> set[float]:
         a, b = float(self.a), float(self.b)
         if self.kind == "gauss":
-            return {a - _PLAUSIBLE_DEVIATIONS * b, a + _PLAUSIBLE_DEVIATIONS * b}
+            return {a - deviations * b, a + deviations * b}
         return {a} if self.kind == "fixed" else {a, b}
 
     def draw(self, key: jax.Array, shape: tuple[int, ...]) -> jax.Array:
@@ -165,10 +174,14 @@ class Scale(Edit):
         return slot.scaled(slot.nominal.array if self.rereads else live, factor * strength, jnp)
 
     def extremes(self, strengths: tuple[float, float]) -> list[Change]:
-        ends = [(end, strength) for end in self.factor.ends for strength in set(strengths)]
-        if self.origin is None:
-            return [Change(end * strength) for end, strength in ends]
-        return [Change(0.0, self.origin + (end - self.origin) * s) for end, s in ends]
+        return self._corners(strengths, _PLAUSIBLE_DEVIATIONS)
+
+    def lowest(self, slot: Slot, live: np.ndarray, strengths: tuple[float, float]) -> np.ndarray:
+        # A multiple of the live value, or a power of the factor, need not be least at a corner.
+        if not self.overwrites or slot.powers is not None:
+            return super().lowest(slot, live, strengths)
+        corners = self._corners(strengths, draws.NORMAL_LIMIT)
+        return np.asarray(np.min([slot.changed(change) for change in corners], axis=0))
 
     def varying(self, slot: Slot) -> np.ndarray:
         # Zeros that stay zero are what lets the fused engine see that a robot is planar.
@@ -180,6 +193,12 @@ class Scale(Edit):
 
     def report(self, memory: Any) -> dict[str, jax.Array]:
         return {"factor" if self.origin is None else "value": memory} if self.random else {}
+
+    def _corners(self, strengths: tuple[float, float], deviations: float) -> list[Change]:
+        ends = [(end, s) for end in self.factor.ends(deviations) for s in set(strengths)]
+        if self.origin is None:
+            return [Change(end * strength) for end, strength in ends]
+        return [Change(0.0, self.origin + (end - self.origin) * s) for end, s in ends]
 
     def _draw(self, key: jax.Array) -> jax.Array:
         return self.factor.draw(key, (len(self.selection.rows),) if self.independent else ())

@@ -8,6 +8,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import jax
+
 from mjxshift.envs.resolve import TaskLike
 from mjxshift.errors import UsageError
 from mjxshift.evaluation.compare.files import FILES, write_comparison
@@ -101,9 +103,8 @@ def _prepared(
         key = task if isinstance(task, str) else id(task)
         if key not in plans:
             like = stored.get(task) if isinstance(task, str) else None
-            variants = TaskVariants(
-                task, task_kwargs or (like.run.bare_task_args if like else {}), engine
-            )
+            arguments = task_kwargs or (like.run.bare_task_args if like else {})
+            variants = TaskVariants(task, arguments, _engine_beside(like, engine))
             like = stored.get(variants.spec.recipe.name)
             given = grid_of(like) if like and grid is None else grid
             plans[key] = variants, grid_for(variants, given, episodes, seed)
@@ -170,3 +171,10 @@ def _task_of(policy: Any, known: Sequence[str]) -> str:
     if len(known) != 1:
         raise UsageError(f"{policy} is no result or policy file that names a task. Give the task.")
     return known[0]
+
+
+def _engine_beside(stored: Result | None, engine: str) -> str:
+    """Policies meet a stored result on its own engine, which `auto` might not take again."""
+    if engine != "auto" or stored is None or jax.default_backend() != "cpu":
+        return engine
+    return stored.engine if stored.engine in ("fused", "mujoco") else engine

@@ -12,17 +12,21 @@ from typing import Any
 import jax
 
 from mjxshift.core.env import Env
+from mjxshift.envs.shifted import Use
 from mjxshift.envs.spec import TaskSpec
 from mjxshift.errors import located
 from mjxshift.grids.conditions import Condition
+from mjxshift.physics.fused.precision import Float32Range
 from mjxshift.policies.fitting import fitted_to_env
 from mjxshift.policies.host import HostPolicy
 from mjxshift.policies.policy import Policy
 from mjxshift.wrappers.filter import actor_inside
 from mjxshift.wrappers.observe_draws import ObserveDraws
 from shifts import NeedsActor, Stack, Writes, build_stack
+from shifts.bounds import edit_writes
 from shifts.layer import Layer
 from shifts.merging import merge_stacks
+from shifts.pytree import Constant
 from shifts.stack_builder import Warn
 
 # On a CPU, running the others' shifts at every step of more episodes costs more than compiling.
@@ -90,13 +94,18 @@ class Group:
     @property
     def is_serial(self) -> bool:
         """Whether the policy can play only one episode at a time."""
-        return isinstance(self.policy, HostPolicy) and self.policy.keeps_state
+        return _is_serial(self.policy)
 
 
 def plan_groups(
-    spec: TaskSpec, conditions: Sequence[Condition], policy: Policy, notes: Notes, episodes: int
+    spec: TaskSpec,
+    conditions: Sequence[Condition],
+    policy: Policy,
+    notes: Notes,
+    episodes: int,
+    at_once: int | None = None,
 ) -> list[Group]:
-    """Plans the conditions of one native task."""
+    """Plans the conditions of one native task, with at most `at_once` episodes side by side."""
     context = spec.info().context(actor_inside(policy.actor, spec.all_transforms))
     stacks = {}
     for condition in conditions:
@@ -104,22 +113,58 @@ def plan_groups(
         if stack is not None:
             stacks[condition.name] = stack
             notes.build(condition, functools.partial(spec.warn_of_clock, condition.shifts))
-    merged = merge_stacks(stacks, functools.partial(_can_switch_off, spec, episodes))
-    # One kernel then serves the whole grid.
-    varying = Writes()
-    for shared in merged:
-        varying |= spec.info().writes_of(Stack(tuple(shared.layers)))
+    total = len(stacks) * episodes
+    use = Use(1 if _is_serial(policy) else min(total, at_once or total), known_numbers=True)
+    merge = functools.partial(
+        merge_stacks, can_switch_off=functools.partial(_can_switch_off, spec, episodes)
+    )
+    # One kernel for each precision then serves the whole grid. Its bounds are added below.
+    varying, whole = spec.info().writes, merge(stacks)
+    for shared in whole:
+        varying |= spec.info().writes_of(Stack(tuple(shared.layers)).at_severity(False))
+    merged = [
+        (shared, bounded)
+        for alike, bounded in _by_precision(spec, stacks, varying)
+        for shared in (whole if len(alike) == len(stacks) else merge(alike))
+    ]
     by_name = {condition.name: condition for condition in conditions}
     groups, fitted, spaces = [], policy, None
-    for shared in merged:
+    for shared, bounded in merged:
         numbers = shared.numbers(stacks)
-        env = spec.native(jax.tree.map(operator.itemgetter(0), numbers), varying)
+        env = spec.native(jax.tree.map(operator.itemgetter(0), numbers), bounded, use)
         members = tuple(by_name[name] for name in shared.places)
         if spaces != (env.observation_space, env.action_space):
             spaces = env.observation_space, env.action_space
             fitted = fitted_to(policy, env, members[0], notes)
         groups.append(Group(env, fitted, members, numbers, shared.labels))
     return groups
+
+
+def _by_precision(
+    spec: TaskSpec, stacks: Mapping[str, Stack], varying: Writes
+) -> list[tuple[Mapping[str, Stack], Writes]]:
+    """Sorts the stacks by the fused kernel that each would get alone, and bounds each sort.
+
+    So the iciest condition neither slows the others nor changes how they round.
+    """
+    info = spec.info()
+    may_be_fused = spec.engine == "fused" or (spec.engine, jax.default_backend()) == ("auto", "cpu")
+    if info.mj_model is None or not (varying.lowest and may_be_fused) or jax.enable_x64.value:
+        return [(stacks, dataclasses.replace(varying, lowest={}))]
+    allowed = Float32Range(info.mj_model)
+    sorts: dict[Any, dict[str, Stack]] = {}
+    bounds: dict[Any, Writes] = {}
+    for name, stack in stacks.items():
+        own = edit_writes(stack, info.nominal.model)
+        floors = allowed.floors(varying | own)
+        key = floors and tuple(map(Constant, floors.values()))
+        sorts.setdefault(key, {})[name] = stack
+        bounds[key] = bounds.get(key, varying) | own
+    return [(sorts[key], bounds[key]) for key in sorts]
+
+
+def _is_serial(policy: Policy) -> bool:
+    return isinstance(policy, HostPolicy) and policy.keeps_state
 
 
 def _can_switch_off(spec: TaskSpec, episodes: int, layer: Layer) -> bool:

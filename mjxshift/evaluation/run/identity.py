@@ -39,6 +39,7 @@ class RunIdentity:
             "task code": digests.get("program"),
             "policy": self.policy.digest if self.policy.exact else None,
             **self._settings,
+            "engine": info.engine,
             "version of a package": {k: v for k, v in info.versions.items() if k != "python"},
         }
 

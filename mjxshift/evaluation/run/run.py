@@ -26,12 +26,16 @@ from mjxshift.policies.provenance import as_trained, doubts_about, provenance_of
 class Run:
     """A grid that is ready to run. Making one checks everything, and simulates nothing.
 
+    `at_once` is the most episodes that will run side by side, which `auto` chooses an engine for.
+
     Attributes:
         policy_transforms: the texts of those that are the policy's own, and not the task's.
     """
 
-    def __init__(self, variants: TaskVariants, grid: Grid, policy: Policy) -> None:
-        self.grid, self.notes = grid, Notes()
+    def __init__(
+        self, variants: TaskVariants, grid: Grid, policy: Policy, at_once: int | None = None
+    ) -> None:
+        self.grid, self.notes, self._at_once = grid, Notes(), at_once
         self.table = EpisodeTable(len(grid.conditions), grid.episodes)
         self.groups: list[Group] = []
         self.hosted: list[HostedRunner] = []
@@ -139,7 +143,10 @@ class Run:
         if spec.recipe.hosted:
             self.hosted.append(HostedRunner(spec, conditions, policy, self.notes))
         else:
-            self.groups += plan_groups(spec, conditions, policy, self.notes, self.grid.episodes)
+            episodes = self.grid.episodes
+            self.groups += plan_groups(
+                spec, conditions, policy, self.notes, episodes, self._at_once
+            )
 
     def _waiting(self, conditions: Sequence[Condition]) -> tuple[np.ndarray, np.ndarray]:
         """Returns the table's rows for the conditions, and which of those are still to run."""

@@ -124,9 +124,11 @@ def _findings(
     found_policy, source = find_policy(policy, variants.spec.recipe.name)
     skipped, doubts = _check_ends(variants, found_policy, settings, lines + boxes)
     _warn(doubts, ShiftWarning)
+    # Rounds differ in their number of points, and all must get the engine of the nominal run.
+    at_once = settings.episodes
     with together():
         unshifted_grid = dataclasses.replace(settings, conditions=(Condition("nominal"),))
-        evaluation = Evaluation(variants, found_policy, unshifted_grid)
+        evaluation = Evaluation(variants, found_policy, unshifted_grid, at_once=at_once)
     spaces = [space.at(np.ones(len(space.swept)), space.name) for space in lines + boxes]
     check_agreement({"grid": [one.as_mapping() for one in spaces], "level": [threshold, retain]})
     doubts += evaluation.run.notes.doubts
@@ -134,7 +136,8 @@ def _findings(
     def play(conditions: Sequence[Condition], seeds: int = 0) -> list[ConditionResult]:
         first = settings.seed + seeds * settings.episodes
         with together():
-            run = Run(variants, Grid(tuple(conditions), settings.episodes, first), found_policy)
+            points = Grid(tuple(conditions), settings.episodes, first)
+            run = Run(variants, points, found_policy, at_once)
             run.execute()
         gather(run.table)
         return list(run.results().values())
@@ -195,7 +198,8 @@ def _check_ends(
     for space, end in itertools.product(spaces, (0, 1)):
         ends.append(space.at(np.full(len(space.swept), end), f"{space.name} #{end}"))
         owners[ends[-1].name] = space.name
-    notes = Run(variants, dataclasses.replace(settings, conditions=tuple(ends)), policy).notes
+    grid = dataclasses.replace(settings, conditions=tuple(ends))
+    notes = Run(variants, grid, policy, settings.episodes).notes
     texts = [f"{owners[name]}: {text}" for name, its in notes.warnings.items() for text in its]
     skipped = {owners[name]: reason for name, reason in notes.skipped.items()}
     return skipped, list(dict.fromkeys(texts))

@@ -105,6 +105,9 @@ def replay_of_result(
     if changed := [part for part in parts if part in ("model", "code") and not start]:
         words = ", ".join(WORDS[part] for part in changed)
         warnings.warn(f"Since the result was made, these have changed: {words}.", stacklevel=2)
+    if now.engine != info.engine:
+        message = f"The result was made on {info.engine}, and this replay runs on {now.engine}."
+        warnings.warn(message, stacklevel=2)
     recorded = float(worst.returns[episode]) if is_same else None
     return Replay(evaluation.run, names, info.seed + episode, recorded)
 

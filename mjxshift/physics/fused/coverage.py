@@ -21,11 +21,6 @@ from shifts.model.fields import Writes
 MAX_DOFS = 40
 MAX_PAIRS = 1000
 
-# How much stiffer than the mass it holds a constraint may be before float32 loses the mass.
-_FLOAT32_STIFFNESS = 1000
-# Past this condition number of the inertia, as in a long chain, velocities keep only five digits.
-_FLOAT32_CONDITION = 20_000
-
 _FEATURES: dict[str, Callable[[mujoco.MjModel], object]] = {
     "a model without joints": lambda m: m.nv == 0,
     f"more than {MAX_DOFS} degrees of freedom": lambda m: m.nv > MAX_DOFS,
@@ -110,36 +105,6 @@ def unsupported(mj_model: mujoco.MjModel, varying: Writes, outputs: Collection[s
     if not found and (solver := stops_short(mj_model, varying.model)):
         found.append(solver)
     return list(dict.fromkeys(found))
-
-
-def needs_float64(mj_model: mujoco.MjModel, varying: Writes) -> bool:
-    """Whether a constraint can be too stiff for float32, or the inertia too ill-conditioned.
-
-    MuJoCo's friction pyramid stiffens as 1/friction^2, so any varying friction counts.
-    """
-    stiffnesses = [_stiffness(solimp) for solimp in _joint_solimps(mj_model)]
-    for surface in _surfaces(mj_model):
-        if surface.condim > 1 and "geom_friction" in varying.model:
-            return True
-        square = surface.friction[0] ** 2
-        pyramid = 2 * mj_model.opt.impratio / (square * (1 + square)) if surface.condim > 1 else 1
-        stiffnesses.append(_stiffness(surface.solimp) * pyramid)
-    return max(stiffnesses) > _FLOAT32_STIFFNESS or _condition(mj_model) > _FLOAT32_CONDITION
-
-
-def _condition(mj_model: mujoco.MjModel) -> float:
-    """Of the inertia matrix at rest, scaled to a unit diagonal so that units do not count."""
-    data, inertia = mujoco.MjData(mj_model), np.zeros((mj_model.nv, mj_model.nv))
-    mujoco.mj_fwdPosition(mj_model, data)
-    for row, unit in zip(inertia, np.eye(mj_model.nv), strict=True):
-        mujoco.mj_mulM(mj_model, data, row, unit)
-    scale = np.sqrt(np.diag(inertia))
-    return float(np.linalg.cond(inertia / np.outer(scale, scale)))
-
-
-def _stiffness(solimp: np.ndarray) -> float:
-    impedance = min(max(solimp[:2]), mujoco.mjMAXIMP)
-    return impedance / (1 - impedance)
 
 
 def _surfaces(mj_model: mujoco.MjModel) -> list[Surface]:

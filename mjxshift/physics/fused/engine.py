@@ -14,8 +14,9 @@ from mjxshift.physics.fused.check import disagreement
 from mjxshift.physics.fused.codegen.cpu import CpuKernel
 from mjxshift.physics.fused.codegen.cuda import CudaKernel
 from mjxshift.physics.fused.codegen.kernel import Kernel
-from mjxshift.physics.fused.coverage import needs_float64, unsupported
+from mjxshift.physics.fused.coverage import unsupported
 from mjxshift.physics.fused.kernels import NO_ADVANCE, UNCONVERGED, ModelKernels
+from mjxshift.physics.fused.precision import needs_float64
 from mjxshift.physics.pytrees import Pytrees
 from shifts.model.constants import BOUND_FIELDS, geom_bounds
 from shifts.model.fields import Writes, get_field, set_fields
@@ -72,9 +73,9 @@ def _checked_kernels(
     masks = tuple(
         (name, Constant(m)) for name, m in (*carried.model.items(), *carried.data.items())
     )
-    key = (model_digest(mj_model), masks, outputs, constants, dtype, kind)
+    bits = 64 if needs_float64(mj_model, carried) else dtype.itemsize * 8
+    key = (model_digest(mj_model), masks, outputs, constants, dtype, bits, kind)
     if key not in _CHECKED:
-        bits = 64 if needs_float64(mj_model, carried) else dtype.itemsize * 8
         kernels = ModelKernels(copy.copy(mj_model), carried, outputs, constants, dtype, bits, kind)
         if fault := disagreement(kernels):
             raise EngineCheckError(f"The fused engine failed its check on this model: {fault}.")

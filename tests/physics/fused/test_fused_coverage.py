@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from mjxshift.physics.engine import UnsupportedModel
-from mjxshift.physics.fused.coverage import MAX_DOFS, needs_float64, unsupported
+from mjxshift.physics.fused.coverage import MAX_DOFS, unsupported
+from mjxshift.physics.fused.precision import needs_float64
 from mjxshift.physics.pytrees import put
 from mjxshift.physics.selection import EngineFallback, create_engine
 from shifts.model.fields import Writes
