@@ -55,7 +55,8 @@ class GuardedEngine(FusedEngine):
     def forward(self, model: mjx.Model, data: mjx.Data) -> mjx.Data:
         result = super().forward(model, data)
         # Only a pass that solves for forces feels friction, and the step's kernel makes that one.
-        if not (self._floors and self.outputs and self.kernels.forward is self.kernels.step):
+        kernels = self.kernels
+        if not (self._floors and self.outputs and kernels.forward.name == kernels.step.name):
             return result
         if self._float64 is None:
             return _spoilt(self._is_below(model), result, self.outputs)
