@@ -14,7 +14,7 @@ from mjxshift.physics.fused.check import disagreement
 from mjxshift.physics.fused.codegen.cpu import CpuKernel
 from mjxshift.physics.fused.codegen.cuda import CudaKernel
 from mjxshift.physics.fused.codegen.kernel import Kernel
-from mjxshift.physics.fused.coverage import needs_float64, unsupported
+from mjxshift.physics.fused.coverage import unsupported
 from mjxshift.physics.fused.kernel_cache import (
     cache_key,
     restore_kernels,
@@ -23,6 +23,7 @@ from mjxshift.physics.fused.kernel_cache import (
     was_covered,
 )
 from mjxshift.physics.fused.kernels import NO_ADVANCE, UNCONVERGED, ModelKernels
+from mjxshift.physics.fused.precision import needs_float64
 from mjxshift.physics.pytrees import Pytrees
 from shifts.model.constants import BOUND_FIELDS, geom_bounds
 from shifts.model.fields import Writes, get_field, set_fields
