@@ -1,9 +1,10 @@
 """The LLVM code that answers XLA's call, and its loading into this process."""
 
+import contextlib
 import ctypes
 import hashlib
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
@@ -30,6 +31,10 @@ FFI_OFFSETS = {
 FFI_METADATA_EXTENSION = 1
 FFI_INTERNAL_ERROR = 13
 FFI_API_VERSION = (0, 3)
+
+# Sinking moves arithmetic down to the block that uses it, so that many more operands are spilled.
+# Scheduling after register allocation gains nothing. Both are slow, and neither changes a result.
+_HARMFUL_PASSES = ("machine-sink", "post-ra")
 
 # XLA keeps a registered handler for the life of the process, so its code is never freed.
 _LOADED: dict[str, Any] = {}
@@ -132,7 +137,8 @@ def object_code(text: str) -> bytes:
             machine, module = _host_machine(), llvm.parse_assembly(text)
             module.triple, module.data_layout = machine.triple, str(machine.target_data)
             # The tracer has done what LLVM's optimiser would, so only its code generator runs.
-            _COMPILED[digest] = machine.emit_object(module)
+            with _without_harmful_passes():
+                _COMPILED[digest] = machine.emit_object(module)
         return _COMPILED[digest]
 
 
@@ -153,6 +159,18 @@ def loaded_code(name: str, code: bytes, links: Links = NO_LINKS) -> Any:
 def host_code(name: str, text: str) -> Any:
     """Compiles and loads LLVM `text`."""
     return loaded_code(name, object_code(text))
+
+
+@contextlib.contextmanager
+def _without_harmful_passes() -> Iterator[None]:
+    """LLVM's options are the whole process's, and Numba shares them, so they are put back."""
+    for name in _HARMFUL_PASSES:
+        llvm.set_option("mjxshift", f"-disable-{name}=true")
+    try:
+        yield
+    finally:
+        for name in _HARMFUL_PASSES:
+            llvm.set_option("mjxshift", f"-disable-{name}=false")
 
 
 def _host_machine() -> Any:
