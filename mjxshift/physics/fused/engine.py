@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
-from mjxshift.physics.engine import Engine, EngineCheckError, UnsupportedModel, model_digest
+from mjxshift.physics.engine import Engine, EngineCheckError, UnsupportedModel
 from mjxshift.physics.fused.check import disagreement
 from mjxshift.physics.fused.codegen.cpu import CpuKernel
 from mjxshift.physics.fused.codegen.cuda import CudaKernel
@@ -17,6 +17,7 @@ from mjxshift.physics.fused.codegen.kernel import Kernel
 from mjxshift.physics.fused.coverage import needs_float64, unsupported
 from mjxshift.physics.fused.kernel_cache import (
     cache_key,
+    model_key,
     restore_kernels,
     store_covered,
     store_kernels,
@@ -37,7 +38,7 @@ class FusedEngine(Engine):
 
     def __init__(self, pytrees: Pytrees, varying: Writes, outputs: Collection[str] = ()) -> None:
         super().__init__(pytrees, varying, outputs)
-        digest = model_digest(self.mj_model)
+        digest = model_key(self.mj_model)
         _refuse_uncovered(self.mj_model, digest, varying, self.outputs)
         constants = tuple(field for field in self.constants if field not in BOUND_FIELDS)
         self.kernels = _checked_kernels(
@@ -99,7 +100,7 @@ def _checked_kernels(
     options = (outputs, constants, dtype, bits, kind)
     key = cache_key("kernels", digest, _facts(carried), *options)
     if key not in _CHECKED:
-        kernels = ModelKernels(copy.copy(mj_model), carried, *options)
+        kernels = ModelKernels(copy.copy(mj_model), carried, *options, salt=digest)
         is_restored = restore_kernels(key, kernels)
         # The key names this CPU, but neither a GPU nor its driver, which finishes the compilation.
         is_checked = is_restored and kind is CpuKernel

@@ -35,6 +35,20 @@ def source_digest(folders: tuple[Path, ...]) -> str:
 _SOURCE = source_digest(TRACED_FOLDERS)
 
 
+def model_key(mj_model: mujoco.MjModel) -> str:
+    """Like `model_digest`, but reads the arrays in place, which for large meshes is far quicker."""
+    digest = hashlib.sha256()
+    for part in (mj_model, mj_model.opt, mj_model.stat):
+        for name in dir(part):
+            value = None if name.startswith("_") else getattr(part, name)
+            if isinstance(value, np.ndarray):
+                digest.update(repr((name, value.shape)).encode())
+                digest.update(np.ascontiguousarray(value))
+            elif isinstance(value, int | float | bytes):
+                digest.update(repr((name, value)).encode())
+    return digest.hexdigest()
+
+
 def cache_key(*facts: object) -> str:
     """Returns a digest of the `repr` of `facts`, and of the software and CPU that act on them."""
     versions = [library.__version__ for library in (jax, llvmlite, mujoco, np)]

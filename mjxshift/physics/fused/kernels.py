@@ -7,6 +7,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
+from mjxshift.physics.engine import model_digest
 from mjxshift.physics.fused.algebra import Array, array, snapped, zeros
 from mjxshift.physics.fused.codegen.ffi import NO_LINKS, Links
 from mjxshift.physics.fused.codegen.kernel import Kernel
@@ -42,6 +43,7 @@ class ModelKernels:
         constants: the derived fields of the model to return.
         dtype, bits: the type of the buffers, and the precision of the arithmetic.
         kind: the class of the kernels, which decides the device.
+        salt: a digest of the model for `links`, if the caller has one.
     """
 
     def __init__(
@@ -53,10 +55,12 @@ class ModelKernels:
         dtype: np.dtype,
         bits: int,
         kind: type[Kernel],
+        salt: str | None = None,
     ) -> None:
         self.mj_model, self.varying, self.outputs = mj_model, varying, outputs
         self.constants, self.dtype, self.bits, self.kind = constants, dtype, bits, kind
         self._nominal_data = mujoco.MjData(mj_model)
+        self.salt = salt or model_digest(mj_model)
 
     @functools.cached_property
     def links(self) -> Links:
