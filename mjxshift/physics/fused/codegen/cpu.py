@@ -127,6 +127,7 @@ finish:
   call void @free(ptr %memory)
   ret ptr null
 }}
+{loops}
 attributes #0 = {{
   nounwind "prefer-vector-width"="{bits}" "min-legal-vector-width"="{bits}"
   "probe-stack"="inline-asm"

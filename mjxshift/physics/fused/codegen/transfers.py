@@ -5,11 +5,15 @@ per episode. An episode whose `steps` is 0 takes no lane: its results are its ar
 same name, or zeros.
 """
 
-from collections.abc import Mapping
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
 
 from mjxshift.physics.fused.codegen.lowering import Lowered, float_type
 
 STEPS = "steps"
+# Copies that are written out run a little faster, but LLVM is slow to compile many.
+_SHORTEST_LOOP = 32
 
 DECLARATIONS = """
 declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)
@@ -20,11 +24,12 @@ declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)
 def transfers(
     arguments: Mapping[str, int], results: Mapping[str, int], lanes: Lowered, buffer_bits: int
 ) -> dict[str, str]:
-    """Returns four pieces of code. `arguments` and `results` give each buffer's size per episode.
+    """Returns five pieces of code. `arguments` and `results` give each buffer's size per episode.
 
     `bases` reads the arrays of buffers `%arguments` and `%results`; the others come after it.
     `gather` fills `%lane` of `%inputs` from the row `%source`; `scatter` writes the lane `%done` of
     `%outputs` to the row `%target`; `skip` writes the results of a `%row` that takes no lane.
+    `loops` are the functions that `gather` and `scatter` call if there are several lanes.
     """
     width, bits = lanes.width, lanes.bits
     lane_type, buffer_type = float_type(bits), float_type(buffer_bits)
@@ -46,25 +51,31 @@ def transfers(
                 f"%{table}{position}.at = getelementptr ptr, ptr %{table}, i64 {position}",
                 f"%{table}{position} = load ptr, ptr %{table}{position}.at",
             ]
-    for slot, (name, column) in enumerate(lanes.inputs):
+    # A thread of a GPU keeps its numbers in registers, which a loop cannot index.
+    shortest_loop = _SHORTEST_LOOP if width > 1 else math.inf
+    for slot, name, column, count in _runs(lanes.inputs, shortest_loop):
         kind, cast = ("i32", "sitofp") if name == STEPS else (buffer_type, widen)
         source = f"%arguments{number[name]}"
         gather += [
             element(f"g{slot}.from", source, arguments[name], "%source", column, kind),
-            f"%g{slot}.raw = load {kind}, ptr %g{slot}.from",
-            f"%g{slot} = {cast} {kind} %g{slot}.raw to {lane_type}",
             in_lane(f"g{slot}.to", "%inputs", slot, "%lane"),
-            f"store {lane_type} %g{slot}, ptr %g{slot}.to",
+            _copy(f"g{slot}", kind, cast, lane_type)
+            if count == 1
+            else _call("gather", f"g{slot}", count),
         ]
-    for slot, (name, column) in enumerate(outputs):
+    for slot, name, column, count in _runs(outputs, shortest_loop):
         target, size = f"%results{result_number[name]}", results[name]
         scatter += [
             in_lane(f"s{slot}.from", "%outputs", slot, "%done"),
-            f"%s{slot}.raw = load {lane_type}, ptr %s{slot}.from",
-            f"%s{slot} = {narrow} {lane_type} %s{slot}.raw to {buffer_type}",
             element(f"s{slot}.to", target, size, "%target", column, buffer_type),
-            f"store {buffer_type} %s{slot}, ptr %s{slot}.to",
+            _copy(f"s{slot}", lane_type, narrow, buffer_type)
+            if count == 1
+            else _call("scatter", f"s{slot}", count),
         ]
+    loops = [
+        _loop("gather", buffer_type, 1, widen, lane_type, width),
+        _loop("scatter", lane_type, width, narrow, buffer_type, 1),
+    ]
     for position, (name, size) in enumerate(results.items()):
         length, target = f"i64 {size * buffer_bits // 8}, i1 false", f"ptr align 4 %k{position}"
         skip.append(element(f"k{position}", f"%results{position}", size, "%row", 0, buffer_type))
@@ -76,5 +87,51 @@ def transfers(
             ]
         else:
             skip.append(f"call void @llvm.memset.p0.i64({target}, i8 0, {length})")
-    pieces = {"bases": bases, "gather": gather, "scatter": scatter, "skip": skip}
+    pieces = {"bases": bases, "gather": gather, "scatter": scatter, "skip": skip, "loops": loops}
     return {name: "\n".join(lines) for name, lines in pieces.items()}
+
+
+def _runs(
+    elements: Sequence[tuple[str, int]], shortest: float
+) -> Iterator[tuple[int, str, int, int]]:
+    """Yields the first slot, the buffer, the first column and the length of neighbouring elements.
+
+    Fewer than `shortest` neighbours come one by one.
+    """
+    offsets = [(name, column - slot) for slot, (name, column) in enumerate(elements)]
+    for _, group in itertools.groupby(range(len(elements)), offsets.__getitem__):
+        slots = list(group)
+        if len(slots) >= shortest:
+            yield slots[0], *elements[slots[0]], len(slots)
+        else:
+            yield from ((slot, *elements[slot], 1) for slot in slots)
+
+
+def _copy(tag: str, source_type: str, cast: str, target_type: str) -> str:
+    return f"""%{tag}.raw = load {source_type}, ptr %{tag}.from
+%{tag} = {cast} {source_type} %{tag}.raw to {target_type}
+store {target_type} %{tag}, ptr %{tag}.to"""
+
+
+def _call(loop: str, tag: str, count: int) -> str:
+    return f"call void @{loop}.loop(ptr %{tag}.from, ptr %{tag}.to, i64 {count})"
+
+
+def _loop(
+    name: str, source_type: str, source_stride: int, cast: str, target_type: str, target_stride: int
+) -> str:
+    return f"""
+define internal void @{name}.loop(ptr %source, ptr %target, i64 %count) nounwind {{
+start:
+  br label %copy
+copy:
+  %index = phi i64 [0, %start], [%next, %copy]
+  %x.from = getelementptr [{source_stride} x {source_type}], ptr %source, i64 %index
+  %x.to = getelementptr [{target_stride} x {target_type}], ptr %target, i64 %index
+{_copy("x", source_type, cast, target_type)}
+  %next = add i64 %index, 1
+  %more = icmp ult i64 %next, %count
+  br i1 %more, label %copy, label %finish
+finish:
+  ret void
+}}"""
