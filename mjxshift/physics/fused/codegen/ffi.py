@@ -32,9 +32,12 @@ FFI_METADATA_EXTENSION = 1
 FFI_INTERNAL_ERROR = 13
 FFI_API_VERSION = (0, 3)
 
-# Sinking moves arithmetic down to the block that uses it, so that many more operands are spilled.
-# Scheduling after register allocation gains nothing. Both are slow, and neither changes a result.
+# In a long kernel, sinking moves arithmetic down to the block that uses it, so that many more
+# operands are spilled, and scheduling after register allocation gains nothing. Both are slow, and
+# neither changes a result.
 _HARMFUL_PASSES = ("machine-sink", "post-ra")
+# A kernel of fewer lines spills little, and mostly runs a few percent faster with those passes.
+_LONG_KERNEL = 10_000
 
 # XLA keeps a registered handler for the life of the process, so its code is never freed.
 _LOADED: dict[str, Any] = {}
@@ -137,7 +140,7 @@ def object_code(text: str) -> bytes:
             machine, module = _host_machine(), llvm.parse_assembly(text)
             module.triple, module.data_layout = machine.triple, str(machine.target_data)
             # The tracer has done what LLVM's optimiser would, so only its code generator runs.
-            with _without_harmful_passes():
+            with _without_passes(_HARMFUL_PASSES if text.count("\n") > _LONG_KERNEL else ()):
                 _COMPILED[digest] = machine.emit_object(module)
         return _COMPILED[digest]
 
@@ -162,14 +165,14 @@ def host_code(name: str, text: str) -> Any:
 
 
 @contextlib.contextmanager
-def _without_harmful_passes() -> Iterator[None]:
+def _without_passes(names: tuple[str, ...]) -> Iterator[None]:
     """LLVM's options are the whole process's, and Numba shares them, so they are put back."""
-    for name in _HARMFUL_PASSES:
+    for name in names:
         llvm.set_option("mjxshift", f"-disable-{name}=true")
     try:
         yield
     finally:
-        for name in _HARMFUL_PASSES:
+        for name in names:
             llvm.set_option("mjxshift", f"-disable-{name}=false")
 
 
