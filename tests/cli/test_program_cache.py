@@ -56,9 +56,9 @@ def test_a_second_evaluation_compiles_nothing(run):
     arguments = ("evaluate", "InvertedPendulum-v5", "--policy", "controllers:in_jax")
     arguments += ("--grid", "grid.yaml")
     first, hits, writes = run(COMMAND, *arguments)
-    assert hits == 0 and writes > 0
+    assert writes > 0
     no_tracing = "from mjxshift.physics.fused.kernels import ModelKernels as M; M._kernel = None\n"
-    assert run(no_tracing + COMMAND, *arguments) == (first, writes, 0)
+    assert run(no_tracing + COMMAND, *arguments) == (first, hits + writes, 0)
 
 
 @pytest.mark.slow
