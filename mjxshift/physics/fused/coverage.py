@@ -5,21 +5,23 @@ from collections.abc import Callable, Collection, Iterator
 import mujoco
 import numpy as np
 
-from mjxshift.physics.convergence import MIN_ITERATIONS, stops_short
+from mjxshift.physics.convergence import NEWTON, stops_short
 from mjxshift.physics.fused.codegen.tracer import Graph
-from mjxshift.physics.fused.constraints.collision import COLLIDERS
-from mjxshift.physics.fused.constraints.surfaces import Surface, mixed_surface, touching_pairs
+from mjxshift.physics.fused.constraints.surfaces import touching_pairs
 from mjxshift.physics.fused.integrators import INTEGRATORS
 from mjxshift.physics.fused.model import Model
 from mjxshift.physics.fused.readout.derived import DERIVED
 from mjxshift.physics.fused.readout.sensors import FRAME_OBJECTS, SENSORS, sensor_name
 from mjxshift.physics.fused.readout.touch import ZONES
-from mjxshift.physics.fused.smooth.kinematics import BALL, FREE
+from mjxshift.physics.fused.smooth.activation import RATES, STATELESS
+from mjxshift.physics.fused.smooth.actuation import BIASES, GAINS
+from mjxshift.physics.fused.smooth.tendons import STOPS, WRAPS
+from mjxshift.physics.fused.smooth.transmissions import TRANSMISSIONS
 from shifts.model.fields import Writes
 
 # The program's length grows with these, and LLVM's time faster than that.
-MAX_DOFS = 40
-MAX_PAIRS = 1000
+MAX_DOFS = 80
+MAX_PAIRS = 6000
 
 # How much stiffer than the mass it holds a constraint may be before float32 loses the mass.
 _FLOAT32_STIFFNESS = 1000
@@ -29,55 +31,41 @@ _FLOAT32_CONDITION = 20_000
 _FEATURES: dict[str, Callable[[mujoco.MjModel], object]] = {
     "a model without joints": lambda m: m.nv == 0,
     f"more than {MAX_DOFS} degrees of freedom": lambda m: m.nv > MAX_DOFS,
-    "equality constraints": lambda m: m.neq,
-    "explicit contact pairs": lambda m: m.npair,
     "flexes": lambda m: m.nflex,
     "plugins": lambda m: m.nplugin,
     "plastic springs": lambda m: m.nplastic,
     "delays in actuators or sensors": lambda m: m.nhistory,
     "the ellipsoid fluid model": lambda m: m.geom_fluid,
-    "gravity compensation through actuators": lambda m: m.jnt_actgravcomp,
     "polynomial stiffness": lambda m: m.jnt_stiffnesspoly.any() or m.tendon_stiffnesspoly.any(),
     "polynomial damping": lambda m: [
         poly.any() for poly in (m.dof_dampingpoly, m.tendon_dampingpoly, m.actuator_dampingpoly)
     ],
-    "tendon armature": lambda m: m.tendon_armature,
     "capstan friction": lambda m: m.wrap_capstan,
-    "limits on a tendon's actuator force": lambda m: m.tendon_actfrclimited,
+    "tendons that wrap several geoms with no site between them": lambda m: (
+        np.isin(m.wrap_type[1:], [*WRAPS]) & np.isin(m.wrap_type[:-1], [*WRAPS])
+    ),
     "cables (spatial tendons whose spring only pulls)": lambda m: (
         _is_spatial(m) & (m.tendon_lengthspring[:, 0] == 0) & (m.tendon_lengthspring[:, 1] > 0)
     ),
-    "servos and jointinparent on ball or free joints": lambda m: (
-        _drives_rotation(m) & ((m.actuator_biastype > 0) | (m.actuator_trntype > 0))
-    ),
-    "actuator damping": lambda m: m.actuator_damping,
-    "actuator armature": lambda m: m.actuator_armature,
     "actuators with several controls": lambda m: m.nu != m.nactuator,
-    "disabled actuator groups": lambda m: m.opt.disableactuator,
-    "adhesive geoms": lambda m: m.geom_adhesion,
+    "adhesive geoms": lambda m: m.geom_adhesion.any() or m.pair_adhesion.any(),
     "moving surfaces": lambda m: m.geom_surfacevel,
-    f"a solver cut short by opt.iterations below {MIN_ITERATIONS}": lambda m: (
-        m.opt.iterations < MIN_ITERATIONS
-    ),
     "the noslip solver": lambda m: m.opt.noslip_iterations,
 }
 
 _CHOICES: list[tuple[Callable[[mujoco.MjModel], object], type, str, Collection[str]]] = [
-    (lambda m: m.wrap_type, mujoco.mjtWrap, "tendons that wrap a {}", ("JOINT", "SITE", "PULLEY")),
-    (lambda m: m.opt.cone, mujoco.mjtCone, "the {} friction cone", ("PYRAMIDAL",)),
+    (lambda m: m.eq_type, mujoco.mjtEq, "{} equalities", ("CONNECT", "WELD", "JOINT", "TENDON")),
     (lambda m: m.opt.fricmix, mujoco.mjtFricMix, "{} friction mixing", ("MAX",)),
     (lambda m: m.opt.solmix, mujoco.mjtSolMix, "{} contact mixing", ("AVERAGE",)),
-    (
-        lambda m: m.actuator_trntype,
-        mujoco.mjtTrn,
-        "{} transmissions",
-        ("JOINT", "JOINTINPARENT", "TENDON"),
-    ),
-    (lambda m: m.actuator_dyntype, mujoco.mjtDyn, "{} actuator dynamics", ("NONE",)),
-    (lambda m: m.actuator_gaintype, mujoco.mjtGain, "{} actuator gain", ("FIXED", "AFFINE")),
-    (lambda m: m.actuator_biastype, mujoco.mjtBias, "{} actuator bias", ("NONE", "AFFINE")),
 ]
-_ON_JOINTS = (int(mujoco.mjtTrn.mjTRN_JOINT), int(mujoco.mjtTrn.mjTRN_JOINTINPARENT))
+# The fields of the model whose every entry must be a key of one of the engine's tables.
+_TABLES: list[tuple[str, type, str, Collection[int]]] = [
+    ("wrap_type", mujoco.mjtWrap, "tendons that wrap a {}", [*STOPS, *WRAPS]),
+    ("actuator_trntype", mujoco.mjtTrn, "{} transmissions", TRANSMISSIONS),
+    ("actuator_dyntype", mujoco.mjtDyn, "{} actuator dynamics", [STATELESS, *RATES]),
+    ("actuator_gaintype", mujoco.mjtGain, "{} actuator gain", GAINS),
+    ("actuator_biastype", mujoco.mjtBias, "{} actuator bias", BIASES),
+]
 _HARMLESS_FLAGS = ("ENERGY", "FWDINV", "INVDISCRETE")
 
 # A field may vary if the kernel reads it, or if it cannot affect what the kernel covers.
@@ -89,8 +77,10 @@ MAY_VARY = frozenset(
     geom_size geom_pos geom_quat geom_friction geom_margin geom_gap geom_rbound geom_aabb
     geom_rgba geom_matid actuator_gear actuator_gainprm actuator_biasprm actuator_ctrlrange
     actuator_forcerange actuator_acc0 opt.density opt.viscosity body_gravcomp geom_solref wrap_prm
+    actuator_dynprm actuator_actrange actuator_cranklength actuator_lengthrange tendon_actfrcrange
     tendon_stiffness tendon_damping tendon_frictionloss tendon_range tendon_margin
-    tendon_invweight0 tendon_length0 tendon_rgba""".split()  # noqa: SIM905
+    tendon_invweight0 tendon_length0 tendon_rgba
+    pair_friction pair_solref pair_solreffriction pair_margin pair_gap eq_data eq_solref""".split()  # noqa: SIM905
 )
 _MAY_VARY_PREFIXES = ("site_", "cam_", "light_", "mat_", "stat.")
 
@@ -106,8 +96,12 @@ def unsupported(mj_model: mujoco.MjModel, varying: Writes, outputs: Collection[s
         if field not in MAY_VARY and not field.startswith(_MAY_VARY_PREFIXES)
     ]
     found += _unsupported_outputs(mj_model, outputs)
-    # The kernel's solver always converges. Finding out whether MuJoCo's does can take a trial run.
-    if not found and (solver := stops_short(mj_model, varying.model)):
+    # Newton's method stands in for the other solvers. Whether they converge can take a trial run.
+    if (
+        not found
+        and mj_model.opt.solver != NEWTON
+        and (solver := stops_short(mj_model, varying.model))
+    ):
         found.append(solver)
     return list(dict.fromkeys(found))
 
@@ -118,12 +112,6 @@ def needs_float64(mj_model: mujoco.MjModel, varying: Writes) -> bool:
     MuJoCo's friction pyramid stiffens as 1/friction^2, so any varying friction counts.
     """
     stiffnesses = [_stiffness(solimp) for solimp in _joint_solimps(mj_model)]
-    for surface in _surfaces(mj_model):
-        if surface.condim > 1 and "geom_friction" in varying.model:
-            return True
-        square = surface.friction[0] ** 2
-        pyramid = 2 * mj_model.opt.impratio / (square * (1 + square)) if surface.condim > 1 else 1
-        stiffnesses.append(_stiffness(surface.solimp) * pyramid)
     return max(stiffnesses) > _FLOAT32_STIFFNESS or _condition(mj_model) > _FLOAT32_CONDITION
 
 
@@ -142,26 +130,12 @@ def _stiffness(solimp: np.ndarray) -> float:
     return impedance / (1 - impedance)
 
 
-def _surfaces(mj_model: mujoco.MjModel) -> list[Surface]:
-    nominal = Model(mj_model, {}, Graph(64))
-    return [mixed_surface(nominal, pair) for pair in _active_pairs(mj_model)]
-
-
-def _active_pairs(mj_model: mujoco.MjModel) -> list[tuple[int, int]]:
-    return touching_pairs(Model(mj_model, {}, Graph(64)))
-
-
 def _joint_solimps(m: mujoco.MjModel) -> list[np.ndarray]:
     return [*m.jnt_solimp, *m.dof_solimp, *m.tendon_solimp_lim, *m.tendon_solimp_fri]
 
 
 def _is_spatial(m: mujoco.MjModel) -> np.ndarray:
     return m.wrap_type[m.tendon_adr] != int(mujoco.mjtWrap.mjWRAP_JOINT)
-
-
-def _drives_rotation(m: mujoco.MjModel) -> np.ndarray:
-    joints = np.flatnonzero(np.isin(m.jnt_type, (BALL, FREE)))
-    return np.isin(m.actuator_trntype, _ON_JOINTS) & np.isin(m.actuator_trnid[:, 0], joints)
 
 
 def _word(enum: type, value: int) -> str:
@@ -173,6 +147,9 @@ def _unsupported_choices(mj_model: mujoco.MjModel) -> Iterator[str]:
         for value in np.unique(read(mj_model)).tolist():  # type: ignore[call-overload]
             if _word(enum, value) not in covered:
                 yield phrase.format(_word(enum, value).lower())
+    for field, enum, phrase, table in _TABLES:
+        for value in np.setdiff1d(getattr(mj_model, field), [*table]).tolist():
+            yield phrase.format(_word(enum, value).lower())
     if mj_model.opt.integrator not in INTEGRATORS:
         yield f"the {_word(mujoco.mjtIntegrator, mj_model.opt.integrator).lower()} integrator"
     for bit in range(int(mujoco.mjtEnableBit.mjNENABLE)):
@@ -182,18 +159,11 @@ def _unsupported_choices(mj_model: mujoco.MjModel) -> Iterator[str]:
 
 
 def _unsupported_contacts(mj_model: mujoco.MjModel) -> Iterator[str]:
-    pairs = _active_pairs(mj_model)
+    pairs = touching_pairs(Model(mj_model, {}, Graph(64)))
     if len(pairs) > MAX_PAIRS:
         yield f"more than {MAX_PAIRS} pairs of geoms that can touch"
-        return
-    for pair in pairs:
-        types = tuple(mj_model.geom_type[list(pair)].tolist())
-        if types not in COLLIDERS:
-            yield "-".join(_word(mujoco.mjtGeom, shape).lower() for shape in types) + " contacts"
-    surfaces = _surfaces(mj_model)
-    solimps = [*_joint_solimps(mj_model), *(s.solimp for s in surfaces)]
-    if any(solimp[4] % 1 for solimp in solimps):
-        yield "a fractional solimp power"
+    if any(int(mujoco.mjtGeom.mjGEOM_SDF) in mj_model.geom_type[list(p.geoms)] for p in pairs):
+        yield "contacts with signed distance fields"
 
 
 def _unsupported_outputs(m: mujoco.MjModel, outputs: Collection[str]) -> Iterator[str]:

@@ -13,6 +13,8 @@ from mjxshift.physics.fused.codegen.ffi import NO_LINKS, Links
 from mjxshift.physics.fused.codegen.kernel import Kernel
 from mjxshift.physics.fused.codegen.tracer import Graph, Mask, loop, select, when
 from mjxshift.physics.fused.codegen.transfers import STEPS
+from mjxshift.physics.fused.constraints.solver import calls_mujoco
+from mjxshift.physics.fused.constraints.workspaces import Workspaces
 from mjxshift.physics.fused.forward import Forward, HeldInputs, forward
 from mjxshift.physics.fused.integrators import (
     INTEGRATORS,
@@ -65,11 +67,14 @@ class ModelKernels:
     @functools.cached_property
     def links(self) -> Links:
         """The addresses that the kernels need. Stored kernels get them too, without any tracing."""
-        return NO_LINKS
+        if not calls_mujoco(Model(self.mj_model, {}, Graph(self.bits))):
+            return NO_LINKS
+        workspaces = Workspaces(self.mj_model)
+        return Links({"workspaces": workspaces.address}, workspaces, model_digest(self.mj_model))
 
     @functools.cached_property
     def step(self) -> Kernel:
-        model, inputs, (qpos, qvel, guess) = self._begin()
+        model, inputs, (qpos, qvel, guess, act) = self._begin()
         integrate = INTEGRATORS[model.mj.opt.integrator]
         steps = model.graph.input(STEPS, 0, invariant=False)
         base, travel = qpos.copy(), zeros(model.mj.nq)
@@ -78,7 +83,7 @@ class ModelKernels:
         of_last_pass = [name for name in self.outputs if name not in ("qacc", "sensordata")]
 
         def at_state(state: IntegratorState) -> Forward:
-            return forward(model, inputs, base + state.travel, state.qvel, state.guess)
+            return forward(model, inputs, base + state.travel, state.qvel, state.guess, state.act)
 
         def one_step(carry: Any) -> tuple[Any, Mask]:
             left, state, qacc, failures, readings, derived = carry
@@ -91,16 +96,17 @@ class ModelKernels:
 
             step = integrate(Dynamics(model, at_state, sense, steps > 0.0), state, readings)
             derived = when(is_last, lambda: self._derived(step.last_pass, of_last_pass), derived)
-            counted = failures + select(step.last_pass.unconverged, 1.0, 0.0)
+            counted = failures + select(step.last_pass.solution.unconverged, 1.0, 0.0)
             stepped = select(left > 0.5, (step.end, step.qacc, counted), (state, qacc, failures))
             return (left - 1.0, *stepped, step.readings, derived), left > 1.5
 
         blank = {name: zeros(*self.varying.data[name].shape) for name in of_last_pass}
-        first = IntegratorState(travel, qvel, guess)
+        first = IntegratorState(travel, qvel, guess, act)
         start = (abs(steps), first, guess, 0.0, zeros(model.mj.nsensordata), blank)
         _, end, qacc, failures, readings, derived = loop(model.graph, one_step, start)
         derived |= {"qacc": qacc, "sensordata": readings}
         results = {"qpos": base + end.travel, "qvel": end.qvel, "qacc_warmstart": end.guess}
+        results["act"] = end.act
         time = self._data(model, "time") + steps * model["opt.timestep"]
         results |= {"time": array(time).reshape(()), UNCONVERGED: array(failures).reshape(())}
         return self._kernel(model, results | {name: derived[name] for name in self.outputs})
@@ -128,7 +134,7 @@ class ModelKernels:
         inputs = HeldInputs(
             *(self._data(model, name, invariant=True) for name in HeldInputs._fields)
         )
-        state = [self._data(model, name) for name in ("qpos", "qvel", "qacc_warmstart")]
+        state = [self._data(model, name) for name in ("qpos", "qvel", "qacc_warmstart", "act")]
         return model, inputs, state
 
     def _data(self, model: Model, name: str, invariant: bool = False) -> Array:

@@ -14,7 +14,6 @@ from shifts.model.fields import Writes
 def arm(extra="", joint="", geom=""):
     return mujoco.MjModel.from_xml_string(f"""
     <mujoco>
-      <asset><mesh name="shell" vertex="0 0 0  .2 0 0  0 .2 0  0 0 .2"/></asset>
       <worldbody>
         <geom name="floor" type="plane" size="1 1 1"/><site name="hook" pos="0 0 2"/>
         <body name="arm" pos="0 0 1">
@@ -34,36 +33,39 @@ def tendon(attributes):
     return {"extra": f"<tendon><spatial {attributes}>{path}</spatial></tendon>"}
 
 
+def idlers():
+    wheels = "".join(
+        f'<geom name="{z}" type="cylinder" size=".05 .1" pos="0 0 {z}" zaxis="0 1 0" contype="0" '
+        f'conaffinity="0"/><site name="{z}" pos=".1 0 {z}"/>'
+        for z in (1.7, 1.3)
+    )
+    around = '<geom geom="1.7" sidesite="1.7"/><geom geom="1.3" sidesite="1.3"/>'
+    path = f'<spatial><site site="hook"/>{around}<site site="tip"/></spatial>'
+    return {"extra": f"<worldbody>{wheels}</worldbody><tendon>{path}</tendon>"}
+
+
 def bodies(text, count=1):
     return {"extra": f"<worldbody>{f'<body>{text}</body>' * count}</worldbody>"}
 
 
 REFUSED = {
-    "the elliptic friction cone": {"extra": '<option cone="elliptic"/>'},
     "the implicit integrator": {"extra": '<option integrator="implicit"/>'},
     "the noslip solver": {"extra": '<option noslip_iterations="3"/>'},
-    "opt.iterations below 10": {"extra": '<option iterations="1"/>'},
     "the override flag": {"extra": '<option><flag override="enable"/></option>'},
-    "disabled actuator groups": {"extra": '<option actuatorgroupdisable="1"/>'},
-    "equality constraints": {"extra": '<equality><joint joint1="hinge"/></equality>'},
-    "explicit contact pairs": {"extra": '<contact><pair geom1="floor" geom2="hand"/></contact>'},
     "rangefinder sensors": {"extra": '<sensor><rangefinder site="tip"/></sensor>'},
-    "plane-mesh contacts": {"geom": 'type="mesh" mesh="shell"'},
     "the ellipsoid fluid model": {"geom": 'fluidshape="ellipsoid"'},
     "a fractional solimp power": {"geom": 'solimp=".9 .95 .001 .5 3"'},
     "polynomial stiffness": {"joint": 'stiffness="1 2"'},
     "polynomial damping": {"joint": 'damping="1 2"'},
-    "gravity compensation through actuators": {"joint": 'actuatorgravcomp="true"'},
-    "filter actuator dynamics": actuator('joint="hinge" dyntype="filter"'),
-    "site transmissions": actuator('site="tip"'),
-    "actuator armature": actuator('joint="hinge" armature="1"'),
-    "actuator damping": actuator('joint="hinge" damping="1"'),
+    "user actuator dynamics": actuator('joint="hinge" dyntype="user"'),
+    "user actuator gain": actuator('joint="hinge" gaintype="user"'),
+    "user actuator bias": actuator('joint="hinge" biastype="user"'),
+    "body transmissions": actuator('body="arm"'),
+    "several geoms with no site between them": idlers(),
     "delays in actuators or sensors": actuator('joint="hinge" nsample="3" delay=".004"'),
-    "tendon armature": tendon('armature="1"'),
     "cables": tendon('springlength="0 1"'),
-    "cylinder-cylinder contacts": bodies('<freejoint/><geom type="cylinder" size=".1 .1"/>', 2),
-    f"more than {MAX_DOFS} degrees of freedom": bodies('<freejoint/><geom size=".1"/>', 7),
-    "pairs of geoms that can touch": bodies("<joint/>" + '<geom size=".1"/>' * 32, 2),
+    f"more than {MAX_DOFS} degrees of freedom": bodies('<freejoint/><geom size=".1"/>', 14),
+    "pairs of geoms that can touch": bodies("<joint/>" + '<geom size=".1"/>' * 80, 2),
 }
 
 
@@ -87,10 +89,10 @@ def test_sensors_that_nothing_reads_do_not_count():
 
 
 def test_the_feature_is_named_when_fused_is_asked_for_and_when_auto_falls_back():
-    pytrees = put(arm(**REFUSED["the elliptic friction cone"]))
-    with pytest.raises(UnsupportedModel, match="elliptic friction cone"):
+    pytrees = put(arm(**REFUSED["the implicit integrator"]))
+    with pytest.raises(UnsupportedModel, match="implicit integrator"):
         create_engine("fused", pytrees, Writes())
-    with pytest.warns(EngineFallback, match="elliptic friction cone"):
+    with pytest.warns(EngineFallback, match="implicit integrator"):
         assert create_engine("auto", pytrees, Writes()).name != "fused"
 
 
