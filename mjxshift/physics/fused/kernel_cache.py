@@ -43,7 +43,7 @@ def model_key(mj_model: mujoco.MjModel) -> str:
             value = None if name.startswith("_") else getattr(part, name)
             if isinstance(value, np.ndarray):
                 digest.update(repr((name, value.shape)).encode())
-                digest.update(np.ascontiguousarray(value))
+                digest.update(np.ascontiguousarray(value).data)
             elif isinstance(value, int | float | bytes):
                 digest.update(repr((name, value)).encode())
     return digest.hexdigest()

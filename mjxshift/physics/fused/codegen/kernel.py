@@ -88,9 +88,12 @@ class Kernel(abc.ABC):
     def _link(self, names: list[str], links: Links) -> None:
         addresses = {name: links.addresses[name] for name in names}
         self.links = links._replace(addresses=addresses) if names else NO_LINKS
-        # A name that follows from the code keeps JAX's persistent compilation cache valid.
+
+    @property
+    def name(self) -> str:
+        """It follows from the code, which keeps JAX's persistent compilation cache valid."""
         digest = hashlib.sha256((self._digest + self.links.salt).encode()).hexdigest()
-        self.name = f"mjxshift_{self.platform.lower()}_{digest[:24]}"
+        return f"mjxshift_{self.platform.lower()}_{digest[:24]}"
 
     @property
     def handler_text(self) -> str:
