@@ -70,7 +70,7 @@ class ModelKernels:
         if not calls_mujoco(Model(self.mj_model, {}, Graph(self.bits))):
             return NO_LINKS
         workspaces = Workspaces(self.mj_model)
-        return Links({"workspaces": workspaces.address}, workspaces, model_digest(self.mj_model))
+        return Links({"workspaces": workspaces.address}, workspaces, self.salt)
 
     @functools.cached_property
     def step(self) -> Kernel:
