@@ -45,6 +45,7 @@ class ModelKernels:
         constants: the derived fields of the model to return.
         dtype, bits: the type of the buffers, and the precision of the arithmetic.
         kind: the class of the kernels, which decides the device.
+        salt: a digest of the model for `links`, if the caller has one.
     """
 
     def __init__(
@@ -56,10 +57,12 @@ class ModelKernels:
         dtype: np.dtype,
         bits: int,
         kind: type[Kernel],
+        salt: str | None = None,
     ) -> None:
         self.mj_model, self.varying, self.outputs = mj_model, varying, outputs
         self.constants, self.dtype, self.bits, self.kind = constants, dtype, bits, kind
         self._nominal_data = mujoco.MjData(mj_model)
+        self.salt = salt or model_digest(mj_model)
 
     @functools.cached_property
     def links(self) -> Links:
@@ -67,7 +70,7 @@ class ModelKernels:
         if not calls_mujoco(Model(self.mj_model, {}, Graph(self.bits))):
             return NO_LINKS
         workspaces = Workspaces(self.mj_model)
-        return Links({"workspaces": workspaces.address}, workspaces, model_digest(self.mj_model))
+        return Links({"workspaces": workspaces.address}, workspaces, self.salt)
 
     @functools.cached_property
     def step(self) -> Kernel:

@@ -1,9 +1,10 @@
 """The LLVM code that answers XLA's call, and its loading into this process."""
 
+import contextlib
 import ctypes
 import hashlib
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
@@ -30,6 +31,13 @@ FFI_OFFSETS = {
 FFI_METADATA_EXTENSION = 1
 FFI_INTERNAL_ERROR = 13
 FFI_API_VERSION = (0, 3)
+
+# In a long kernel, sinking moves arithmetic down to the block that uses it, so that many more
+# operands are spilled, and scheduling after register allocation gains nothing. Both are slow, and
+# neither changes a result.
+_HARMFUL_PASSES = ("machine-sink", "post-ra")
+# A kernel of fewer lines spills little, and mostly runs a few percent faster with those passes.
+_LONG_KERNEL = 10_000
 
 # XLA keeps a registered handler for the life of the process, so its code is never freed.
 _LOADED: dict[str, Any] = {}
@@ -132,7 +140,8 @@ def object_code(text: str) -> bytes:
             machine, module = _host_machine(), llvm.parse_assembly(text)
             module.triple, module.data_layout = machine.triple, str(machine.target_data)
             # The tracer has done what LLVM's optimiser would, so only its code generator runs.
-            _COMPILED[digest] = machine.emit_object(module)
+            with _without_passes(_HARMFUL_PASSES if text.count("\n") > _LONG_KERNEL else ()):
+                _COMPILED[digest] = machine.emit_object(module)
         return _COMPILED[digest]
 
 
@@ -153,6 +162,18 @@ def loaded_code(name: str, code: bytes, links: Links = NO_LINKS) -> Any:
 def host_code(name: str, text: str) -> Any:
     """Compiles and loads LLVM `text`."""
     return loaded_code(name, object_code(text))
+
+
+@contextlib.contextmanager
+def _without_passes(names: tuple[str, ...]) -> Iterator[None]:
+    """LLVM's options are the whole process's, and Numba shares them, so they are put back."""
+    for name in names:
+        llvm.set_option("mjxshift", f"-disable-{name}=true")
+    try:
+        yield
+    finally:
+        for name in names:
+            llvm.set_option("mjxshift", f"-disable-{name}=false")
 
 
 def _host_machine() -> Any:
