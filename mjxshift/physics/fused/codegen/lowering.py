@@ -303,7 +303,8 @@ class _Writer:
             self.lines.append(f"{name} = sitofp {whole} {name}.whole to {self.vector}")
 
     def call(self, name: str, region: Region, function: Any) -> None:
-        self.definitions[function.name] = function.definition(self.width, self.bits)
+        for part in (*function.needs, function):
+            self.definitions[part.name] = part.definition(self.width, self.bits)
         self.lines.append(f"call void @{function.name}(ptr {self.region(region)})")
 
     def arithmetic(self, node: Node) -> None:

@@ -79,10 +79,14 @@ def for_range(
 
 
 class Foreign(NamedTuple):
-    """A function `void @name(ptr buffer)`, whose LLVM text `definition(width, bits)` returns."""
+    """A function `void @name(ptr buffer)`, whose LLVM text `definition(width, bits)` returns.
+
+    `needs` holds the definitions that it shares with others.
+    """
 
     name: str
     definition: Callable[[int, int], str]
+    needs: tuple["Foreign", ...] = ()
 
 
 class Buffer:

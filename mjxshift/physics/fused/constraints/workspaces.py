@@ -1,4 +1,4 @@
-"""The models and data that kernels borrow to call MuJoCo's colliders, one for each thread."""
+"""The models and data that kernels borrow to call MuJoCo, one for each thread."""
 
 import copy
 import ctypes
@@ -13,6 +13,19 @@ import numpy as np
 WORKSPACE_CHOICES = 251
 """A thread starts to look for a free workspace at one of so many places, by its stack's address."""
 
+WORKSPACE_FIELDS = (
+    "model",
+    "data",
+    "xpos",
+    "xmat",
+    "size",
+    "types",
+    "colliders",
+    "mesh_ray",
+    "hfield_ray",
+)
+"""What a record points at, after its lock and the next record."""
+
 _NUMBERS = {
     "int": ctypes.c_int,
     "float": ctypes.c_float,
@@ -25,7 +38,7 @@ _NUMBERS = {
 
 
 class Workspaces:
-    """A ring of `%Workspace` records, as `narrow_phase.py` reads them. `address` leads to it.
+    """A ring of `%Workspace` records, as `borrowing.py` reads them. `address` leads to it.
 
     Each has its own data and its own sizes of geoms. The meshes, which can be large, are shared.
     """
@@ -42,12 +55,12 @@ class Workspaces:
             header.geom_size = sizes.ctypes.data
             arrays = (data.geom_xpos, data.geom_xmat, sizes, self._model.geom_type)
             pointers = [array.ctypes.data for array in arrays]
-            record[1:9] = (
+            record[1 : 2 + len(WORKSPACE_FIELDS)] = (
                 following,
                 ctypes.addressof(header),
                 data._address,
                 *pointers,
-                _colliders(),
+                *map(_address, ("mjCOLLISIONFUNC", "mj_rayMesh", "mj_rayHfield")),
             )
             self._owned.append((header, data, sizes))
         self._choices = np.resize(addresses, WORKSPACE_CHOICES).astype(np.uintp)
@@ -55,13 +68,13 @@ class Workspaces:
 
 
 @functools.cache
-def _colliders() -> int:
-    """Returns the address of `mjCOLLISIONFUNC`."""
+def _address(symbol: str) -> int:
+    """Returns where a table or a function of MuJoCo's library is."""
     folder = Path(mujoco.__file__).parent
     library = next(
         p for p in folder.glob("*mujoco.*") if p.stem.split(".")[0] in ("libmujoco", "mujoco")
     )
-    return ctypes.addressof(ctypes.c_void_p.in_dll(ctypes.CDLL(str(library)), "mjCOLLISIONFUNC"))
+    return ctypes.addressof(ctypes.c_void_p.in_dll(ctypes.CDLL(str(library)), symbol))
 
 
 def _header(model: mujoco.MjModel) -> Any:
