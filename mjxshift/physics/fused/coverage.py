@@ -11,8 +11,8 @@ from mjxshift.physics.fused.constraints.surfaces import touching_pairs
 from mjxshift.physics.fused.integrators import INTEGRATORS
 from mjxshift.physics.fused.model import Model
 from mjxshift.physics.fused.readout.derived import DERIVED
-from mjxshift.physics.fused.readout.sensors import FRAME_OBJECTS, SENSORS, sensor_name
-from mjxshift.physics.fused.readout.touch import ZONES
+from mjxshift.physics.fused.readout.refusals import unsupported_sensors
+from mjxshift.physics.fused.readout.sensors import sensor_name
 from mjxshift.physics.fused.smooth.kinematics import BALL, FREE
 from shifts.model.fields import Writes
 
@@ -176,13 +176,7 @@ def _unsupported_contacts(mj_model: mujoco.MjModel) -> Iterator[str]:
 def _unsupported_outputs(m: mujoco.MjModel, outputs: Collection[str]) -> Iterator[str]:
     yield from (f"the output {field}" for field in outputs if field not in DERIVED)
     sensors = [sensor_name(kind) for kind in m.sensor_type] if "sensordata" in outputs else []
-    for number, name in enumerate(sensors):
-        frames = {m.sensor_objtype[number], m.sensor_reftype[number]} - {0}
-        if name not in SENSORS:
-            yield f"{name.lower()} sensors"
-        elif name.startswith("FRAME") and not frames <= FRAME_OBJECTS.keys():
-            yield "frame sensors on cameras"
-        elif name == "TOUCH" and m.site_type[m.sensor_objid[number]] not in ZONES:
-            yield "touch sensors on mesh sites"
+    if sensors:
+        yield from unsupported_sensors(m)
     if _is_spatial(m).any() and ("cfrc_ext" in outputs or {"FORCE", "TORQUE"} & {*sensors}):
         yield "the pull of spatial tendons in cfrc_ext and in force or torque sensors"

@@ -22,10 +22,12 @@ from mjxshift.physics.fused.integrators import (
     IntegratorState,
     quaternion_slots,
 )
-from mjxshift.physics.fused.model import Model
+from mjxshift.physics.fused.model import FORCES_ONLY, Model
 from mjxshift.physics.fused.readout.bodies import Bodies
 from mjxshift.physics.fused.readout.constants import derived_constants
+from mjxshift.physics.fused.readout.contact_queries import contact_detail
 from mjxshift.physics.fused.readout.derived import DERIVED
+from mjxshift.physics.fused.readout.rangefinders import rays_call_mujoco
 from mjxshift.physics.fused.readout.sensors import sensor_data
 from shifts.model.fields import Writes
 
@@ -64,7 +66,8 @@ class ModelKernels:
     @functools.cached_property
     def links(self) -> Links:
         """The addresses that the kernels need. Stored kernels get them too, without any tracing."""
-        if not calls_mujoco(Model(self.mj_model, {}, Graph(self.bits))):
+        casts_rays = "sensordata" in self.outputs and rays_call_mujoco(self.mj_model)
+        if not (casts_rays or calls_mujoco(self._model())):
             return NO_LINKS
         workspaces = Workspaces(self.mj_model)
         return Links({"workspaces": workspaces.address}, workspaces, model_digest(self.mj_model))
@@ -89,7 +92,8 @@ class ModelKernels:
             def sense(result: Forward, lanes: Mask, before: Array) -> Array:
                 if "sensordata" not in self.outputs:
                     return before
-                return when(is_last & lanes, lambda: sensor_data(Bodies(result)), before)
+                now = self._data(model, "time") + (abs(steps) - 1.0) * model["opt.timestep"]
+                return when(is_last & lanes, lambda: sensor_data(Bodies(result, now)), before)
 
             step = integrate(Dynamics(model, at_state, sense, steps > 0.0), state, readings)
             derived = when(is_last, lambda: self._derived(step.last_pass, of_last_pass), derived)
@@ -121,12 +125,16 @@ class ModelKernels:
 
     @functools.cached_property
     def refresh(self) -> Kernel:
-        model = Model(self.mj_model, self.varying.model, Graph(self.bits))
+        model = self._model()
         constants = derived_constants(model)
         return self._kernel(model, {name: constants[name] for name in self.constants})
 
+    def _model(self) -> Model:
+        detail = contact_detail(self.mj_model) if "sensordata" in self.outputs else FORCES_ONLY
+        return Model(self.mj_model, self.varying.model, Graph(self.bits), detail)
+
     def _begin(self) -> tuple[Model, HeldInputs, list[Array]]:
-        model = Model(self.mj_model, self.varying.model, Graph(self.bits))
+        model = self._model()
         inputs = HeldInputs(
             *(self._data(model, name, invariant=True) for name in HeldInputs._fields)
         )
@@ -138,7 +146,7 @@ class ModelKernels:
         return model.inputs(name, nominal, self.varying.data.get(name), invariant)
 
     def _derived(self, result: Forward, names: Sequence[str]) -> dict[str, Array]:
-        bodies, masks = Bodies(result), self.varying.data
+        bodies, masks = Bodies(result, self._data(result.pose.model, "time")[()]), self.varying.data
         return {name: DERIVED[name](bodies).reshape(masks[name].shape) for name in names}
 
     def _kernel(self, model: Model, outputs: dict[str, Array]) -> Kernel:

@@ -1,5 +1,7 @@
 """The model as the physics modules see it."""
 
+from typing import NamedTuple
+
 import mujoco
 import numpy as np
 
@@ -8,14 +10,30 @@ from mjxshift.physics.fused.codegen.tracer import Graph
 from shifts.model.fields import Masks, get_field
 
 
+class ContactDetail(NamedTuple):
+    """What sensors need of the contacts: those in the gap too, and MuJoCo's order and tangents."""
+
+    in_gap: bool = False
+    in_order: bool = False
+
+
+FORCES_ONLY = ContactDetail()
+
+
 class Model:
     """`model["body_mass"]` is an array of scalars: inputs where they vary, else constants.
 
     `mj` is the nominal model, for what gives the program its structure.
     """
 
-    def __init__(self, mj_model: mujoco.MjModel, varying: Masks, graph: Graph) -> None:
-        self.mj, self.graph = mj_model, graph
+    def __init__(
+        self,
+        mj_model: mujoco.MjModel,
+        varying: Masks,
+        graph: Graph,
+        contact_detail: ContactDetail = FORCES_ONLY,
+    ) -> None:
+        self.mj, self.graph, self.contact_detail = mj_model, graph, contact_detail
         self._varying = varying
         self._fields: dict[str, Array] = {}
 

@@ -47,7 +47,7 @@ REFUSED = {
     "disabled actuator groups": {"extra": '<option actuatorgroupdisable="1"/>'},
     "equality constraints": {"extra": '<equality><joint joint1="hinge"/></equality>'},
     "explicit contact pairs": {"extra": '<contact><pair geom1="floor" geom2="hand"/></contact>'},
-    "rangefinder sensors": {"extra": '<sensor><rangefinder site="tip"/></sensor>'},
+    "user sensors": {"extra": '<sensor><user dim="1"/></sensor>'},
     "plane-mesh contacts": {"geom": 'type="mesh" mesh="shell"'},
     "the ellipsoid fluid model": {"geom": 'fluidshape="ellipsoid"'},
     "a fractional solimp power": {"geom": 'solimp=".9 .95 .001 .5 3"'},
@@ -83,7 +83,7 @@ def test_unknown_outputs_and_varying_fields_are_refused_by_name():
 
 
 def test_sensors_that_nothing_reads_do_not_count():
-    assert unsupported(arm(**REFUSED["rangefinder sensors"]), Writes(), ["xpos"]) == []
+    assert unsupported(arm(**REFUSED["user sensors"]), Writes(), ["xpos"]) == []
 
 
 def test_the_feature_is_named_when_fused_is_asked_for_and_when_auto_falls_back():

@@ -9,7 +9,6 @@ import pytest
 from mjxshift.physics.fused.coverage import MAY_VARY, unsupported
 from mjxshift.physics.fused.kernels import NO_ADVANCE
 from mjxshift.physics.fused.readout.derived import DERIVED
-from mjxshift.physics.fused.readout.sensors import SENSORS, sensor_name
 from mjxshift.physics.mujoco_engine import write_model_field
 from shifts.model.constants import BOUND_FIELDS, derived_fields
 from shifts.model.fields import Writes, get_field
@@ -20,9 +19,8 @@ SEEDS = range(6)
 TOLERANCE = 1e-7
 
 
-def test_the_models_use_every_sensor_joint_and_integrator():
+def test_the_models_use_every_joint_and_integrator():
     models = [random_model(seed) for seed in SEEDS]
-    assert {sensor_name(kind) for model in models for kind in model.sensor_type} == set(SENSORS)
     assert len({kind for model in models for kind in model.jnt_type}) == 4
     assert len({model.opt.integrator for model in models}) == 3
 

@@ -34,7 +34,8 @@ class Pair(NamedTuple):
 class Touch(NamedTuple):
     """A contact, in the lanes in which it `exists`. It pushes only if `violation` is negative.
 
-    `violation` is its distance less the margin, and zero in the other lanes.
+    `violation` is its distance less the margin, and zero in the other lanes. Contacts that come
+    from tables have the `pair_number`, their pair's place in `touching_pairs`.
     """
 
     pair: Pair
@@ -43,6 +44,7 @@ class Touch(NamedTuple):
     point: Array
     normal: Array
     tangent: Array
+    pair_number: Scalar = 0.0
 
 
 class ContactRow(NamedTuple):

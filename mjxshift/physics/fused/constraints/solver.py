@@ -35,6 +35,7 @@ def is_simple(model: Model, pairs: Sequence[GeomPair]) -> bool:
     return bool(
         (mj.opt.solver != NEWTON or is_thorough(mj.opt))
         and not (mj.neq or mj.opt.noslip_iterations or (pairs and mj.opt.cone == ELLIPTIC))
+        and not model.contact_detail.in_gap
         and len(pairs) <= _MOST_UNROLLED_PAIRS
         and mj.nv <= _MOST_UNROLLED_DOFS
         and all(shapes_of(mj, pair.geoms) in COLLIDERS for pair in pairs)
@@ -43,7 +44,8 @@ def is_simple(model: Model, pairs: Sequence[GeomPair]) -> bool:
 
 def calls_mujoco(model: Model) -> bool:
     """Whether the kernel hands any pair of geoms to MuJoCo's colliders."""
-    return any(shapes_of(model.mj, pair.geoms) not in COLLIDERS for pair in touching_pairs(model))
+    shapes = {shapes_of(model.mj, pair.geoms) for pair in touching_pairs(model)}
+    return bool(shapes if model.contact_detail.in_order else shapes - COLLIDERS.keys())
 
 
 def constrain(
@@ -63,7 +65,7 @@ def constrain(
     if simple or not pairs:
         contacts = unrolled_contacts(pose, pairs, (qvel, guess))
     else:
-        tabled = TabledContacts(pose, pairs, (qvel, guess), in_order=False)
+        tabled = TabledContacts(pose, pairs, (qvel, guess), model.contact_detail.in_order)
         contacts, overflowed = tabled.groups, tabled.overflowed
     rows = [stack for stack in (*rows, *(group.rows for group in contacts)) if stack.capacity]
     if not rows:

@@ -53,7 +53,11 @@ def touching_pairs(model: Model) -> list[GeomPair]:
         first, second = sorted(listed, key=shapes.__getitem__)
         rulers.append(((first, second), (mj.ngeom + number,) * 2))
     explicit = {frozenset(geoms) for geoms, _ in rulers}
-    for geoms in colliding_pairs(mj):
+    implicit = colliding_pairs(mj)
+    if model.contact_detail.in_order and model.enabled("MIDPHASE"):
+        # MuJoCo sorts what its trees find for two bodies. Elsewhere that only breaks up runs.
+        implicit.sort()
+    for geoms in implicit:
         if frozenset(geoms) not in explicit:
             is_even = priorities[geoms[0]] == priorities[geoms[1]]
             rulers.append(

@@ -178,7 +178,8 @@ class TabledContacts:
             inverse_weight,
         )
         violation = select(found.exists, found.distance - margin, 0.0)
-        return Touch(pair, found.exists, violation, found.point, found.normal, found.tangent)
+        place = (found.point, found.normal, found.tangent)
+        return Touch(pair, found.exists, violation, *place, found.number)
 
     def _geom(self, geom: int) -> Geom:
         frame, size = self._pose.fixture("geom", geom), self._pose.model["geom_size"][geom]

@@ -7,7 +7,7 @@ import mujoco
 import numpy as np
 
 from mjxshift.physics.fused.algebra import Array, array, cross, zeros
-from mjxshift.physics.fused.codegen.tracer import is_zero, maximum, select
+from mjxshift.physics.fused.codegen.tracer import Scalar, is_zero, maximum, select
 from mjxshift.physics.fused.constraints.contacts import ContactGroup, ContactRow
 from mjxshift.physics.fused.constraints.equalities import Error
 from mjxshift.physics.fused.constraints.rows import Row
@@ -52,7 +52,8 @@ class _Hub(NamedTuple):
 class Bodies:
     """Spatial vectors have the rotation first, in world axes, about the tree's centre of mass."""
 
-    def __init__(self, result: Forward) -> None:
+    def __init__(self, result: Forward, time: Scalar) -> None:
+        self.time = time
         self.result, self.pose, self.model = result, result.pose, result.pose.model
         self.centres = [self.pose.inertial(body) for body in range(self.model.mj.nbody)]
         self._motions = link_motions(self.pose, result.qvel, result.qacc)

@@ -1,14 +1,19 @@
 """`sensordata`. A new kind of sensor is one entry of `SENSORS`."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple
 
 import mujoco
 import numpy as np
 
 from mjxshift.physics.fused.algebra import Array, array, cross, zeros
-from mjxshift.physics.fused.codegen.tracer import Scalar, clip
+from mjxshift.physics.fused.codegen.tracer import Scalar, clip, select
 from mjxshift.physics.fused.readout.bodies import Bodies, subtree_centres
+from mjxshift.physics.fused.readout.contact_sensors import ContactSensors
+from mjxshift.physics.fused.readout.limit_sensors import Limit, limits
+from mjxshift.physics.fused.readout.rangefinders import rangefinders
+from mjxshift.physics.fused.readout.solids import in_site
 from mjxshift.physics.fused.readout.touch import touch
 from mjxshift.physics.fused.rotations import conjugate, product, unit_quaternion
 from mjxshift.physics.fused.smooth.kinematics import Fixture
@@ -20,7 +25,9 @@ FRAME_OBJECTS = {
     int(_OBJECT.mjOBJ_BODY): "body",
     int(_OBJECT.mjOBJ_GEOM): "geom",
     int(_OBJECT.mjOBJ_SITE): "site",
+    int(_OBJECT.mjOBJ_CAMERA): "cam",
 }
+_ON_TENDON = int(mujoco.mjtTrn.mjTRN_TENDON)
 _CLIPPED = (int(mujoco.mjtDataType.mjDATATYPE_REAL), int(mujoco.mjtDataType.mjDATATYPE_POSITIVE))
 
 
@@ -33,9 +40,29 @@ class _Place(NamedTuple):
     motion: Motion
 
 
+class _Shared:
+    """What is found for all sensors of a kind at once."""
+
+    def __init__(self, bodies: Bodies) -> None:
+        self._bodies = bodies
+
+    @cached_property
+    def contacts(self) -> ContactSensors:
+        return ContactSensors(self._bodies)
+
+    @cached_property
+    def rays(self) -> dict[int, Array]:
+        return rangefinders(self._bodies.pose)
+
+    @cached_property
+    def limits(self) -> dict[tuple[str, int], Limit]:
+        return limits(self._bodies.result)
+
+
 class _Sensor:
-    def __init__(self, bodies: Bodies, number: int) -> None:
+    def __init__(self, bodies: Bodies, shared: _Shared, number: int) -> None:
         self.bodies, self.result, self.mj = bodies, bodies.result, bodies.model.mj
+        self.shared = shared
         self.number, self.target = number, self.mj.sensor_objid[number]
 
     @property
@@ -73,6 +100,23 @@ class _Sensor:
     def dofs(self, values: Array, size: int) -> Array:
         return values[self.mj.jnt_dofadr[self.target] :][:size]
 
+    def limit(self, kind: str) -> Limit:
+        return self.shared.limits.get((kind, self.target), Limit())
+
+    def tendon_efforts(self) -> Array:
+        pulls = self.mj.actuator_trntype == _ON_TENDON
+        return self.result.actuation.efforts[pulls & (self.mj.actuator_trnid[:, 0] == self.target)]
+
+    def inside(self) -> Scalar:
+        pose, frame = self.result.pose, self.place.frame
+        origin = pose.link(frame.link).origin
+        point = pose.position(frame, origin)
+        if FRAME_OBJECTS[self.mj.sensor_objtype[self.number]] == "body" and self.target:
+            # A body without mass stands for its subtree.
+            is_massless = pose.model["body_mass"][self.target] < mujoco.mjMINVAL
+            point = select(is_massless, subtree_centres(pose, origin)[self.target], point)
+        return select(in_site(pose, self.mj.sensor_refid[self.number], point, origin), 1.0, 0.0)
+
     def _place(self, kind: str, index: int) -> _Place:
         pose, model = self.result.pose, self.bodies.model
         if kind == "xbody":
@@ -88,6 +132,8 @@ class _Sensor:
 
 SENSORS: dict[str, Callable[[_Sensor], Array | Scalar]] = {
     "TOUCH": lambda s: touch(s.result, s.target),
+    "CONTACT": lambda s: s.shared.contacts.read(s.number),
+    "RANGEFINDER": lambda s: s.shared.rays[s.number],
     "ACCELEROMETER": lambda s: s.local(s.place.motion.acceleration),
     "VELOCIMETER": lambda s: s.local(s.place.motion.velocity),
     "GYRO": lambda s: s.local(s.place.motion.spin),
@@ -101,6 +147,13 @@ SENSORS: dict[str, Callable[[_Sensor], Array | Scalar]] = {
     "BALLANGVEL": lambda s: s.dofs(s.result.qvel, 3),
     "TENDONPOS": lambda s: s.result.tendons[s.target].length,
     "TENDONVEL": lambda s: s.result.tendons[s.target].jacobian @ s.result.qvel,
+    "TENDONACTFRC": lambda s: sum(s.tendon_efforts(), 0.0),
+    "JOINTLIMITPOS": lambda s: s.limit("jnt").violation,
+    "JOINTLIMITVEL": lambda s: s.limit("jnt").velocity,
+    "JOINTLIMITFRC": lambda s: s.limit("jnt").force,
+    "TENDONLIMITPOS": lambda s: s.limit("tendon").violation,
+    "TENDONLIMITVEL": lambda s: s.limit("tendon").velocity,
+    "TENDONLIMITFRC": lambda s: s.limit("tendon").force,
     "ACTUATORPOS": lambda s: s.result.actuation.lines[s.target].length,
     "ACTUATORVEL": lambda s: s.result.actuation.lines[s.target].jacobian @ s.result.qvel,
     "ACTUATORFRC": lambda s: s.result.actuation.efforts[s.target],
@@ -116,6 +169,8 @@ SENSORS: dict[str, Callable[[_Sensor], Array | Scalar]] = {
     "SUBTREECOM": lambda s: subtree_centres(s.result.pose)[s.target],
     "SUBTREELINVEL": lambda s: s.bodies.subtree_linvel[s.target],
     "SUBTREEANGMOM": lambda s: s.bodies.subtree_angmom[s.target],
+    "INSIDESITE": _Sensor.inside,
+    "CLOCK": lambda s: s.bodies.time,
 }
 
 
@@ -128,8 +183,11 @@ def sensor_data(bodies: Bodies) -> Array:
     if not bodies.model.enabled("SENSOR"):
         return zeros(mj.nsensordata)
     readings: list[Scalar] = []
+    shared = _Shared(bodies)
     for number, (kind, cutoff) in enumerate(zip(mj.sensor_type, mj.sensor_cutoff, strict=True)):
-        values = np.ravel(array(SENSORS[sensor_name(kind)](_Sensor(bodies, number))))
-        clipped = cutoff > 0 and mj.sensor_datatype[number] in _CLIPPED
+        values = np.ravel(array(SENSORS[sensor_name(kind)](_Sensor(bodies, shared, number))))
+        clipped = (
+            cutoff > 0 and mj.sensor_datatype[number] in _CLIPPED and sensor_name(kind) != "CONTACT"
+        )
         readings += [clip(value, -cutoff, cutoff) if clipped else value for value in values]
     return array(*readings)

@@ -1,0 +1,79 @@
+"""Calls MuJoCo's own ray casting, lane by lane, for meshes and height fields."""
+
+import mujoco
+
+from mjxshift.physics.fused.algebra import Array, array
+from mjxshift.physics.fused.codegen.memory import Buffer, Foreign
+from mjxshift.physics.fused.codegen.tracer import Graph, Mask, Scalar
+from mjxshift.physics.fused.constraints.borrowing import (
+    GEOM,
+    GIVE_BACK,
+    Lane,
+    ask,
+    borrow,
+    geom_arguments,
+)
+from mjxshift.physics.fused.constraints.shapes import Geom
+
+MESH = int(mujoco.mjtGeom.mjGEOM_MESH)
+HFIELD = int(mujoco.mjtGeom.mjGEOM_HFIELD)
+
+# The buffer holds: whether the lane asks, the geom, the ray's start and heading. Then come the
+# distance and the normal.
+_RAY = 1 + GEOM
+_DISTANCE = _RAY + 6
+
+
+def mujoco_ray(
+    graph: Graph, wanted: Mask, number: Scalar, geom: Geom, start: Array, heading: Array
+) -> tuple[Scalar, Array]:
+    """Returns the distance to a geom, -1 for a miss and outside `wanted`, and the normal there."""
+    buffer = Buffer(graph, _DISTANCE + 4)
+    for place, missed in enumerate((-1.0, 0.0, 0.0, 0.0), _DISTANCE):
+        buffer[place] = missed
+    arguments = [*geom_arguments(number, geom), *start, *heading]
+    ask(buffer, Foreign("cast_ray", _definition), wanted, arguments)
+    return buffer[_DISTANCE], array(*(buffer[_DISTANCE + 1 + axis] for axis in range(3)))
+
+
+def _definition(width: int, bits: int) -> str:
+    lane, newline = Lane(width, bits), "\n  "
+    places = [f"%at{i} = getelementptr double, ptr %vectors, i64 {i}" for i in range(9)]
+    aiming = [
+        f"{lane.load(f'ray{i}', _RAY + i)}\n  store double %ray{i}, ptr %at{i}" for i in range(6)
+    ]
+    normal = [
+        f"%normal{i} = load double, ptr %at{6 + i}\n  {lane.store(f'normal{i}', _DISTANCE + 1 + i)}"
+        for i in range(3)
+    ]
+    return f"""
+define internal void @cast_ray(ptr %buffer) nounwind {{
+borrowed:
+  %vectors = alloca [9 x double]
+  store [9 x double] zeroinitializer, ptr %vectors
+  {newline.join(places)}
+  {borrow("%vectors")}
+  br label %inspect
+inspect:
+  %lane = phi i64 [0, %borrowed], [%next_lane, %advance]
+  {lane.load("asks", 0)}
+  %is_wanted = fcmp ogt double %asks, 0.5
+  br i1 %is_wanted, label %cast, label %advance
+cast:
+  {lane.place_geom("", 1)}
+  {newline.join(aiming)}
+  %is_mesh = icmp eq i32 %type, {MESH}
+  %caster = select i1 %is_mesh, ptr %mesh_ray, ptr %hfield_ray
+  %distance = call double %caster(ptr %model, ptr %data, i32 %geom, ptr %at0, ptr %at3, ptr %at6)
+  {lane.store("distance", _DISTANCE)}
+  {newline.join(normal)}
+  br label %advance
+advance:
+  %next_lane = add i64 %lane, 1
+  %is_last = icmp eq i64 %next_lane, {width}
+  br i1 %is_last, label %finish, label %inspect
+finish:
+  {GIVE_BACK}
+  ret void
+}}
+"""
