@@ -54,14 +54,10 @@ class Workspaces:
             sizes = self._model.geom_size.copy()
             header.geom_size = sizes.ctypes.data
             arrays = (data.geom_xpos, data.geom_xmat, sizes, self._model.geom_type)
-            pointers = [array.ctypes.data for array in arrays]
-            record[1 : 2 + len(WORKSPACE_FIELDS)] = (
-                following,
-                ctypes.addressof(header),
-                data._address,
-                *pointers,
-                *map(_address, ("mjCOLLISIONFUNC", "mj_rayMesh", "mj_rayHfield")),
-            )
+            pointers = [int(following), ctypes.addressof(header), data._address]
+            pointers += [array.ctypes.data for array in arrays]
+            pointers += map(_address, ("mjCOLLISIONFUNC", "mj_rayMesh", "mj_rayHfield"))
+            record[1 : 1 + len(pointers)] = pointers
             self._owned.append((header, data, sizes))
         self._choices = np.resize(addresses, WORKSPACE_CHOICES).astype(np.uintp)
         self.address = self._choices.ctypes.data

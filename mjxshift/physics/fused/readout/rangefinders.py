@@ -78,7 +78,8 @@ def rangefinders(pose: Pose) -> dict[int, Array]:
     casts |= {PLANE: _on_plane} | dict.fromkeys((MESH, HFIELD), partial(_on_triangles, graph))
     searches = []
     for shape, cast in casts.items():
-        targets = [_target(pose, geom, origin) for geom in np.flatnonzero(mj.geom_type == shape)]
+        geoms = np.flatnonzero(mj.geom_type == shape).tolist()
+        targets = [_target(pose, geom, origin) for geom in geoms]
         if targets := [target for target in targets if not is_zero(target.visible)]:
             searches.append((len(targets), partial(_nearer, cast, Table(graph, targets))))
     table, distances, normals = (
