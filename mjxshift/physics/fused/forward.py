@@ -4,16 +4,18 @@ from typing import NamedTuple
 
 from mjxshift.physics.fused.algebra import Array, zeros
 from mjxshift.physics.fused.constraints.contacts import ContactGroup
-from mjxshift.physics.fused.constraints.equalities import Equality, Scene
+from mjxshift.physics.fused.constraints.equalities import Configuration, Equality
 from mjxshift.physics.fused.constraints.rows import Rows, Solution, System
 from mjxshift.physics.fused.constraints.solver import constrain
 from mjxshift.physics.fused.model import Model
-from mjxshift.physics.fused.smooth.actuation import Actuation, actuation, transmissions
+from mjxshift.physics.fused.smooth.actuation import Actuation, actuation
 from mjxshift.physics.fused.smooth.inertia import Inertia, link_inertias, mass_matrix
 from mjxshift.physics.fused.smooth.kinematics import Pose
-from mjxshift.physics.fused.smooth.lines import Line, tendon_lines
+from mjxshift.physics.fused.smooth.lines import Line
 from mjxshift.physics.fused.smooth.motion import Motions, bias_force, link_motions, wrench_force
 from mjxshift.physics.fused.smooth.passive import Passive, passive_forces
+from mjxshift.physics.fused.smooth.tendons import tendon_lines
+from mjxshift.physics.fused.smooth.transmissions import transmissions
 
 
 class HeldInputs(NamedTuple):
@@ -50,16 +52,20 @@ class Forward(NamedTuple):
         return self.solution.qacc
 
 
-def forward(model: Model, inputs: HeldInputs, qpos: Array, qvel: Array, guess: Array) -> Forward:
+def forward(
+    model: Model, inputs: HeldInputs, qpos: Array, qvel: Array, guess: Array, act: Array
+) -> Forward:
     """`guess` is `qacc_warmstart`. It affects the answer only of a solver that stops short."""
     pose = Pose(model, qpos, (inputs.mocap_pos, inputs.mocap_quat))
     inertias, tendons = link_inertias(pose), tendon_lines(pose)
     coasting = link_motions(pose, qvel, zeros(model.mj.nv))
-    bias = bias_force(pose, inertias, coasting)
+    bias = bias_force(pose, inertias, tendons, coasting)
     passive = passive_forces(pose, tendons, qvel, coasting)
-    actuated = actuation(model, transmissions(pose, tendons), qvel, inputs.ctrl)
+    lines = transmissions(pose, tendons)
+    actuated = actuation(model, lines, qvel, inputs.ctrl, act, passive.gravcomp)
     applied = inputs.qfrc_applied + wrench_force(pose, inputs.xfrc_applied)
-    smooth = System(mass_matrix(pose, inertias), actuated.force + applied + passive.total - bias)
+    matrix = mass_matrix(pose, inertias, tendons)
+    smooth = System(matrix, actuated.force + applied + passive.total - bias)
     return Forward(
         inputs,
         pose,
@@ -71,5 +77,5 @@ def forward(model: Model, inputs: HeldInputs, qpos: Array, qvel: Array, guess: A
         passive,
         actuated,
         smooth,
-        *constrain(Scene(pose, tendons, coasting), inputs.eq_active, smooth, qvel, guess),
+        *constrain(Configuration(pose, tendons, coasting), inputs.eq_active, smooth, qvel, guess),
     )

@@ -18,6 +18,7 @@ from mjxshift.physics.fused.readout.touch import touch
 from mjxshift.physics.fused.rotations import conjugate, product, unit_quaternion
 from mjxshift.physics.fused.smooth.kinematics import Fixture
 from mjxshift.physics.fused.smooth.motion import Motion
+from mjxshift.physics.fused.smooth.transmissions import ON_TENDONS, actuators_on
 
 _OBJECT = mujoco.mjtObj
 FRAME_OBJECTS = {
@@ -27,7 +28,6 @@ FRAME_OBJECTS = {
     int(_OBJECT.mjOBJ_SITE): "site",
     int(_OBJECT.mjOBJ_CAMERA): "cam",
 }
-_ON_TENDON = int(mujoco.mjtTrn.mjTRN_TENDON)
 _CLIPPED = (int(mujoco.mjtDataType.mjDATATYPE_REAL), int(mujoco.mjtDataType.mjDATATYPE_POSITIVE))
 
 
@@ -104,8 +104,7 @@ class _Sensor:
         return self.shared.limits.get((kind, self.target), Limit())
 
     def tendon_efforts(self) -> Array:
-        pulls = self.mj.actuator_trntype == _ON_TENDON
-        return self.result.actuation.efforts[pulls & (self.mj.actuator_trnid[:, 0] == self.target)]
+        return self.result.actuation.efforts[actuators_on(self.mj, ON_TENDONS, self.target)]
 
     def inside(self) -> Scalar:
         pose, frame = self.result.pose, self.place.frame
