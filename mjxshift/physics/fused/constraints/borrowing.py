@@ -72,7 +72,7 @@ def ask(buffer: Buffer, function: Foreign, wanted: Mask, arguments: list[Scalar]
     buffer.pass_to(function._replace(needs=(BORROWER,)))
 
 
-class Lane(NamedTuple):
+class LaneText(NamedTuple):
     """Reads and writes the buffer for the lane `%lane`. MuJoCo's numbers are doubles."""
 
     width: int

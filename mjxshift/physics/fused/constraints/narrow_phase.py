@@ -14,7 +14,7 @@ from mjxshift.physics.fused.codegen.tracer import Graph, Mask, Scalar, select, w
 from mjxshift.physics.fused.constraints.borrowing import (
     GEOM,
     GIVE_BACK,
-    Lane,
+    LaneText,
     ask,
     borrow,
     geom_arguments,
@@ -57,7 +57,7 @@ def for_mujoco_contacts(
 
 
 def _definition(width: int, bits: int) -> str:
-    lane = Lane(width, bits)
+    lane = LaneText(width, bits)
     return f"""
 define internal void @narrow_phase(ptr %buffer) nounwind {{
 borrowed:

@@ -8,7 +8,7 @@ from mjxshift.physics.fused.codegen.tracer import Graph, Mask, Scalar
 from mjxshift.physics.fused.constraints.borrowing import (
     GEOM,
     GIVE_BACK,
-    Lane,
+    LaneText,
     ask,
     borrow,
     geom_arguments,
@@ -37,7 +37,7 @@ def mujoco_ray(
 
 
 def _definition(width: int, bits: int) -> str:
-    lane, newline = Lane(width, bits), "\n  "
+    lane, newline = LaneText(width, bits), "\n  "
     places = [f"%at{i} = getelementptr double, ptr %vectors, i64 {i}" for i in range(9)]
     aiming = [
         f"{lane.load(f'ray{i}', _RAY + i)}\n  store double %ray{i}, ptr %at{i}" for i in range(6)

@@ -155,15 +155,15 @@ def _on_plane(target: _Target, ray: _Ray, lanes: Mask, best: _Hit) -> _Hit:
 def _on_solid(solid: Solid, target: _Target, ray: _Ray, lanes: Mask, best: _Hit) -> _Hit:
     position, rotation, size = target.geom
     start, heading = _seen_from(position, rotation, ray)
-    span = solid.span(size, start, heading)
-    distance = select(span.exists, select(span.enters < 0.0, span.leaves, span.enters), -1.0)
+    chord = solid.chord(size, start, heading)
+    distance = select(chord.exists, select(chord.enters < 0.0, chord.leaves, chord.enters), -1.0)
     outwards = solid.outwards(size, start + heading * distance)
     return _Hit(distance, rotation @ direction(outwards, unit_vector(3, 2)))
 
 
 def _on_triangles(graph: Graph, target: _Target, ray: _Ray, lanes: Mask, best: _Hit) -> _Hit:
     box = target.bounds
-    span = SOLIDS[BOX].span(box.half + SLACK, *_seen_from(box.ball.centre, box.rotation, ray))
-    lanes &= span.exists & (span.leaves > 0.0) & best.is_beyond(span.enters)
+    chord = SOLIDS[BOX].chord(box.half + SLACK, *_seen_from(box.ball.centre, box.rotation, ray))
+    lanes &= chord.exists & (chord.leaves > 0.0) & best.is_beyond(chord.enters)
     arguments = (target.number, target.geom, ray.start, ray.heading)
     return when(lanes, lambda: _Hit(*mujoco_ray(graph, lanes, *arguments)), _Hit(-1.0, zeros(3)))

@@ -19,7 +19,7 @@ from mjxshift.physics.fused.constraints.collision import BOX, CAPSULE, CYLINDER,
 from mjxshift.physics.fused.smooth.kinematics import Pose
 
 
-class Span(NamedTuple):
+class Chord(NamedTuple):
     """The part of the line `start + t * heading` that is inside, as a range of t."""
 
     enters: Scalar
@@ -31,9 +31,9 @@ class Span(NamedTuple):
 
 
 class Solid(NamedTuple):
-    """`span(size, start, heading)`, and `outwards(size, point)`, a normal of any length."""
+    """`chord(size, start, heading)`, and `outwards(size, point)`, a normal of any length."""
 
-    span: Callable[[Array, Array, Array], Span]
+    chord: Callable[[Array, Array, Array], Chord]
     outwards: Callable[[Array, Array], Array]
 
 
@@ -41,40 +41,40 @@ def in_site(pose: Pose, site: int, point: Array, origin: Array) -> Mask:
     """Whether `point`, measured from `origin`, is inside a site."""
     frame, solid = pose.fixture("site", site), SOLIDS[pose.model.mj.site_type[site]]
     start = (point - pose.position(frame, origin)) @ frame.rotation
-    span = solid.span(pose.model["site_size"][site], start, unit_vector(3, 2))
-    return (span.enters < 0.0) & (span.leaves > 0.0)
+    chord = solid.chord(pose.model["site_size"][site], start, unit_vector(3, 2))
+    return (chord.enters < 0.0) & (chord.leaves > 0.0)
 
 
-def _within(radius: Scalar, start: Array, heading: Array) -> Span:
+def _within(radius: Scalar, start: Array, heading: Array) -> Chord:
     """In one dimension this is a slab, in two a tube, and in three a ball."""
     speed = maximum(TINY, heading @ heading)
     nearest = -(start @ heading) / speed
     closest = start + heading * nearest
     room = radius * radius - closest @ closest
     half = select(room < 0.0, -1.0, sqrt(maximum(0.0, room) / speed))
-    return Span(nearest - half, nearest + half)
+    return Chord(nearest - half, nearest + half)
 
 
-def _overlap(first: Span, second: Span) -> Span:
-    return Span(maximum(first.enters, second.enters), minimum(first.leaves, second.leaves))
+def _overlap(first: Chord, second: Chord) -> Chord:
+    return Chord(maximum(first.enters, second.enters), minimum(first.leaves, second.leaves))
 
 
-def _union(first: Span, second: Span) -> Span:
-    both = Span(minimum(first.enters, second.enters), maximum(first.leaves, second.leaves))
+def _union(first: Chord, second: Chord) -> Chord:
+    both = Chord(minimum(first.enters, second.enters), maximum(first.leaves, second.leaves))
     return select(first.exists, select(second.exists, both, first), second)
 
 
-def _box(size: Array, start: Array, heading: Array) -> Span:
+def _box(size: Array, start: Array, heading: Array) -> Chord:
     return reduce(_overlap, map(_within, size, start[:, None], heading[:, None]))
 
 
-def _cylinder(size: Array, start: Array, heading: Array) -> Span:
+def _cylinder(size: Array, start: Array, heading: Array) -> Chord:
     return _overlap(
         _within(size[0], start[:2], heading[:2]), _within(size[1], start[2:], heading[2:])
     )
 
 
-def _capsule(size: Array, start: Array, heading: Array) -> Span:
+def _capsule(size: Array, start: Array, heading: Array) -> Chord:
     tip = array(0.0, 0.0, size[1])
     ends = (_within(size[0], start - end, heading) for end in (tip, -tip))
     return reduce(_union, ends, _cylinder(size, start, heading))

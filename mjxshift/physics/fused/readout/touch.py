@@ -11,7 +11,7 @@ from mjxshift.physics.fused.readout.solids import SOLIDS
 def touch(result: Forward, site: int) -> Scalar:
     pose, mj = result.pose, result.pose.model.mj
     frame, body = pose.fixture("site", site), mj.site_bodyid[site]
-    span = partial(SOLIDS[mj.site_type[site]].span, pose.model["site_size"][site])
+    chord = partial(SOLIDS[mj.site_type[site]].chord, pose.model["site_size"][site])
 
     def add(group: ContactGroup, contact: ContactRow, total: Scalar) -> Scalar:
         pair, point, normal = contact.touch.pair, contact.touch.point, contact.touch.normal
@@ -19,7 +19,7 @@ def touch(result: Forward, site: int) -> Scalar:
         if is_zero(share):
             return total
         start = (point - pose.position(frame, pair.origin)) @ frame.rotation
-        enters, leaves = span(start, (normal @ frame.rotation) * -share)
+        enters, leaves = chord(start, (normal @ frame.rotation) * -share)
         counts = (maximum(0.0, enters) < leaves) & (abs(share) > 0.5)
         return total + select(counts, maximum(0.0, result.solution.forces(contact.row)[0]), 0.0)
 
