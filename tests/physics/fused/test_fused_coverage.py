@@ -53,7 +53,7 @@ REFUSED = {
     "the implicit integrator": {"extra": '<option integrator="implicit"/>'},
     "the noslip solver": {"extra": '<option noslip_iterations="3"/>'},
     "the override flag": {"extra": '<option><flag override="enable"/></option>'},
-    "rangefinder sensors": {"extra": '<sensor><rangefinder site="tip"/></sensor>'},
+    "user sensors": {"extra": '<sensor><user dim="1"/></sensor>'},
     "the ellipsoid fluid model": {"geom": 'fluidshape="ellipsoid"'},
     "a fractional solimp power": {"geom": 'solimp=".9 .95 .001 .5 3"'},
     "polynomial stiffness": {"joint": 'stiffness="1 2"'},
@@ -86,7 +86,7 @@ def test_unknown_outputs_and_varying_fields_are_refused_by_name():
 
 
 def test_sensors_that_nothing_reads_do_not_count():
-    assert unsupported(arm(**REFUSED["rangefinder sensors"]), Writes(), ["xpos"]) == []
+    assert unsupported(arm(**REFUSED["user sensors"]), Writes(), ["xpos"]) == []
 
 
 def test_the_feature_is_named_when_fused_is_asked_for_and_when_auto_falls_back():

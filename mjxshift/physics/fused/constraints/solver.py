@@ -35,15 +35,22 @@ def is_simple(model: Model, pairs: Sequence[GeomPair]) -> bool:
     return bool(
         (mj.opt.solver != NEWTON or is_thorough(mj.opt))
         and not (mj.neq or mj.opt.noslip_iterations or (pairs and mj.opt.cone == ELLIPTIC))
+        and not model.contact_detail.in_gap
         and len(pairs) <= _MOST_UNROLLED_PAIRS
         and mj.nv <= _MOST_UNROLLED_DOFS
         and all(shapes_of(mj, pair.geoms) in COLLIDERS for pair in pairs)
     )
 
 
+def needs_order(model: Model) -> bool:
+    """Whether the result depends on the order of the contacts."""
+    return model.contact_detail.in_order
+
+
 def calls_mujoco(model: Model) -> bool:
     """Whether the kernel hands any pair of geoms to MuJoCo's colliders."""
-    return any(shapes_of(model.mj, pair.geoms) not in COLLIDERS for pair in touching_pairs(model))
+    shapes = (shapes_of(model.mj, pair.geoms) for pair in touching_pairs(model))
+    return any(needs_order(model) or both not in COLLIDERS for both in shapes)
 
 
 def constrain(
@@ -63,7 +70,7 @@ def constrain(
     if simple or not pairs:
         contacts = unrolled_contacts(pose, pairs, (qvel, guess))
     else:
-        tabled = TabledContacts(pose, pairs, (qvel, guess), in_order=False)
+        tabled = TabledContacts(pose, pairs, (qvel, guess), in_order=needs_order(model))
         contacts, overflowed = tabled.groups, tabled.overflowed
     rows = [stack for stack in (*rows, *(group.rows for group in contacts)) if stack.capacity]
     if not rows:

@@ -21,7 +21,13 @@ from mjxshift.physics.fused.constraints.collision import COLLIDERS, shapes_of
 from mjxshift.physics.fused.constraints.contacts import ContactGroup, Pair, Touch
 from mjxshift.physics.fused.constraints.narrow_phase import for_mujoco_contacts
 from mjxshift.physics.fused.constraints.shapes import Contact, Geom
-from mjxshift.physics.fused.constraints.surfaces import GeomPair, material, mixed, reach
+from mjxshift.physics.fused.constraints.surfaces import (
+    GeomPair,
+    in_contact_order,
+    material,
+    mixed,
+    reach,
+)
 from mjxshift.physics.fused.smooth.kinematics import WORLD, Pose
 
 MAX_CONTACTS = 512
@@ -55,6 +61,7 @@ class TabledContacts:
     def __init__(
         self, pose: Pose, pairs: Sequence[GeomPair], motion: tuple[Array, Array], in_order: bool
     ) -> None:
+        pairs = in_contact_order(pose.model, pairs) if in_order else pairs
         self._pose, self._pairs, model = pose, pairs, pose.model
         self._graph, mj = model.graph, model.mj
         # Positions are measured from the root of the largest tree.
@@ -174,7 +181,8 @@ class TabledContacts:
             inverse_weight,
         )
         violation = select(found.exists, found.distance - margin, 0.0)
-        return Touch(pair, found.exists, violation, found.point, found.normal, found.tangent)
+        place = (found.point, found.normal, found.tangent)
+        return Touch(pair, found.exists, violation, *place, found.number)
 
     def _geom(self, geom: int) -> Geom:
         frame, size = self._pose.fixture("geom", geom), self._pose.model["geom_size"][geom]
