@@ -53,7 +53,6 @@ _FEATURES: dict[str, Callable[[mujoco.MjModel], object]] = {
     "disabled actuator groups": lambda m: m.opt.disableactuator,
     "adhesive geoms": lambda m: m.geom_adhesion.any() or m.pair_adhesion.any(),
     "moving surfaces": lambda m: m.geom_surfacevel,
-    "the noslip solver": lambda m: m.opt.noslip_iterations,
 }
 
 _CHOICES: list[tuple[Callable[[mujoco.MjModel], object], type, str, Collection[str]]] = [

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from mjxshift.physics.fused.algebra import Array, add_outer, support
+from mjxshift.physics.fused.algebra import Array, add_outer, support, zeros
 from mjxshift.physics.fused.codegen.runtime_list import RuntimeList, variable
 from mjxshift.physics.fused.codegen.tracer import Graph, Mask
 from mjxshift.physics.fused.constraints.laws import Law
@@ -21,7 +21,7 @@ class Row(NamedTuple):
 
     Its `law` gives its forces from the residual `basis @ qacc - reference`. In lanes that do not
     have the row the law's weight is zero. Newton's method keeps `residual` up to date, and the
-    pivoting solver `piece`.
+    pivoting solver `piece`. `correction` is what the noslip solver adds to its forces.
     """
 
     basis: Array
@@ -29,11 +29,13 @@ class Row(NamedTuple):
     law: Law
     residual: Array
     piece: Array
+    correction: Array
 
     @classmethod
     def guessed(cls, graph: Graph, basis: Array, reference: Array, law: Law, qacc: Array) -> "Row":
         residual = basis @ qacc - reference
-        return cls(basis, reference, law, *variable(graph, (residual, law.piece(residual))))
+        changing = (residual, law.piece(residual), zeros(len(basis)))
+        return cls(basis, reference, law, *variable(graph, changing))
 
 
 Rows = RuntimeList[Row]

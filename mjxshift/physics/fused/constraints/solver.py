@@ -10,6 +10,7 @@ from mjxshift.physics.fused.constraints.contacts import ELLIPTIC, ContactGroup
 from mjxshift.physics.fused.constraints.equalities import Equality, Scene, equalities
 from mjxshift.physics.fused.constraints.joint_rows import friction_rows, limit_rows
 from mjxshift.physics.fused.constraints.newton import newton
+from mjxshift.physics.fused.constraints.noslip import noslip
 from mjxshift.physics.fused.constraints.pivoting import pivot
 from mjxshift.physics.fused.constraints.rows import Rows, Solution, System
 from mjxshift.physics.fused.constraints.surfaces import GeomPair, touching_pairs
@@ -41,9 +42,15 @@ def is_simple(model: Model, pairs: Sequence[GeomPair]) -> bool:
     )
 
 
+def needs_order(model: Model) -> bool:
+    """Whether the result depends on the order of the contacts."""
+    return model.mj.opt.noslip_iterations > 0
+
+
 def calls_mujoco(model: Model) -> bool:
     """Whether the kernel hands any pair of geoms to MuJoCo's colliders."""
-    return any(shapes_of(model.mj, pair.geoms) not in COLLIDERS for pair in touching_pairs(model))
+    shapes = (shapes_of(model.mj, pair.geoms) for pair in touching_pairs(model))
+    return any(needs_order(model) or both not in COLLIDERS for both in shapes)
 
 
 def constrain(
@@ -59,12 +66,12 @@ def constrain(
         rows += friction_rows(model, tendons, qvel, guess)
     if model.enabled("CONSTRAINT") and model.enabled("LIMIT"):
         rows += limit_rows(pose, tendons, qvel, guess)
-    simple, overflowed = is_simple(model, pairs), False
+    simple, overflowed, ranks = is_simple(model, pairs), False, []
     if simple or not pairs:
         contacts = unrolled_contacts(pose, pairs, (qvel, guess))
     else:
-        tabled = TabledContacts(pose, pairs, (qvel, guess), in_order=False)
-        contacts, overflowed = tabled.groups, tabled.overflowed
+        tabled = TabledContacts(pose, pairs, (qvel, guess), in_order=needs_order(model))
+        contacts, overflowed, ranks = tabled.groups, tabled.overflowed, tabled.ranks
     rows = [stack for stack in (*rows, *(group.rows for group in contacts)) if stack.capacity]
     if not rows:
         qacc = Factorisation(smooth.matrix).solve(smooth.force)
@@ -74,6 +81,8 @@ def constrain(
     else:
         bridges = [group.rows for group in contacts if group.is_bridge]
         solution = newton(model, smooth, rows, bridges, guess)
+        if model.mj.opt.noslip_iterations > 0:
+            solution = noslip(model, smooth, rows, [*zip(contacts, ranks, strict=True)], solution)
     return Constraints(
         contacts, ties, rows, solution._replace(unconverged=solution.unconverged | overflowed)
     )

@@ -1,5 +1,6 @@
 """Which geoms can touch, and the parameters of their contacts."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import mujoco
@@ -36,7 +37,7 @@ class Material(NamedTuple):
 
 
 def touching_pairs(model: Model) -> list[GeomPair]:
-    """Returns the pairs in the order of MuJoCo's contacts."""
+    """Returns the pairs by their bodies, the explicit ones first."""
     mj = model.mj
     if not model.enabled("CONTACT") or not model.enabled("CONSTRAINT"):
         return []
@@ -65,6 +66,17 @@ def touching_pairs(model: Model) -> list[GeomPair]:
         if moves[geoms[0]] or moves[geoms[1]]
     ]
     return sorted(pairs, key=lambda pair: sorted(bodies[geom] for geom in pair.geoms))
+
+
+def in_contact_order(model: Model, pairs: Sequence[GeomPair]) -> list[GeomPair]:
+    """Puts `touching_pairs` in the order of MuJoCo's contacts, which its midphase sorts by geom."""
+    mj = model.mj
+
+    def place(pair: GeomPair) -> tuple[list[int], tuple[int, ...]]:
+        is_sorted = model.enabled("MIDPHASE") and pair.ruling[0] < mj.ngeom
+        return sorted(mj.geom_bodyid[list(pair.geoms)].tolist()), pair.geoms if is_sorted else ()
+
+    return sorted(pairs, key=place)
 
 
 def material(model: Model, number: int) -> Material:

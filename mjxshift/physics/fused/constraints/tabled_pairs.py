@@ -21,7 +21,13 @@ from mjxshift.physics.fused.constraints.collision import COLLIDERS, shapes_of
 from mjxshift.physics.fused.constraints.contacts import ContactGroup, Pair, Touch
 from mjxshift.physics.fused.constraints.narrow_phase import for_mujoco_contacts
 from mjxshift.physics.fused.constraints.shapes import Contact, Geom
-from mjxshift.physics.fused.constraints.surfaces import GeomPair, material, mixed, reach
+from mjxshift.physics.fused.constraints.surfaces import (
+    GeomPair,
+    in_contact_order,
+    material,
+    mixed,
+    reach,
+)
 from mjxshift.physics.fused.smooth.kinematics import WORLD, Pose
 
 MAX_CONTACTS = 512
@@ -29,7 +35,7 @@ MAX_CONTACTS = 512
 
 
 class _Found(NamedTuple):
-    """A contact of the pair with this `number`."""
+    """A contact of the pair with this `number`. In its lane, `rank` contacts come before it."""
 
     number: Scalar
     exists: Mask
@@ -37,6 +43,7 @@ class _Found(NamedTuple):
     point: Array
     normal: Array
     tangent: Array
+    rank: Scalar = -1.0
 
 
 def _nothing(number: int) -> _Found:
@@ -46,6 +53,8 @@ def _nothing(number: int) -> _Found:
 class TabledContacts:
     """`groups` holds the rows, and `overflowed` the lanes that had no room for all contacts.
 
+    `ranks` has for each group the column that numbers a lane's contacts across all groups.
+
     Args:
         in_order: whether the contacts of a group must come in MuJoCo's order. MuJoCo then finds all.
     """
@@ -53,6 +62,7 @@ class TabledContacts:
     def __init__(
         self, pose: Pose, pairs: Sequence[GeomPair], motion: tuple[Array, Array], in_order: bool
     ) -> None:
+        pairs = in_contact_order(pose.model, pairs) if in_order else pairs
         self._pose, self._pairs, model = pose, pairs, pose.model
         self._graph, mj = model.graph, model.mj
         # Positions are measured from the root of the largest tree.
@@ -136,12 +146,14 @@ class TabledContacts:
             for n in by_form.values()
         ]
 
-        def sort(entry: _Found) -> None:
+        def sort(entry: _Found, rank: Scalar) -> Scalar:
             form = forms[entry.number]
             for position, stack in enumerate(stacks):
-                stack.push(entry.exists & equal(form, position), lambda: entry)
+                stack.push(entry.exists & equal(form, position), lambda: entry._replace(rank=rank))
+            return rank + 1.0
 
-        found.for_each(sort)
+        found.fold(sort, 0.0)
+        self.ranks = [stack.layout.rank for stack in stacks]
         return [
             ContactGroup(
                 pose,
