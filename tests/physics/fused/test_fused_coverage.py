@@ -41,7 +41,6 @@ def bodies(text, count=1):
 REFUSED = {
     "the elliptic friction cone": {"extra": '<option cone="elliptic"/>'},
     "the implicit integrator": {"extra": '<option integrator="implicit"/>'},
-    "the noslip solver": {"extra": '<option noslip_iterations="3"/>'},
     "opt.iterations below 10": {"extra": '<option iterations="1"/>'},
     "the override flag": {"extra": '<option><flag override="enable"/></option>'},
     "disabled actuator groups": {"extra": '<option actuatorgroupdisable="1"/>'},

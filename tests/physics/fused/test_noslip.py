@@ -12,6 +12,8 @@ from mjxshift.physics.fused.constraints.solver import calls_mujoco
 from mjxshift.physics.fused.constraints.surfaces import in_contact_order, touching_pairs
 from mjxshift.physics.fused.coverage import unsupported
 from mjxshift.physics.fused.model import Model
+from mjxshift.physics.pytrees import put
+from mjxshift.physics.selection import create_engine
 from shifts.model.fields import Writes
 from tests.physics.fused import oracle
 
@@ -94,11 +96,11 @@ MODELS = {
     "pyramids, hemmed in": lambda: scene(**HEMMED_IN),
     "rolling pyramids": lambda: scene(**SLED, condim=6, option='integrator="implicitfast"'),
     "rolling cones": lambda: scene(**SLED, condim=6, option=ELLIPTIC),
-    "an early end": lambda: scene(**SLED, option='noslip_tolerance="3e-2"'),
-    "an early end of cones": lambda: scene(**SLED, option=f'{ELLIPTIC} noslip_tolerance="3e-2"'),
-    "an early end of friction loss": lambda: scene(**ARM, option='noslip_tolerance="3"'),
+    "an early end": lambda: scene(**SLED, option='noslip_tolerance=".1"'),
+    "an early end of cones": lambda: scene(**SLED, option=f'{ELLIPTIC} noslip_tolerance="1"'),
+    "an early end of friction loss": lambda: scene(**ARM, option='noslip_tolerance="1.25"'),
     "an early end without islands": lambda: scene(
-        **ARM, option='noslip_tolerance="3"', flags='island="disable"'
+        **ARM, option='noslip_tolerance=".01"', flags='island="disable"'
     ),
     "RK4": lambda: scene(**ARM, option='integrator="RK4"'),
     "Newton cut short": lambda: scene(**ARM, option='iterations="1"'),
@@ -138,7 +140,7 @@ def test_a_step_is_mujocos(name):
     assert unsupported(model, Writes(), OUTPUTS) == []
     assert share_that_differs(expected, in_mujoco(model, states, noslip_iterations=0)) > 0.2
     if "early" in name:
-        for tolerance in model.opt.noslip_tolerance * np.array([0.5, 2]):
+        for tolerance in model.opt.noslip_tolerance * np.array([0.7, 1.4]):
             assert share_that_differs(
                 expected, in_mujoco(model, states, noslip_tolerance=tolerance)
             )
@@ -188,7 +190,9 @@ def test_pairs_come_in_the_order_of_mujocos_contacts(midphase):
 
     model = scene(
         f"""{geoms(1, "box", "sphere")}
-        <body><freejoint/>{geoms(2, "capsule", "sphere", "box")}<body>{geoms(3, "box")}</body></body>
+        <body><freejoint/>{geoms(2, "capsule", "sphere", "box")}
+          <body>{geoms(3, "box")}</body>
+        </body>
         <body><freejoint/>{geoms(4, "box", "sphere")}</body>""",
         """<contact>
           <pair geom1="40" geom2="22"/><pair geom1="21" geom2="11"/><pair geom1="10" geom2="22"/>
@@ -199,6 +203,11 @@ def test_pairs_come_in_the_order_of_mujocos_contacts(midphase):
     mujoco.mj_fwdPosition(model, data)
     pairs = in_contact_order(traced, touching_pairs(traced))
     assert [p.geoms for p in pairs] == [*dict.fromkeys(map(tuple, data.contact.geom.tolist()))]
+
+
+def test_a_model_without_friction_passes_the_first_use_check():
+    model = scene('<body><joint type="slide" range="-1 1"/><geom size=".1"/></body>')
+    assert create_engine("fused", put(model), Writes()).name == "fused"
 
 
 def test_only_a_model_with_contacts_needs_mujocos_colliders():

@@ -121,7 +121,7 @@ class _Noslip:
     def relax_contacts(
         self, groups: Sequence[RuntimeList[Any]], unsettled: list[Mask], gains: Array
     ) -> Array:
-        """Each lane takes its contacts by rank, going round the groups until it finds no next one."""
+        """Each lane takes its contacts by rank, going round the groups while it finds the next."""
 
         def visit(stack: RuntimeList[Any], entry: Any, carry: Any) -> Any:
             (grip, rank), (turn, gains) = entry, carry
