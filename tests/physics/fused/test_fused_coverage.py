@@ -51,11 +51,9 @@ def bodies(text, count=1):
 
 REFUSED = {
     "the implicit integrator": {"extra": '<option integrator="implicit"/>'},
-    "the noslip solver": {"extra": '<option noslip_iterations="3"/>'},
     "the override flag": {"extra": '<option><flag override="enable"/></option>'},
     "user sensors": {"extra": '<sensor><user dim="1"/></sensor>'},
     "the ellipsoid fluid model": {"geom": 'fluidshape="ellipsoid"'},
-    "a fractional solimp power": {"geom": 'solimp=".9 .95 .001 .5 3"'},
     "polynomial stiffness": {"joint": 'stiffness="1 2"'},
     "polynomial damping": {"joint": 'damping="1 2"'},
     "user actuator dynamics": actuator('joint="hinge" dyntype="user"'),

@@ -10,6 +10,7 @@ from mjxshift.physics.fused.constraints.contacts import ELLIPTIC, ContactGroup
 from mjxshift.physics.fused.constraints.equalities import Configuration, Equality, equalities
 from mjxshift.physics.fused.constraints.joint_rows import friction_rows, limit_rows
 from mjxshift.physics.fused.constraints.newton import newton
+from mjxshift.physics.fused.constraints.noslip import noslip
 from mjxshift.physics.fused.constraints.pivoting import pivot
 from mjxshift.physics.fused.constraints.rows import Rows, Solution, System
 from mjxshift.physics.fused.constraints.surfaces import GeomPair, touching_pairs
@@ -44,7 +45,7 @@ def is_simple(model: Model, pairs: Sequence[GeomPair]) -> bool:
 
 def needs_order(model: Model) -> bool:
     """Whether the result depends on the order of the contacts."""
-    return model.contact_detail.in_order
+    return model.mj.opt.noslip_iterations > 0 or model.contact_detail.in_order
 
 
 def calls_mujoco(model: Model) -> bool:
@@ -66,12 +67,12 @@ def constrain(
         rows += friction_rows(model, tendons, qvel, guess)
     if model.enabled("CONSTRAINT") and model.enabled("LIMIT"):
         rows += limit_rows(pose, tendons, qvel, guess)
-    simple, overflowed = is_simple(model, pairs), False
+    simple, overflowed, ranks = is_simple(model, pairs), False, []
     if simple or not pairs:
         contacts = unrolled_contacts(pose, pairs, (qvel, guess))
     else:
         tabled = TabledContacts(pose, pairs, (qvel, guess), in_order=needs_order(model))
-        contacts, overflowed = tabled.groups, tabled.overflowed
+        contacts, overflowed, ranks = tabled.groups, tabled.overflowed, tabled.ranks
     rows = [stack for stack in (*rows, *(group.rows for group in contacts)) if stack.capacity]
     if not rows:
         qacc = Factorisation(smooth.matrix).solve(smooth.force)
@@ -80,6 +81,8 @@ def constrain(
         solution = pivot(model.graph, smooth, rows)
     else:
         solution = newton(model, smooth, rows, guess)
+        if model.mj.opt.noslip_iterations > 0:
+            solution = noslip(model, smooth, rows, [*zip(contacts, ranks, strict=True)], solution)
     return Constraints(
         contacts, ties, rows, solution._replace(unconverged=solution.unconverged | overflowed)
     )

@@ -37,7 +37,7 @@ _MOST_LIMB_PAIRS = 4
 
 
 class _Found(NamedTuple):
-    """A contact of the pair with this `number`."""
+    """A contact of the pair with this `number`. In its lane, `rank` contacts come before it."""
 
     number: Scalar
     exists: Mask
@@ -45,6 +45,7 @@ class _Found(NamedTuple):
     point: Array
     normal: Array
     tangent: Array
+    rank: Scalar = -1.0
 
 
 def _nothing(number: int) -> _Found:
@@ -53,6 +54,8 @@ def _nothing(number: int) -> _Found:
 
 class TabledContacts:
     """`groups` holds the rows, and `overflowed` the lanes that had no room for all contacts.
+
+    `ranks` has for each group the column that numbers a lane's contacts across all groups.
 
     Args:
         in_order: whether the contacts of a group must come in MuJoCo's order. MuJoCo then finds all.
@@ -140,12 +143,14 @@ class TabledContacts:
             for n in by_form.values()
         ]
 
-        def sort(entry: _Found) -> None:
+        def sort(entry: _Found, rank: Scalar) -> Scalar:
             form = forms[entry.number]
             for position, stack in enumerate(stacks):
-                stack.push(entry.exists & equal(form, position), lambda: entry)
+                stack.push(entry.exists & equal(form, position), lambda: entry._replace(rank=rank))
+            return rank + 1.0
 
-        found.for_each(sort)
+        found.fold(sort, 0.0)
+        self.ranks = [stack.layout.rank for stack in stacks]
         return [
             ContactGroup(
                 pose,
