@@ -24,7 +24,7 @@ from mjxshift.physics.fused.codegen.tracer import (
     select,
     sqrt,
 )
-from mjxshift.physics.fused.constraints.cone import Cone
+from mjxshift.physics.fused.constraints.cone import EllipticCone
 from mjxshift.physics.fused.constraints.laws import Barrier, DryFriction, Law
 from mjxshift.physics.fused.constraints.rows import Row
 
@@ -107,7 +107,7 @@ def joint_friction(row: Row, axes: Array) -> Friction:
 def contact_friction(row: Row, axes: Array, frictions: Array) -> Friction:
     """`frictions` has `condim - 1` entries, and `axes` one for each Jacobian after the normal."""
     law, forces = row.law, row.law.forces(row.residual)
-    if isinstance(law, Cone):
+    if isinstance(law, EllipticCone):
         return _Ball.of(axes, forces, frictions)
     assert isinstance(law, Barrier)
     # Two opposing edges of a pyramid keep their sum, which bounds the friction between them.
