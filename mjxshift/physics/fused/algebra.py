@@ -21,6 +21,7 @@ Array = np.ndarray
 _ROUNDING = 1e-13
 # A squared length below this is zero.
 TINY = 1e-24
+_REGISTERS = 12
 
 
 def array(*entries: Scalar | Sequence[Scalar] | Array) -> Array:
@@ -103,17 +104,20 @@ class Factorisation:
     """
 
     def __init__(self, matrix: Array) -> None:
-        matrix, size = matrix.copy(), len(matrix)
+        size, rows = len(matrix), {}
         self._inverse_pivots = zeros(size)
         self._multipliers: list[dict[int, Scalar]] = [{} for _ in range(size)]
+        # Each row is finished in one go, a few entries at a time, so that they stay in registers.
         for k in reversed(range(size)):
-            self._inverse_pivots[k] = 1.0 / matrix[k, k]
-            coupled = [i for i in range(k) if not is_zero(matrix[k, i])]
-            for i in coupled:
-                multiplier = self._multipliers[k][i] = matrix[k, i] * self._inverse_pivots[k]
-                for j in coupled:
-                    if j <= i:
-                        matrix[i, j] -= multiplier * matrix[k, j]
+            rows[k] = row = matrix[k, : k + 1].copy()
+            below = [p for p in reversed(range(k + 1, size)) if k in self._multipliers[p]]
+            columns = sorted({*support(row), *(j for p in below for j in self._multipliers[p] if j <= k)})
+            for first in range(0, len(columns), _REGISTERS):
+                for p in below:
+                    for j in columns[first : first + _REGISTERS]:
+                        row[j] -= self._multipliers[p][k] * rows[p][j]
+            self._inverse_pivots[k] = 1.0 / row[k]
+            self._multipliers[k] = {i: row[i] * self._inverse_pivots[k] for i in support(row[:k])}
 
     def solve(self, b: Array) -> Array:
         x = self._eliminated(b) * self._inverse_pivots
