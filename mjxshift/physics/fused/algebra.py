@@ -9,6 +9,7 @@ from mjxshift.physics.fused.codegen.tracer import (
     Scalar,
     Value,
     is_zero,
+    less_product,
     maximum,
     select,
     sqrt,
@@ -101,9 +102,12 @@ class Factorisation:
 
     Elimination runs from the last row to the first: from the leaves of a kinematic tree to its
     root, which creates no new non-zero entries.
+
+    With `is_strict`, an entry that is zero at run time gives the same bits as one known to be zero.
     """
 
-    def __init__(self, matrix: Array) -> None:
+    def __init__(self, matrix: Array, is_strict: bool = False) -> None:
+        self._less = less_product if is_strict else lambda value, a, b: value - a * b
         size, rows = len(matrix), {}
         self._inverse_pivots = zeros(size)
         self._multipliers: list[dict[int, Scalar]] = [{} for _ in range(size)]
@@ -111,11 +115,13 @@ class Factorisation:
         for k in reversed(range(size)):
             rows[k] = row = matrix[k, : k + 1].copy()
             below = [p for p in reversed(range(k + 1, size)) if k in self._multipliers[p]]
-            columns = sorted({*support(row), *(j for p in below for j in self._multipliers[p] if j <= k)})
+            columns = sorted(
+                {*support(row), *(j for p in below for j in self._multipliers[p] if j <= k)}
+            )
             for first in range(0, len(columns), _REGISTERS):
                 for p in below:
                     for j in columns[first : first + _REGISTERS]:
-                        row[j] -= self._multipliers[p][k] * rows[p][j]
+                        row[j] = self._less(row[j], self._multipliers[p][k], rows[p][j])
             self._inverse_pivots[k] = 1.0 / row[k]
             self._multipliers[k] = {i: row[i] * self._inverse_pivots[k] for i in support(row[:k])}
 
@@ -123,7 +129,7 @@ class Factorisation:
         x = self._eliminated(b) * self._inverse_pivots
         for k, multipliers in enumerate(self._multipliers):
             for i, multiplier in multipliers.items():
-                x[k] -= multiplier * x[i]
+                x[k] = self._less(x[k], multiplier, x[i])
         return x
 
     def inverse_form(self, b: Array) -> Scalar:
@@ -135,5 +141,5 @@ class Factorisation:
         x = b.copy()
         for k in reversed(range(len(x))):
             for i, multiplier in self._multipliers[k].items():
-                x[i] -= multiplier * x[k]
+                x[i] = self._less(x[i], multiplier, x[k])
         return x

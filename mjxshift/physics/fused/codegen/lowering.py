@@ -29,6 +29,7 @@ _INSTRUCTIONS = {
     "abs": "call {T} @llvm.fabs.{S}({T} {0})",
     "sqrt": "call {T} @llvm.sqrt.{S}({T} {0})",
     "round": "call {T} @llvm.rint.{S}({T} {0})",
+    "multiply_add": "call {T} @llvm.fmuladd.{S}({T} {0}, {T} {1}, {T} {2})",
     "less": "fcmp olt {T} {0}, {1}",
     "and": "and {M} {0}, {1}",
     "or": "or {M} {0}, {1}",
@@ -77,6 +78,7 @@ def lower(graph: Graph, outputs: Sequence[Scalar], width: int) -> Lowered:
     ]
     text = [
         *declarations,
+        f"declare {writer.vector} @llvm.fmuladd.{writer.suffix}({', '.join([writer.vector] * 3)})",
         *writer.definitions.values(),
         f"declare i1 @llvm.vector.reduce.or.v{width}i1({writer.mask})",
         "define internal void @lanes(ptr noalias %inputs, ptr noalias %outputs, "
@@ -316,6 +318,14 @@ class _Writer:
             self.lines += [
                 f"{name}.is = fcmp {_COMPARISONS[node.operation]} {vector} {first}, {second}",
                 f"{name} = select {self.mask} {name}.is, {vector} {first}, {vector} {second}",
+            ]
+            return
+        if node.operation == "anywhere":
+            reduce = f"@llvm.vector.reduce.or.v{self.width}i1"
+            self.lines += [
+                f"{name}.any = call i1 {reduce}({self.mask} {arguments[0]})",
+                f"{name} = select i1 {name}.any, {self.mask} splat (i1 true), "
+                f"{self.mask} zeroinitializer",
             ]
             return
         template = _INSTRUCTIONS[node.operation]

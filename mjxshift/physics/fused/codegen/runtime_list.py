@@ -58,6 +58,11 @@ class RuntimeList(Generic[Entry]):
         return self._storage.capacity
 
     @property
+    def is_packed(self) -> bool:
+        """Whether it is a `PackedList`, or was mapped from one."""
+        return self._storage.is_packed
+
+    @property
     def layout(self) -> Any:
         """An entry with what is known of all entries, and a `Column` for each other scalar."""
 
@@ -160,7 +165,7 @@ class PackedList(RuntimeList[Entry]):
 
     def __init__(self, graph: Graph, blank: Entry, capacity: int) -> None:
         super().__init__(graph)
-        self._storage.capacity = capacity
+        self._storage.capacity, self._storage.is_packed = capacity, True
         self._pushed.append(blank)
         self._columns = tree_map(self._new_column, blank)
         self._wanted, self._places = Buffer(graph, 1), Buffer(graph, 1)

@@ -17,7 +17,7 @@ import numpy as np
 Scalar = Any
 Mask = Any
 
-MASK_OPERATIONS = frozenset({"less", "and", "or", "not"})
+MASK_OPERATIONS = frozenset({"less", "and", "or", "not", "anywhere"})
 
 
 @dataclasses.dataclass(eq=False, slots=True)
@@ -63,6 +63,7 @@ class Storage:
     """The memory of a stack. `writes` are the nodes that change its length."""
 
     capacity: int = 0
+    is_packed: bool = False
     columns: list["Column"] = dataclasses.field(default_factory=list)
     writes: list[Node] = dataclasses.field(default_factory=list)
 
@@ -264,6 +265,14 @@ sqrt = _lifted("sqrt", math.sqrt)
 nearest_integer = _lifted("round", round)
 minimum = _lifted("min", min)
 maximum = _lifted("max", max)
+_multiply_add = _lifted("multiply_add", lambda a, b, c: a * b + c)
+
+
+def less_product(value: Scalar, first: Scalar, second: Scalar) -> Scalar:
+    """Returns `value - first * second`, rounded alike whatever code surrounds it."""
+    if is_zero(first) or is_zero(second):
+        return value
+    return _multiply_add(-first, second, value)
 
 
 def clip(value: Scalar, low: Scalar, high: Scalar) -> Scalar:
@@ -287,6 +296,11 @@ def negate(mask: Mask) -> Mask:
 
 def any_of(masks: Iterable[Mask]) -> Mask:
     return functools.reduce(operator.or_, masks, False)
+
+
+def anywhere(mask: Mask) -> Mask:
+    """True in all lanes if in any. It may only choose between routes to the very same bits."""
+    return mask.node.graph.record("anywhere", mask.node) if isinstance(mask, Value) else mask
 
 
 def select(mask: Mask, chosen: Any, otherwise: Any) -> Any:

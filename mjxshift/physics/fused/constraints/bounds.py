@@ -11,7 +11,7 @@ from mjxshift.physics.fused.algebra import Array, array, norm, snapped, zeros
 from mjxshift.physics.fused.codegen.tracer import Mask, Scalar, maximum, minimum, sqrt
 from mjxshift.physics.fused.constraints.collision import BOX, CAPSULE, CYLINDER, ELLIPSOID, SPHERE
 from mjxshift.physics.fused.model import Model
-from mjxshift.physics.fused.smooth.kinematics import Fixture, Pose
+from mjxshift.physics.fused.smooth.kinematics import Pose
 
 # Rounding must not rule out a pair that its collider would find a contact for.
 SLACK = 1e-5
@@ -66,7 +66,7 @@ class Box(NamedTuple):
         return reduce(maximum, gaps) < 0.0
 
 
-def _outline(model: Model, geom: int) -> tuple[Array, Array, Scalar, Scalar]:
+def outline(model: Model, geom: int) -> tuple[Array, Array, Scalar, Scalar]:
     """Returns the centre of a geom's box in its frame, its half sizes, rounding and radius."""
     size, shape = model["geom_size"][geom], model.mj.geom_type[geom]
     if shape in (SPHERE, CAPSULE):
@@ -83,20 +83,25 @@ def _outline(model: Model, geom: int) -> tuple[Array, Array, Scalar, Scalar]:
     return snapped(centre), snapped(half), 0.0, radius
 
 
-def geom_box(pose: Pose, geom: int, origin: Array) -> Box:
-    """A plane's is a point on it."""
-    frame, (centre, half, rounding, radius) = pose.fixture("geom", geom), _outline(pose.model, geom)
-    ball = Ball(pose.position(frame.moved(centre), origin), radius)
-    return Box(ball, frame.rotation, half, rounding)
-
-
-def ball_around(pose: Pose, geoms: Sequence[int], origin: Array) -> Ball:
-    """For geoms of one body."""
-    outlines = [_outline(pose.model, geom) for geom in geoms]
-    frames = [pose.fixture("geom", g).moved(o[0]) for g, o in zip(geoms, outlines, strict=True)]
-    offsets, radii = array(*(f.offset for f in frames)), array(*(o[3] for o in outlines))
-    low = array(*(reduce(minimum, along - radii) for along in offsets.T))
-    high = array(*(reduce(maximum, along + radii) for along in offsets.T))
-    middle: Fixture = frames[0]._replace(offset=(low + high) * 0.5)
-    reaches = (norm(offset - middle.offset) + r for offset, r in zip(offsets, radii, strict=True))
-    return Ball(pose.position(middle, origin), reduce(maximum, reaches))
+def box_around(pose: Pose, geoms: Sequence[int], origin: Array) -> Box:
+    """For geoms of one body. It has the axes of the largest; a plane's is a point on the plane."""
+    frames, boxes = {}, {}
+    for geom in geoms:
+        centre, half, rounding, radius = outline(pose.model, geom)
+        frames[geom] = frame = pose.fixture("geom", geom).moved(centre)
+        boxes[geom] = Box(Ball(frame.offset, radius), frame.turn, half, rounding)
+    largest = max(geoms, key=lambda geom: pose.model.mj.geom_rbound[geom])
+    frame, box = frames[largest], boxes[largest]
+    if len(geoms) > 1:
+        ends = []
+        for axis in frame.turn.T:
+            spans = [(axis @ one.ball.centre, one.extent(axis)) for one in boxes.values()]
+            ends.append([reduce(maximum, (s * at + r for at, r in spans)) for s in (-1.0, 1.0)])
+        below, above = array(*ends).T
+        frame = frame._replace(offset=frame.turn @ ((above - below) * 0.5))
+        reaches = (norm(one.ball.centre - frame.offset) + one.ball.radius for one in boxes.values())
+        box = Box(
+            Ball(frame.offset, reduce(maximum, reaches)), frame.turn, (above + below) * 0.5, 0.0
+        )
+    ball = Ball(pose.position(frame, origin), box.ball.radius)
+    return box._replace(ball=ball, rotation=frame.rotation)

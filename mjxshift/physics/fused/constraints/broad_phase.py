@@ -1,19 +1,19 @@
-"""Finds the pairs of geoms that are near, by loops over tables: the code is the same for any number.
+"""Finds the pairs of geoms that are near, by loops over tables that serve any number of them.
 
-A run of pairs between the same two bodies is tested as a whole, then each pair by its spheres, then
-by its boxes. Each test is skipped when no lane has passed the one before.
+A run of pairs between the same two bodies is tested as a whole, and then each pair: by bounding
+spheres, then by boxes. Each test is skipped when no lane has passed the one before.
 """
 
 import collections
 import itertools
 from collections.abc import Callable, Sequence
-from functools import reduce
-from typing import Any, NamedTuple
+from functools import partial, reduce
+from typing import NamedTuple
 
 from mjxshift.physics.fused.algebra import Array
 from mjxshift.physics.fused.codegen.memory import Index, Place, Table, for_range
 from mjxshift.physics.fused.codegen.tracer import Mask, Scalar, maximum, negate, when
-from mjxshift.physics.fused.constraints.bounds import SLACK, Box, ball_around, geom_box
+from mjxshift.physics.fused.constraints.bounds import SLACK, Box, box_around
 from mjxshift.physics.fused.constraints.collision import PLANE
 from mjxshift.physics.fused.constraints.surfaces import GeomPair
 from mjxshift.physics.fused.smooth.kinematics import Pose
@@ -37,15 +37,19 @@ def for_near_pairs(
     """Calls `visit` with the number of each pair that some lane has near, and those lanes."""
     graph, mj = pose.model.graph, pose.model.mj
     geoms = sorted({geom for pair in pairs for geom in pair.geoms})
-    boxes = Table(graph, {geom: geom_box(pose, geom, origin) for geom in geoms})
+    shapes = {geom: box_around(pose, [geom], origin) for geom in geoms}
     listed = Table(graph, [(p.geoms, m + SLACK) for p, m in zip(pairs, margins, strict=True)])
     # The world's geoms lie far apart, so each of them is a part by itself, as is each plane.
     parts = collections.defaultdict(list)
     for geom in geoms:
         is_alone = mj.geom_bodyid[geom] == 0 or mj.geom_type[geom] == PLANE
         parts[mj.geom_bodyid[geom], geom if is_alone else None].append(geom)
-    part_of = {geom: members[0] for members in parts.values() for geom in members}
-    balls = Table(graph, {part[0]: ball_around(pose, part, origin) for part in parts.values()})
+    part_of = {}
+    for members in parts.values():
+        number = members[0] + mj.ngeom * (len(members) > 1)
+        shapes[number] = box_around(pose, members, origin)
+        part_of |= dict.fromkeys(members, number)
+    boxes = Table(graph, shapes)
     runs = []
     for _, run in itertools.groupby(
         range(len(pairs)), lambda n: {part_of[g] for g in pairs[n].geoms}
@@ -59,28 +63,31 @@ def for_near_pairs(
         )
     table = Table(graph, runs)
 
-    def test_pair(on_plane: Mask, number: Index) -> None:
-        (first, second), margin = listed[number]
+    def overlap(on_plane: Mask, both: tuple[Place, Place], margin: Scalar) -> Mask:
+        first, second = both
         by_plane = when(on_plane, lambda: _reaches(boxes[first], boxes[second], margin), False)
         in_balls = negate(on_plane) & boxes[first].ball.meets(boxes[second].ball, margin)
-        on_faces = when(in_balls, lambda: boxes[first].meets_on_faces(boxes[second], margin), False)
-        is_near = when(
-            on_faces, lambda: boxes[first].meets_on_edges(boxes[second], margin), by_plane
-        )
-        when(is_near, lambda: visit(number, is_near))
+        return when(in_balls, lambda: boxes[first].meets_on_faces(boxes[second], margin), by_plane)
+
+    def test_pair(on_plane: Mask, number: Index) -> None:
+        (first, second), margin = listed[number]
+        on_faces = overlap(on_plane, (first, second), margin)
+
+        def test_edges() -> None:
+            is_near = when(
+                negate(on_plane),
+                lambda: on_faces & boxes[first].meets_on_edges(boxes[second], margin),
+                on_faces,
+            )
+            when(is_near, lambda: visit(number, is_near))
+
+        when(on_faces, test_edges)
 
     def test_run(number: Index) -> None:
-        run: Any = table[number]
-        on_plane, (first, second) = run.on_plane > 0.5, (balls[part] for part in run.parts)
-
-        def above() -> Mask:
-            normal = boxes[run.parts[0]].rotation[:, 2]
-            return normal @ (second.centre - first.centre) < second.radius + run.margin
-
-        is_near = when(on_plane, above, first.meets(second, run.margin))
-        when(
-            is_near, lambda: for_range(graph, run.start, run.stop, lambda n: test_pair(on_plane, n))
-        )
+        run = table[number]
+        on_plane = run.on_plane > 0.5
+        test_all = partial(for_range, graph, run.start, run.stop, partial(test_pair, on_plane))
+        when(overlap(on_plane, run.parts, run.margin), test_all)
 
     for_range(graph, 0, len(runs), test_run)
 

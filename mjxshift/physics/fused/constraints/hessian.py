@@ -1,87 +1,109 @@
 """The Newton direction: the cost's Hessian, solved for its gradient."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
 from mjxshift.physics.fused.algebra import Array, Factorisation, zeros
 from mjxshift.physics.fused.codegen.memory import Buffer
-from mjxshift.physics.fused.codegen.tracer import Graph, Mask, is_zero, negate, when
-from mjxshift.physics.fused.constraints.rows import Row, Rows, moved_dofs
+from mjxshift.physics.fused.codegen.tracer import Graph, Mask, anywhere, is_zero, negate, when
+from mjxshift.physics.fused.constraints.rows import Row, Rows, for_acting, moved_dofs
 from mjxshift.physics.fused.dense import DenseMatrix
 
-# How many more multiply-adds than the mass matrix's a written-out elimination may take.
-_MOST_FILL_WORK = 2500
+# How many more multiply-adds than for the limbs alone an elimination may take if it runs at every
+# pass, and if it is written out at all.
+_FREE_FILL, _MOST_FILL = 400, 4000
 
 
 class Hessian:
-    """Rows that lie along one limb keep the sparsity of the mass matrix, and are written out.
+    """Rows that lie along one limb keep the sparsity of the mass matrix.
 
-    So are rows between limbs or trees, as long as they fill in little. The others are bridges: a
-    lane that has one takes a dense matrix.
+    Contacts between limbs or trees fill it in. Those that fill much are bridges, and are paid for
+    only in passes that have one: by a longer elimination, or where that is too long by a dense one.
     """
 
     def __init__(self, graph: Graph, mass: Array, rows: Sequence[Rows]) -> None:
         self._graph, self._mass = graph, mass
-        self._pattern = ~np.vectorize(is_zero)(mass)
-        self._sparse: list[Rows] = []
+        self._sparse = ~np.vectorize(is_zero)(mass)
+        # Rows of joints and equalities are mostly there, so they are never bridges.
+        self._rows = [stack for stack in rows if not stack.is_packed]
+        for stack in self._rows:
+            self._sparse = _coupled(self._sparse, stack)
+        work = _elimination_work(self._sparse)
         self._bridges: list[Rows] = []
-        self._is_bridged: Mask = False
-        most_work = _elimination_work(self._pattern) + _MOST_FILL_WORK
-        # A row that is always there would make every lane dense, so those come first.
-        for stack in sorted(rows, key=lambda s: (s.capacity > 1, len(moved_dofs(s)))):
-            dofs, pattern = moved_dofs(stack), self._pattern.copy()
-            pattern[np.ix_(dofs, dofs)] = np.tri(len(dofs), dtype=bool)
-            if (pattern == self._pattern).all() or _elimination_work(pattern) <= most_work:
-                self._sparse.append(stack)
-                self._pattern = pattern
+        for stack in sorted((s for s in rows if s.is_packed), key=lambda s: len(moved_dofs(s))):
+            pattern = _coupled(self._sparse, stack)
+            if _elimination_work(pattern) <= work + _FREE_FILL:
+                self._rows.append(stack)
+                self._sparse = pattern
             else:
                 self._bridges.append(stack)
-                self._is_bridged = stack.fold(lambda row, m: m | row.law.acts, self._is_bridged)
+        filled = reduce(_coupled, self._bridges, self._sparse)
+        self._is_dense = _elimination_work(filled) > work + _MOST_FILL
+        self._pattern = self._sparse if self._is_dense else filled
+        self._places = np.cumsum(self._pattern).reshape(self._pattern.shape) - 1
+        self._is_bridged: Mask = False
+        for stack in self._bridges:
+            self._is_bridged = stack.fold(lambda row, mask: mask | row.law.acts, self._is_bridged)
 
     def solve(self, gradient: Array, wanted: Mask) -> Array:
-        """At the rows' present residuals. Lanes that are not `wanted` get zeros."""
-        entries = self._summed()
-
-        def dense() -> Array:
-            full = DenseMatrix(self._graph, self._read(entries))
-            for stack in self._bridges:
-                stack.for_each(
-                    lambda row: full.add_products(
-                        row.basis, row.law.stiffness(row.residual) @ row.basis
-                    )
-                )
-            return full.solve(gradient)
-
-        def sparse() -> Array:
-            return Factorisation(self._read(entries)).solve(gradient)
-
-        found = when(wanted & negate(self._is_bridged), sparse, zeros(len(gradient)))
-        return when(wanted & self._is_bridged, dense, found)
-
-    def _summed(self) -> Buffer:
-        """In memory, a list that is empty costs nothing; in registers all would be copied."""
+        """At the rows' present residuals. It means nothing in lanes that are not `wanted`."""
+        # In memory, a list of rows that is empty costs nothing; in registers all would be copied.
         entries = Buffer(self._graph, int(self._pattern.sum()))
-        for place, entry in enumerate(self._mass[self._pattern]):
-            entries[place] = entry
-        places = np.cumsum(self._pattern).reshape(self._pattern.shape) - 1
+
+        def write(pattern: np.ndarray) -> None:
+            for place, entry in zip(self._places[pattern], self._mass[pattern], strict=True):
+                entries[place] = entry
+
+        def read(pattern: np.ndarray) -> Array:
+            matrix = zeros(*pattern.shape)
+            matrix[pattern] = [entries[place] for place in self._places[pattern]]
+            return matrix
 
         def add(dofs: list[int], row: Row) -> None:
             basis = row.basis[:, dofs]
-            pulls = row.law.stiffness(row.residual) @ basis
-            for i, j in zip(*np.tril_indices(len(dofs)), strict=True):
-                place = places[dofs[i], dofs[j]]
-                entries[place] = sum(pulls[:, i] * basis[:, j], entries[place])
+            for i, jacobian in enumerate(basis.T):
+                pull = _stiffness(row) @ jacobian
+                for place, other in zip(
+                    self._places[dofs[i], dofs[: i + 1]], basis.T, strict=False
+                ):
+                    entries[place] = sum(pull * other, entries[place])
 
-        for stack in self._sparse:
-            stack.for_each(partial(add, moved_dofs(stack)))
-        return entries
+        def sparse() -> Array:
+            return Factorisation(read(self._sparse), is_strict=True).solve(gradient)
 
-    def _read(self, entries: Buffer) -> Array:
-        matrix = zeros(*self._pattern.shape)
-        matrix[self._pattern] = [entries[place] for place in range(self._pattern.sum())]
-        return matrix
+        def filled() -> Array:
+            write(self._pattern & ~self._sparse)
+            for stack in self._bridges:
+                for_acting(stack, wanted, partial(add, moved_dofs(stack)))
+            return Factorisation(read(self._pattern), is_strict=True).solve(gradient)
+
+        def dense() -> Array:
+            full = DenseMatrix(self._graph, read(self._sparse))
+            for stack in self._bridges:
+                for_acting(
+                    stack, wanted, lambda r: full.add_products(r.basis, _stiffness(r) @ r.basis)
+                )
+            return full.solve(gradient)
+
+        write(self._sparse)
+        for stack in self._rows:
+            for_acting(stack, wanted, partial(add, moved_dofs(stack)))
+        is_bridged = wanted & self._is_bridged
+        is_bridged = is_bridged if self._is_dense else anywhere(is_bridged)
+        found = when(wanted & negate(is_bridged), sparse, zeros(len(gradient)))
+        return when(is_bridged, dense if self._is_dense else filled, found)
+
+
+def _stiffness(row: Row) -> Array:
+    return row.law.stiffness(row.residual)
+
+
+def _coupled(pattern: np.ndarray, rows: Rows) -> np.ndarray:
+    dofs, pattern = moved_dofs(rows), pattern.copy()
+    pattern[np.ix_(dofs, dofs)] = np.tri(len(dofs), dtype=bool)
+    return pattern
 
 
 def _elimination_work(pattern: np.ndarray) -> int:

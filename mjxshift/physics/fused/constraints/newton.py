@@ -8,9 +8,11 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import mujoco
+import numpy as np
 
 from mjxshift.physics.convergence import NEWTON, is_thorough
 from mjxshift.physics.fused.algebra import Array, Factorisation, array, norm, symmetric, zeros
+from mjxshift.physics.fused.codegen.runtime_list import RuntimeList
 from mjxshift.physics.fused.codegen.tracer import (
     Mask,
     Scalar,
@@ -24,8 +26,16 @@ from mjxshift.physics.fused.codegen.tracer import (
 )
 from mjxshift.physics.fused.constraints.hessian import Hessian
 from mjxshift.physics.fused.constraints.islands import Islands
+from mjxshift.physics.fused.constraints.laws import Path
 from mjxshift.physics.fused.constraints.line_search import Trial, line_search
-from mjxshift.physics.fused.constraints.rows import Row, Rows, Solution, System, moved_dofs
+from mjxshift.physics.fused.constraints.rows import (
+    Row,
+    Rows,
+    Solution,
+    System,
+    for_acting,
+    moved_dofs,
+)
 from mjxshift.physics.fused.model import Model
 
 # MuJoCo's tolerances can lie below what float32 resolves. The forces count as balanced, and a line
@@ -48,6 +58,7 @@ class _Pass(NamedTuple):
     move: Array
     inertial: Array
     unsettled: list[Mask]
+    has_moved: Mask
 
 
 class _Balance(NamedTuple):
@@ -91,13 +102,17 @@ class _Newton:
             saving = stack.fold(compare, saving)
         is_cold, still = (saving > 0.0) | (not self.model.enabled("WARMSTART")), zeros(len(warm))
         chosen = select(is_cold, (free, move, still), (warm, still, inertial))
-        return _Pass(0.0, *chosen, [True] * self.islands.count)
+        return _Pass(0.0, *chosen, [True] * self.islands.count, True)
 
     def balance(self, state: _Pass) -> _Balance:
         forces, sums = zeros(len(state.qacc)), self.islands.sums
         for stack in self.rows:
             dofs = moved_dofs(stack)
-            forces[dofs] = stack.fold(partial(_moved, stack, dofs, state.move), forces[dofs])
+            # Only a solver that is cut short needs the forces of the lanes that have settled.
+            wanted = state.has_moved if self.is_rough else True
+            forces[dofs] = stack.fold(
+                partial(_moved, stack, dofs, state.move, wanted), forces[dofs]
+            )
         gradient = state.inertial - forces
         squares, terms = gradient * gradient, abs(forces) + abs(self.smooth.force)
         noise = (
@@ -141,19 +156,32 @@ class _Newton:
         lengths = steps[self.islands.trees]
         move, change = (self.islands.within(wanted, v) * lengths for v in (direction, pulled))
         goes_on = [gain > least for gain, least in zip(gains, balance.least_gain, strict=True)]
-        return _Pass(state.number + 1.0, state.qacc + move, move, state.inertial + change, goes_on)
+        return _Pass(
+            state.number + 1.0,
+            state.qacc + move,
+            move,
+            state.inertial + change,
+            goes_on,
+            any_of(wanted),
+        )
 
     def _search(
         self, direction: Array, inertia: Scalar, slope: Scalar, tolerance: Scalar, wanted: Mask
     ) -> Trial:
-        paths = [
-            stack.map(lambda row: row.law.path(row.residual, row.basis @ direction))
-            for stack in self.rows
-        ]
+        # A path knows nothing of joints, so all rows of one law share a list and its code.
+        paths: dict[Any, RuntimeList[Path]] = {}
+        for stack in self.rows:
+            law = stack.layout.law
+            alike = paths.setdefault((type(law), *map(np.shape, law)), RuntimeList(self.graph))
+
+            def add(row: Row, alike: RuntimeList[Path] = alike) -> None:
+                alike.push(True, lambda: row.law.path(row.residual, row.basis @ direction))
+
+            for_acting(stack, wanted, add)
 
         def evaluate(step: Scalar) -> Trial:
             total = array(step * step * 0.5, step, 1.0) * inertia
-            for stack in paths:
+            for stack in paths.values():
                 total = stack.fold(lambda path, so_far: so_far + path.at(step), total)
             return Trial(step, total[0] + slope * step, total[1] + slope, total[2])
 
@@ -170,15 +198,15 @@ def newton(model: Model, smooth: System, rows: Sequence[Rows], warm: Array) -> S
     ends: list[tuple[_Balance, Mask]] = []
 
     def one_pass(state: _Pass) -> tuple[_Pass, Mask]:
-        balance, has_moved = solver.balance(state), state.number > 0.5
+        balance, is_later = solver.balance(state), state.number > 0.5
         unsettled = [
-            before & negate(balance.is_rounding[tree] | (balance.is_small[tree] & has_moved))
+            before & negate(balance.is_rounding[tree] | (balance.is_small[tree] & is_later))
             for tree, before in enumerate(state.unsettled)
         ]
         has_passes = state.number < solver.options.iterations - 0.5
         ends.append((balance, any_of(unsettled) & negate(has_passes)))
         goes_on = any_of(unsettled) & has_passes
-        state = state._replace(unsettled=unsettled, move=zeros(len(warm)))
+        state = state._replace(unsettled=unsettled, move=zeros(len(warm)), has_moved=False)
         return when(goes_on, lambda: solver.improve(state, balance), state), goes_on
 
     qacc = loop(model.graph, one_pass, solver.start(warm)).qacc
@@ -190,8 +218,14 @@ def newton(model: Model, smooth: System, rows: Sequence[Rows], warm: Array) -> S
     return Solution(qacc, imbalance, gave_up, lambda row: row.law.forces(row.residual))
 
 
-def _moved(stack: Rows, dofs: list[int], move: Array, row: Row, forces: Array) -> Array:
+def _moved(
+    stack: Rows, dofs: list[int], move: Array, wanted: Mask, row: Row, forces: Array
+) -> Array:
     """Brings a row's residual up to date, and adds its force on `dofs`."""
-    residual = row.residual + row.basis @ move
-    stack.overwrite(row.residual, residual)
-    return forces + row.law.forces(residual) @ row.basis[:, dofs]
+
+    def update() -> Array:
+        residual = row.residual + row.basis @ move
+        stack.overwrite(row.residual, residual)
+        return sum(row.basis[:, dofs] * row.law.forces(residual)[:, None], forces)
+
+    return when(wanted & row.law.acts, update, forces) if stack.is_packed else update()

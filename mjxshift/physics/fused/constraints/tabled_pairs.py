@@ -15,11 +15,12 @@ import numpy as np
 from mjxshift.physics.fused.algebra import Array, array, unit_vector, zeros
 from mjxshift.physics.fused.codegen.memory import Index, Table, spread
 from mjxshift.physics.fused.codegen.runtime_list import PackedList
-from mjxshift.physics.fused.codegen.tracer import Mask, Scalar, equal, select
+from mjxshift.physics.fused.codegen.tracer import Mask, Scalar, equal, negate, select, when
 from mjxshift.physics.fused.constraints.broad_phase import for_near_pairs
 from mjxshift.physics.fused.constraints.collision import COLLIDERS, shapes_of
 from mjxshift.physics.fused.constraints.contacts import ContactGroup, Pair, Touch
 from mjxshift.physics.fused.constraints.narrow_phase import for_mujoco_contacts
+from mjxshift.physics.fused.constraints.separation import are_apart, hull, is_worth_trying
 from mjxshift.physics.fused.constraints.shapes import Contact, Geom
 from mjxshift.physics.fused.constraints.surfaces import (
     GeomPair,
@@ -124,10 +125,26 @@ class TabledContacts:
 
         first, second = geoms[both[0]], geoms[both[1]]
         if shapes is None:
+            is_near &= negate(self._are_apart(number, (first, second), within))
             for_mujoco_contacts(self._graph, is_near, both, (first, second), within, keep)
         else:
             for contact in COLLIDERS[shapes](first, second):
                 keep(contact)
+
+    def _are_apart(self, number: Scalar, geoms: tuple[Geom, Geom], within: Scalar) -> Mask:
+        model = self._pose.model
+        worth = [is_worth_trying(shapes_of(model.mj, pair.geoms)) for pair in self._pairs]
+        if not any(worth):
+            return False
+        used = {geom for pair in self._pairs for geom in pair.geoms}
+        hulls = Table(self._graph, {geom: hull(model, geom) for geom in sorted(used)})
+        listed = Table(
+            self._graph, [(p.geoms, float(w)) for p, w in zip(self._pairs, worth, strict=True)]
+        )
+        (first, second), tries = listed[number]
+        return when(
+            tries > 0.5, lambda: are_apart((hulls[first], hulls[second]), geoms, within), False
+        )
 
     def _grouped(
         self, found: PackedList[_Found], motion: tuple[Array, Array]

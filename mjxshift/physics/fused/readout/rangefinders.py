@@ -21,7 +21,7 @@ from mjxshift.physics.fused.codegen.tracer import (
     select,
     when,
 )
-from mjxshift.physics.fused.constraints.bounds import SLACK, Box, geom_box
+from mjxshift.physics.fused.constraints.bounds import SLACK, Box, box_around
 from mjxshift.physics.fused.constraints.collision import BOX, PLANE
 from mjxshift.physics.fused.constraints.shapes import Geom
 from mjxshift.physics.fused.model import Model
@@ -120,7 +120,7 @@ def _target(pose: Pose, geom: int, origin: Array) -> _Target:
         float(model.mj.geom_bodyid[geom]),
         select(abs(_opacity(model, geom)) > 0.0, 1.0, 0.0),
         Geom(pose.position(frame, origin), frame.rotation, model["geom_size"][geom]),
-        geom_box(pose, geom, origin),
+        box_around(pose, [geom], origin),
     )
 
 
