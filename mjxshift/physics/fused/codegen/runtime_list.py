@@ -18,6 +18,7 @@ from mjxshift.physics.fused.codegen.tracer import (
     Scalar,
     Storage,
     Value,
+    anywhere,
     carry_through,
     equal,
     is_mask,
@@ -91,20 +92,35 @@ class RuntimeList(Generic[Entry]):
         if not is_zero(wanted):
             when(wanted, add)
 
-    def fold(self, body: Callable[[Entry, Carry], Carry], start: Carry) -> Carry:
-        """Returns the carry after `carry = body(entry, carry)` for each entry in turn."""
+    def fold(
+        self,
+        body: Callable[[Entry, Carry], Carry],
+        start: Carry,
+        needed: Callable[[Entry], Mask] | None = None,
+    ) -> Carry:
+        """Returns the carry after `carry = body(entry, carry)` for each entry in turn.
+
+        An entry is skipped if no lane has `needed` it. `body` must then have made no difference.
+        """
         if not self.capacity:
             return start
         layout = self.layout
 
         def visit(carry: Carry) -> Carry:
             place = self._graph.emit("place", self._storage)
-            return body(tree_map(partial(self._load, place), layout), carry)
+
+            def entry() -> Entry:
+                return tree_map(partial(self._load, place), layout)
+
+            is_needed = True if needed is None else anywhere(needed(entry()))
+            return when(is_needed, lambda: body(entry(), carry), carry)
 
         return carry_through(self._graph, "each", self._storage, visit, start)
 
-    def for_each(self, body: Callable[[Entry], object]) -> None:
-        self.fold(lambda entry, _: (body(entry), ())[1], ())
+    def for_each(
+        self, body: Callable[[Entry], object], needed: Callable[[Entry], Mask] | None = None
+    ) -> None:
+        self.fold(lambda entry, _: (body(entry), ())[1], (), needed)
 
     def map(self, body: Callable[[Entry], Other]) -> "RuntimeList[Other]":
         """Returns the stack of `body(entry)`, which shares this one's memory."""

@@ -329,8 +329,19 @@ def when(mask: Mask, body: Callable[[], Any], otherwise: Any = None) -> Any:
     graph = mask.node.graph
     fallbacks = None if otherwise is None else tree_map(operand, otherwise)
     block = graph.open("when")
-    block.condition = mask.node
-    result = body() if otherwise is None else select(mask, body(), otherwise)
+    is_uniform = mask.node.operation == "anywhere"
+    block.condition = mask.node.arguments[0] if is_uniform else mask.node
+
+    def copied(value: Scalar, fallback: Scalar) -> Scalar:
+        if is_mask(value) or same(value, fallback):
+            return select(mask, value, fallback)
+        return Value(graph.emit("variable", operand(value)))
+
+    result = body()
+    if otherwise is not None:
+        result = (
+            tree_map(copied, result, otherwise) if is_uniform else select(mask, result, otherwise)
+        )
     graph.close(block)
     joins: dict[tuple[Node, Any], Node] = {}
 

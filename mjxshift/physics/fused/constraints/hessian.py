@@ -8,7 +8,7 @@ import numpy as np
 from mjxshift.physics.fused.algebra import Array, Factorisation, zeros
 from mjxshift.physics.fused.codegen.memory import Buffer
 from mjxshift.physics.fused.codegen.tracer import Graph, Mask, anywhere, is_zero, negate, when
-from mjxshift.physics.fused.constraints.rows import Row, Rows, for_acting, moved_dofs
+from mjxshift.physics.fused.constraints.rows import Row, Rows, acting, moved_dofs
 from mjxshift.physics.fused.dense import DenseMatrix
 
 # How many more multiply-adds than for the limbs alone an elimination may take if it runs at every
@@ -76,20 +76,21 @@ class Hessian:
         def filled() -> Array:
             write(self._pattern & ~self._sparse)
             for stack in self._bridges:
-                for_acting(stack, wanted, partial(add, moved_dofs(stack)))
+                stack.for_each(partial(add, moved_dofs(stack)), acting(stack, wanted))
             return Factorisation(read(self._pattern), is_strict=True).solve(gradient)
 
         def dense() -> Array:
             full = DenseMatrix(self._graph, read(self._sparse))
             for stack in self._bridges:
-                for_acting(
-                    stack, wanted, lambda r: full.add_products(r.basis, _stiffness(r) @ r.basis)
+                stack.for_each(
+                    lambda r: full.add_products(r.basis, _stiffness(r) @ r.basis),
+                    acting(stack, wanted),
                 )
             return full.solve(gradient)
 
         write(self._sparse)
         for stack in self._rows:
-            for_acting(stack, wanted, partial(add, moved_dofs(stack)))
+            stack.for_each(partial(add, moved_dofs(stack)), acting(stack, wanted))
         is_bridged = wanted & self._is_bridged
         is_bridged = is_bridged if self._is_dense else anywhere(is_bridged)
         found = when(wanted & negate(is_bridged), sparse, zeros(len(gradient)))

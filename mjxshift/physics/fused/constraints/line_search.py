@@ -111,6 +111,7 @@ def line_search(
     evaluate: Callable[[Scalar], Trial],
     slope: Scalar,
     flat: Scalar,
+    flat_enough: Scalar,
     max_trials: int,
     wanted: Mask,
 ) -> Trial:
@@ -119,6 +120,7 @@ def line_search(
     Args:
         slope: at step 0, along a Newton direction, whose first step is therefore 1.
         flat: the slope that counts as zero.
+        flat_enough: a slope, at least `flat`, that ends the search where the cost has fallen.
         max_trials: `ls_iterations`, in which step 0 counts.
     """
     origin = Trial(0.0, 0.0, slope, -slope)
@@ -126,13 +128,15 @@ def line_search(
     def if_better(trial: Trial) -> Trial:
         return select(trial.cost < 0.0, trial, origin)
 
+    def is_found(trial: Trial) -> Mask:
+        return (abs(trial.slope) < flat_enough) & (trial.cost < 0.0)
+
     def walk(search: _Search, trial: Trial, trials: Scalar) -> _Search:
         has_trials, step = trials < max_trials - 0.5, trial.newton_step
         overshot = select(trials < 2.5, trial.slope > 0.0, search.overshot)
         goes_back = (trial.slope > flat) & (step > 0.0) & (trials < _MOST_STEPS_BACK + 1.5)
         walking = has_trials & select(overshot, goes_back, trial.slope < -flat)
-        is_found = (abs(trial.slope) < flat) & (trial.cost < 0.0)
-        searching = negate(is_found) & (has_trials | overshot)
+        searching = negate(is_found(trial)) & (has_trials | overshot)
         return _Search(searching, walking, overshot, step, trial, search.bracket)
 
     def enclose(search: _Search, before: Trial) -> _Search:
@@ -146,7 +150,7 @@ def line_search(
         bracket = search.bracket
         gains = (bracket.low.trial.slope < trial.slope) & (trial.slope < bracket.high.trial.slope)
         is_stuck = negate(gains) & equal(bracket.method, _HALVING)
-        searching = negate((abs(trial.slope) < flat) | is_stuck)
+        searching = negate(is_found(trial) | (abs(trial.slope) < flat) | is_stuck)
         bracket = select(gains, bracket.narrowed(trial), bracket._replace(method=_HALVING))
         return search._replace(searching=searching, last=if_better(trial), bracket=bracket)
 

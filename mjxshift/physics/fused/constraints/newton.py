@@ -33,7 +33,7 @@ from mjxshift.physics.fused.constraints.rows import (
     Rows,
     Solution,
     System,
-    for_acting,
+    acting,
     moved_dofs,
 )
 from mjxshift.physics.fused.model import Model
@@ -43,8 +43,7 @@ from mjxshift.physics.fused.model import Model
 _BALANCED_ROUNDINGS = 32
 _FLAT_ROUNDINGS = 256
 # Where only the minimum matters, a line search may end at this share of its first slope.
-_ROUGH_SLOPE = 0.1
-_ROUGH_TRIALS = 12
+_ROUGH_SLOPE = 0.05
 
 
 class _Pass(NamedTuple):
@@ -109,9 +108,9 @@ class _Newton:
         for stack in self.rows:
             dofs = moved_dofs(stack)
             # Only a solver that is cut short needs the forces of the lanes that have settled.
-            wanted = state.has_moved if self.is_rough else True
+            needed = acting(stack, state.has_moved) if self.is_rough else None
             forces[dofs] = stack.fold(
-                partial(_moved, stack, dofs, state.move, wanted), forces[dofs]
+                partial(_moved, stack, dofs, state.move), forces[dofs], needed
             )
         gradient = state.inertial - forces
         squares, terms = gradient * gradient, abs(forces) + abs(self.smooth.force)
@@ -177,7 +176,7 @@ class _Newton:
             def add(row: Row, alike: RuntimeList[Path] = alike) -> None:
                 alike.push(True, lambda: row.law.path(row.residual, row.basis @ direction))
 
-            for_acting(stack, wanted, add)
+            stack.for_each(add, acting(stack, wanted))
 
         def evaluate(step: Scalar) -> Trial:
             total = array(step * step * 0.5, step, 1.0) * inertia
@@ -185,11 +184,11 @@ class _Newton:
                 total = stack.fold(lambda path, so_far: so_far + path.at(step), total)
             return Trial(step, total[0] + slope * step, total[1] + slope, total[2])
 
-        share, trials = _FLAT_ROUNDINGS * self.graph.epsilon, self.options.ls_iterations
-        if self.is_rough:
-            share, trials = _ROUGH_SLOPE, _ROUGH_TRIALS
-        flat = maximum(tolerance * self.options.ls_tolerance * norm(direction), slope * -share)
-        return line_search(self.graph, evaluate, slope, flat, trials, wanted)
+        flat = tolerance * self.options.ls_tolerance * norm(direction)
+        flat = maximum(flat, slope * (-_FLAT_ROUNDINGS * self.graph.epsilon))
+        enough = maximum(flat, slope * -_ROUGH_SLOPE) if self.is_rough else flat
+        trials = self.options.ls_iterations
+        return line_search(self.graph, evaluate, slope, flat, enough, trials, wanted)
 
 
 def newton(model: Model, smooth: System, rows: Sequence[Rows], warm: Array) -> Solution:
@@ -218,14 +217,8 @@ def newton(model: Model, smooth: System, rows: Sequence[Rows], warm: Array) -> S
     return Solution(qacc, imbalance, gave_up, lambda row: row.law.forces(row.residual))
 
 
-def _moved(
-    stack: Rows, dofs: list[int], move: Array, wanted: Mask, row: Row, forces: Array
-) -> Array:
+def _moved(stack: Rows, dofs: list[int], move: Array, row: Row, forces: Array) -> Array:
     """Brings a row's residual up to date, and adds its force on `dofs`."""
-
-    def update() -> Array:
-        residual = row.residual + row.basis @ move
-        stack.overwrite(row.residual, residual)
-        return sum(row.basis[:, dofs] * row.law.forces(residual)[:, None], forces)
-
-    return when(wanted & row.law.acts, update, forces) if stack.is_packed else update()
+    residual = row.residual + row.basis @ move
+    stack.overwrite(row.residual, residual)
+    return sum(row.basis[:, dofs] * row.law.forces(residual)[:, None], forces)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from mjxshift.physics.fused.algebra import Array, add_outer, support, zeros
 from mjxshift.physics.fused.codegen.runtime_list import RuntimeList, variable
-from mjxshift.physics.fused.codegen.tracer import Graph, Mask, when
+from mjxshift.physics.fused.codegen.tracer import Graph, Mask
 from mjxshift.physics.fused.constraints.laws import Law
 
 
@@ -61,12 +61,9 @@ def moved_dofs(rows: Rows) -> list[int]:
     return sorted({dof for jacobian in rows.layout.basis for dof in support(jacobian)})
 
 
-def for_acting(rows: Rows, wanted: Mask, body: Callable[[Row], object]) -> None:
-    """Runs `body`, which must do nothing for a row of no weight, on those that `wanted` lanes have."""
-    if rows.is_packed:
-        rows.for_each(lambda row: when(wanted & row.law.acts, lambda: (body(row), ())[1]))
-    else:
-        rows.for_each(body)
+def acting(rows: Rows, wanted: Mask) -> Callable[[Row], Mask] | None:
+    """Tells which of `rows` the `wanted` lanes need. Only contacts cost enough to be skipped."""
+    return (lambda row: wanted & row.law.acts) if rows.is_packed else None
 
 
 def stiffened(matrix: Array, basis: Array, stiffness: Array) -> Array:
