@@ -7,9 +7,10 @@ from collections.abc import Mapping
 import llvmlite.binding as llvm
 import numpy as np
 
+from mjxshift.physics.fused.codegen.arithmetic_text import float_type
 from mjxshift.physics.fused.codegen.ffi import loaded_code, object_code
 from mjxshift.physics.fused.codegen.kernel import Kernel
-from mjxshift.physics.fused.codegen.lowering import Lowered, float_type
+from mjxshift.physics.fused.codegen.lowering import Lowered
 
 _RUN_TYPE = ctypes.CFUNCTYPE(*[ctypes.c_void_p] * 4, ctypes.c_int64)
 

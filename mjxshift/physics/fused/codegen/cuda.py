@@ -11,9 +11,10 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
+from mjxshift.physics.fused.codegen.arithmetic_text import float_type
 from mjxshift.physics.fused.codegen.ffi import FFI_INTERNAL_ERROR, field_load, host_code
 from mjxshift.physics.fused.codegen.kernel import Kernel, LaunchError
-from mjxshift.physics.fused.codegen.lowering import Lowered, float_type
+from mjxshift.physics.fused.codegen.lowering import Lowered
 
 # Small blocks spread a modest batch over all multiprocessors.
 THREADS_PER_BLOCK = 64

@@ -180,4 +180,6 @@ def _host_machine() -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     triple, cpu, features = host_processor()
+    # LLVM's stand-in for a gather is as slow as the instruction on AMD, and 30 times as long.
+    features += ",+fast-gather" if "+avx2" in features else ""
     return llvm.Target.from_triple(triple).create_target_machine(cpu, features, opt=2, jit=True)

@@ -1,6 +1,7 @@
 """Counted loops, buffers and tables, so that one piece of code serves a model of any size."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -128,12 +129,20 @@ class Table(Generic[Entry]):
     def __init__(self, graph: Graph, entries: Sequence[Entry] | Mapping[int, Entry]) -> None:
         self._graph = graph
         self._entries = dict(entries if isinstance(entries, Mapping) else enumerate(entries))
-        self._columns = tree_map(self._column, *self._entries.values())
+        self._known: dict[Any, Buffer] = {}
+        self._columns = tree_map(self._shared_column, *self._entries.values())
 
     def __getitem__(self, place: Place) -> Entry:
         if not isinstance(place, Index | Value):
             return self._entries[int(place)]
-        return tree_map(lambda c: c[place] if isinstance(c, Buffer) else c, self._columns)
+        found = functools.cache(lambda column: column[place])
+        return tree_map(lambda c: found(c) if isinstance(c, Buffer) else c, self._columns)
+
+    def _shared_column(self, *values: Scalar) -> Scalar | Buffer:
+        key = tuple((v.node, v.negated) if isinstance(v, Value) else (type(v), v) for v in values)
+        if key not in self._known:
+            self._known[key] = self._column(*values)
+        return self._known[key]
 
     def _column(self, *values: Scalar) -> Scalar | Buffer:
         graph, size = self._graph, max(self._entries) + 1

@@ -209,7 +209,8 @@ class PackedList(RuntimeList[Entry]):
                 place, here = self._graph.emit("place", self._storage), equal(number, 0.0)
 
                 def blend(column: Column, value: Scalar) -> None:
-                    self._store(column, place, select(here, value, self._load(place, column)))
+                    old = Value(self._graph.emit("reload", column, place, is_mask=column.is_mask))
+                    self._store(column, place, select(here, value, old))
 
                 when(here, lambda: (tree_map(blend, self._columns, entry), ())[1])
                 return number - 1.0

@@ -9,7 +9,8 @@ import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 
-from mjxshift.physics.fused.codegen.lowering import Lowered, float_type
+from mjxshift.physics.fused.codegen.arithmetic_text import float_type
+from mjxshift.physics.fused.codegen.lowering import Lowered
 
 STEPS = "steps"
 # Copies that are written out run a little faster, but LLVM is slow to compile many.

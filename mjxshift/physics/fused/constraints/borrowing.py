@@ -6,7 +6,7 @@ that `@workspaces` points at. Its arguments and results pass through the `%buffe
 
 from typing import NamedTuple
 
-from mjxshift.physics.fused.codegen.lowering import float_type
+from mjxshift.physics.fused.codegen.arithmetic_text import float_type
 from mjxshift.physics.fused.codegen.memory import Buffer, Foreign
 from mjxshift.physics.fused.codegen.tracer import Mask, Scalar, select
 from mjxshift.physics.fused.constraints.shapes import Geom

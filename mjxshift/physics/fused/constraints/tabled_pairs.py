@@ -31,7 +31,7 @@ from mjxshift.physics.fused.constraints.surfaces import (
 )
 from mjxshift.physics.fused.smooth.kinematics import WORLD, Pose
 
-MAX_CONTACTS = 512
+MAX_CONTACTS = 500
 """The room in each lane. A step that has more contacts counts as unconverged."""
 
 _MOST_LIMB_PAIRS = 4
