@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import mujoco
 import numpy as np
 
+from mjxshift.physics.convergence import NEWTON, is_thorough
 from mjxshift.physics.fused.algebra import (
     Array,
     Factorisation,
@@ -106,10 +107,12 @@ def runge_kutta(dynamics: Dynamics, start: IntegratorState, readings: Array) -> 
     """Classical RK4. Its stages are a loop, so the forward pass is compiled only once."""
     model, results = dynamics.model, []
     dt, nothing = model["opt.timestep"], zeros(model.mj.nv)
+    # MuJoCo starts every stage from the step's guess. The stage before is a nearer one.
+    stops_short = model.mj.opt.solver == NEWTON and not is_thorough(model.mj.opt)
 
     def stage(carry: Any) -> tuple[Any, Mask]:
         number, probe, moved, velocity, acceleration, readings, unconverged, drive = carry
-        result = dynamics.forward(probe)
+        result = dynamics.forward(probe._replace(guess=start.guess) if stops_short else probe)
         readings = dynamics.sense(result, number < 1.5, readings)
         unconverged |= result.solution.unconverged
         results.append(result._replace(solution=result.solution._replace(unconverged=unconverged)))
