@@ -60,7 +60,7 @@ class Islands:
 
     def _joined(self, spanned: list[int], row: Row, labels: Array) -> Array:
         reached = {
-            tree: row.law.acts & (abs(row.basis[:3, self.trees == tree]).sum() > 0.0)
+            tree: row.law.acts & (abs(row.basis[:, self.trees == tree]).sum() > 0.0)
             for tree in spanned
         }
         lowest: Scalar = reduce(
