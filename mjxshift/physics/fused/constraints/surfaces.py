@@ -11,6 +11,9 @@ from mjxshift.physics.fused.codegen.tracer import Scalar, maximum, minimum, sele
 from mjxshift.physics.fused.model import Model
 from shifts.model.geom_pairs import colliding_pairs
 
+# MuJoCo has no collider for two of these. They come first among the shapes.
+_GROUNDS = (int(mujoco.mjtGeom.mjGEOM_PLANE), int(mujoco.mjtGeom.mjGEOM_HFIELD))
+
 
 class GeomPair(NamedTuple):
     """Two geoms that can touch, the simpler shape first.
@@ -63,7 +66,7 @@ def touching_pairs(model: Model) -> list[GeomPair]:
     pairs = [
         GeomPair(geoms, (a, b), max(condims[a], condims[b]), (powers[a] + powers[b]) / 2)
         for geoms, (a, b) in rulers
-        if moves[geoms[0]] or moves[geoms[1]]
+        if (moves[geoms[0]] or moves[geoms[1]]) and shapes[geoms[1]] not in _GROUNDS
     ]
     return sorted(pairs, key=lambda pair: sorted(bodies[geom] for geom in pair.geoms))
 
