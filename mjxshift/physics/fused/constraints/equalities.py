@@ -7,7 +7,7 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
-from mjxshift.physics.fused.algebra import Array, array, cross, norm, zeros
+from mjxshift.physics.fused.algebra import Array, array, cross, norm, support, zeros
 from mjxshift.physics.fused.codegen.runtime_list import RuntimeList
 from mjxshift.physics.fused.codegen.tracer import select
 from mjxshift.physics.fused.constraints.impedance import softness
@@ -165,5 +165,6 @@ def equalities(
 
     for number, kind in enumerate(model.mj.eq_type.tolist()):
         found.append(Equality(EQUALITIES[kind](configuration, number), RuntimeList(model.graph)))
-        found[-1].rows.push(active[number] > 0.5, partial(row, number, found[-1].error))
+        if any(map(support, found[-1].error.jacobian)):
+            found[-1].rows.push(active[number] > 0.5, partial(row, number, found[-1].error))
     return found

@@ -49,7 +49,8 @@ def touching_pairs(model: Model) -> list[GeomPair]:
     )
     condims = np.r_[mj.geom_condim, mj.pair_dim].tolist()
     powers = np.r_[mj.geom_solimp[:, 4], mj.pair_solimp[:, 4]].tolist()
-    moves = (mj.body_dofnum[mj.body_weldid[mj.geom_bodyid]] > 0).tolist()
+    welds = mj.body_weldid[mj.geom_bodyid]
+    carriers = np.where(mj.body_dofnum[welds] > 0, welds, 0).tolist()
     rulers = []
     for number, listed in enumerate(
         zip(mj.pair_geom1.tolist(), mj.pair_geom2.tolist(), strict=True)
@@ -66,7 +67,7 @@ def touching_pairs(model: Model) -> list[GeomPair]:
     pairs = [
         GeomPair(geoms, (a, b), max(condims[a], condims[b]), (powers[a] + powers[b]) / 2)
         for geoms, (a, b) in rulers
-        if (moves[geoms[0]] or moves[geoms[1]]) and shapes[geoms[1]] not in _GROUNDS
+        if carriers[geoms[0]] != carriers[geoms[1]] and shapes[geoms[1]] not in _GROUNDS
     ]
     return sorted(pairs, key=lambda pair: sorted(bodies[geom] for geom in pair.geoms))
 
