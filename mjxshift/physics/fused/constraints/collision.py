@@ -9,6 +9,7 @@ from mjxshift.physics.fused.codegen.tracer import Mask, Scalar, maximum
 from mjxshift.physics.fused.constraints import box_colliders, plane_colliders, round_colliders
 from mjxshift.physics.fused.constraints.box_box import box_box
 from mjxshift.physics.fused.constraints.shapes import Contact, Geom
+from mjxshift.physics.fused.model import Model
 
 PLANE = int(mujoco.mjtGeom.mjGEOM_PLANE)
 SPHERE = int(mujoco.mjtGeom.mjGEOM_SPHERE)
@@ -45,6 +46,12 @@ _ROOM_FOR_ROUNDING = 1.001
 
 def shapes_of(mj_model: mujoco.MjModel, geoms: tuple[int, int]) -> tuple[int, int]:
     return int(mj_model.geom_type[geoms[0]]), int(mj_model.geom_type[geoms[1]])
+
+
+def bounding_radius(model: Model, geom: int) -> Scalar:
+    """Returns `geom_rbound` for the geom's size, which may vary."""
+    of_size = _BOUNDING_RADII.get(int(model.mj.geom_type[geom]))
+    return of_size(model["geom_size"][geom]) if of_size else float(model.mj.geom_rbound[geom])
 
 
 def near(types: tuple[int, int], first: Geom, second: Geom, margin: Scalar) -> Mask:

@@ -22,9 +22,10 @@ from mjxshift.physics.fused.constraints.borrowing import (
 from mjxshift.physics.fused.constraints.shapes import Contact, Geom
 
 # The buffer holds: whether the lane asks, the margin, and for each geom its number, position,
-# rotation and size. Then come the number of contacts and each `mjPreContact`.
+# rotation and size. Then come their `geom_rbound`, the number of contacts and each `mjPreContact`.
 _CONTACT = 10
-_COUNT = 2 + 2 * GEOM
+_RADII = 2 + 2 * GEOM
+_COUNT = _RADII + 2
 
 
 def for_mujoco_contacts(
@@ -32,13 +33,14 @@ def for_mujoco_contacts(
     wanted: Mask,
     numbers: tuple[Any, Any],
     geoms: tuple[Geom, Geom],
+    radii: list[Scalar],
     margin: Scalar,
     visit: Callable[[Contact], None],
 ) -> None:
     """Calls `visit` on each contact of two geoms in the `wanted` lanes, in MuJoCo's order."""
     buffer = Buffer(graph, _COUNT + 1 + _CONTACT * mujoco.mjMAXCONPAIR)
     first, second = map(geom_arguments, numbers, geoms)
-    ask(buffer, Foreign("narrow_phase", _definition), wanted, [margin, *first, *second])
+    ask(buffer, Foreign("narrow_phase", _definition), wanted, [margin, *first, *second, *radii])
     count = buffer[_COUNT]
 
     def one(number: Index) -> None:
@@ -73,6 +75,12 @@ collide:
   {lane.load("margin", 1)}
   {lane.place_geom(0, 2)}
   {lane.place_geom(1, 2 + GEOM)}
+  {lane.load("radius0", _RADII)}
+  {lane.load("radius1", _RADII + 1)}
+  %radius0.to = getelementptr double, ptr %radii, i32 %geom0
+  %radius1.to = getelementptr double, ptr %radii, i32 %geom1
+  store double %radius0, ptr %radius0.to
+  store double %radius1, ptr %radius1.to
   %collider.at = getelementptr [{int(mujoco.mjtGeom.mjNGEOMTYPES)} x ptr], ptr %colliders, i32 %type0, i32 %type1
   %collider = load ptr, ptr %collider.at
   %found = call i32 %collider(ptr %model, ptr %data, ptr %contacts, i32 %geom0, i32 %geom1, double %margin)

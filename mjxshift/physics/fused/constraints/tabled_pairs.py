@@ -17,7 +17,7 @@ from mjxshift.physics.fused.codegen.memory import Index, Table, spread
 from mjxshift.physics.fused.codegen.runtime_list import PackedList
 from mjxshift.physics.fused.codegen.tracer import Mask, Scalar, equal, select
 from mjxshift.physics.fused.constraints.broad_phase import for_near_pairs
-from mjxshift.physics.fused.constraints.collision import COLLIDERS, shapes_of
+from mjxshift.physics.fused.constraints.collision import COLLIDERS, bounding_radius, shapes_of
 from mjxshift.physics.fused.constraints.contacts import ContactGroup, Pair, Touch
 from mjxshift.physics.fused.constraints.narrow_phase import for_mujoco_contacts
 from mjxshift.physics.fused.constraints.shapes import Contact, Geom
@@ -124,7 +124,10 @@ class TabledContacts:
 
         first, second = geoms[both[0]], geoms[both[1]]
         if shapes is None:
-            for_mujoco_contacts(self._graph, is_near, both, (first, second), within, keep)
+            used = {geom for pair in self._pairs for geom in pair.geoms}
+            table = Table(self._graph, {g: bounding_radius(self._pose.model, g) for g in used})
+            radii = [table[geom] for geom in both]
+            for_mujoco_contacts(self._graph, is_near, both, (first, second), radii, within, keep)
         else:
             for contact in COLLIDERS[shapes](first, second):
                 keep(contact)

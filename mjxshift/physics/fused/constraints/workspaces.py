@@ -19,6 +19,7 @@ WORKSPACE_FIELDS = (
     "xpos",
     "xmat",
     "size",
+    "radii",
     "types",
     "colliders",
     "mesh_ray",
@@ -51,14 +52,14 @@ class Workspaces:
         self._owned: list[Any] = []
         for record, following in zip(self._records, np.roll(addresses, 1), strict=True):
             header, data = _header(self._model), mujoco.MjData(self._model)
-            sizes = self._model.geom_size.copy()
-            header.geom_size = sizes.ctypes.data
-            arrays = (data.geom_xpos, data.geom_xmat, sizes, self._model.geom_type)
+            sizes, radii = self._model.geom_size.copy(), self._model.geom_rbound.copy()
+            header.geom_size, header.geom_rbound = sizes.ctypes.data, radii.ctypes.data
+            arrays = (data.geom_xpos, data.geom_xmat, sizes, radii, self._model.geom_type)
             pointers = [int(following), ctypes.addressof(header), data._address]
             pointers += [array.ctypes.data for array in arrays]
             pointers += map(_address, ("mjCOLLISIONFUNC", "mj_rayMesh", "mj_rayHfield"))
             record[1 : 1 + len(pointers)] = pointers
-            self._owned.append((header, data, sizes))
+            self._owned.append((header, data, sizes, radii))
         self._choices = np.resize(addresses, WORKSPACE_CHOICES).astype(np.uintp)
         self.address = self._choices.ctypes.data
 
