@@ -58,11 +58,20 @@ class Islands:
             found = select(is_member, value, found)
         return found
 
+    def constrained(self, rows: Sequence[Rows]) -> list[Mask]:
+        """Returns, for each tree, the lanes in which some row acts on it."""
+        held: list[Mask] = [False] * self.count
+        for stack in rows:
+            held = stack.fold(
+                lambda row, so_far: [m | self._reaches(row, t) for t, m in enumerate(so_far)], held
+            )
+        return held
+
+    def _reaches(self, row: Row, tree: int) -> Mask:
+        return row.law.acts & (abs(row.basis[:, self.trees == tree]).sum() > 0.0)
+
     def _joined(self, spanned: list[int], row: Row, labels: Array) -> Array:
-        reached = {
-            tree: row.law.acts & (abs(row.basis[:, self.trees == tree]).sum() > 0.0)
-            for tree in spanned
-        }
+        reached = {tree: self._reaches(row, tree) for tree in spanned}
         lowest: Scalar = reduce(
             minimum, (select(reached[t], labels[t], self.count) for t in spanned)
         )

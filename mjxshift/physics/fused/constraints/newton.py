@@ -102,6 +102,12 @@ class _Newton:
             saving = stack.fold(compare, saving)
         is_cold, still = (saving > 0.0) | (not self.model.enabled("WARMSTART")), zeros(len(warm))
         chosen = select(is_cold, (free, move, still), (warm, still, inertial))
+        if self.islands.count > 1 and not is_thorough(self.options):
+            # A tree that no constraint touches is in no island, and is exact without any pass.
+            held = self.islands.constrained(self.rows)
+            loose, within = [negate(tree) for tree in held], self.islands.within
+            both = zip(chosen, (free, move, still), strict=True)
+            chosen = tuple(within(held, own) + within(loose, cold) for own, cold in both)
         return _Pass(0.0, *chosen, [True] * self.islands.count, True)
 
     def balance(self, state: _Pass) -> _Balance:
