@@ -15,6 +15,8 @@ from shifts.model.fields import Writes, get_field, get_fields, set_fields
 
 STATE = ("time", "qpos", "qvel", "act", "qacc_warmstart", "ctrl")
 INPUTS = ("qfrc_applied", "xfrc_applied", "mocap_pos", "mocap_quat")
+# Some ties fall the other way only once in thousands of nudges.
+NUDGES = (5, 50, 500, 5000, 20_000)
 
 
 def gymnasium_model(name):
@@ -120,3 +122,33 @@ def assert_same(found, expected, tolerance):
     worst = {name: errors(found[name], expected[name], True).max() for name in expected}
     wrong = {name: error for name, error in worst.items() if not error < tolerance}
     assert not wrong, wrong
+
+
+def ties(found, models, states, fields, steps=0):
+    """Returns the share of the states in which `fields` are not within 1e-7 of MuJoCo's.
+
+    Rounding settles exact ties in MuJoCo's line search and among its contacts. Each such state must
+    be one: a nudge of 1e-15 makes MuJoCo give the same answer, or vary by half the difference.
+    """
+
+    def differences(first, second):
+        return np.max([errors(first[field], second[field], True) for field in fields], axis=0)
+
+    def is_tie(number, count):
+        nearby, ours, its = (
+            {name: np.repeat(value[[number]], count, axis=0) for name, value in values.items()}
+            for values in (states, found, expected)
+        )
+        for name in ("qpos", "qvel"):
+            nearby[name] = random.normal(nearby[name], 1e-15 * (1 + np.abs(nearby[name])))
+        nudged = in_mujoco([models[number]] * count, nearby, fields, steps)
+        return differences(ours, nudged).min() < max(1e-7, 2 * differences(nudged, its).max())
+
+    random, expected = np.random.default_rng(0), in_mujoco(models, states, fields, steps)
+    gaps = differences(found, expected)
+    differing = np.flatnonzero(~(gaps < 1e-7)).tolist()
+    for number in differing:
+        assert any(is_tie(number, count) for count in NUDGES), (
+            f"State {number} is off by {gaps[number]:.1e}; {len(differing)} differ in all."
+        )
+    return len(differing) / len(models)

@@ -13,7 +13,7 @@ from mjxshift.physics.engine import EngineCheckError
 from mjxshift.physics.fused import engine as fused
 from mjxshift.physics.fused.codegen import cpu
 from mjxshift.physics.fused.codegen.ffi import FFI_OFFSETS
-from mjxshift.physics.fused.constraints import solver
+from mjxshift.physics.fused.constraints import pivoting
 from mjxshift.physics.fused.readout.derived import DERIVED
 from mjxshift.physics.fused.smooth import motion
 from mjxshift.physics.pytrees import put
@@ -94,7 +94,7 @@ def test_nested_vmap_scan_and_shard_map_give_the_same_numbers(hopper, states):
 
 
 def test_a_solver_that_gives_up_is_counted(hopper, states, monkeypatch):
-    monkeypatch.setattr(solver, "MAX_PASSES", 1)
+    monkeypatch.setattr(pivoting, "MAX_PASSES", 1)
     found = oracle.in_kernel(oracle.kernels(hopper.mj_model).step, states, 4)
     assert 0 < np.count_nonzero(found["unconverged"]) < EPISODES
 

@@ -1,6 +1,7 @@
 """Every feature at once, in float64, where nothing but rounding may differ from C MuJoCo."""
 
 import copy
+from functools import partial
 
 import mujoco
 import numpy as np
@@ -18,6 +19,7 @@ from shifts.model.constants import BOUND_FIELDS, derived_fields
 from shifts.model.fields import Writes, get_field
 from tests.physics.fused import oracle
 from tests.physics.fused.random_models import random_model
+from tests.physics.fused.random_scenes import EQUALITIES, SOLIDS, random_scene, set_radii
 
 SEEDS = range(6)
 TOLERANCE = 1e-7
@@ -79,19 +81,30 @@ def varied(model, fields, random):
             values = np.where(np.isin(model.wrap_type, [*WRAPS]), model.wrap_prm, values)
         write_model_field(model, field, values)
     # MuJoCo's shortcuts for frames that coincide, and for culling by size, are not derived anew.
-    model.geom_rbound[model.geom_rbound > 0] = 1.0
-    model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_MIDPHASE
+    set_radii(model)
     model.body_sameframe = model.geom_sameframe = model.site_sameframe = 0
     mujoco.mj_setConst(model, mujoco.MjData(model))
     return model
 
 
-@pytest.mark.parametrize("seed", [2, 3])
-def test_every_field_that_may_vary_acts_as_in_mujoco(seed):
-    model, random = oracle.converging(random_model(seed, bodies=3)), np.random.default_rng(seed)
+def tabled_scene(seed):
+    return random_scene(seed, (-1, 0, 1, -1), SOLIDS, pairs=3, equalities=EQUALITIES)
+
+
+@pytest.mark.parametrize(
+    ("make", "seed"),
+    [
+        (partial(random_model, bodies=3), 2),
+        (partial(random_model, bodies=3), 3),
+        pytest.param(tabled_scene, 0, marks=pytest.mark.slow),
+    ],
+)
+def test_every_field_that_may_vary_acts_as_in_mujoco(make, seed):
+    model, random = oracle.converging(make(seed)), np.random.default_rng(seed)
     constants = [field for field in derived_fields(model, MAY_VARY) if field not in BOUND_FIELDS]
     constants = [field for field in constants if field in MAY_VARY]
-    fields = sorted(MAY_VARY - {*constants, *BOUND_FIELDS, "geom_matid"} | {"site_pos"})
+    given = MAY_VARY - {*constants, *BOUND_FIELDS, "geom_matid"}
+    fields = sorted(given | {"site_pos", "site_quat", "eq_data"})
     fields = [field for field in fields if np.size(get_field(model, field))]
     kernels = oracle.kernels(model, varying=fields, constants=constants)
     models = [variant for _ in range(4) for variant in [varied(model, fields, random)] * 20]
@@ -101,6 +114,5 @@ def test_every_field_that_may_vary_acts_as_in_mujoco(seed):
     oracle.assert_same(derived, oracle.parameters(models, constants), TOLERANCE)
     states = oracle.visited_states(models, episode=20)
     found = oracle.in_kernel(kernels.step, parameters | derived | states, 2)
-    oracle.assert_same(
-        found, oracle.in_mujoco(models, states, ["qpos", "qvel", "act"], 2), TOLERANCE
-    )
+    moved = ["qpos", "qvel", *["act"] * bool(model.na)]
+    assert oracle.ties(found, models, states, moved, 2) <= (0.1 if model.nmesh else 0)
