@@ -16,7 +16,7 @@ LIMBS = {"parents": (-1, *(p for n in range(6) for p in (0, 2 * n + 1)), -1, -1,
 
 SCENES = {
     "equalities": (6, {"equalities": EQUALITIES}),
-    "pyramids and equalities": (7, {"equalities": EQUALITIES}),
+    "pyramids and equalities": (19, {"equalities": EQUALITIES}),
     "unrolled pairs": (3, {"pairs": 8}),
     "solids": (8, {"shapes": SOLIDS, "ground": "hfield"}),
     "limbs": (12, LIMBS),
@@ -24,8 +24,8 @@ SCENES = {
 # The seed picks the cone and the integrator.
 CUT_SHORT = {
     "no pass": (21, {"iterations": 0}),
-    "one trial": (41, {"iterations": 1, "ls_iterations": 1}),
-    "Euler, damped": (24, {"iterations": 1, "ls_iterations": 2}),
+    "one trial": (47, {"iterations": 1, "ls_iterations": 1}),
+    "Euler, damped": (30, {"iterations": 1, "ls_iterations": 2}),
     "RK4": (25, {"iterations": 2, "ls_iterations": 3}),
     "implicitfast": (26, {"iterations": 3, "ls_iterations": 4}),
     "five passes": (36, {"iterations": 5, "ls_iterations": 5, "impratio": 100}),
