@@ -5,6 +5,7 @@ A `Scalar` is a Python float where it is known while tracing and a `Value` other
 the sparsity of a kinematic tree and the planarity of a robot fall out of general code.
 """
 
+import contextlib
 import dataclasses
 import functools
 import math
@@ -130,6 +131,13 @@ class Graph:
         node = self.node(operation, arguments, block or self.current, **flags)
         node.block.statements.append(node)
         return node
+
+    @contextlib.contextmanager
+    def before_all(self) -> Iterator[None]:
+        """What is recorded within runs once, before the blocks that are open."""
+        resumed, self.current = self.current, self.root
+        yield
+        self.current = resumed
 
     def open(self, kind: str) -> Block:
         self.current = Block(kind, self.current)

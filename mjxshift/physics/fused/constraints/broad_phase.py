@@ -32,9 +32,9 @@ def for_near_pairs(
     pairs: Sequence[GeomPair],
     margins: Sequence[Scalar],
     origin: Array,
-    visit: Callable[[Index, Mask], None],
+    visit: Callable[[Index, Mask, Scalar], None],
 ) -> None:
-    """Calls `visit` with the number of each pair that some lane has near, and those lanes."""
+    """Calls `visit` with the number of each pair that some lane has near, those lanes and its margin."""
     graph, mj = pose.model.graph, pose.model.mj
     geoms = sorted({geom for pair in pairs for geom in pair.geoms})
     shapes = {geom: box_around(pose, [geom], origin) for geom in geoms}
@@ -79,7 +79,7 @@ def for_near_pairs(
                 lambda: on_faces & boxes[first].meets_on_edges(boxes[second], margin),
                 on_faces,
             )
-            when(is_near, lambda: visit(number, is_near))
+            when(is_near, lambda: visit(number, is_near, margin))
 
         when(on_faces, test_edges)
 

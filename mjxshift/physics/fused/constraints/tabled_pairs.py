@@ -17,6 +17,7 @@ from mjxshift.physics.fused.codegen.memory import Index, Table, spread
 from mjxshift.physics.fused.codegen.runtime_list import PackedList
 from mjxshift.physics.fused.codegen.tracer import Mask, Scalar, equal, negate, select, when
 from mjxshift.physics.fused.constraints.broad_phase import for_near_pairs
+from mjxshift.physics.fused.constraints.clearances import Clearances
 from mjxshift.physics.fused.constraints.collision import COLLIDERS, bounding_radius, shapes_of
 from mjxshift.physics.fused.constraints.contacts import ContactGroup, Pair, Touch
 from mjxshift.physics.fused.constraints.narrow_phase import for_mujoco_contacts
@@ -90,14 +91,16 @@ class TabledContacts:
         near = [PackedList(self._graph, (float(n[0]), False), len(n)) for n in by_collider.values()]
         colliders = self._membership(list(by_collider.values()))
 
-        def sort(number: Index, lanes: Mask) -> None:
-            collider = colliders[number]
+        used = {geom for pair in self._pairs for geom in pair.geoms}
+        geoms = Table(self._graph, {geom: self._geom(geom) for geom in sorted(used)})
+        clearances = Clearances(self._pose.model, self._pairs, geoms)
+
+        def sort(number: Index, lanes: Mask, within: Scalar) -> None:
+            collider, lanes = colliders[number], clearances.may_touch(number, lanes, within)
             for position, stack in enumerate(near):
                 stack.push(lanes & equal(collider, position), lambda: (spread(number), True))
 
         for_near_pairs(self._pose, self._pairs, self._reaches, self._origin, sort)
-        used = {geom for pair in self._pairs for geom in pair.geoms}
-        geoms = Table(self._graph, {geom: self._geom(geom) for geom in sorted(used)})
         for (shapes, numbers), stack in zip(by_collider.items(), near, strict=True):
             listed = Table(
                 self._graph, {n: (self._pairs[n].geoms, self._reaches[n]) for n in numbers}

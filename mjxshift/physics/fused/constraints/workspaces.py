@@ -24,6 +24,7 @@ WORKSPACE_FIELDS = (
     "colliders",
     "mesh_ray",
     "hfield_ray",
+    "geom_distance",
 )
 """What a record points at, after its lock and the next record."""
 
@@ -57,7 +58,9 @@ class Workspaces:
             arrays = (data.geom_xpos, data.geom_xmat, sizes, radii, self._model.geom_type)
             pointers = [int(following), ctypes.addressof(header), data._address]
             pointers += [array.ctypes.data for array in arrays]
-            pointers += map(_address, ("mjCOLLISIONFUNC", "mj_rayMesh", "mj_rayHfield"))
+            pointers += map(
+                _address, ("mjCOLLISIONFUNC", "mj_rayMesh", "mj_rayHfield", "mj_geomDistance")
+            )
             record[1 : 1 + len(pointers)] = pointers
             self._owned.append((header, data, sizes, radii))
         self._choices = np.resize(addresses, WORKSPACE_CHOICES).astype(np.uintp)
