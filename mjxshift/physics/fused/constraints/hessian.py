@@ -13,7 +13,7 @@ from mjxshift.physics.fused.dense import DenseMatrix
 
 # How many more multiply-adds than for the limbs alone an elimination may take if it runs at every
 # pass, and if it is written out at all.
-_FREE_FILL, _MOST_FILL = 400, 4000
+_FREE_FILL, _MOST_FILL = 400, 3000
 
 
 class Hessian:
