@@ -123,7 +123,7 @@ class SceneBuilder(Builder):
         floor = tag("geom", name="floor", **shape(self.ground, [1, 1, 1]), zaxis=tilt, condim=1)
         ghost = tag("geom", name="ghost", size=0.15, contype=0, conaffinity=0)
         mocap = tag("body", ghost, tag("site", name="sitemocap"), name="bodymocap", mocap="true")
-        flags = {flag: "disable" for flag in options.pop("disable", ())}
+        flags = dict.fromkeys(options.pop("disable", ()), "disable")
         defaults = {
             "integrator": INTEGRATORS[self.seed % 3],
             "cone": CONES[self.seed % 2],

@@ -1,4 +1,4 @@
-"""An episode's bits depend on nothing else, with packed lists, Newton's loops and calls to MuJoCo."""
+"""An episode's bits depend on no other episode or thread, with Newton's solver and any shapes."""
 
 from concurrent.futures import ThreadPoolExecutor
 
