@@ -85,6 +85,27 @@ def test_first_contacts_match_mujoco(fixed, varies):
     assert oracle.ties(found, models, states, ["cfrc_ext"]) < 0.1
 
 
+@pytest.mark.slow_except("mesh")
+@pytest.mark.parametrize("fixed", ["mesh", "cylinder", "hfield"])
+def test_a_contact_that_begins_within_a_call_is_found(fixed):
+    """Whatever a kernel remembers of its earlier steps, it must not overlook an approach."""
+    random, steps = np.random.default_rng(1), 12
+    models = [scene([fixed], SOLIDS, random, margin=0.002)] * 300
+    model, states = models[0], grazing(models, random)
+    states["qvel"] = random.normal(size=(300, 6)) * np.repeat([0.5, 5], 3)
+    for qpos, qvel in zip(states["qpos"], states["qvel"], strict=True):
+        mujoco.mj_integratePos(model, qpos, qvel, -0.9 * steps * model.opt.timestep)
+    first, last = (
+        oracle.in_mujoco(models, states, ["cfrc_ext"], n)["cfrc_ext"] for n in (1, steps)
+    )
+    is_clear = ~first.any((1, 2))
+    assert (is_clear & last.any((1, 2))).mean() > 0.1
+    found = oracle.in_kernel(oracle.kernels(model).step, states, steps)
+    # Steps in contact amplify the tolerance of MuJoCo's colliders, so those starts are left out.
+    found, states = ({name: each[name][is_clear] for name in each} for each in (found, states))
+    assert oracle.ties(found, models[: is_clear.sum()], states, ["qpos"], steps) < 0.1
+
+
 def test_a_moving_height_field_passes_through_the_ground():
     random = np.random.default_rng(0)
     models = [scene(["plane", "hfield", "sphere"], ["hfield"], random)] * 100
