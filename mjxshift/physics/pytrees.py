@@ -3,7 +3,6 @@
 import copy
 import dataclasses
 import functools
-import warnings
 from typing import Any
 
 import jax
@@ -74,9 +73,7 @@ class Pytrees:
 
 def put(mj_model: mujoco.MjModel) -> Pytrees:
     refusal = None
-    with jax.ensure_compile_time_eval(), warnings.catch_warnings():
-        # It concerns the JAX implementation's mesh collider, which runs only when asked for.
-        warnings.filterwarnings("ignore", "Mesh .* has a coplanar face")
+    with jax.ensure_compile_time_eval():
         try:
             accepted = equivalent_for_mjx(mj_model)
             model, data = put_model(accepted, impl="jax"), make_data(accepted, impl="jax")

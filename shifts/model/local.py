@@ -7,10 +7,13 @@ from typing import Any
 
 import jax
 
+from shifts.model.hulls import put_with_lazy_hulls
 from shifts.model.mjx_import import mjx
 
 
 def put_model(mj_model: Any, impl: str = "jax") -> mjx.Model:
+    if impl == "jax":
+        return put_with_lazy_hulls(mj_model, _device(impl))
     return mjx.put_model(mj_model, _device(impl), impl)
 
 
