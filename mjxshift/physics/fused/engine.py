@@ -23,7 +23,7 @@ from mjxshift.physics.fused.kernel_cache import (
     store_kernels,
     was_covered,
 )
-from mjxshift.physics.fused.kernels import NO_ADVANCE, UNCONVERGED, ModelKernels
+from mjxshift.physics.fused.kernels import NO_ADVANCE, UNCONVERGED, ModelKernels, left_to_mujoco
 from mjxshift.physics.fused.precision import needs_float64
 from mjxshift.physics.pytrees import Pytrees
 from shifts.model.constants import BOUND_FIELDS, geom_bounds
@@ -77,12 +77,15 @@ def _refuse_uncovered(
 ) -> None:
     """Coverage can take a trial run and a look at thousands of pairs, so a pass is stored."""
     backend = jax.default_backend()
-    key = cache_key("covered", digest, _facts(varying), outputs, backend)
+    kind = KERNELS.get(backend)
+    key = cache_key("covered", digest, _facts(varying), outputs, kind)
     if was_covered(key):
         return
     features = unsupported(mj_model, varying, outputs)
-    if backend not in KERNELS:
+    if kind is None:
         features.append(f"the {backend} device")
+    elif not features and not issubclass(kind, CpuKernel):
+        features = [f"{work} on a GPU" for work in left_to_mujoco(mj_model, varying, outputs)]
     if features:
         raise UnsupportedModel(FusedEngine.name, features)
     store_covered(key)

@@ -13,7 +13,9 @@ from mjxshift.physics.fused.codegen.ffi import NO_LINKS, Links
 from mjxshift.physics.fused.codegen.kernel import Kernel
 from mjxshift.physics.fused.codegen.tracer import Graph, Mask, loop, select, when
 from mjxshift.physics.fused.codegen.transfers import STEPS
+from mjxshift.physics.fused.constraints.collision import COLLIDERS, shapes_of
 from mjxshift.physics.fused.constraints.solver import calls_mujoco
+from mjxshift.physics.fused.constraints.surfaces import touching_pairs
 from mjxshift.physics.fused.constraints.workspaces import Workspaces
 from mjxshift.physics.fused.forward import Forward, HeldInputs, forward
 from mjxshift.physics.fused.integrators import (
@@ -36,6 +38,28 @@ NO_ADVANCE = -1
 """The `steps` that `ModelKernels.forward` takes, in all episodes of a call."""
 
 _AFTER_THE_SOLVER = frozenset({"qacc", "qfrc_constraint", "cfrc_ext"})
+
+
+def left_to_mujoco(mj_model: mujoco.MjModel, varying: Writes, outputs: Sequence[str]) -> list[str]:
+    """Names the work for which the kernels call MuJoCo's library, as only a CPU can."""
+    found, model = [], _new_model(mj_model, varying, outputs, 64)
+    if calls_mujoco(model):
+        pairs = {shapes_of(mj_model, pair.geoms) for pair in touching_pairs(model)}
+        found = [
+            "-".join(mujoco.mjtGeom(shape).name.partition("_")[2].lower() for shape in shapes)
+            + " contacts"
+            for shapes in sorted(pairs - COLLIDERS.keys())
+        ] or ["contacts in MuJoCo's order (for the noslip solver or a contact sensor)"]
+    if "sensordata" in outputs and rays_call_mujoco(mj_model):
+        found.append("rangefinders among meshes or height fields")
+    return found
+
+
+def _new_model(
+    mj_model: mujoco.MjModel, varying: Writes, outputs: Sequence[str], bits: int
+) -> Model:
+    detail = contact_detail(mj_model) if "sensordata" in outputs else FORCES_ONLY
+    return Model(mj_model, varying.model, Graph(bits), detail)
 
 
 class ModelKernels:
@@ -69,8 +93,7 @@ class ModelKernels:
     @functools.cached_property
     def links(self) -> Links:
         """The addresses that the kernels need. Stored kernels get them too, without any tracing."""
-        casts_rays = "sensordata" in self.outputs and rays_call_mujoco(self.mj_model)
-        if not (casts_rays or calls_mujoco(self._model())):
+        if not left_to_mujoco(self.mj_model, self.varying, self.outputs):
             return NO_LINKS
         workspaces = Workspaces(self.mj_model)
         return Links({"workspaces": workspaces.address}, workspaces, self.salt)
@@ -134,8 +157,7 @@ class ModelKernels:
         return self._kernel(model, {name: constants[name] for name in self.constants})
 
     def _model(self) -> Model:
-        detail = contact_detail(self.mj_model) if "sensordata" in self.outputs else FORCES_ONLY
-        return Model(self.mj_model, self.varying.model, Graph(self.bits), detail)
+        return _new_model(self.mj_model, self.varying, self.outputs, self.bits)
 
     def _begin(self) -> tuple[Model, HeldInputs, list[Array]]:
         model = self._model()

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import mjxshift
-from mjxshift.physics.engine import EngineCheckError
+from mjxshift.physics.engine import EngineCheckError, UnsupportedModel
 from mjxshift.physics.fused import engine as fused
 from mjxshift.physics.fused.codegen import cuda
 from mjxshift.physics.pytrees import put
@@ -101,3 +101,39 @@ def test_xlas_refusal_of_a_stream_is_passed_on(use):
     use(emulated_gpu.StreamlessKernel)
     with pytest.raises(EngineCheckError, match="GPU context is not available"):
         fused.FusedEngine(pendulum(0.3), Writes())
+
+
+def cart(shape, option=""):
+    """Its elliptic cone takes it to the tabled pairs and Newton's method."""
+    return mujoco.MjModel.from_xml_string(f"""
+    <mujoco>
+      <option cone="elliptic" {option}/>
+      <asset><mesh name="wedge" vertex="0 0 0  .1 0 0  0 .1 0  0 0 .1"/></asset>
+      <worldbody>
+        <geom type="plane" size="1 1 1"/>
+        <body pos="0 0 .1" euler="10 20 0"><freejoint/><geom {shape}/></body>
+      </worldbody>
+    </mujoco>""")
+
+
+def test_threads_run_newtons_method_on_tabled_pairs(use):
+    use(emulated_gpu.EmulatedKernel)
+    models = [cart('type="box" size=".1 .1 .1"')] * 70
+    states = {f: v for f, v in oracle.visited_states(models).items() if f in oracle.STATE}
+    engine = fused.FusedEngine(put(models[0]), Writes())
+    found = oracle.in_engine(engine, models, states, 4)
+    oracle.assert_parity(found["qpos"], oracle.in_mujoco(models, states, ["qpos"], 4)["qpos"])
+    assert ".entry episode" in engine.kernels.step.ptx
+
+
+@pytest.mark.parametrize(
+    ("model", "feature"),
+    [
+        (cart('type="mesh" mesh="wedge"'), "plane-mesh contacts on a GPU"),
+        (cart('size=".1"', 'noslip_iterations="2"'), "noslip solver.* on a GPU"),
+    ],
+)
+def test_a_kernel_that_would_call_mujoco_is_refused_by_name(use, model, feature):
+    use(emulated_gpu.EmulatedKernel)
+    with pytest.raises(UnsupportedModel, match=feature):
+        fused.FusedEngine(put(model), Writes())

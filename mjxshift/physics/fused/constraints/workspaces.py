@@ -1,6 +1,5 @@
 """The models and data that kernels borrow to call MuJoCo, one for each thread."""
 
-import copy
 import ctypes
 import functools
 import os
@@ -40,11 +39,12 @@ _NUMBERS = {
 class Workspaces:
     """A ring of `%Workspace` records, as `borrowing.py` reads them. `address` leads to it.
 
-    Each has its own data and its own sizes of geoms. The meshes, which can be large, are shared.
+    Each has its own data and its own sizes of geoms. The meshes, which can be large, are shared
+    with `mj_model`, which must not change.
     """
 
     def __init__(self, mj_model: mujoco.MjModel) -> None:
-        count, self._model = 2 * (os.cpu_count() or 1), copy.copy(mj_model)
+        count, self._model = 2 * (os.cpu_count() or 1), mj_model
         # A record takes two cache lines, so that threads share none.
         self._records = np.zeros((count, 16), np.uintp)
         addresses = self._records.ctypes.data + np.arange(count) * self._records.strides[0]
