@@ -10,7 +10,7 @@ import numpy as np
 from shifts.base import Frame
 from shifts.draws import KEY_SHAPE, fold_in, key_data
 from shifts.layer import Layer
-from shifts.model.constants import SET_CONST_INPUTS
+from shifts.model.constants import REFRESH_INPUTS
 from shifts.model.fields import (
     Writes,
     changed_fields,
@@ -149,7 +149,7 @@ def _drifts(layer: Layer) -> bool:
 
 
 def _refreshed(before: Frame, after: Frame, refresh: Refresh) -> Frame:
-    if SET_CONST_INPUTS.intersection(changed_fields(before.model, after.model)):
+    if REFRESH_INPUTS.intersection(changed_fields(before.model, after.model)):
         return after.replace(model=refresh(after.model))
     return after
 

@@ -11,7 +11,7 @@ import numpy as np
 from mjxshift.errors import UsageError
 from mjxshift.physics.mujoco_engine import write_model_field
 from mjxshift.physics.quiet import quiet_mujoco
-from shifts.model.constants import SET_CONST_INPUTS
+from shifts.model.constants import REFRESH_INPUTS
 from shifts.model.fields import get_field, get_fields
 from shifts.model.parameters import PARAMETERS
 
@@ -84,7 +84,7 @@ class MujocoView:
             value = np.where(value == nominal.astype(value.dtype), nominal, value)
             _write(self.model, self._model_views, path, value)
         with quiet_mujoco():
-            if SET_CONST_INPUTS.intersection(changed):
+            if REFRESH_INPUTS.intersection(changed):
                 mujoco.mj_setConst(self.model, self.data)
             self._write_data(data)
             mujoco.mj_forward(self.model, self.data)

@@ -15,11 +15,18 @@ _INERTIA_INPUTS = frozenset(
     {"body_mass", "body_inertia", "body_ipos", "body_iquat", "dof_armature", "tendon_armature"}
 )
 SET_CONST_INPUTS = _POSE_INPUTS | _INERTIA_INPUTS | {"geom_size"}
-"""The model fields after whose change the derived constants must be refreshed."""
+"""The fields on which derived constants depend in any model."""
+
+_WRAP_INPUTS = frozenset({"geom_size", "geom_pos", "geom_quat"})
+_TRANSMISSION_INPUTS = frozenset({"actuator_gear", "actuator_cranklength", "site_quat"})
+_OTHER_INPUTS = frozenset({"actuator_armature", "wrap_prm"})
+REFRESH_INPUTS = SET_CONST_INPUTS | _WRAP_INPUTS | _TRANSMISSION_INPUTS | _OTHER_INPUTS
+"""The fields after whose change the derived constants must be refreshed, in some models or all."""
 
 BOUND_FIELDS = ("geom_rbound", "geom_aabb")
 
-_GEOM = mujoco.mjtGeom
+_GEOM, _WRAP = mujoco.mjtGeom, mujoco.mjtWrap
+_STRAIGHT = [int(kind) for kind in (_WRAP.mjWRAP_JOINT, _WRAP.mjWRAP_PULLEY, _WRAP.mjWRAP_SITE)]
 # MuJoCo's mark on a lone body that slides along its own axes. Its weights are 1 / mass, with no
 # averaging over the axes and no armature.
 _ONLY_SLIDES = 2
@@ -28,7 +35,7 @@ _ONLY_SLIDES = 2
 def derived_fields(mj_model: mujoco.MjModel, changed: Collection[str]) -> tuple[str, ...]:
     """Returns the model fields that depend on the fields in `changed`."""
     fields: list[str] = []
-    if (_POSE_INPUTS | _INERTIA_INPUTS).intersection(changed):
+    if _weight_inputs(mj_model).intersection(changed):
         fields += ["body_invweight0", "dof_invweight0", "dof_M0", "actuator_acc0"]
         fields += ["tendon_invweight0", "tendon_length0"]
     if _POSE_INPUTS.intersection(changed):
@@ -38,6 +45,22 @@ def derived_fields(mj_model: mujoco.MjModel, changed: Collection[str]) -> tuple[
     if "geom_size" in changed:
         fields += BOUND_FIELDS
     return tuple(field for field in fields if getattr(mj_model, field).size)
+
+
+def _weight_inputs(m: mujoco.MjModel) -> frozenset[str]:
+    """Returns the fields that reach the motion through inverse weights and lengths at rest."""
+    inputs = _POSE_INPUTS | _INERTIA_INPUTS | _OTHER_INPUTS
+    if not np.isin(m.wrap_type, _STRAIGHT).all():
+        inputs |= _WRAP_INPUTS
+    if m.actuator_armature.any():
+        inputs |= {"actuator_gear"}
+    # Only a muscle reads `actuator_acc0`, from which it takes its peak force.
+    gains, biases = mujoco.mjtGain, mujoco.mjtBias
+    if int(gains.mjGAIN_MUSCLE) in m.actuator_gaintype or (
+        int(biases.mjBIAS_MUSCLE) in m.actuator_biastype
+    ):
+        inputs |= _TRANSMISSION_INPUTS
+    return inputs
 
 
 def set_const(model: mjx.Model, fields: Collection[str]) -> mjx.Model:

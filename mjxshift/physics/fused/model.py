@@ -44,6 +44,9 @@ class Model:
         field = self._fields[path]
         return field if field.ndim else field[()]
 
+    def varies(self, path: str, row: int) -> bool:
+        return path in self._varying and bool(self._varying[path][row].any())
+
     def inputs(
         self, name: str, constants: Array, mask: np.ndarray | None, invariant: bool
     ) -> Array:

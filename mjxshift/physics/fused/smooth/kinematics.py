@@ -9,6 +9,7 @@ import numpy as np
 from mjxshift.physics.fused.algebra import Array, cross, identity, snapped, zeros
 from mjxshift.physics.fused.model import Model
 from mjxshift.physics.fused.rotations import axis_rotation, quaternion_rotation, unit_quaternion
+from mjxshift.physics.fused.smooth.mountings import inertial_mounting, mounting
 
 WORLD = -1
 
@@ -117,12 +118,11 @@ class Pose:
     def fixture(self, kind: str, index: int) -> Fixture:
         """Returns the frame of a `geom`, `site` or `cam`."""
         body = self.bodies[getattr(self.model.mj, f"{kind}_bodyid")[index]]
-        return body.child(self.model[f"{kind}_pos"][index], self.model[f"{kind}_quat"][index])
+        return body.child(*mounting(self.model, kind, index))
 
     def inertial(self, body: int) -> Fixture:
         """Returns the frame of a body's centre of mass and principal axes."""
-        model = self.model
-        return self.bodies[body].child(model["body_ipos"][body], model["body_iquat"][body])
+        return self.bodies[body].child(*inertial_mounting(self.model, body))
 
     def position(self, frame: Fixture, origin: Array | float = 0.0) -> Array:
         """Returns where `frame` is, measured from `origin`."""
