@@ -38,7 +38,7 @@ def command(
     with together():
         variants = TaskVariants(task, options.key_values(task_arg, "--task-arg"), engine, shifts)
         planned = grid_for(variants, grid, episodes, seed)
-        evaluation = Evaluation(variants, policy, planned, options.command_line())
+        evaluation = Evaluation(variants, policy, planned, options.command_line(), batch_size)
     try:
         result = evaluation.finish(out, overwrite, True, batch_size, resume)
     except KeyboardInterrupt:
