@@ -14,7 +14,8 @@ from shifts import build_stack
 
 COVERED = """Ant-v5 Humanoid-v5 Swimmer-v5 Reacher-v5 InvertedPendulum-v5 InvertedDoublePendulum-v5
     PointMaze_Large-v3 dmc:cartpole-swingup dmc:cheetah-run dmc:hopper-hop dmc:walker-walk
-    dmc:reacher-easy dmc:ball_in_cup-catch""".split()  # noqa: SIM905
+    dmc:reacher-easy dmc:ball_in_cup-catch dmc:finger-spin Pusher-v5 FetchSlide-v4
+    metaworld:door-open-v3""".split()  # noqa: SIM905
 
 
 @pytest.mark.parametrize("task_id", COVERED)

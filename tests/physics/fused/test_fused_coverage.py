@@ -80,7 +80,8 @@ def test_a_feature_is_refused_by_name(feature):
 
 def test_unknown_outputs_and_varying_fields_are_refused_by_name():
     varying = Writes({"geom_solimp": np.ones((2, 5), bool)})
-    assert unsupported(arm(), varying, ["cdof"]) == ["a varying geom_solimp", "the output cdof"]
+    found = unsupported(arm(), varying, ["cdof_dot"])
+    assert found == ["a varying geom_solimp", "the output cdof_dot"]
 
 
 def test_sensors_that_nothing_reads_do_not_count():

@@ -144,8 +144,8 @@ def test_neither_a_refusal_nor_a_failed_check_is_forgotten(anew, monkeypatch):
     for _ in range(2):
         with pytest.raises(EngineCheckError, match="it is wrong"):
             anew()
-        with pytest.raises(UnsupportedModel, match="the output cdof"):
-            anew(outputs=("cdof",))
+        with pytest.raises(UnsupportedModel, match="the output cdof_dot"):
+            anew(outputs=("cdof_dot",))
 
 
 def test_a_gpus_kernels_are_stored_but_checked_in_each_process(anew, monkeypatch):

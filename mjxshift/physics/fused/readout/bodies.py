@@ -83,6 +83,16 @@ class Bodies:
         return rows
 
     @cached_property
+    def cdof(self) -> Array:
+        rows, roots = zeros(self.model.mj.nv, 6), self.model.mj.body_rootid
+        for row, link, body in zip(rows, self.pose.links, self.model.mj.dof_bodyid, strict=True):
+            hub = self._hubs[roots[body]]
+            to_hub = hub.centre - ((link.origin - hub.origin) + link.point)
+            row[:3] = link.axis if link.turns else 0.0
+            row[3:] = cross(link.axis, to_hub) if link.turns else link.axis
+        return rows
+
+    @cached_property
     def cvel(self) -> Array:
         motions = (
             self.motion(f).at(-self.from_hub(body, f)) for body, f in enumerate(self.centres)

@@ -72,6 +72,7 @@ DERIVED: dict[str, Field] = {
     "subtree_linvel": lambda b: b.subtree_linvel,
     "subtree_angmom": lambda b: b.subtree_angmom,
     "cinert": lambda b: b.cinert,
+    "cdof": lambda b: b.cdof,
     "cvel": lambda b: b.cvel,
     "cfrc_ext": lambda b: b.cfrc_ext,
     "ten_length": lambda b: array(*(line.length for line in b.result.tendons)),
