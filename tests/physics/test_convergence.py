@@ -57,8 +57,6 @@ def worst_step(model):
         ant(solver=PGS, iterations=10),
         ant(solver=PGS, iterations=20),
         ant(solver=CG, iterations=10),
-        ant(ls_iterations=1),
-        ant(tolerance=0.1),
         mujoco.MjModel.from_xml_string(STACK),
     ],
 )
@@ -71,6 +69,14 @@ def test_settings_under_which_mujoco_stops_short_take_the_mujoco_engine(model):
         assert create_engine("auto", pytrees, Writes()).name == "mujoco"
     with pytest.warns(EngineFallback, match="only approximates a solver that stops short"):
         create_engine("mjx-jax", pytrees, Writes())
+
+
+@pytest.mark.parametrize("model", [ant(ls_iterations=1), ant(tolerance=0.1)])
+def test_a_newton_solver_that_stops_short_is_left_to_the_fused_engine_but_not_to_mjx(model):
+    assert worst_step(model) > 5e-4
+    assert unsupported(model, Writes(), []) == []
+    with pytest.warns(EngineFallback, match="only approximates a solver that stops short"):
+        create_engine("mjx-jax", put(model), Writes())
 
 
 @pytest.mark.parametrize(

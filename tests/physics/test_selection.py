@@ -56,8 +56,9 @@ def on_a_gpu(monkeypatch):
 
 
 def test_auto_names_the_feature_that_forces_a_fall_back():
-    with pytest.warns(EngineFallback, match="fused engine does not cover .*noslip solver"):
-        assert create_engine("auto", pytrees(**REFUSED["noslip solver"]), Writes()).name == "mujoco"
+    model = pytrees(**REFUSED["polynomial damping"])
+    with pytest.warns(EngineFallback, match="fused engine does not cover polynomial damping"):
+        assert create_engine("auto", model, Writes()).name == "mujoco"
 
 
 @pytest.mark.usefixtures("on_a_gpu")
