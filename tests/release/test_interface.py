@@ -11,6 +11,16 @@ from tests.manual import PAGES, examples_of, run_examples
 from tests.release.cases import DATA
 from tests.release.interface import public_interface
 
+# Where an example asserts that something is not covered, and now it is, it must succeed instead.
+LIFTED = {
+    "your-own-task": {
+        'load(SolidShell).engine == "mujoco"': 'load(SolidShell).engine == "fused"',
+        '"The fused engine does not cover plane-mesh contacts" in str(caught[0].message)': (
+            'not any("does not cover" in str(one.message) for one in caught)'
+        ),
+    }
+}
+
 
 def accepts_the_calls_of(old, new):
     """Every old argument keeps its name, its default and its place; a new one has a default."""
@@ -59,4 +69,9 @@ def test_the_bundled_files_lie_where_the_manual_said():
 def test_the_examples_of_the_released_manual_run(page, tmp_path, monkeypatch):
     if examples_of(page) in map(examples_of, PAGES):
         pytest.skip("Today's manual has the same examples, and its own test runs them.")
-    run_examples(page, tmp_path, monkeypatch)
+    text = page.read_text("utf-8")
+    for refusal, success in LIFTED.get(page.stem, {}).items():
+        assert refusal in text
+        text = text.replace(refusal, success)
+    (tmp_path / page.name).write_text(text, "utf-8")
+    run_examples(tmp_path / page.name, tmp_path, monkeypatch)
