@@ -113,3 +113,46 @@ def test_frames_snap_as_in_mujoco_unless_they_vary(field):
         kernel = oracle.kernels(nominal, FRAMES, varying).forward
         found = oracle.in_kernel(kernel, states | oracle.parameters(models, varying), -1)
     oracle.assert_same(found, oracle.in_mujoco(models, states, FRAMES), 1e-12)
+
+
+def pebble(ground, shape):
+    model = mujoco.MjModel.from_xml_string(f"""
+    <mujoco>
+      <asset>
+        <hfield name="bumps" size="1 1 .02 .1" nrow="2" ncol="2" elevation="0 1 .3 .6"/>
+      </asset>
+      <worldbody>
+        <geom {ground}/>
+        <body pos=".3 .1 .2" euler="20 30 0">
+          <freejoint/><geom type="{shape}" size=".1 .08 .06" pos=".01 .02 0"/>
+        </body>
+      </worldbody>
+    </mujoco>""")
+    return oracle.converging(model)
+
+
+@pytest.mark.parametrize(
+    ("ground", "shape"),
+    [
+        pytest.param('type="box" size="1 1 .02"', "ellipsoid", id="box"),
+    ],
+)
+def test_sizes_and_places_reach_mujocos_colliders(ground, shape):
+    nominal, fields = pebble(ground, shape), ["geom_size", "geom_pos"]
+    models = [copy.copy(nominal) for _ in range(8)]
+    for factor, model in zip(np.linspace(2, 2.3, 8), models, strict=True):
+        model.geom_size[1] *= factor
+        model.geom_pos[1] *= -factor
+        mujoco.mj_setConst(model, mujoco.MjData(model))
+    states = {f: v for f, v in oracle.visited_states(models, 30).items() if f in oracle.STATE}
+    expected = oracle.in_mujoco(models, states, ["qvel", "ncon"], 1)
+    assert expected.pop("ncon").any()
+    with jax.enable_x64():
+        engine = FusedEngine(put(nominal), whole(nominal, fields))
+        oracle.assert_same(oracle.in_engine(engine, models, states, 1), expected, 1e-7)
+
+
+def test_a_varying_size_on_a_height_field_is_refused():
+    model = pebble('type="hfield" hfield="bumps"', "sphere")
+    found = unsupported(model, whole(model, ["geom_size"]), [])
+    assert found == ["a varying geom_size on a height field"]
