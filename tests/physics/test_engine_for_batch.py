@@ -112,3 +112,16 @@ def test_all_rounds_of_a_search_have_one_engine(asked):
     heavy = {"target": "dynamics", "mode": "scale", "params": params}
     mjxshift.search(Rotor, push, episodes=2, shifts=[heavy], threshold=0)
     assert len(asked) > 2 and set(asked) == {2}
+
+
+@pytest.mark.parametrize(("spacing", "pays"), [(0.3, True), (0.0, False)])
+def test_a_heap_of_bodies_is_left_to_mujoco(spacing, pays):
+    places = [(i * spacing, 0.05 if spacing else 0.05 + 0.1 * i) for i in range(13)]
+    boxes = "".join(
+        f'<body pos="{x} 0 {z}"><freejoint/><geom type="box" size=".1 .1 .05"/></body>'
+        for x, z in places
+    )
+    model = mujoco.MjModel.from_xml_string(
+        f'<mujoco><worldbody><geom type="plane" size="1 1 1"/>{boxes}</worldbody></mujoco>'
+    )
+    assert is_worthwhile(model, None) == pays

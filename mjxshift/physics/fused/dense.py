@@ -7,8 +7,6 @@ zero in all lanes are skipped, so what sparsity there is at run time is not paid
 import itertools
 from typing import Any
 
-import numpy as np
-
 from mjxshift.physics.fused.algebra import Array, Factorisation, array, support, zeros
 from mjxshift.physics.fused.codegen.memory import Buffer, Index, fold_range, for_range
 from mjxshift.physics.fused.codegen.tracer import Graph, when
@@ -55,8 +53,8 @@ class DenseMatrix:
 
         def eliminate(first: Index) -> None:
             corner, pivots = self._at(first, first), zeros(_BLOCK, _BLOCK)
-            for i, j in zip(*np.tril_indices(_BLOCK), strict=True):
-                pivots[i, j] = self._entries[corner + int(i * size + j)]
+            for i in _WITHIN:
+                pivots[i, : i + 1] = [self._entries[corner + i * size + j] for j in range(i + 1)]
             inverse = Factorisation(pivots)
             solved = inverse.solve(array(*(x[first + i] for i in _WITHIN)))
             for i in _WITHIN:

@@ -3,12 +3,20 @@
 import mujoco
 import numpy as np
 
+from mjxshift.physics.convergence import NEWTON, is_thorough
+from mjxshift.physics.fused.codegen.tracer import Graph
+from mjxshift.physics.fused.constraints.solver import is_simple
+from mjxshift.physics.fused.model import Model
 from shifts.bounds import FRICTIONS
 from shifts.model.contacts import Contacts, find_contacts
 from shifts.model.fields import Writes, get_field
 
-# How much stiffer than the mass it holds a constraint may be before float32 loses the mass.
-_FLOAT32_STIFFNESS = 1000
+# How much stiffer than the mass it holds a constraint may be before float32 loses the mass. The
+# pivoting solver keeps the error of its last solve, and Newton's method that of its last step,
+# which vanishes if it may go on to the minimum.
+_STIFFNESS_PIVOTING, _STIFFNESS_CUT_SHORT, _STIFFNESS_CONVERGING = 1_000, 5_000, 100_000
+# A cone's friction rows are `impratio` times as stiff as its normal, and get this much more room.
+_CONE_ROOM = 10
 # Past this condition number of the inertia, as in a long chain, velocities keep only five digits.
 _FLOAT32_CONDITION = 20_000
 # A friction this much below its floor counts as on it: shifts compute in float32.
@@ -23,14 +31,21 @@ def needs_float64(mj_model: mujoco.MjModel, varying: Writes) -> bool:
     return Float32Range(mj_model).floors(varying) is None
 
 
-def least_friction(mj_model: mujoco.MjModel, stiffness: np.ndarray) -> np.ndarray:
+def _most_stiffness(mj_model: mujoco.MjModel) -> float:
+    if is_simple(Model(mj_model, {}, Graph(32))):
+        return _STIFFNESS_PIVOTING
+    converges = mj_model.opt.solver != NEWTON or is_thorough(mj_model.opt)
+    return _STIFFNESS_CONVERGING if converges else _STIFFNESS_CUT_SHORT
+
+
+def _least_friction(mj_model: mujoco.MjModel, stiffness: np.ndarray, most: float) -> np.ndarray:
     """Returns the sliding friction mu below which contacts of this stiffness need float64.
 
     MuJoCo's pyramid multiplies the stiffness by 2 impratio / (mu^2 (1 + mu^2)).
     """
     if mj_model.opt.cone == mujoco.mjtCone.mjCONE_ELLIPTIC:
-        return np.where(stiffness > _FLOAT32_STIFFNESS, np.inf, 0.0)
-    least_product = 2 * mj_model.opt.impratio * stiffness / _FLOAT32_STIFFNESS
+        return np.where(stiffness * max(1, mj_model.opt.impratio / _CONE_ROOM) > most, np.inf, 0.0)
+    least_product = 2 * mj_model.opt.impratio * stiffness / most
     return np.sqrt(np.sqrt(0.25 + least_product) - 0.5)
 
 
@@ -41,11 +56,11 @@ class Float32Range:
         self._model, self._contacts = mj_model, find_contacts(mj_model)
         stiffness, rubs = _contact_stiffness(self._contacts), self._contacts.rubs
         others = np.concatenate([stiffness[~rubs], _stiffness(_joint_solimps(mj_model))])
+        most = _most_stiffness(mj_model)
         self._is_possible = (
-            others.max(initial=0) <= _FLOAT32_STIFFNESS
-            and _condition(mj_model) <= _FLOAT32_CONDITION
+            others.max(initial=0) <= most and _condition(mj_model) <= _FLOAT32_CONDITION
         )
-        self._least = np.where(rubs, least_friction(mj_model, stiffness), 0)
+        self._least = np.where(rubs, _least_friction(mj_model, stiffness, most), 0)
         self._enough = _enough_for(self._contacts, self._least)
 
     def floors(self, varying: Writes) -> Floors | None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from mjxshift.physics.fused.codegen.tracer import Node
 
-# `contract` allows fused multiply-adds and `nsz` either sign of zero. NaN still travels as it should.
+# `contract` allows fused multiply-adds and `nsz` either sign of zero. NaN travels as it should.
 _INSTRUCTIONS = {
     "add": "fadd contract nsz {T} {0}, {1}",
     "sub": "fsub contract nsz {T} {0}, {1}",

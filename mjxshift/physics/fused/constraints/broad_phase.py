@@ -34,7 +34,7 @@ def for_near_pairs(
     origin: Array,
     visit: Callable[[Index, Mask, Scalar], None],
 ) -> None:
-    """Calls `visit` with the number of each pair that some lane has near, those lanes and its margin."""
+    """Calls `visit` with the number of each pair that is near, the lanes, and its margin."""
     graph, mj = pose.model.graph, pose.model.mj
     geoms = sorted({geom for pair in pairs for geom in pair.geoms})
     shapes = {geom: box_around(pose, [geom], origin) for geom in geoms}
@@ -44,7 +44,7 @@ def for_near_pairs(
     for geom in geoms:
         is_alone = mj.geom_bodyid[geom] == 0 or mj.geom_type[geom] == PLANE
         parts[mj.geom_bodyid[geom], geom if is_alone else None].append(geom)
-    part_of = {}
+    part_of: dict[int, int] = {}
     for members in parts.values():
         number = members[0] + mj.ngeom * (len(members) > 1)
         shapes[number] = box_around(pose, members, origin)

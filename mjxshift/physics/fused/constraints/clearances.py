@@ -9,7 +9,15 @@ from collections.abc import Sequence
 import mujoco
 
 from mjxshift.physics.fused.algebra import TINY, array, norm
-from mjxshift.physics.fused.codegen.memory import Buffer, Foreign, Index, Table, for_range, spread
+from mjxshift.physics.fused.codegen.memory import (
+    Buffer,
+    Foreign,
+    Index,
+    Place,
+    Table,
+    for_range,
+    spread,
+)
 from mjxshift.physics.fused.codegen.tracer import Mask, Scalar, maximum, negate, select, when
 from mjxshift.physics.fused.codegen.transfers import STEPS
 from mjxshift.physics.fused.constraints.borrowing import (
@@ -67,11 +75,11 @@ class Clearances:
             for_range(model.graph, 0, len(pairs), forget)
 
     def may_touch(self, number: Index, lanes: Mask, margin: Scalar) -> Mask:
-        """Returns those of `lanes` in which the pair is not known to be more than `margin` apart."""
+        """Returns the `lanes` in which the pair is not known to be more than `margin` apart."""
         both, is_kept = self._pairs[number]
         return when(is_kept > 0.5, lambda: self._test(number * _SIZE, both, lanes, margin), lanes)
 
-    def _test(self, start: Index, both: tuple[Index, Index], lanes: Mask, margin: Scalar) -> Mask:
+    def _test(self, start: Index, both: tuple[Place, Place], lanes: Mask, margin: Scalar) -> Mask:
         memory, (first, second) = self._memory, (self._geoms[geom] for geom in both)
         centre, half = self._boxes[both[1]]
         between = second.position + second.rotation @ centre - first.position

@@ -64,7 +64,7 @@ class _Bracket(NamedTuple):
         return (self.low.trial.step < step) & (step < self.high.trial.step)
 
     def proposal(self) -> tuple["_Bracket", Scalar]:
-        """Returns the next step. Either Newton method stands for the better end that can be used."""
+        """Returns the next step. A Newton step starts from the better end that can be used."""
         (low, low_is_fresh, low_weight), (high, high_is_fresh, high_weight) = self.low, self.high
         by_newton = self.method < _FALSE_POSITION - 0.5
         can_low = by_newton & low_is_fresh & self.holds(low.newton_step)
@@ -84,7 +84,8 @@ class _Bracket(NamedTuple):
     def narrowed(self, trial: Trial) -> "_Bracket":
         is_low, fresh = trial.slope < 0.0, _End(trial, True, 1.0)
         kept = [end._replace(weight=end.weight * 0.5) for end in (self.low, self.high)]
-        new = _Bracket(*select(is_low, (fresh, kept[1]), (kept[0], fresh)), _FROM_LOW, 0.0)
+        low, high = select(is_low, (fresh, kept[1]), (kept[0], fresh))
+        new = _Bracket(low, high, _FROM_LOW, 0.0)
         source = select(equal(self.method, _FROM_LOW), self.low.trial.slope, self.high.trial.slope)
         is_slow = (trial.slope / source > 0.5) | (self.stalls > _MOST_STALLS - 0.5)
         after_newton = (select(is_slow, _FALSE_POSITION, _FROM_LOW), self.stalls + 1.0)

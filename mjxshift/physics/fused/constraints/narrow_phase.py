@@ -24,6 +24,7 @@ from mjxshift.physics.fused.constraints.shapes import Contact, Geom
 # The buffer holds: whether the lane asks, the margin, and for each geom its number, position,
 # rotation and size. Then come their `geom_rbound`, the number of contacts and each `mjPreContact`.
 _CONTACT = 10
+_SHAPES = int(mujoco.mjtGeom.mjNGEOMTYPES)
 _RADII = 2 + 2 * GEOM
 _COUNT = _RADII + 2
 
@@ -81,9 +82,11 @@ collide:
   %radius1.to = getelementptr double, ptr %radii, i32 %geom1
   store double %radius0, ptr %radius0.to
   store double %radius1, ptr %radius1.to
-  %collider.at = getelementptr [{int(mujoco.mjtGeom.mjNGEOMTYPES)} x ptr], ptr %colliders, i32 %type0, i32 %type1
+  %collider.at = getelementptr [{_SHAPES} x ptr], ptr %colliders, i32 %type0, i32 %type1
   %collider = load ptr, ptr %collider.at
-  %found = call i32 %collider(ptr %model, ptr %data, ptr %contacts, i32 %geom0, i32 %geom1, double %margin)
+  %found = call i32 %collider(
+    ptr %model, ptr %data, ptr %contacts, i32 %geom0, i32 %geom1, double %margin
+  )
   %numbers.short = mul i32 %found, {_CONTACT}
   %numbers = zext i32 %numbers.short to i64
   %none = icmp eq i32 %found, 0

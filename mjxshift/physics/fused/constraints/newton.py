@@ -49,7 +49,7 @@ _ROUGH_SLOPE = 0.05
 class _Pass(NamedTuple):
     """`move` leads to `qacc` from where the rows' residuals are; `inertial` is `M qacc - force`.
 
-    `unsettled` has an entry for each tree.
+    `unsettled` has an entry for each tree. A lane `is_lost` once rounding has spoilt its Hessian.
     """
 
     number: Scalar
@@ -57,7 +57,8 @@ class _Pass(NamedTuple):
     move: Array
     inertial: Array
     unsettled: list[Mask]
-    has_moved: Mask
+    has_moved: Mask = True
+    is_lost: Mask = False
 
 
 class _Balance(NamedTuple):
@@ -107,7 +108,8 @@ class _Newton:
             loose, within = [negate(tree) for tree in held], self.islands.within
             both = zip(chosen, (free, move, still), strict=True)
             chosen = tuple(within(held, own) + within(loose, cold) for own, cold in both)
-        return _Pass(0.0, *chosen, [True] * self.islands.count, True)
+        qacc, move, inertial = chosen
+        return _Pass(0.0, qacc, move, inertial, [True] * self.islands.count)
 
     def balance(self, state: _Pass) -> _Balance:
         forces, sums = zeros(len(state.qacc)), self.islands.sums
@@ -134,7 +136,9 @@ class _Newton:
         """Takes a step in each unsettled island, unless it promises too little."""
         direction = -self.hessian.solve(balance.gradient, any_of(state.unsettled))
         slopes, wanted = self.islands.sums(balance.gradient * direction), []
+        is_lost = state.is_lost
         for tree, slope in enumerate(slopes):
+            is_lost |= state.unsettled[tree] & (slope > balance.least_gain[tree])
             may_stop = balance.is_small[tree] | (state.number > 0.5)
             wanted.append(
                 state.unsettled[tree]
@@ -168,6 +172,7 @@ class _Newton:
             state.inertial + change,
             goes_on,
             any_of(wanted),
+            is_lost,
         )
 
     def _search(
@@ -214,13 +219,13 @@ def newton(model: Model, smooth: System, rows: Sequence[Rows], warm: Array) -> S
         state = state._replace(unsettled=unsettled, move=zeros(len(warm)), has_moved=False)
         return when(goes_on, lambda: solver.improve(state, balance), state), goes_on
 
-    qacc = loop(model.graph, one_pass, solver.start(warm)).qacc
+    end = loop(model.graph, one_pass, solver.start(warm))
     ((balance, is_cut),) = ends
     # Rounding error in a stiff row's force must not reach the integrator.
     is_real = [negate(rounding) & (not solver.is_rough) for rounding in balance.is_rounding]
     imbalance = solver.islands.within(is_real, balance.gradient)
-    gave_up = is_cut & is_thorough(solver.options)
-    return Solution(qacc, imbalance, gave_up, lambda row: row.law.forces(row.residual))
+    gave_up = end.is_lost | (is_cut & is_thorough(solver.options))
+    return Solution(end.qacc, imbalance, gave_up, lambda row: row.law.forces(row.residual))
 
 
 def _moved(stack: Rows, dofs: list[int], move: Array, row: Row, forces: Array) -> Array:

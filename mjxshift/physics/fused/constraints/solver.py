@@ -1,6 +1,5 @@
 """Gathers a model's constraints and solves them, by the quicker of two routes that is right."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from mjxshift.physics.convergence import NEWTON, is_thorough
@@ -13,7 +12,7 @@ from mjxshift.physics.fused.constraints.newton import newton
 from mjxshift.physics.fused.constraints.noslip import noslip
 from mjxshift.physics.fused.constraints.pivoting import pivot
 from mjxshift.physics.fused.constraints.rows import Rows, Solution, System
-from mjxshift.physics.fused.constraints.surfaces import GeomPair, touching_pairs
+from mjxshift.physics.fused.constraints.surfaces import touching_pairs
 from mjxshift.physics.fused.constraints.tabled_pairs import TabledContacts
 from mjxshift.physics.fused.constraints.unrolled_pairs import unrolled_contacts
 from mjxshift.physics.fused.model import Model
@@ -30,15 +29,17 @@ class Constraints(NamedTuple):
     solution: Solution
 
 
-def is_simple(model: Model, pairs: Sequence[GeomPair]) -> bool:
+def is_simple(model: Model) -> bool:
     """Whether the pairs are written out and the pivoting solver runs, in place of Newton's."""
     mj = model.mj
+    if mj.opt.solver == NEWTON and not is_thorough(mj.opt):
+        return False
+    if mj.neq or mj.opt.noslip_iterations or mj.nv > _MOST_UNROLLED_DOFS:
+        return False
+    pairs = touching_pairs(model)
     return bool(
-        (mj.opt.solver != NEWTON or is_thorough(mj.opt))
-        and not (mj.neq or mj.opt.noslip_iterations or (pairs and mj.opt.cone == ELLIPTIC))
-        and not model.contact_detail.in_gap
+        not (pairs and (mj.opt.cone == ELLIPTIC or model.contact_detail.in_gap))
         and len(pairs) <= _MOST_UNROLLED_PAIRS
-        and mj.nv <= _MOST_UNROLLED_DOFS
         and all(shapes_of(mj, pair.geoms) in COLLIDERS for pair in pairs)
     )
 
@@ -67,7 +68,7 @@ def constrain(
         rows += friction_rows(model, tendons, qvel, guess)
     if model.enabled("CONSTRAINT") and model.enabled("LIMIT"):
         rows += limit_rows(pose, tendons, qvel, guess)
-    simple, overflowed, ranks = is_simple(model, pairs), False, []
+    simple, overflowed, ranks = is_simple(model), False, []
     if simple or not pairs:
         contacts = unrolled_contacts(pose, pairs, (qvel, guess))
     else:

@@ -85,9 +85,10 @@ def in_contact_order(model: Model, pairs: Sequence[GeomPair]) -> list[GeomPair]:
 
 def material(model: Model, number: int) -> Material:
     if number >= model.mj.ngeom:
-        fields = ("friction", "solref", "solreffriction", "solimp")
-        *parts, solimp = (model[f"pair_{field}"][number - model.mj.ngeom] for field in fields)
-        return Material(*parts, solimp[:4])
+        pair = number - model.mj.ngeom
+        return Material(*(model[f"pair_{field}"][pair] for field in Material._fields))._replace(
+            solimp=model["pair_solimp"][pair, :4]
+        )
     friction = model["geom_friction"][number, [0, 0, 1, 2, 2]]
     return Material(
         friction, model["geom_solref"][number], zeros(2), model["geom_solimp"][number, :4]

@@ -60,7 +60,7 @@ class TabledContacts:
     `ranks` has for each group the column that numbers a lane's contacts across all groups.
 
     Args:
-        in_order: whether the contacts of a group must come in MuJoCo's order. MuJoCo then finds all.
+        in_order: whether the contacts must come in MuJoCo's order. MuJoCo then finds them all.
     """
 
     def __init__(
