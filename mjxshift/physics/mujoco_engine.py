@@ -35,6 +35,14 @@ def write_model_field(mj_model: mujoco.MjModel, path: str, value: Any) -> None:
     setattr(target, name, np.reshape(value, np.shape(getattr(target, name)))[()])
 
 
+def keep_welds(mj_model: mujoco.MjModel) -> None:
+    """Stops `mj_setConst` from undoing what was written to a weld after compilation.
+
+    It works out anew the pose of each weld whose last entry marks it as the compiler's.
+    """
+    mj_model.eq_data[mj_model.eq_type == int(mujoco.mjtEq.mjEQ_WELD), 11] = 0
+
+
 class MujocoEngine(Engine):
     name = "mujoco"
 
@@ -43,6 +51,8 @@ class MujocoEngine(Engine):
         _check_batchable(self.mj_model, varying)
         self._batch_model = copy.copy(self.mj_model)
         self._batch_model.body_simple[off_centre_bodies(self.mj_model, varying)] = 0
+        if "eq_data" not in self.carried.model:
+            keep_welds(self._batch_model)
         self._parameters = [field for field in varying.model if field in MODEL_FIELDS]
         self._state = [field for field in STATE_FIELDS if field in self.carried.data]
         self._inputs = self._state + [field for field in INPUT_FIELDS if field in self.carried.data]

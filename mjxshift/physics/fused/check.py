@@ -14,7 +14,7 @@ import numpy as np
 
 from mjxshift.physics.fused.codegen.kernel import Kernel, LaunchError
 from mjxshift.physics.fused.kernels import NO_ADVANCE, ModelKernels
-from mjxshift.physics.mujoco_engine import write_model_field
+from mjxshift.physics.mujoco_engine import keep_welds, write_model_field
 from mjxshift.physics.quiet import quiet_mujoco
 from shifts.model.fields import Masks, get_field
 
@@ -149,6 +149,8 @@ def _varied(nominal: mujoco.MjModel, masks: Masks, random: np.random.Generator) 
         if values.dtype.kind == "f" and not field.endswith(("quat", "axis")):
             factors = np.where(mask, random.uniform(0.95, 1.05, mask.shape), 1)
             write_model_field(model, field, values * factors.reshape(values.shape))
+    if "eq_data" not in masks:
+        keep_welds(model)
     mujoco.mj_setConst(model, mujoco.MjData(model))
     return model
 

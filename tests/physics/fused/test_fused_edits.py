@@ -10,6 +10,7 @@ import pytest
 from mjxshift.physics.fused.coverage import unsupported
 from mjxshift.physics.fused.engine import FusedEngine
 from mjxshift.physics.pytrees import put
+from mjxshift.physics.selection import create_engine
 from shifts.model.constants import REFRESH_INPUTS, derived_fields
 from shifts.model.fields import Writes, get_field
 from shifts.model.parameters import PARAMETERS
@@ -156,3 +157,21 @@ def test_a_varying_size_on_a_height_field_is_refused():
     model = pebble('type="hfield" hfield="bumps"', "sphere")
     found = unsupported(model, whole(model, ["geom_size"]), [])
     assert found == ["a varying geom_size on a height field"]
+
+
+@pytest.mark.parametrize("name", ["fused", "mujoco"])
+def test_a_mass_that_varies_leaves_an_edited_weld_alone(name):
+    nominal = mujoco.MjModel.from_xml_string("""
+    <mujoco>
+      <worldbody><body name="hand" pos="0 0 1"><freejoint/><geom size=".1"/></body></worldbody>
+      <equality><weld body1="hand"/></equality>
+    </mujoco>""")
+    nominal.eq_data[0, 5] += 0.2
+    models = edited(nominal, "body_mass")
+    for model in models:
+        model.eq_data = nominal.eq_data
+    states = {f: v for f, v in oracle.visited_states(models).items() if f in oracle.STATE}
+    with jax.enable_x64():
+        engine = create_engine(name, put(nominal), whole(nominal, ["body_mass"]))
+        found = oracle.in_engine(engine, models, states, 3)
+    oracle.assert_same(found, oracle.in_mujoco(models, states, ["qpos", "qvel"], 3), 1e-7)
