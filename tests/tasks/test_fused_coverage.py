@@ -25,7 +25,8 @@ def test_fused_covers_a_task_under_every_axis_of_its_default_grid(task_id):
     info = TaskInfo(resolve(task_id).task)
     context = info.context()
     axes = {one["axis"]: one["shifts"] for one in default_grid(context)["grid"][1:]}
-    assert {"mass", "gear"} <= axes.keys()
+    # Meta-World's hand follows a mocap body, and has no gear.
+    assert "mass" in axes and ("gear" in axes or task_id.startswith("metaworld:"))
     written = [info.writes_of(build_stack(shifts, context)) for shifts in axes.values()]
     varying = functools.reduce(operator.or_, written, info.writes)
     assert unsupported(info.mj_model, varying, info.reads) == []

@@ -37,7 +37,8 @@ def episodes(env, actions):
 @pytest.mark.parametrize(
     ("task_id", "shifts"),
     [pytest.param(task_id, [], id=f"{task_id}-nominal") for task_id in TASKS]
-    + [pytest.param("metaworld:drawer-open-v3", SHIFTS, id="metaworld:drawer-open-v3-shifted")],
+    + [pytest.param("metaworld:drawer-open-v3", SHIFTS, id="metaworld:drawer-open-v3-shifted")]
+    + [pytest.param("FetchReach-v4", [scale("actuator_gear", 0.6)], id="FetchReach-v4-weak")],
 )
 def test_episodes_on_fused_are_those_on_mujoco(task_id, shifts):
     if extra := entries()[task_id].extra:

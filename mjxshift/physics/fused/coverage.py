@@ -73,7 +73,7 @@ MAY_VARY = frozenset(
     actuator_forcerange actuator_acc0 opt.density opt.viscosity body_gravcomp geom_solref wrap_prm
     actuator_dynprm actuator_actrange actuator_cranklength actuator_lengthrange tendon_actfrcrange
     tendon_stiffness tendon_damping tendon_frictionloss tendon_range tendon_margin
-    tendon_invweight0 tendon_length0 tendon_rgba
+    tendon_invweight0 tendon_length0 tendon_rgba sensor_cutoff
     pair_friction pair_solref pair_solreffriction pair_margin pair_gap eq_data eq_solref""".split()  # noqa: SIM905
 )
 _MAY_VARY_PREFIXES = ("site_", "cam_", "light_", "mat_", "stat.")

@@ -175,3 +175,15 @@ def test_a_mass_that_varies_leaves_an_edited_weld_alone(name):
         engine = create_engine(name, put(nominal), whole(nominal, ["body_mass"]))
         found = oracle.in_engine(engine, models, states, 3)
     oracle.assert_same(found, oracle.in_mujoco(models, states, ["qpos", "qvel"], 3), 1e-7)
+
+
+def test_the_cutoff_of_a_sensor_may_vary():
+    nominal = mujoco.MjModel.from_xml_string("""
+    <mujoco>
+      <worldbody><body><joint name="lift" type="slide"/><geom size=".1"/></body></worldbody>
+      <sensor><jointvel joint="lift"/></sensor>
+    </mujoco>""")
+    kernel = oracle.kernels(nominal, ["sensordata"], ["sensor_cutoff"], bits=32).forward
+    inputs = {"sensor_cutoff": np.array([[0.0], [1.0], [3.0]]), "qvel": -2.0, "qpos": 0.0}
+    found = oracle.in_kernel(kernel, inputs, -1)
+    assert found["sensordata"].ravel().tolist() == [-2, -1, -2]

@@ -183,10 +183,10 @@ def sensor_data(bodies: Bodies) -> Array:
         return zeros(mj.nsensordata)
     readings: list[Scalar] = []
     shared = _Shared(bodies)
-    for number, (kind, cutoff) in enumerate(zip(mj.sensor_type, mj.sensor_cutoff, strict=True)):
+    for number, kind in enumerate(mj.sensor_type):
         values = np.ravel(array(SENSORS[sensor_name(kind)](_Sensor(bodies, shared, number))))
-        clipped = (
-            cutoff > 0 and mj.sensor_datatype[number] in _CLIPPED and sensor_name(kind) != "CONTACT"
-        )
-        readings += [clip(value, -cutoff, cutoff) if clipped else value for value in values]
+        cutoff = bodies.model["sensor_cutoff"][number]
+        can_clip = mj.sensor_datatype[number] in _CLIPPED and sensor_name(kind) != "CONTACT"
+        clipped = can_clip and cutoff > 0.0
+        readings += [select(clipped, clip(value, -cutoff, cutoff), value) for value in values]
     return array(*readings)
