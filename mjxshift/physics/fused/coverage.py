@@ -83,7 +83,7 @@ def unsupported(mj_model: mujoco.MjModel, varying: Writes, outputs: Collection[s
     """Returns the name of every feature that keeps this engine from running the model."""
     found = [feature for feature, used in _FEATURES.items() if np.any(used(mj_model))]  # type: ignore[call-overload]
     found += _unsupported_choices(mj_model)
-    found += _unsupported_contacts(mj_model, varying)
+    found += _unsupported_contacts(mj_model)
     found += [
         f"a varying {field}"
         for field in varying.model
@@ -124,13 +124,8 @@ def _unsupported_choices(mj_model: mujoco.MjModel) -> Iterator[str]:
             yield f"the {flag.lower()} flag"
 
 
-def _unsupported_contacts(mj_model: mujoco.MjModel, varying: Writes) -> Iterator[str]:
+def _unsupported_contacts(mj_model: mujoco.MjModel) -> Iterator[str]:
     pairs = touching_pairs(Model(mj_model, {}, Graph(64)))
-    # MuJoCo's collider rules such a geom out by its nominal `geom_rbound`.
-    terrain = int(mujoco.mjtGeom.mjGEOM_HFIELD)
-    on_terrain = [p.geoms[1] for p in pairs if mj_model.geom_type[p.geoms[0]] == terrain]
-    if "geom_size" in varying.model and varying.model["geom_size"][on_terrain].any():
-        yield "a varying geom_size on a height field"
     if len(pairs) > MAX_PAIRS:
         yield f"more than {MAX_PAIRS} pairs of geoms that can touch"
     if any(int(mujoco.mjtGeom.mjGEOM_SDF) in mj_model.geom_type[list(p.geoms)] for p in pairs):

@@ -132,10 +132,15 @@ def pebble(ground, shape):
     return oracle.converging(model)
 
 
+@pytest.mark.slow_except("box", "terrain-capsule")
 @pytest.mark.parametrize(
     ("ground", "shape"),
     [
         pytest.param('type="box" size="1 1 .02"', "ellipsoid", id="box"),
+        *(
+            pytest.param('type="hfield" hfield="bumps"', shape, id=f"terrain-{shape}")
+            for shape in ("sphere", "capsule", "ellipsoid", "cylinder", "box")
+        ),
     ],
 )
 def test_sizes_and_places_reach_mujocos_colliders(ground, shape):
@@ -151,12 +156,6 @@ def test_sizes_and_places_reach_mujocos_colliders(ground, shape):
     with jax.enable_x64():
         engine = FusedEngine(put(nominal), whole(nominal, fields))
         oracle.assert_same(oracle.in_engine(engine, models, states, 1), expected, 1e-7)
-
-
-def test_a_varying_size_on_a_height_field_is_refused():
-    model = pebble('type="hfield" hfield="bumps"', "sphere")
-    found = unsupported(model, whole(model, ["geom_size"]), [])
-    assert found == ["a varying geom_size on a height field"]
 
 
 @pytest.mark.parametrize("name", ["fused", "mujoco"])
