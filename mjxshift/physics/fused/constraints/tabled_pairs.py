@@ -29,6 +29,7 @@ from mjxshift.physics.fused.constraints.surfaces import (
     mixed,
     reach,
 )
+from mjxshift.physics.fused.constraints.terrain.collider import HFIELD, Terrain
 from mjxshift.physics.fused.smooth.kinematics import WORLD, Pose
 
 MAX_CONTACTS = 512
@@ -86,7 +87,8 @@ class TabledContacts:
         by_collider = collections.defaultdict(list)
         for number, pair in enumerate(self._pairs):
             shapes = shapes_of(self._pose.model.mj, pair.geoms)
-            by_collider[shapes if shapes in COLLIDERS and not in_order else None].append(number)
+            is_own = (shapes in COLLIDERS or shapes[0] == HFIELD) and not in_order
+            by_collider[shapes if is_own else None].append(number)
         near = [PackedList(self._graph, (float(n[0]), False), len(n)) for n in by_collider.values()]
         colliders = self._membership(list(by_collider.values()))
 
@@ -102,11 +104,15 @@ class TabledContacts:
             listed = Table(
                 self._graph, {n: (self._pairs[n].geoms, self._reaches[n]) for n in numbers}
             )
-            stack.for_each(partial(self._collide_pair, shapes, listed, geoms, found))
+            terrain = None
+            if shapes and shapes[0] == HFIELD:
+                terrain = Terrain(self._pose.model, [self._pairs[n].geoms for n in numbers])
+            stack.for_each(partial(self._collide_pair, shapes, terrain, listed, geoms, found))
 
     def _collide_pair(
         self,
         shapes: tuple[int, int] | None,
+        terrain: Terrain | None,
         listed: Table,
         geoms: Table[Geom],
         found: PackedList[_Found],
@@ -124,7 +130,11 @@ class TabledContacts:
             )
 
         first, second = geoms[both[0]], geoms[both[1]]
-        if shapes is None:
+        if terrain:
+            is_left = terrain.collide(is_near, both, (first, second), within, keep)
+            ask = partial(for_mujoco_contacts, self._graph, is_left, both, (first, second))
+            when(is_left, lambda: ask(within, keep))
+        elif shapes is None:
             is_near &= negate(self._are_apart(number, (first, second), within))
             for_mujoco_contacts(self._graph, is_near, both, (first, second), within, keep)
         else:

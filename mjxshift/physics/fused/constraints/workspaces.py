@@ -20,6 +20,7 @@ WORKSPACE_FIELDS = (
     "xmat",
     "size",
     "types",
+    "heights",
     "colliders",
     "mesh_ray",
     "hfield_ray",
@@ -53,7 +54,8 @@ class Workspaces:
             header, data = _header(self._model), mujoco.MjData(self._model)
             sizes = self._model.geom_size.copy()
             header.geom_size = sizes.ctypes.data
-            arrays = (data.geom_xpos, data.geom_xmat, sizes, self._model.geom_type)
+            shared = (self._model.geom_type, self._model.hfield_data)
+            arrays = (data.geom_xpos, data.geom_xmat, sizes, *shared)
             pointers = [int(following), ctypes.addressof(header), data._address]
             pointers += [array.ctypes.data for array in arrays]
             pointers += map(_address, ("mjCOLLISIONFUNC", "mj_rayMesh", "mj_rayHfield"))

@@ -1,0 +1,1 @@
+"""Contacts with height fields."""
