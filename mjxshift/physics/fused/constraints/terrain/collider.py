@@ -9,19 +9,22 @@ from mjxshift.physics.fused.codegen.memory import Place, Table
 from mjxshift.physics.fused.codegen.runtime_list import PackedList
 from mjxshift.physics.fused.codegen.tracer import Graph, Mask, Scalar, minimum, negate, when
 from mjxshift.physics.fused.constraints.bounds import SLACK, outline
-from mjxshift.physics.fused.constraints.collision import SPHERE
+from mjxshift.physics.fused.constraints.collision import BOX, SPHERE
 from mjxshift.physics.fused.constraints.shapes import Contact, Geom
+from mjxshift.physics.fused.constraints.terrain.box import box_overlap
 from mjxshift.physics.fused.constraints.terrain.distinct import DistinctHits
 from mjxshift.physics.fused.constraints.terrain.grid import MOST_HEIGHTS, Field, Ground, Site, Solid
-from mjxshift.physics.fused.constraints.terrain.seams import ALLOWANCE, Hit, judge
+from mjxshift.physics.fused.constraints.terrain.patches import MOST_CORNERS, for_patch_corners
+from mjxshift.physics.fused.constraints.terrain.seams import ALLOWANCE, NO_HIT, Hit, judge
 from mjxshift.physics.fused.constraints.terrain.sphere import sphere_overlap
 from mjxshift.physics.fused.model import Model
 
 HFIELD = int(mujoco.mjtGeom.mjGEOM_HFIELD)
 
 _MOST_PRISMS = 96
-# With fewer or looser iterations MuJoCo stops short of the nearest point.
-_LEAST_ITERATIONS = 10
+_OVERLAPS = {SPHERE: sphere_overlap, BOX: box_overlap}
+# With fewer or looser iterations MuJoCo may stop short of the least overlap.
+_LEAST_ITERATIONS = {SPHERE: 10, BOX: 35}
 _LOOSEST_TOLERANCE = 1e-6
 
 
@@ -92,18 +95,30 @@ def for_hits(
     def meet(entry: tuple[Site, Mask], is_sure: Mask) -> Mask:
         site, is_listed = entry
         prism = ground.prism(site)
-        overlap = sphere_overlap(prism, solid)
+        overlap = _OVERLAPS[shape](prism, solid)
         is_sure &= negate(is_listed & overlap.is_unsure)
         exists = is_sure & is_listed & overlap.exists
 
-        def settle() -> None:
+        def settle() -> Mask:
             verdict = judge(prism, ground.across(site), solid, overlap, least)
             stands = verdict.is_kept | verdict.is_moved
-            hits.add(exists & stands, verdict.hit, site.cell)
             hits.reject(exists & negate(stands), verdict.hit)
+            stands &= exists
+            if shape == SPHERE or options.disableflags & mujoco.mjtDisableBit.mjDSBL_MULTICCD:
+                hits.add(stands, verdict.hit, site.cell)
+                return True
+            patch = PackedList(graph, (NO_HIT, False), MOST_CORNERS)
 
-        when(exists, settle)
-        return is_sure
+            def offer(lanes: Mask, hit: Hit) -> None:
+                patch.push(lanes, lambda: (hit, True))
+
+            corners = [corner | verdict.is_moved for corner in overlap.corners]
+            for_patch_corners(stands, prism, site.turn, solid, verdict.hit, corners, offer)
+            offer(stands & (patch.count < 0.5), verdict.hit)
+            patch.for_each(lambda corner: hits.add(corner[1], corner[0], site.cell))
+            return patch.count < MOST_CORNERS + 0.5
+
+        return when(exists, settle, is_sure)
 
     is_sure = near.fold(meet, is_plain) & negate(hits.overflowed)
     hits.for_each(is_sure, visit)
@@ -112,8 +127,8 @@ def for_hits(
 
 def _has_collider(options: mujoco.MjOption, shape: int) -> bool:
     return (
-        shape == SPHERE
+        shape in _OVERLAPS
         and not options.disableflags & mujoco.mjtDisableBit.mjDSBL_NATIVECCD
-        and options.ccd_iterations >= _LEAST_ITERATIONS
+        and options.ccd_iterations >= _LEAST_ITERATIONS[shape]
         and options.ccd_tolerance <= _LOOSEST_TOLERANCE
     )

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from mjxshift.physics.fused.algebra import Array, unit_vector, zeros
+from mjxshift.physics.fused.algebra import Array, zeros
 from mjxshift.physics.fused.codegen.memory import (
     Buffer,
     Index,
@@ -24,14 +24,14 @@ from mjxshift.physics.fused.codegen.tracer import (
     tree_map,
     when,
 )
-from mjxshift.physics.fused.constraints.terrain.seams import Hit
+from mjxshift.physics.fused.constraints.terrain.seams import NO_HIT, Hit
 
 _MOST_HITS = 24
 # Two contacts are one within this share of the radius, and with cosines above these.
 _SAME_PLACE = 1e-3
 _SAME_IN_NEXT_CELL, _SAME_FARTHER_OFF = 0.99, 0.9999
 
-_BLANK = (Hit(0.0, unit_vector(3, 2), zeros(3)), zeros(2))
+_BLANK = (NO_HIT, zeros(2))
 _SIZE = len(list(leaves(_BLANK)))
 _REJECTED = _MOST_HITS
 

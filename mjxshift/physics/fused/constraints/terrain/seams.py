@@ -7,7 +7,7 @@ the prism, or else rejects it.
 from functools import reduce
 from typing import NamedTuple
 
-from mjxshift.physics.fused.algebra import Array, cross, direction, norm, zeros
+from mjxshift.physics.fused.algebra import Array, cross, direction, norm, unit_vector, zeros
 from mjxshift.physics.fused.codegen.tracer import (
     Mask,
     Scalar,
@@ -31,6 +31,9 @@ class Hit(NamedTuple):
     depth: Scalar
     normal: Array
     surface: Array
+
+
+NO_HIT = Hit(0.0, unit_vector(3, 2), zeros(3))
 
 
 class Overlap(NamedTuple):
