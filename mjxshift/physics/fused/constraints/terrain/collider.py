@@ -105,7 +105,7 @@ def for_hits(
             hits.reject(exists & negate(stands), verdict.hit)
             stands &= exists
             if shape == SPHERE or options.disableflags & mujoco.mjtDisableBit.mjDSBL_MULTICCD:
-                hits.add(stands, verdict.hit, site.cell)
+                hits.add(stands, verdict.hit, site)
                 return True
             patch = PackedList(graph, (NO_HIT, False), MOST_CORNERS)
 
@@ -115,7 +115,7 @@ def for_hits(
             corners = [corner | verdict.is_moved for corner in overlap.corners]
             for_patch_corners(stands, prism, site.turn, solid, verdict.hit, corners, offer)
             offer(stands & (patch.count < 0.5), verdict.hit)
-            patch.for_each(lambda corner: hits.add(corner[1], corner[0], site.cell))
+            patch.for_each(lambda corner: hits.add(corner[1], corner[0], site))
             return patch.count < MOST_CORNERS + 0.5
 
         return when(exists, settle, is_sure)

@@ -1,7 +1,6 @@
 """Gathers the contacts of one geom with many prisms, as MuJoCo does."""
 
 from collections.abc import Callable
-from typing import Any
 
 from mjxshift.physics.fused.algebra import Array, zeros
 from mjxshift.physics.fused.codegen.memory import (
@@ -24,14 +23,14 @@ from mjxshift.physics.fused.codegen.tracer import (
     tree_map,
     when,
 )
+from mjxshift.physics.fused.constraints.terrain.grid import Site
 from mjxshift.physics.fused.constraints.terrain.seams import NO_HIT, Hit
 
 _MOST_HITS = 24
-# Two contacts are one within this share of the radius, and with cosines above these.
-_SAME_PLACE = 1e-3
-_SAME_IN_NEXT_CELL, _SAME_FARTHER_OFF = 0.99, 0.9999
+# Two contacts in cells that meet are one within this share of the radius and above this cosine.
+_SAME_PLACE, _SAME_NORMAL = 1e-3, 0.99
 
-_BLANK = (NO_HIT, zeros(2))
+_BLANK = (NO_HIT, Site(zeros(2), 0.0))
 _SIZE = len(list(leaves(_BLANK)))
 _REJECTED = _MOST_HITS
 
@@ -45,42 +44,46 @@ class DistinctHits:
         self._graph, self._nearness = graph, radius * _SAME_PLACE
         self._slots, self._count = Buffer(graph, _SIZE * (_MOST_HITS + 1)), Buffer(graph, 1)
         self._count[0] = 0.0
+        self._write(0, _BLANK)
         self._write(_REJECTED, _BLANK)
 
     @property
     def overflowed(self) -> Mask:
         return self._count[0] > _MOST_HITS + 0.5
 
-    def add(self, lanes: Mask, hit: Hit, cell: Array) -> None:
+    def add(self, lanes: Mask, hit: Hit, site: Site) -> None:
         count = self._count[0]
 
-        def compare(slot: Index, is_new: Mask) -> Mask:
-            def merge() -> Mask:
+        def compare(slot: Index, match: Scalar) -> Scalar:
+            def first_match() -> Scalar:
                 old, home = self._read(slot)
-                apart = _point(old) - _point(hit)
-                is_next = maximum(*abs(home - cell)) < 1.5
-                least = select(is_next, _SAME_IN_NEXT_CELL, _SAME_FARTHER_OFF)
-                is_same = (apart @ apart < self._nearness * self._nearness) & (
-                    old.normal @ hit.normal > least
-                )
-                is_free = is_open & equal(spread(slot), count)
-                is_same &= is_open & negate(is_free)
-                deeper = select(is_same & (hit.depth > old.depth), hit, old)
-                self._write(slot, select(is_free, (hit, cell), (deeper, home)))
-                return negate(is_same)
+                apart, cells = _point(old) - _point(hit), maximum(*abs(home.cell - site.cell))
+                is_same = (apart @ apart < self._nearness * self._nearness) & (cells < 1.5)
+                is_same &= old.normal @ hit.normal > _SAME_NORMAL
+                # A contact of the same prism goes before those of its neighbours.
+                is_first = equal(match, count) | ((cells < 0.5) & equal(home.turn, site.turn))
+                return select(is_same & is_first, spread(slot), match)
 
-            is_open = is_new & (spread(slot) < count + 0.5)
-            return when(is_open, merge, is_new)
+            return when(lanes & (spread(slot) < count - 0.5), first_match, match)
 
-        def add() -> None:
-            is_new = fold_range(self._graph, (0, _MOST_HITS, 1), compare, lanes)
-            self._count[0] = count + select(is_new, 1.0, 0.0)
+        match = fold_range(self._graph, (0, _MOST_HITS, 1), compare, count)
+        is_new = lanes & equal(match, count)
 
-        when(lanes, add)
+        def store(slot: Index) -> None:
+            def write() -> None:
+                old, home = self._read(slot)
+                deeper = select(is_here & (hit.depth > old.depth), hit, old)
+                self._write(slot, select(is_here & is_new, (hit, site), (deeper, home)))
+
+            is_here = lanes & equal(spread(slot), match)
+            when(is_here, write)
+
+        for_range(self._graph, 0, _MOST_HITS, store)
+        self._count[0] = count + select(is_new, 1.0, 0.0)
 
     def reject(self, lanes: Mask, hit: Hit) -> None:
-        old, cell = self._read(_REJECTED)
-        self._write(_REJECTED, (select(lanes & (hit.depth > old.depth), hit, old), cell))
+        old, site = self._read(_REJECTED)
+        self._write(_REJECTED, (select(lanes & (hit.depth > old.depth), hit, old), site))
 
     def for_each(self, lanes: Mask, visit: Callable[[Hit, Mask], None]) -> None:
         count, rejected = self._count[0], self._read(_REJECTED)
@@ -90,15 +93,15 @@ class DistinctHits:
 
         def one(slot: Index) -> None:
             exists = lanes & (spread(slot) < count - 0.5)
-            when(exists, lambda: visit(select(exists, self._read(slot), _BLANK)[0], exists))
+            when(exists, lambda: visit(select(exists, self._read(slot)[0], NO_HIT), exists))
 
         for_range(self._graph, 0, _MOST_HITS, one)
 
-    def _read(self, slot: Place) -> Any:
+    def _read(self, slot: Place) -> tuple[Hit, Site]:
         start, parts = slot * _SIZE, iter(range(_SIZE))
         return tree_map(lambda _: self._slots[start + next(parts)], _BLANK)
 
-    def _write(self, slot: Place, entry: tuple[Hit, Array]) -> None:
+    def _write(self, slot: Place, entry: tuple[Hit, Site]) -> None:
         start = slot * _SIZE
         for part, value in enumerate(leaves(entry)):
             self._slots[start + part] = value
