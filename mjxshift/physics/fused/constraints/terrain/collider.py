@@ -14,8 +14,8 @@ from mjxshift.physics.fused.constraints.shapes import Contact, Geom
 from mjxshift.physics.fused.constraints.terrain.box import box_overlap
 from mjxshift.physics.fused.constraints.terrain.distinct import DistinctHits
 from mjxshift.physics.fused.constraints.terrain.grid import MOST_HEIGHTS, Field, Ground, Site, Solid
-from mjxshift.physics.fused.constraints.terrain.patches import MOST_CORNERS, for_patch_corners
-from mjxshift.physics.fused.constraints.terrain.seams import ALLOWANCE, NO_HIT, Hit, judge
+from mjxshift.physics.fused.constraints.terrain.patches import Patch
+from mjxshift.physics.fused.constraints.terrain.seams import ALLOWANCE, Hit, judge
 from mjxshift.physics.fused.constraints.terrain.sphere import sphere_overlap
 from mjxshift.physics.fused.model import Model
 
@@ -107,16 +107,10 @@ def for_hits(
             if shape == SPHERE or options.disableflags & mujoco.mjtDisableBit.mjDSBL_MULTICCD:
                 hits.add(stands, verdict.hit, site)
                 return True
-            patch = PackedList(graph, (NO_HIT, False), MOST_CORNERS)
-
-            def offer(lanes: Mask, hit: Hit) -> None:
-                patch.push(lanes, lambda: (hit, True))
-
             corners = [corner | verdict.is_moved for corner in overlap.corners]
-            for_patch_corners(stands, prism, site.turn, solid, verdict.hit, corners, offer)
-            offer(stands & (patch.count < 0.5), verdict.hit)
-            patch.for_each(lambda corner: hits.add(corner[1], corner[0], site))
-            return patch.count < MOST_CORNERS + 0.5
+            patch = Patch(graph, stands, prism, solid, verdict.hit, corners)
+            patch.hits.for_each(lambda entry: hits.add(entry[1], entry[0], site))
+            return negate(patch.is_unsure)
 
         return when(exists, settle, is_sure)
 

@@ -18,7 +18,6 @@ from mjxshift.physics.fused.codegen.tracer import (
     equal,
     leaves,
     maximum,
-    negate,
     select,
     tree_map,
     when,
@@ -28,7 +27,7 @@ from mjxshift.physics.fused.constraints.terrain.seams import NO_HIT, Hit
 
 _MOST_HITS = 24
 # Two contacts in cells that meet are one within this share of the radius and above this cosine.
-_SAME_PLACE, _SAME_NORMAL = 1e-3, 0.99
+SAME_PLACE, _SAME_NORMAL = 1e-3, 0.99
 
 _BLANK = (NO_HIT, Site(zeros(2), 0.0))
 _SIZE = len(list(leaves(_BLANK)))
@@ -41,7 +40,7 @@ class DistinctHits:
     """
 
     def __init__(self, graph: Graph, radius: Scalar) -> None:
-        self._graph, self._nearness = graph, radius * _SAME_PLACE
+        self._graph, self._nearness = graph, radius * SAME_PLACE
         self._slots, self._count = Buffer(graph, _SIZE * (_MOST_HITS + 1)), Buffer(graph, 1)
         self._count[0] = 0.0
         self._write(0, _BLANK)

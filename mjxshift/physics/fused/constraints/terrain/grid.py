@@ -39,7 +39,7 @@ _ACROSS = ((-1.5, -0.5), (0.5, -0.5), (0.5, 1.5))
 
 
 class Field(NamedTuple):
-    """`cells` and their `spacing` are along x and y. Its heights begin at `start` in the model's."""
+    """`cells` and their `spacing` are along x and y. Its heights are those from `start` on."""
 
     start: Scalar
     cells: Array
@@ -83,7 +83,8 @@ class Site(NamedTuple):
 class Prism(NamedTuple):
     """Edge `i` of its top runs from corner `i` to the next, and `normal` points up.
 
-    `walls` holds the unit normal of the upright face under each edge, and `floor` the z of its base.
+    `walls` holds the unit normal of the upright face under each edge, and its base is at `floor`.
+    Where `turn` is -1, MuJoCo numbers the corners from the last.
     """
 
     corners: Array
@@ -91,6 +92,7 @@ class Prism(NamedTuple):
     normal: Array
     walls: Array
     floor: Scalar
+    turn: Scalar
 
     def beyond_edges(self, point: Array) -> Array:
         """Returns how far `point` is outside each edge, in the plane of the top."""
@@ -151,7 +153,7 @@ class Ground:
         slopes = array(-rises[2], -rises[0]) / self.field.spacing * site.turn
         upward = array(*-slopes, 1.0)
         walls = array(*(array(run[1], -run[0], 0.0) / norm(run) * site.turn for run in runs))
-        return Prism(corners, edges, upward * (1.0 / norm(upward)), walls, self.floor)
+        return Prism(corners, edges, upward * (1.0 / norm(upward)), walls, self.floor, site.turn)
 
     def across(self, site: Site) -> Array:
         """Returns, for each edge of a prism's top, the far corner of the triangle across it."""
@@ -173,10 +175,7 @@ class Ground:
         return reduce(minimum, overlaps) > 0.0
 
     def _cell_at(self, place: Array) -> Array:
-        cells = zip(place, self.field.cells, strict=True)
-        return array(
-            *(_within(nearest_integer(along - 0.5), count - 1.0) for along, count in cells)
-        )
+        return array(*map(_within, map(nearest_integer, place - 0.5), self.field.cells - 1.0))
 
     def _points(self, site: Site, offsets: tuple[tuple[float, float], ...]) -> Array:
         field, buffer = self.field, Buffer(self.graph, len(offsets))
@@ -200,6 +199,7 @@ def _heights(width: int, bits: int) -> str:
     It only reads what all workspaces share, and so need not borrow one.
     """
     vector, singles = f"<{width} x {float_type(bits)}>", f"<{width} x float>"
+    position = 2 + WORKSPACE_FIELDS.index("heights")
     lookups = (
         f"""
   %slot{i} = getelementptr {vector}, ptr %buffer, i64 {i}
@@ -213,10 +213,10 @@ def _heights(width: int, bits: int) -> str:
         for i in range(3)
     )
     return f"""
-define internal void @heights(ptr %buffer) alwaysinline #0 {{
+define internal void @heights(ptr %buffer) #0 {{
   %ring = load ptr, ptr @workspaces
   %workspace = load ptr, ptr %ring
-  %heights.at = getelementptr %Workspace, ptr %workspace, i64 0, i32 {2 + WORKSPACE_FIELDS.index("heights")}
+  %heights.at = getelementptr %Workspace, ptr %workspace, i64 0, i32 {position}
   %heights = load ptr, ptr %heights.at
   {"".join(lookups)}
   ret void
