@@ -96,7 +96,7 @@ def wrenches(model, qpos, models=None, varying=()):
 @pytest.mark.parametrize("shape", SIZES)
 def test_contacts_are_mujocos_one_by_one(shape, terrain):
     model = scene(shape, *TERRAINS[terrain])
-    assert_same_contacts(model, poses(model, 500), 0.5)
+    assert_same_contacts(model, poses(model, 500, below=0.006), 0.5)
 
 
 @pytest.mark.slow
@@ -173,7 +173,7 @@ def test_in_float32_a_lane_depends_on_no_other(shape):
 
 
 def test_wild_positions_read_no_height_out_of_range():
-    qpos = np.zeros((48, 7)) + [0, 0, 0.02, 1, 0, 0, 0]
+    qpos = np.tile([0, 0, 0.02, 1, 0, 0, 0], (48, 1))
     qpos[:, :2] = np.resize([np.nan, np.inf, -np.inf, 1e30, -1e12, 0.3, 5e9], (48, 2))
     assert not any(map(len, probe(scene("sphere"), bits=32)(qpos)[0]))
 

@@ -17,7 +17,8 @@ from mjxshift.physics.fused.codegen.memory import Index, Table, spread
 from mjxshift.physics.fused.codegen.runtime_list import PackedList
 from mjxshift.physics.fused.codegen.tracer import Mask, Scalar, equal, negate, select, when
 from mjxshift.physics.fused.constraints.broad_phase import for_near_pairs
-from mjxshift.physics.fused.constraints.collision import COLLIDERS, shapes_of
+from mjxshift.physics.fused.constraints.clearances import Clearances
+from mjxshift.physics.fused.constraints.collision import COLLIDERS, bounding_radius, shapes_of
 from mjxshift.physics.fused.constraints.contacts import ContactGroup, Pair, Touch
 from mjxshift.physics.fused.constraints.narrow_phase import for_mujoco_contacts
 from mjxshift.physics.fused.constraints.separation import are_apart, hull, is_worth_trying
@@ -32,7 +33,7 @@ from mjxshift.physics.fused.constraints.surfaces import (
 from mjxshift.physics.fused.constraints.terrain.collider import HFIELD, Terrain
 from mjxshift.physics.fused.smooth.kinematics import WORLD, Pose
 
-MAX_CONTACTS = 512
+MAX_CONTACTS = 500
 """The room in each lane. A step that has more contacts counts as unconverged."""
 
 _MOST_LIMB_PAIRS = 4
@@ -92,14 +93,16 @@ class TabledContacts:
         near = [PackedList(self._graph, (float(n[0]), False), len(n)) for n in by_collider.values()]
         colliders = self._membership(list(by_collider.values()))
 
-        def sort(number: Index, lanes: Mask) -> None:
-            collider = colliders[number]
+        used = {geom for pair in self._pairs for geom in pair.geoms}
+        geoms = Table(self._graph, {geom: self._geom(geom) for geom in sorted(used)})
+        clearances = Clearances(self._pose.model, self._pairs, geoms)
+
+        def sort(number: Index, lanes: Mask, within: Scalar) -> None:
+            collider, lanes = colliders[number], clearances.may_touch(number, lanes, within)
             for position, stack in enumerate(near):
                 stack.push(lanes & equal(collider, position), lambda: (spread(number), True))
 
         for_near_pairs(self._pose, self._pairs, self._reaches, self._origin, sort)
-        used = {geom for pair in self._pairs for geom in pair.geoms}
-        geoms = Table(self._graph, {geom: self._geom(geom) for geom in sorted(used)})
         for (shapes, numbers), stack in zip(by_collider.items(), near, strict=True):
             listed = Table(
                 self._graph, {n: (self._pairs[n].geoms, self._reaches[n]) for n in numbers}
@@ -130,13 +133,15 @@ class TabledContacts:
             )
 
         first, second = geoms[both[0]], geoms[both[1]]
-        if terrain:
-            is_left = terrain.collide(is_near, both, (first, second), within, keep)
-            ask = partial(for_mujoco_contacts, self._graph, is_left, both, (first, second))
-            when(is_left, lambda: ask(within, keep))
-        elif shapes is None:
-            is_near &= negate(self._are_apart(number, (first, second), within))
-            for_mujoco_contacts(self._graph, is_near, both, (first, second), within, keep)
+        if shapes is None or terrain:
+            if terrain:
+                is_near = terrain.collide(is_near, both, (first, second), within, keep)
+            else:
+                is_near &= negate(self._are_apart(number, (first, second), within))
+            used = {geom for pair in self._pairs for geom in pair.geoms}
+            table = Table(self._graph, {g: bounding_radius(self._pose.model, g) for g in used})
+            radii = [table[geom] for geom in both]
+            for_mujoco_contacts(self._graph, is_near, both, (first, second), radii, within, keep)
         else:
             for contact in COLLIDERS[shapes](first, second):
                 keep(contact)

@@ -1,6 +1,5 @@
 """The models and data that kernels borrow to call MuJoCo, one for each thread."""
 
-import copy
 import ctypes
 import functools
 import os
@@ -19,11 +18,13 @@ WORKSPACE_FIELDS = (
     "xpos",
     "xmat",
     "size",
+    "radii",
     "types",
     "heights",
     "colliders",
     "mesh_ray",
     "hfield_ray",
+    "geom_distance",
 )
 """What a record points at, after its lock and the next record."""
 
@@ -41,26 +42,29 @@ _NUMBERS = {
 class Workspaces:
     """A ring of `%Workspace` records, as `borrowing.py` reads them. `address` leads to it.
 
-    Each has its own data and its own sizes of geoms. The meshes, which can be large, are shared.
+    Each has its own data and its own sizes of geoms. The meshes, which can be large, are shared
+    with `mj_model`, which must not change.
     """
 
     def __init__(self, mj_model: mujoco.MjModel) -> None:
-        count, self._model = 2 * (os.cpu_count() or 1), copy.copy(mj_model)
+        count, self._model = 2 * (os.cpu_count() or 1), mj_model
         # A record takes two cache lines, so that threads share none.
         self._records = np.zeros((count, 16), np.uintp)
         addresses = self._records.ctypes.data + np.arange(count) * self._records.strides[0]
         self._owned: list[Any] = []
         for record, following in zip(self._records, np.roll(addresses, 1), strict=True):
             header, data = _header(self._model), mujoco.MjData(self._model)
-            sizes = self._model.geom_size.copy()
-            header.geom_size = sizes.ctypes.data
+            sizes, radii = self._model.geom_size.copy(), self._model.geom_rbound.copy()
+            header.geom_size, header.geom_rbound = sizes.ctypes.data, radii.ctypes.data
             shared = (self._model.geom_type, self._model.hfield_data)
-            arrays = (data.geom_xpos, data.geom_xmat, sizes, *shared)
+            arrays = (data.geom_xpos, data.geom_xmat, sizes, radii, *shared)
             pointers = [int(following), ctypes.addressof(header), data._address]
             pointers += [array.ctypes.data for array in arrays]
-            pointers += map(_address, ("mjCOLLISIONFUNC", "mj_rayMesh", "mj_rayHfield"))
+            pointers += map(
+                _address, ("mjCOLLISIONFUNC", "mj_rayMesh", "mj_rayHfield", "mj_geomDistance")
+            )
             record[1 : 1 + len(pointers)] = pointers
-            self._owned.append((header, data, sizes))
+            self._owned.append((header, data, sizes, radii))
         self._choices = np.resize(addresses, WORKSPACE_CHOICES).astype(np.uintp)
         self.address = self._choices.ctypes.data
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import mujoco
 
 from mjxshift.physics.fused.algebra import Array, array, cross, identity, norm
-from mjxshift.physics.fused.codegen.lowering import float_type
+from mjxshift.physics.fused.codegen.arithmetic_text import float_type
 from mjxshift.physics.fused.codegen.memory import Buffer, Foreign, for_range, spread
 from mjxshift.physics.fused.codegen.tracer import (
     Graph,
