@@ -30,6 +30,7 @@ from mjxshift.physics.fused.constraints.surfaces import (
     mixed,
     reach,
 )
+from mjxshift.physics.fused.constraints.terrain.collider import HFIELD, Terrain
 from mjxshift.physics.fused.smooth.kinematics import WORLD, Pose
 
 MAX_CONTACTS = 500
@@ -87,7 +88,8 @@ class TabledContacts:
         by_collider = collections.defaultdict(list)
         for number, pair in enumerate(self._pairs):
             shapes = shapes_of(self._pose.model.mj, pair.geoms)
-            by_collider[shapes if shapes in COLLIDERS and not in_order else None].append(number)
+            is_own = (shapes in COLLIDERS or shapes[0] == HFIELD) and not in_order
+            by_collider[shapes if is_own else None].append(number)
         near = [PackedList(self._graph, (float(n[0]), False), len(n)) for n in by_collider.values()]
         colliders = self._membership(list(by_collider.values()))
 
@@ -105,11 +107,15 @@ class TabledContacts:
             listed = Table(
                 self._graph, {n: (self._pairs[n].geoms, self._reaches[n]) for n in numbers}
             )
-            stack.for_each(partial(self._collide_pair, shapes, listed, geoms, found))
+            terrain = None
+            if shapes and shapes[0] == HFIELD:
+                terrain = Terrain(self._pose.model, [self._pairs[n].geoms for n in numbers])
+            stack.for_each(partial(self._collide_pair, shapes, terrain, listed, geoms, found))
 
     def _collide_pair(
         self,
         shapes: tuple[int, int] | None,
+        terrain: Terrain | None,
         listed: Table,
         geoms: Table[Geom],
         found: PackedList[_Found],
@@ -127,8 +133,11 @@ class TabledContacts:
             )
 
         first, second = geoms[both[0]], geoms[both[1]]
-        if shapes is None:
-            is_near &= negate(self._are_apart(number, (first, second), within))
+        if shapes is None or terrain:
+            if terrain:
+                is_near = terrain.collide(is_near, both, (first, second), within, keep)
+            else:
+                is_near &= negate(self._are_apart(number, (first, second), within))
             used = {geom for pair in self._pairs for geom in pair.geoms}
             table = Table(self._graph, {g: bounding_radius(self._pose.model, g) for g in used})
             radii = [table[geom] for geom in both]

@@ -20,6 +20,7 @@ WORKSPACE_FIELDS = (
     "size",
     "radii",
     "types",
+    "heights",
     "colliders",
     "mesh_ray",
     "hfield_ray",
@@ -55,7 +56,8 @@ class Workspaces:
             header, data = _header(self._model), mujoco.MjData(self._model)
             sizes, radii = self._model.geom_size.copy(), self._model.geom_rbound.copy()
             header.geom_size, header.geom_rbound = sizes.ctypes.data, radii.ctypes.data
-            arrays = (data.geom_xpos, data.geom_xmat, sizes, radii, self._model.geom_type)
+            shared = (self._model.geom_type, self._model.hfield_data)
+            arrays = (data.geom_xpos, data.geom_xmat, sizes, radii, *shared)
             pointers = [int(following), ctypes.addressof(header), data._address]
             pointers += [array.ctypes.data for array in arrays]
             pointers += map(
