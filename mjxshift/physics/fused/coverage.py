@@ -7,7 +7,7 @@ import numpy as np
 
 from mjxshift.physics.convergence import NEWTON, stops_short
 from mjxshift.physics.fused.codegen.tracer import Graph
-from mjxshift.physics.fused.constraints.surfaces import touching_pairs
+from mjxshift.physics.fused.collision.surfaces import touching_pairs
 from mjxshift.physics.fused.integrators import INTEGRATORS
 from mjxshift.physics.fused.model import Model
 from mjxshift.physics.fused.readout.derived import DERIVED

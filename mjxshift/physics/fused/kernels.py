@@ -13,10 +13,10 @@ from mjxshift.physics.fused.codegen.ffi import NO_LINKS, Links
 from mjxshift.physics.fused.codegen.kernel import Kernel
 from mjxshift.physics.fused.codegen.tracer import Graph, Mask, loop, select, when
 from mjxshift.physics.fused.codegen.transfers import STEPS
-from mjxshift.physics.fused.constraints.collision import COLLIDERS, shapes_of
+from mjxshift.physics.fused.collision.colliders import COLLIDERS, shapes_of
+from mjxshift.physics.fused.collision.surfaces import touching_pairs
+from mjxshift.physics.fused.collision.workspaces import Workspaces
 from mjxshift.physics.fused.constraints.solver import calls_mujoco
-from mjxshift.physics.fused.constraints.surfaces import touching_pairs
-from mjxshift.physics.fused.constraints.workspaces import Workspaces
 from mjxshift.physics.fused.forward import Forward, HeldInputs, forward
 from mjxshift.physics.fused.integrators import (
     INTEGRATORS,

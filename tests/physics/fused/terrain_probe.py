@@ -8,10 +8,10 @@ from mjxshift.physics.fused.codegen.cpu import CpuKernel
 from mjxshift.physics.fused.codegen.ffi import Links
 from mjxshift.physics.fused.codegen.memory import Buffer, for_range, spread
 from mjxshift.physics.fused.codegen.tracer import Graph, equal, select
-from mjxshift.physics.fused.constraints.collision import SPHERE
-from mjxshift.physics.fused.constraints.terrain.collider import for_hits
-from mjxshift.physics.fused.constraints.terrain.grid import Field, Solid
-from mjxshift.physics.fused.constraints.workspaces import Workspaces
+from mjxshift.physics.fused.collision.colliders import SPHERE
+from mjxshift.physics.fused.collision.terrain.collider import for_hits
+from mjxshift.physics.fused.collision.terrain.grid import Field, Solid
+from mjxshift.physics.fused.collision.workspaces import Workspaces
 
 MOST = 32
 COLUMNS = 7

@@ -3,7 +3,7 @@
 import mujoco
 
 from mjxshift.physics.fused import check
-from mjxshift.physics.fused.constraints import tabled_pairs
+from mjxshift.physics.fused.collision import detection
 from mjxshift.physics.fused.smooth import activation, kinematics
 from tests.physics.fused import oracle
 
@@ -52,13 +52,13 @@ def test_ties_among_contacts_are_forgiven(monkeypatch):
 
 
 def test_ties_do_not_hide_a_wrong_contact(monkeypatch):
-    right = tabled_pairs.for_mujoco_contacts
+    right = detection.for_mujoco_contacts
 
     def too_deep(*given):
         *others, visit = given
         right(*others, lambda contact: visit(contact._replace(distance=contact.distance * 1.5)))
 
-    monkeypatch.setattr(tabled_pairs, "for_mujoco_contacts", too_deep)
+    monkeypatch.setattr(detection, "for_mujoco_contacts", too_deep)
     assert "its qvel differs" in check.disagreement(kernels_of(STANDING_CAN))
 
 

@@ -4,7 +4,7 @@ import mujoco
 import numpy as np
 import pytest
 
-from mjxshift.physics.fused.constraints.collision import COLLIDERS
+from mjxshift.physics.fused.collision.colliders import COLLIDERS
 from mjxshift.physics.fused.kernels import NO_ADVANCE
 from tests.physics.fused import oracle
 

@@ -13,9 +13,9 @@ from mjxshift.physics.engine import EngineCheckError
 from mjxshift.physics.fused import engine as fused
 from mjxshift.physics.fused.codegen import cpu
 from mjxshift.physics.fused.codegen.ffi import FFI_OFFSETS
-from mjxshift.physics.fused.constraints import pivoting
 from mjxshift.physics.fused.readout.derived import DERIVED
 from mjxshift.physics.fused.smooth import motion
+from mjxshift.physics.fused.solvers import pivoting
 from mjxshift.physics.pytrees import put
 from mjxshift.physics.selection import EngineFallback, create_engine
 from shifts.model.fields import Writes, set_fields

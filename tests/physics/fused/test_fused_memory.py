@@ -8,7 +8,7 @@ from mjxshift.physics.fused.codegen.cpu import CpuKernel
 from mjxshift.physics.fused.codegen.memory import Buffer, Table, fold_range, for_range, spread
 from mjxshift.physics.fused.codegen.runtime_list import PackedList
 from mjxshift.physics.fused.codegen.tracer import Graph
-from mjxshift.physics.fused.dense import DenseMatrix
+from mjxshift.physics.fused.solvers.dense import DenseMatrix
 from tests.physics.fused import oracle
 
 EPISODES = 37

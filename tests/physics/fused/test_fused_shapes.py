@@ -6,7 +6,7 @@ import mujoco
 import numpy as np
 import pytest
 
-from mjxshift.physics.fused.constraints import tabled_pairs
+from mjxshift.physics.fused.collision import detection
 from mjxshift.physics.fused.kernels import NO_ADVANCE
 from tests.physics.fused import oracle
 from tests.physics.fused.random_models import tag
@@ -116,7 +116,7 @@ def test_a_moving_height_field_passes_through_the_ground():
 
 
 def test_more_contacts_than_there_is_room_for_count_as_unconverged(monkeypatch):
-    monkeypatch.setattr(tabled_pairs, "MAX_CONTACTS", 3)
+    monkeypatch.setattr(detection, "MAX_CONTACTS", 3)
     random = np.random.default_rng(0)
     model = scene(["plane"], ["box", "sphere"], random, turned=False)
     data, counts = mujoco.MjData(model), []

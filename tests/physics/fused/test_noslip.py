@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from mjxshift.physics.fused.codegen.tracer import Graph
+from mjxshift.physics.fused.collision.surfaces import in_contact_order, touching_pairs
 from mjxshift.physics.fused.constraints.solver import calls_mujoco
-from mjxshift.physics.fused.constraints.surfaces import in_contact_order, touching_pairs
 from mjxshift.physics.fused.coverage import unsupported
 from mjxshift.physics.fused.model import Model
 from mjxshift.physics.pytrees import put

@@ -1,1 +1,1 @@
-"""Contacts, limits and friction loss, and the solver that enforces them."""
+"""The rows of contacts, limits, friction loss and equalities, and how they are gathered."""

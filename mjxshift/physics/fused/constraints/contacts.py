@@ -10,11 +10,11 @@ import numpy as np
 from mjxshift.physics.fused.algebra import Array, array, cross, support, zeros
 from mjxshift.physics.fused.codegen.runtime_list import RuntimeList
 from mjxshift.physics.fused.codegen.tracer import Mask, Scalar, is_zero, select, sqrt
+from mjxshift.physics.fused.collision.surfaces import GeomPair, Material
 from mjxshift.physics.fused.constraints.cone import EllipticCone
 from mjxshift.physics.fused.constraints.impedance import softness
 from mjxshift.physics.fused.constraints.laws import Barrier, Law
 from mjxshift.physics.fused.constraints.rows import Row, Rows
-from mjxshift.physics.fused.constraints.surfaces import GeomPair, Material
 from mjxshift.physics.fused.smooth.kinematics import Pose
 
 ELLIPTIC = int(mujoco.mjtCone.mjCONE_ELLIPTIC)

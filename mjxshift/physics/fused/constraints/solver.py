@@ -4,18 +4,18 @@ from typing import NamedTuple
 
 from mjxshift.physics.convergence import NEWTON, is_thorough
 from mjxshift.physics.fused.algebra import Array, Factorisation, zeros
-from mjxshift.physics.fused.constraints.collision import COLLIDERS, shapes_of
+from mjxshift.physics.fused.collision.colliders import COLLIDERS, shapes_of
+from mjxshift.physics.fused.collision.surfaces import touching_pairs
 from mjxshift.physics.fused.constraints.contacts import ELLIPTIC, ContactGroup
 from mjxshift.physics.fused.constraints.equalities import Configuration, Equality, equalities
 from mjxshift.physics.fused.constraints.joint_rows import friction_rows, limit_rows
-from mjxshift.physics.fused.constraints.newton import newton
-from mjxshift.physics.fused.constraints.noslip import noslip
-from mjxshift.physics.fused.constraints.pivoting import pivot
 from mjxshift.physics.fused.constraints.rows import Rows, Solution, System
-from mjxshift.physics.fused.constraints.surfaces import touching_pairs
 from mjxshift.physics.fused.constraints.tabled_pairs import TabledContacts
 from mjxshift.physics.fused.constraints.unrolled_pairs import unrolled_contacts
 from mjxshift.physics.fused.model import Model
+from mjxshift.physics.fused.solvers.newton import newton
+from mjxshift.physics.fused.solvers.noslip import noslip
+from mjxshift.physics.fused.solvers.pivoting import pivot
 
 # Past these, writing every pair out makes a kernel longer and no faster.
 _MOST_UNROLLED_PAIRS = 200

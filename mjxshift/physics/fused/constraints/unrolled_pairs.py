@@ -12,10 +12,10 @@ from typing import NamedTuple
 from mjxshift.physics.fused.algebra import Array, array
 from mjxshift.physics.fused.codegen.runtime_list import RuntimeList
 from mjxshift.physics.fused.codegen.tracer import Scalar, select
-from mjxshift.physics.fused.constraints.collision import COLLIDERS, near, shapes_of
+from mjxshift.physics.fused.collision.colliders import COLLIDERS, near, shapes_of
+from mjxshift.physics.fused.collision.shapes import Contact, Geom
+from mjxshift.physics.fused.collision.surfaces import GeomPair, material, mixed, reach
 from mjxshift.physics.fused.constraints.contacts import ContactGroup, Pair, Touch
-from mjxshift.physics.fused.constraints.shapes import Contact, Geom
-from mjxshift.physics.fused.constraints.surfaces import GeomPair, material, mixed, reach
 from mjxshift.physics.fused.smooth.kinematics import WORLD, Pose
 
 

@@ -10,8 +10,8 @@ from mjxshift.physics.fused.algebra import Array, array, cross, norm, unit_vecto
 from mjxshift.physics.fused.codegen.memory import Buffer, Index, Table, fold_range
 from mjxshift.physics.fused.codegen.runtime_list import RuntimeList
 from mjxshift.physics.fused.codegen.tracer import Mask, Scalar, leaves, maximum, negate, select
+from mjxshift.physics.fused.collision.detection import MAX_CONTACTS
 from mjxshift.physics.fused.constraints.contacts import ContactRow
-from mjxshift.physics.fused.constraints.tabled_pairs import MAX_CONTACTS
 from mjxshift.physics.fused.readout.bodies import Bodies
 from mjxshift.physics.fused.readout.contact_queries import Query, query
 from mjxshift.physics.fused.readout.solids import in_site

@@ -5,7 +5,7 @@ import mujoco
 from mjxshift.physics.fused.algebra import Array, array
 from mjxshift.physics.fused.codegen.memory import Buffer, Foreign
 from mjxshift.physics.fused.codegen.tracer import Graph, Mask, Scalar
-from mjxshift.physics.fused.constraints.borrowing import (
+from mjxshift.physics.fused.collision.borrowing import (
     GEOM,
     GIVE_BACK,
     LaneText,
@@ -13,7 +13,7 @@ from mjxshift.physics.fused.constraints.borrowing import (
     borrow,
     geom_arguments,
 )
-from mjxshift.physics.fused.constraints.shapes import Geom
+from mjxshift.physics.fused.collision.shapes import Geom
 
 MESH = int(mujoco.mjtGeom.mjGEOM_MESH)
 HFIELD = int(mujoco.mjtGeom.mjGEOM_HFIELD)

@@ -21,9 +21,9 @@ from mjxshift.physics.fused.codegen.tracer import (
     select,
     when,
 )
-from mjxshift.physics.fused.constraints.bounds import SLACK, Box, box_around
-from mjxshift.physics.fused.constraints.collision import BOX, PLANE
-from mjxshift.physics.fused.constraints.shapes import Geom
+from mjxshift.physics.fused.collision.bounds import SLACK, Box, box_around
+from mjxshift.physics.fused.collision.colliders import BOX, PLANE
+from mjxshift.physics.fused.collision.shapes import Geom
 from mjxshift.physics.fused.model import Model
 from mjxshift.physics.fused.readout.mujoco_rays import HFIELD, MESH, mujoco_ray
 from mjxshift.physics.fused.readout.solids import SOLIDS, Solid

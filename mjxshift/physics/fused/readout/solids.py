@@ -15,7 +15,7 @@ from mjxshift.physics.fused.codegen.tracer import (
     sign,
     sqrt,
 )
-from mjxshift.physics.fused.constraints.collision import BOX, CAPSULE, CYLINDER, ELLIPSOID, SPHERE
+from mjxshift.physics.fused.collision.colliders import BOX, CAPSULE, CYLINDER, ELLIPSOID, SPHERE
 from mjxshift.physics.fused.smooth.kinematics import Pose
 
 

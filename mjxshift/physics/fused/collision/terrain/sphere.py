@@ -4,8 +4,8 @@ from functools import reduce
 
 from mjxshift.physics.fused.algebra import array, direction, zeros
 from mjxshift.physics.fused.codegen.tracer import clip, maximum, negate, select
-from mjxshift.physics.fused.constraints.terrain.grid import Prism, Solid
-from mjxshift.physics.fused.constraints.terrain.seams import Hit, Overlap
+from mjxshift.physics.fused.collision.terrain.grid import Prism, Solid
+from mjxshift.physics.fused.collision.terrain.seams import Hit, Overlap
 
 # With its centre in the prism, or nearly so, MuJoCo's answer depends on the path of its search.
 _LEAST_DISTANCE = 1e-4

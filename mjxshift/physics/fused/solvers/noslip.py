@@ -26,16 +26,16 @@ from mjxshift.physics.fused.codegen.tracer import (
     when,
 )
 from mjxshift.physics.fused.constraints.contacts import ContactGroup, ContactRow
-from mjxshift.physics.fused.constraints.hard_friction import (
+from mjxshift.physics.fused.constraints.laws import DryFriction
+from mjxshift.physics.fused.constraints.rows import Row, Rows, Solution, System
+from mjxshift.physics.fused.model import Model
+from mjxshift.physics.fused.solvers.hard_friction import (
     Friction,
     contact_friction,
     joint_friction,
     softness_cost,
 )
-from mjxshift.physics.fused.constraints.islands import Islands
-from mjxshift.physics.fused.constraints.laws import DryFriction
-from mjxshift.physics.fused.constraints.rows import Row, Rows, Solution, System
-from mjxshift.physics.fused.model import Model
+from mjxshift.physics.fused.solvers.islands import Islands
 
 
 class _Root(Factorisation):

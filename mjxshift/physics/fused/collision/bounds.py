@@ -9,7 +9,7 @@ import numpy as np
 
 from mjxshift.physics.fused.algebra import Array, array, norm, snapped, zeros
 from mjxshift.physics.fused.codegen.tracer import Mask, Scalar, maximum, minimum, sqrt
-from mjxshift.physics.fused.constraints.collision import BOX, CAPSULE, CYLINDER, ELLIPSOID, SPHERE
+from mjxshift.physics.fused.collision.colliders import BOX, CAPSULE, CYLINDER, ELLIPSOID, SPHERE
 from mjxshift.physics.fused.model import Model
 from mjxshift.physics.fused.smooth.kinematics import Pose
 

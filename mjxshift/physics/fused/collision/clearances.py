@@ -20,7 +20,7 @@ from mjxshift.physics.fused.codegen.memory import (
 )
 from mjxshift.physics.fused.codegen.tracer import Mask, Scalar, maximum, negate, select, when
 from mjxshift.physics.fused.codegen.transfers import STEPS
-from mjxshift.physics.fused.constraints.borrowing import (
+from mjxshift.physics.fused.collision.borrowing import (
     GEOM,
     GIVE_BACK,
     LaneText,
@@ -28,10 +28,10 @@ from mjxshift.physics.fused.constraints.borrowing import (
     borrow,
     geom_arguments,
 )
-from mjxshift.physics.fused.constraints.bounds import SLACK, outline
-from mjxshift.physics.fused.constraints.collision import shapes_of
-from mjxshift.physics.fused.constraints.shapes import Geom
-from mjxshift.physics.fused.constraints.surfaces import GeomPair
+from mjxshift.physics.fused.collision.bounds import SLACK, outline
+from mjxshift.physics.fused.collision.colliders import shapes_of
+from mjxshift.physics.fused.collision.shapes import Geom
+from mjxshift.physics.fused.collision.surfaces import GeomPair
 from mjxshift.physics.fused.model import Model
 
 _MESH = int(mujoco.mjtGeom.mjGEOM_MESH)

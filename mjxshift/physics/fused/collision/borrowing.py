@@ -9,8 +9,8 @@ from typing import NamedTuple
 from mjxshift.physics.fused.codegen.arithmetic_text import float_type
 from mjxshift.physics.fused.codegen.memory import Buffer, Foreign
 from mjxshift.physics.fused.codegen.tracer import Mask, Scalar, select
-from mjxshift.physics.fused.constraints.shapes import Geom
-from mjxshift.physics.fused.constraints.workspaces import WORKSPACE_CHOICES, WORKSPACE_FIELDS
+from mjxshift.physics.fused.collision.shapes import Geom
+from mjxshift.physics.fused.collision.workspaces import WORKSPACE_CHOICES, WORKSPACE_FIELDS
 
 GEOM = 16
 """The places that a geom takes in the buffer: its number, position, rotation and size."""

@@ -21,9 +21,9 @@ from mjxshift.physics.fused.codegen.tracer import (
     sign,
     when,
 )
-from mjxshift.physics.fused.constraints.terrain.distinct import SAME_PLACE
-from mjxshift.physics.fused.constraints.terrain.grid import Prism, Solid
-from mjxshift.physics.fused.constraints.terrain.seams import NO_HIT, Hit
+from mjxshift.physics.fused.collision.terrain.distinct import SAME_PLACE
+from mjxshift.physics.fused.collision.terrain.grid import Prism, Solid
+from mjxshift.physics.fused.collision.terrain.seams import NO_HIT, Hit
 
 _MOST_CORNERS = 4
 # MuJoCo's cosine and sine of the largest angle at which things lie flat, which is five degrees.

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from mjxshift.physics.fused.algebra import TINY, Array, array, norm
 from mjxshift.physics.fused.codegen.tracer import Mask, Scalar, clip, maximum, minimum
-from mjxshift.physics.fused.constraints.bounds import SLACK, outline
-from mjxshift.physics.fused.constraints.collision import CYLINDER, PLANE
-from mjxshift.physics.fused.constraints.shapes import Geom
+from mjxshift.physics.fused.collision.bounds import SLACK, outline
+from mjxshift.physics.fused.collision.colliders import CYLINDER, PLANE
+from mjxshift.physics.fused.collision.shapes import Geom
 from mjxshift.physics.fused.model import Model
 
 _ROUNDS = 3

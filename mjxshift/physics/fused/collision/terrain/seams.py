@@ -17,7 +17,7 @@ from mjxshift.physics.fused.codegen.tracer import (
     negate,
     select,
 )
-from mjxshift.physics.fused.constraints.terrain.grid import Prism, Solid
+from mjxshift.physics.fused.collision.terrain.grid import Prism, Solid
 
 # MuJoCo's thresholds: for lengths and for cosines near 0 and 1, and the growth of a moved depth.
 ALLOWANCE = 1e-5

@@ -6,9 +6,9 @@ import mujoco
 
 from mjxshift.physics.fused.algebra import Array, norm
 from mjxshift.physics.fused.codegen.tracer import Mask, Scalar, maximum
-from mjxshift.physics.fused.constraints import box_colliders, plane_colliders, round_colliders
-from mjxshift.physics.fused.constraints.box_box import box_box
-from mjxshift.physics.fused.constraints.shapes import Contact, Geom
+from mjxshift.physics.fused.collision import box_colliders, plane_colliders, round_colliders
+from mjxshift.physics.fused.collision.box_box import box_box
+from mjxshift.physics.fused.collision.shapes import Contact, Geom
 from mjxshift.physics.fused.model import Model
 
 PLANE = int(mujoco.mjtGeom.mjGEOM_PLANE)

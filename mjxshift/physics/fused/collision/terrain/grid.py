@@ -24,8 +24,8 @@ from mjxshift.physics.fused.codegen.tracer import (
     select,
     sign,
 )
-from mjxshift.physics.fused.constraints.borrowing import BORROWER
-from mjxshift.physics.fused.constraints.workspaces import WORKSPACE_FIELDS
+from mjxshift.physics.fused.collision.borrowing import BORROWER
+from mjxshift.physics.fused.collision.workspaces import WORKSPACE_FIELDS
 
 MOST_HEIGHTS = 2**24
 """Float32 cannot number more."""

@@ -14,8 +14,8 @@ from mjxshift.physics.fused.codegen.tracer import (
     select,
     sign,
 )
-from mjxshift.physics.fused.constraints.terrain.grid import Prism, Solid
-from mjxshift.physics.fused.constraints.terrain.seams import ALLOWANCE, Hit, Overlap
+from mjxshift.physics.fused.collision.terrain.grid import Prism, Solid
+from mjxshift.physics.fused.collision.terrain.seams import ALLOWANCE, Hit, Overlap
 
 
 def box_overlap(prism: Prism, box: Solid) -> Overlap:

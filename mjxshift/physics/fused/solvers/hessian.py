@@ -9,7 +9,7 @@ from mjxshift.physics.fused.algebra import Array, Factorisation, zeros
 from mjxshift.physics.fused.codegen.memory import Buffer
 from mjxshift.physics.fused.codegen.tracer import Graph, Mask, anywhere, is_zero, negate, when
 from mjxshift.physics.fused.constraints.rows import Row, Rows, acting, moved_dofs
-from mjxshift.physics.fused.dense import DenseMatrix
+from mjxshift.physics.fused.solvers.dense import DenseMatrix
 
 # How many more multiply-adds than for the limbs alone an elimination may take if it runs at every
 # pass, and if it is written out at all.

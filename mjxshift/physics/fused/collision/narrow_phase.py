@@ -11,7 +11,7 @@ import mujoco
 from mjxshift.physics.fused.algebra import array, zeros
 from mjxshift.physics.fused.codegen.memory import Buffer, Foreign, Index, for_range, spread
 from mjxshift.physics.fused.codegen.tracer import Graph, Mask, Scalar, select, when
-from mjxshift.physics.fused.constraints.borrowing import (
+from mjxshift.physics.fused.collision.borrowing import (
     GEOM,
     GIVE_BACK,
     LaneText,
@@ -19,7 +19,7 @@ from mjxshift.physics.fused.constraints.borrowing import (
     borrow,
     geom_arguments,
 )
-from mjxshift.physics.fused.constraints.shapes import Contact, Geom
+from mjxshift.physics.fused.collision.shapes import Contact, Geom
 
 # The buffer holds: whether the lane asks, the margin, and for each geom its number, position,
 # rotation and size. Then come their `geom_rbound`, the number of contacts and each `mjPreContact`.

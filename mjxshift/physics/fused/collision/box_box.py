@@ -24,8 +24,8 @@ from mjxshift.physics.fused.codegen.tracer import (
     sign,
     sqrt,
 )
-from mjxshift.physics.fused.constraints.round_colliders import capsule_capsule
-from mjxshift.physics.fused.constraints.shapes import Contact, Geom
+from mjxshift.physics.fused.collision.round_colliders import capsule_capsule
+from mjxshift.physics.fused.collision.shapes import Contact, Geom
 
 # MuJoCo prefers a face to a pair of edges whose axis is this close to its normal, unless their
 # overlap is less by this share.

@@ -24,10 +24,7 @@ from mjxshift.physics.fused.codegen.tracer import (
     sqrt,
     when,
 )
-from mjxshift.physics.fused.constraints.hessian import Hessian
-from mjxshift.physics.fused.constraints.islands import Islands
 from mjxshift.physics.fused.constraints.laws import Path
-from mjxshift.physics.fused.constraints.line_search import Trial, line_search
 from mjxshift.physics.fused.constraints.rows import (
     Row,
     Rows,
@@ -37,6 +34,9 @@ from mjxshift.physics.fused.constraints.rows import (
     moved_dofs,
 )
 from mjxshift.physics.fused.model import Model
+from mjxshift.physics.fused.solvers.hessian import Hessian
+from mjxshift.physics.fused.solvers.islands import Islands
+from mjxshift.physics.fused.solvers.line_search import Trial, line_search
 
 # MuJoCo's tolerances can lie below what float32 resolves. The forces count as balanced, and a line
 # as flat, within so many roundings of their terms.

@@ -22,8 +22,8 @@ from mjxshift.physics.fused.codegen.tracer import (
     tree_map,
     when,
 )
-from mjxshift.physics.fused.constraints.terrain.grid import Site
-from mjxshift.physics.fused.constraints.terrain.seams import NO_HIT, Hit
+from mjxshift.physics.fused.collision.terrain.grid import Site
+from mjxshift.physics.fused.collision.terrain.seams import NO_HIT, Hit
 
 _MOST_HITS = 24
 # Two contacts in cells that meet are one within this share of the radius and above this cosine.

@@ -17,7 +17,7 @@ from mjxshift.physics.fused.codegen.tracer import (
     sign,
     when,
 )
-from mjxshift.physics.fused.constraints.shapes import Contact, Geom
+from mjxshift.physics.fused.collision.shapes import Contact, Geom
 
 _FAR = 1e30
 _SHORTEST = 1e-15

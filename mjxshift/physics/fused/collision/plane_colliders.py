@@ -4,7 +4,7 @@ import math
 
 from mjxshift.physics.fused.algebra import Array, array, cross, direction, norm, zeros
 from mjxshift.physics.fused.codegen.tracer import Scalar, select, sign
-from mjxshift.physics.fused.constraints.shapes import Contact, Geom
+from mjxshift.physics.fused.collision.shapes import Contact, Geom
 
 # The squared sine of the tilt below which a cylinder stands upright.
 _UPRIGHT = 1e-12

@@ -11,7 +11,7 @@ from mjxshift.physics.fused.codegen.tracer import (
     sqrt,
     when,
 )
-from mjxshift.physics.fused.constraints.shapes import Contact, Geom, line_along
+from mjxshift.physics.fused.collision.shapes import Contact, Geom, line_along
 
 # MuJoCo's threshold on the squared sine of the angle between two capsules.
 _PARALLEL = 1e-8

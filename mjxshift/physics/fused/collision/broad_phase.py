@@ -13,9 +13,9 @@ from typing import NamedTuple
 from mjxshift.physics.fused.algebra import Array
 from mjxshift.physics.fused.codegen.memory import Index, Place, Table, for_range
 from mjxshift.physics.fused.codegen.tracer import Mask, Scalar, maximum, negate, when
-from mjxshift.physics.fused.constraints.bounds import SLACK, Box, box_around
-from mjxshift.physics.fused.constraints.collision import PLANE
-from mjxshift.physics.fused.constraints.surfaces import GeomPair
+from mjxshift.physics.fused.collision.bounds import SLACK, Box, box_around
+from mjxshift.physics.fused.collision.colliders import PLANE
+from mjxshift.physics.fused.collision.surfaces import GeomPair
 from mjxshift.physics.fused.smooth.kinematics import Pose
 
 

@@ -8,15 +8,15 @@ from mjxshift.physics.fused.algebra import Array, identity, norm, zeros
 from mjxshift.physics.fused.codegen.memory import Place, Table
 from mjxshift.physics.fused.codegen.runtime_list import PackedList
 from mjxshift.physics.fused.codegen.tracer import Graph, Mask, Scalar, minimum, negate, when
-from mjxshift.physics.fused.constraints.bounds import SLACK, outline
-from mjxshift.physics.fused.constraints.collision import BOX, SPHERE
-from mjxshift.physics.fused.constraints.shapes import Contact, Geom
-from mjxshift.physics.fused.constraints.terrain.box import box_overlap
-from mjxshift.physics.fused.constraints.terrain.distinct import DistinctHits
-from mjxshift.physics.fused.constraints.terrain.grid import MOST_HEIGHTS, Field, Ground, Site, Solid
-from mjxshift.physics.fused.constraints.terrain.patches import Patch
-from mjxshift.physics.fused.constraints.terrain.seams import ALLOWANCE, Hit, judge
-from mjxshift.physics.fused.constraints.terrain.sphere import sphere_overlap
+from mjxshift.physics.fused.collision.bounds import SLACK, outline
+from mjxshift.physics.fused.collision.colliders import BOX, SPHERE
+from mjxshift.physics.fused.collision.shapes import Contact, Geom
+from mjxshift.physics.fused.collision.terrain.box import box_overlap
+from mjxshift.physics.fused.collision.terrain.distinct import DistinctHits
+from mjxshift.physics.fused.collision.terrain.grid import MOST_HEIGHTS, Field, Ground, Site, Solid
+from mjxshift.physics.fused.collision.terrain.patches import Patch
+from mjxshift.physics.fused.collision.terrain.seams import ALLOWANCE, Hit, judge
+from mjxshift.physics.fused.collision.terrain.sphere import sphere_overlap
 from mjxshift.physics.fused.model import Model
 
 HFIELD = int(mujoco.mjtGeom.mjGEOM_HFIELD)

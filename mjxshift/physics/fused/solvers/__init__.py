@@ -1,0 +1,1 @@
+"""From the rows of the constraints to the acceleration."""
