@@ -8,6 +8,7 @@ import numpy as np
 from mjxshift.physics.convergence import NEWTON, stops_short
 from mjxshift.physics.fused.codegen.tracer import Graph
 from mjxshift.physics.fused.collision.surfaces import touching_pairs
+from mjxshift.physics.fused.constraints.equalities import EQUALITIES
 from mjxshift.physics.fused.integrators import INTEGRATORS
 from mjxshift.physics.fused.model import Model
 from mjxshift.physics.fused.readout.derived import DERIVED
@@ -48,12 +49,12 @@ _FEATURES: dict[str, Callable[[mujoco.MjModel], object]] = {
 }
 
 _CHOICES: list[tuple[Callable[[mujoco.MjModel], object], type, str, Collection[str]]] = [
-    (lambda m: m.eq_type, mujoco.mjtEq, "{} equalities", ("CONNECT", "WELD", "JOINT", "TENDON")),
     (lambda m: m.opt.fricmix, mujoco.mjtFricMix, "{} friction mixing", ("MAX",)),
     (lambda m: m.opt.solmix, mujoco.mjtSolMix, "{} contact mixing", ("AVERAGE",)),
 ]
 # The fields of the model whose every entry must be a key of one of the engine's tables.
 _TABLES: list[tuple[str, type, str, Collection[int]]] = [
+    ("eq_type", mujoco.mjtEq, "{} equalities", EQUALITIES),
     ("wrap_type", mujoco.mjtWrap, "tendons that wrap a {}", [*STOPS, *WRAPS]),
     ("actuator_trntype", mujoco.mjtTrn, "{} transmissions", TRANSMISSIONS),
     ("actuator_dyntype", mujoco.mjtDyn, "{} actuator dynamics", [STATELESS, *RATES]),
