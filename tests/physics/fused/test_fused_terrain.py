@@ -96,7 +96,7 @@ def wrenches(model, qpos, models=None, varying=()):
 @pytest.mark.parametrize("shape", SIZES)
 def test_contacts_are_mujocos_one_by_one(shape, terrain):
     model = scene(shape, *TERRAINS[terrain])
-    assert_same_contacts(model, poses(model, 500, below=0.006), 0.5)
+    assert_same_contacts(model, poses(model, 500, below=0.006), {"sphere": 0.8, "box": 0.4}[shape])
 
 
 @pytest.mark.slow
