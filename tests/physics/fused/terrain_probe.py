@@ -10,7 +10,7 @@ from mjxshift.physics.fused.codegen.memory import Buffer, for_range, spread
 from mjxshift.physics.fused.codegen.tracer import Graph, equal, select
 from mjxshift.physics.fused.constraints.collision import SPHERE
 from mjxshift.physics.fused.constraints.terrain.collider import for_hits
-from mjxshift.physics.fused.constraints.terrain.grid import Field, Solid
+from mjxshift.physics.fused.constraints.terrain.grid import Field, RoundedBox
 from mjxshift.physics.fused.constraints.workspaces import Workspaces
 
 MOST = 32
@@ -25,9 +25,9 @@ def probe(model, bits=64):
     """
     graph, shape, size = Graph(bits), int(model.geom_type[1]), model.geom_size[1]
     pose = array(*(graph.input("pose", i, invariant=False) for i in range(12)))
-    solid = Solid(pose[3:].reshape(3, 3), array(*size), 0.0)
+    solid = RoundedBox(pose[3:].reshape(3, 3), array(*size), 0.0)
     if shape == SPHERE:
-        solid = Solid(identity(), zeros(3), size[0])
+        solid = RoundedBox(identity(), zeros(3), size[0])
     found, count = Buffer(graph, MOST * COLUMNS), Buffer(graph, 1)
     count[0] = 0.0
 

@@ -87,9 +87,9 @@ class TabledContacts:
     def _collide(self, found: PackedList[_Found], in_order: bool) -> None:
         by_collider = collections.defaultdict(list)
         for number, pair in enumerate(self._pairs):
-            shapes = shapes_of(self._pose.model.mj, pair.geoms)
-            is_own = (shapes in COLLIDERS or shapes[0] == HFIELD) and not in_order
-            by_collider[shapes if is_own else None].append(number)
+            types = shapes_of(self._pose.model.mj, pair.geoms)
+            is_own = (types in COLLIDERS or types[0] == HFIELD) and not in_order
+            by_collider[types if is_own else None].append(number)
         near = [PackedList(self._graph, (float(n[0]), False), len(n)) for n in by_collider.values()]
         colliders = self._membership(list(by_collider.values()))
 

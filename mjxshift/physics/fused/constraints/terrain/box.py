@@ -14,11 +14,11 @@ from mjxshift.physics.fused.codegen.tracer import (
     select,
     sign,
 )
-from mjxshift.physics.fused.constraints.terrain.grid import Prism, Solid
+from mjxshift.physics.fused.constraints.terrain.grid import Prism, RoundedBox
 from mjxshift.physics.fused.constraints.terrain.seams import ALLOWANCE, Hit, Overlap
 
 
-def box_overlap(prism: Prism, box: Solid) -> Overlap:
+def box_overlap(prism: Prism, box: RoundedBox) -> Overlap:
     depth, normal = _least_overlap(prism, box)
     flat = max(1e-9, 100.0 * rounding(depth))
 
@@ -53,7 +53,7 @@ def box_overlap(prism: Prism, box: Solid) -> Overlap:
     return Overlap(depth > 0.0, Hit(depth, normal, surface), on_top, is_unsure)
 
 
-def _least_overlap(prism: Prism, box: Solid) -> tuple[Scalar, Array]:
+def _least_overlap(prism: Prism, box: RoundedBox) -> tuple[Scalar, Array]:
     """The prism is taken to have no base, so no way out leads down. It works in the box's frame."""
     corners, up, top = (
         part @ box.rotation for part in (prism.corners, identity()[2], prism.normal)

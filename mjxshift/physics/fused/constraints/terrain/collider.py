@@ -13,7 +13,13 @@ from mjxshift.physics.fused.constraints.collision import BOX, SPHERE
 from mjxshift.physics.fused.constraints.shapes import Contact, Geom
 from mjxshift.physics.fused.constraints.terrain.box import box_overlap
 from mjxshift.physics.fused.constraints.terrain.distinct import DistinctHits
-from mjxshift.physics.fused.constraints.terrain.grid import MOST_HEIGHTS, Field, Ground, Site, Solid
+from mjxshift.physics.fused.constraints.terrain.grid import (
+    MOST_HEIGHTS,
+    Field,
+    Ground,
+    RoundedBox,
+    Site,
+)
 from mjxshift.physics.fused.constraints.terrain.patches import Patch
 from mjxshift.physics.fused.constraints.terrain.seams import ALLOWANCE, Hit, judge
 from mjxshift.physics.fused.constraints.terrain.sphere import sphere_overlap
@@ -61,7 +67,7 @@ class Terrain:
             surface = centre + frame.rotation @ hit.surface
             visit(Contact(-hit.depth, frame.rotation @ hit.normal, surface, zeros(3), exists))
 
-        placed = (position, Solid(rotation, half, rounding))
+        placed = (position, RoundedBox(rotation, half, rounding))
         return for_hits(self._graph, self._mj.opt, self._shape, field, placed, margin, lanes, give)
 
 
@@ -70,7 +76,7 @@ def for_hits(
     options: mujoco.MjOption,
     shape: int,
     field: Field,
-    placed: tuple[Array, Solid],
+    placed: tuple[Array, RoundedBox],
     margin: Scalar,
     lanes: Mask,
     visit: Callable[[Hit, Mask], None],

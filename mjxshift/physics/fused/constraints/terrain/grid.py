@@ -56,7 +56,7 @@ class Field(NamedTuple):
         return cls(start, cells, 2.0 * size[:2] / cells, size[2], size[3], mj.geom_rbound[geom])
 
 
-class Solid(NamedTuple):
+class RoundedBox(NamedTuple):
     """All points within `rounding` of a box around the origin."""
 
     rotation: Array
@@ -109,7 +109,7 @@ class Prism(NamedTuple):
 class Ground:
     """The part of a field under a `solid` whose centre is at `position` in the field's frame."""
 
-    def __init__(self, graph: Graph, field: Field, position: Array, solid: Solid) -> None:
+    def __init__(self, graph: Graph, field: Field, position: Array, solid: RoundedBox) -> None:
         self.graph, self.field, self._solid, self._level = graph, field, solid, position[2]
         self.floor = -field.base - position[2]
         self._centre = position[:2] / field.spacing

@@ -22,7 +22,7 @@ from mjxshift.physics.fused.codegen.tracer import (
     when,
 )
 from mjxshift.physics.fused.constraints.terrain.distinct import SAME_PLACE
-from mjxshift.physics.fused.constraints.terrain.grid import Prism, Solid
+from mjxshift.physics.fused.constraints.terrain.grid import Prism, RoundedBox
 from mjxshift.physics.fused.constraints.terrain.seams import NO_HIT, Hit
 
 _MOST_CORNERS = 4
@@ -57,7 +57,13 @@ class Patch:
     """
 
     def __init__(
-        self, graph: Graph, lanes: Mask, prism: Prism, box: Solid, hit: Hit, corners: list[Mask]
+        self,
+        graph: Graph,
+        lanes: Mask,
+        prism: Prism,
+        box: RoundedBox,
+        hit: Hit,
+        corners: list[Mask],
     ) -> None:
         self._graph, self._prism = graph, prism
         self.hits = PackedList(graph, (NO_HIT, False), _MOST_CORNERS)
@@ -97,9 +103,12 @@ class Patch:
 
     def _add_face(self, lanes: Mask, face: _Face) -> None:
         prism, polygon = self._prism, PackedList(self._graph, (zeros(3), False), 4)
+
+        def tip(signs: tuple[float, float]) -> tuple[Array, Mask]:
+            return (face.spans * signs) @ face.axes - face.inward * face.half, True
+
         for signs in ((1.0, 1.0), (1.0, -1.0), (-1.0, -1.0), (-1.0, 1.0)):
-            tip = (face.spans * signs) @ face.axes - face.inward * face.half
-            polygon.push(lanes, partial(tuple, (tip, True)))
+            polygon.push(lanes, partial(tip, signs))
         for i in (2, 1, 0):
             edges = ((prism.corners[j], prism.outward(j)) for j in (i, i - 1))
             polygon = _cut(self._graph, polygon, *select(prism.turn > 0.0, *edges))
@@ -149,7 +158,7 @@ def _share(first: Scalar, second: Scalar) -> Scalar:
     return abs(first) / maximum(1e-15, abs(first - second))
 
 
-def _face_towards(box: Solid, direction: Array) -> _Face:
+def _face_towards(box: RoundedBox, direction: Array) -> _Face:
     """Returns the face whose inward normal is nearest to `direction`, with MuJoCo's axes."""
     (x, y, z), along = box.rotation.T, direction @ box.rotation
     signs, half = array(*map(sign, along)), box.half
@@ -174,7 +183,7 @@ def _level_edge_of_prism(prism: Prism, corners: list[Mask], normal: Array) -> tu
 
 
 def _level_edge_of_box(
-    box: Solid, up: Array, normal: Array, at_vertex: Mask
+    box: RoundedBox, up: Array, normal: Array, at_vertex: Mask
 ) -> tuple[Mask, Segment]:
     """Likewise for the edge that is hit, or else for the edges at the vertex that is."""
     vertex, leans, edges = box.farthest(-normal), abs(normal @ box.rotation), []

@@ -17,7 +17,7 @@ from mjxshift.physics.fused.codegen.tracer import (
     negate,
     select,
 )
-from mjxshift.physics.fused.constraints.terrain.grid import Prism, Solid
+from mjxshift.physics.fused.constraints.terrain.grid import Prism, RoundedBox
 
 # MuJoCo's thresholds: for lengths and for cosines near 0 and 1, and the growth of a moved depth.
 ALLOWANCE = 1e-5
@@ -57,7 +57,9 @@ class Verdict(NamedTuple):
     is_moved: Mask
 
 
-def judge(prism: Prism, across: Array, solid: Solid, overlap: Overlap, least: float) -> Verdict:
+def judge(
+    prism: Prism, across: Array, solid: RoundedBox, overlap: Overlap, least: float
+) -> Verdict:
     """`across` is `Ground.across`. A normal counts as upward if its cosine is above `least`."""
     normal, corners = overlap.hit.normal, overlap.corners
     leans = is_wrong = is_flat = False
@@ -78,7 +80,7 @@ def judge(prism: Prism, across: Array, solid: Solid, overlap: Overlap, least: fl
     return Verdict(select(is_moved, moved, overlap.hit), is_kept, is_moved)
 
 
-def _on_top(prism: Prism, solid: Solid, hit: Hit, on_flat_seam: Mask) -> tuple[Mask, Hit]:
+def _on_top(prism: Prism, solid: RoundedBox, hit: Hit, on_flat_seam: Mask) -> tuple[Mask, Hit]:
     """Returns the lanes that have a point of the solid under the top, and the contact there."""
     up = prism.normal
 

@@ -4,14 +4,14 @@ from functools import reduce
 
 from mjxshift.physics.fused.algebra import array, direction, zeros
 from mjxshift.physics.fused.codegen.tracer import clip, maximum, negate, select
-from mjxshift.physics.fused.constraints.terrain.grid import Prism, Solid
+from mjxshift.physics.fused.constraints.terrain.grid import Prism, RoundedBox
 from mjxshift.physics.fused.constraints.terrain.seams import Hit, Overlap
 
 # With its centre in the prism, or nearly so, MuJoCo's answer depends on the path of its search.
 _LEAST_DISTANCE = 1e-4
 
 
-def sphere_overlap(prism: Prism, sphere: Solid) -> Overlap:
+def sphere_overlap(prism: Prism, sphere: RoundedBox) -> Overlap:
     on_edges, on_walls = [], []
     for i, (corner, edge) in enumerate(zip(prism.corners, prism.edges, strict=True)):
         along = -(corner @ edge) / (edge @ edge)
