@@ -7,7 +7,7 @@ import numpy as np
 
 from mjxshift.physics.convergence import NEWTON, stops_short
 from mjxshift.physics.fused.codegen.tracer import Graph
-from mjxshift.physics.fused.constraints.surfaces import touching_pairs
+from mjxshift.physics.fused.collision.surfaces import touching_pairs
 from mjxshift.physics.fused.integrators import INTEGRATORS
 from mjxshift.physics.fused.model import Model
 from mjxshift.physics.fused.readout.derived import DERIVED
@@ -73,7 +73,7 @@ MAY_VARY = frozenset(
     actuator_forcerange actuator_acc0 opt.density opt.viscosity body_gravcomp geom_solref wrap_prm
     actuator_dynprm actuator_actrange actuator_cranklength actuator_lengthrange tendon_actfrcrange
     tendon_stiffness tendon_damping tendon_frictionloss tendon_range tendon_margin
-    tendon_invweight0 tendon_length0 tendon_rgba
+    tendon_invweight0 tendon_length0 tendon_rgba sensor_cutoff
     pair_friction pair_solref pair_solreffriction pair_margin pair_gap eq_data eq_solref""".split()  # noqa: SIM905
 )
 _MAY_VARY_PREFIXES = ("site_", "cam_", "light_", "mat_", "stat.")
@@ -83,7 +83,7 @@ def unsupported(mj_model: mujoco.MjModel, varying: Writes, outputs: Collection[s
     """Returns the name of every feature that keeps this engine from running the model."""
     found = [feature for feature, used in _FEATURES.items() if np.any(used(mj_model))]  # type: ignore[call-overload]
     found += _unsupported_choices(mj_model)
-    found += _unsupported_contacts(mj_model, varying)
+    found += _unsupported_contacts(mj_model)
     found += [
         f"a varying {field}"
         for field in varying.model
@@ -124,13 +124,8 @@ def _unsupported_choices(mj_model: mujoco.MjModel) -> Iterator[str]:
             yield f"the {flag.lower()} flag"
 
 
-def _unsupported_contacts(mj_model: mujoco.MjModel, varying: Writes) -> Iterator[str]:
+def _unsupported_contacts(mj_model: mujoco.MjModel) -> Iterator[str]:
     pairs = touching_pairs(Model(mj_model, {}, Graph(64)))
-    # MuJoCo's collider rules such a geom out by its nominal `geom_rbound`.
-    terrain = int(mujoco.mjtGeom.mjGEOM_HFIELD)
-    on_terrain = [p.geoms[1] for p in pairs if mj_model.geom_type[p.geoms[0]] == terrain]
-    if "geom_size" in varying.model and varying.model["geom_size"][on_terrain].any():
-        yield "a varying geom_size on a height field"
     if len(pairs) > MAX_PAIRS:
         yield f"more than {MAX_PAIRS} pairs of geoms that can touch"
     if any(int(mujoco.mjtGeom.mjGEOM_SDF) in mj_model.geom_type[list(p.geoms)] for p in pairs):

@@ -10,6 +10,7 @@ import pytest
 from mjxshift.physics.fused.coverage import unsupported
 from mjxshift.physics.fused.engine import FusedEngine
 from mjxshift.physics.pytrees import put
+from mjxshift.physics.selection import create_engine
 from shifts.model.constants import REFRESH_INPUTS, derived_fields
 from shifts.model.fields import Writes, get_field
 from shifts.model.parameters import PARAMETERS
@@ -131,10 +132,15 @@ def pebble(ground, shape):
     return oracle.converging(model)
 
 
+@pytest.mark.slow_except("box", "terrain-capsule")
 @pytest.mark.parametrize(
     ("ground", "shape"),
     [
         pytest.param('type="box" size="1 1 .02"', "ellipsoid", id="box"),
+        *(
+            pytest.param('type="hfield" hfield="bumps"', shape, id=f"terrain-{shape}")
+            for shape in ("sphere", "capsule", "ellipsoid", "cylinder", "box")
+        ),
     ],
 )
 def test_sizes_and_places_reach_mujocos_colliders(ground, shape):
@@ -152,7 +158,31 @@ def test_sizes_and_places_reach_mujocos_colliders(ground, shape):
         oracle.assert_same(oracle.in_engine(engine, models, states, 1), expected, 1e-7)
 
 
-def test_a_varying_size_on_a_height_field_is_refused():
-    model = pebble('type="hfield" hfield="bumps"', "sphere")
-    found = unsupported(model, whole(model, ["geom_size"]), [])
-    assert found == ["a varying geom_size on a height field"]
+@pytest.mark.parametrize("name", ["fused", "mujoco"])
+def test_a_mass_that_varies_leaves_an_edited_weld_alone(name):
+    nominal = mujoco.MjModel.from_xml_string("""
+    <mujoco>
+      <worldbody><body name="hand" pos="0 0 1"><freejoint/><geom size=".1"/></body></worldbody>
+      <equality><weld body1="hand"/></equality>
+    </mujoco>""")
+    nominal.eq_data[0, 5] += 0.2
+    models = edited(nominal, "body_mass")
+    for model in models:
+        model.eq_data = nominal.eq_data
+    states = {f: v for f, v in oracle.visited_states(models).items() if f in oracle.STATE}
+    with jax.enable_x64():
+        engine = create_engine(name, put(nominal), whole(nominal, ["body_mass"]))
+        found = oracle.in_engine(engine, models, states, 3)
+    oracle.assert_same(found, oracle.in_mujoco(models, states, ["qpos", "qvel"], 3), 1e-7)
+
+
+def test_the_cutoff_of_a_sensor_may_vary():
+    nominal = mujoco.MjModel.from_xml_string("""
+    <mujoco>
+      <worldbody><body><joint name="lift" type="slide"/><geom size=".1"/></body></worldbody>
+      <sensor><jointvel joint="lift"/></sensor>
+    </mujoco>""")
+    kernel = oracle.kernels(nominal, ["sensordata"], ["sensor_cutoff"], bits=32).forward
+    inputs = {"sensor_cutoff": np.array([[0.0], [1.0], [3.0]]), "qvel": -2.0, "qpos": 0.0}
+    found = oracle.in_kernel(kernel, inputs, -1)
+    assert found["sensordata"].ravel().tolist() == [-2, -1, -2]
