@@ -15,6 +15,7 @@ from mjxshift.physics.fused.smooth.kinematics import Pose
 
 # Rounding must not rule out a pair that its collider would find a contact for.
 SLACK = 1e-5
+_SLACK_PER_RADIUS = 1e-6
 # Below this squared sine two edges are parallel, and say nothing that the faces do not.
 _PARALLEL = 1e-3
 
@@ -47,7 +48,7 @@ class Box(NamedTuple):
             *(abs(between @ self.rotation) - self.half - lean @ other.half),
             *(abs(between @ other.rotation) - other.half - self.half @ lean),
         ]
-        return reduce(maximum, gaps) < self.rounding + other.rounding + margin
+        return reduce(maximum, gaps) < self.rounding + other.rounding + margin + self._slack(other)
 
     def meets_on_edges(self, other: "Box", margin: Scalar) -> Mask:
         """False where the direction across an edge of each separates the two."""
@@ -63,7 +64,11 @@ class Box(NamedTuple):
             its = other.half[j - 2] * abs(turn[i, j - 1]) + other.half[j - 1] * abs(turn[i, j - 2])
             sine = sqrt(maximum(_PARALLEL, 1.0 - turn[i, j] * turn[i, j]))
             gaps.append(apart - own - its - reach * sine)
-        return reduce(maximum, gaps) < 0.0
+        return reduce(maximum, gaps) < self._slack(other)
+
+    def _slack(self, other: "Box") -> Scalar:
+        """Rounding grows with the boxes, and a floor may be a box of any size."""
+        return (self.ball.radius + other.ball.radius) * _SLACK_PER_RADIUS
 
 
 def outline(model: Model, geom: int) -> tuple[Array, Array, Scalar, Scalar]:

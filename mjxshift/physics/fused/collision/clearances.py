@@ -38,6 +38,7 @@ _MESH = int(mujoco.mjtGeom.mjGEOM_MESH)
 _NOT_CONVEX = (int(mujoco.mjtGeom.mjGEOM_PLANE), int(mujoco.mjtGeom.mjGEOM_HFIELD))
 # The share of a distance that is relied on, since MuJoCo finds it by an iteration.
 _TRUSTED = 0.8
+_LEAST_ITERATIONS, _LOOSEST_TOLERANCE = 35, 1e-6
 # Asking costs about as much as so many calls of the collider.
 _PRICE = 2.0
 # A pair's memory: its credit, the plane's offset, and its normal in the axes of each geom.
@@ -56,9 +57,7 @@ class Clearances:
     def __init__(self, model: Model, pairs: Sequence[GeomPair], geoms: Table[Geom]) -> None:
         self._graph, self._geoms = model.graph, geoms
         shapes = [shapes_of(model.mj, pair.geoms) for pair in pairs]
-        kept = [
-            b == _MESH and a not in _NOT_CONVEX and model.enabled("NATIVECCD") for a, b in shapes
-        ]
+        kept = [b == _MESH and a not in _NOT_CONVEX and _is_exact(model) for a, b in shapes]
         self._pairs = Table(
             model.graph, [(p.geoms, float(k)) for p, k in zip(pairs, kept, strict=True)]
         )
@@ -119,6 +118,13 @@ class Clearances:
             return is_found
 
         return lanes & negate(when(asks, measure, is_clear))
+
+
+def _is_exact(model: Model) -> bool:
+    """A distance that MuJoCo stopped short of finding comes with a plane that may cut a geom."""
+    options = model.mj.opt
+    is_patient = options.ccd_iterations >= _LEAST_ITERATIONS
+    return model.enabled("NATIVECCD") and is_patient and options.ccd_tolerance <= _LOOSEST_TOLERANCE
 
 
 def _definition(width: int, bits: int) -> str:

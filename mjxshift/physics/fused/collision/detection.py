@@ -13,10 +13,10 @@ import mujoco
 from mjxshift.physics.fused.algebra import Array, unit_vector, zeros
 from mjxshift.physics.fused.codegen.memory import Index, Table, spread
 from mjxshift.physics.fused.codegen.runtime_list import PackedList
-from mjxshift.physics.fused.codegen.tracer import Graph, Mask, Scalar, equal, negate, when
+from mjxshift.physics.fused.codegen.tracer import Graph, Mask, Scalar, equal, maximum, negate, when
 from mjxshift.physics.fused.collision.broad_phase import for_near_pairs
 from mjxshift.physics.fused.collision.clearances import Clearances
-from mjxshift.physics.fused.collision.colliders import COLLIDERS, bounding_radius, shapes_of
+from mjxshift.physics.fused.collision.colliders import COLLIDERS, PLANE, bounding_radius, shapes_of
 from mjxshift.physics.fused.collision.narrow_phase import for_mujoco_contacts
 from mjxshift.physics.fused.collision.separation import are_apart, hull, is_worth_trying
 from mjxshift.physics.fused.collision.shapes import Contact, Geom
@@ -93,7 +93,8 @@ class Detection:
             for place, stack in enumerate(near):
                 stack.push(lanes & equal(kind, place), lambda: (spread(number), True))
 
-        for_near_pairs(pose, pairs, self._reaches, origin, sort)
+        # The culls bound how far apart two geoms are, and not how deep they are in each other.
+        for_near_pairs(pose, pairs, [maximum(0.0, r) for r in self._reaches], origin, sort)
         for (alike, numbers), stack in zip(by_shapes.items(), near, strict=True):
             self._collide(alike, numbers, stack)
 
@@ -132,7 +133,7 @@ class Detection:
             if terrain:
                 asks = terrain.collide(is_near, both, geoms, within, keep)
             else:
-                asks = is_near & negate(self._are_apart(number, geoms, within))
+                asks = is_near & negate(self._are_apart(number, geoms, maximum(0.0, within)))
             for_mujoco_contacts(graph, asks, both, geoms, [radii[g] for g in both], within, keep)
 
         near.for_each(collide)
@@ -149,4 +150,6 @@ class Detection:
 
 def _placed(pose: Pose, geom: int, origin: Array) -> Geom:
     frame = pose.fixture("geom", geom)
-    return Geom(pose.position(frame, origin), frame.rotation, pose.model["geom_size"][geom])
+    # A plane's size is for drawing, and may be large enough to pass for a state that has blown up.
+    size = zeros(3) if pose.model.mj.geom_type[geom] == PLANE else pose.model["geom_size"][geom]
+    return Geom(pose.position(frame, origin), frame.rotation, size)

@@ -4,6 +4,8 @@ import collections
 from collections.abc import Sequence
 from functools import partial
 
+import numpy as np
+
 from mjxshift.physics.fused.algebra import Array, array
 from mjxshift.physics.fused.codegen.memory import Table
 from mjxshift.physics.fused.codegen.runtime_list import PackedList
@@ -36,11 +38,8 @@ class TabledContacts:
     ) -> None:
         pairs = in_contact_order(pose.model, pairs) if in_order else pairs
         self._pose, self._pairs, model = pose, pairs, pose.model
-        self._graph, mj = model.graph, model.mj
-        # Positions are measured from the root of the largest tree.
-        self._origin = pose.links[
-            mj.tree_dofadr[mj.tree_dofnum.argmax()] + mj.tree_dofnum.max() - 1
-        ].origin
+        self._graph = model.graph
+        self._origin = _robot_origin(pose)
         self._margins = [reach(model, pair, "margin") for pair in pairs]
         found = Detection(pose, pairs, self._origin, in_order).contacts
         self.overflowed: Mask = found.count > found.capacity + 0.5
@@ -100,6 +99,14 @@ class TabledContacts:
         violation = select(found.exists, found.distance - margin, 0.0)
         place = (found.point, found.normal, found.tangent)
         return Touch(pair, found.exists, violation, *place, found.number)
+
+
+def _robot_origin(pose: Pose) -> Array:
+    """Returns the root of the tree with the most joints. A loose object may fall far from it."""
+    mj = pose.model.mj
+    joints = np.bincount(mj.dof_treeid[mj.jnt_dofadr])
+    tree = max(range(mj.ntree), key=lambda tree: (joints[tree], -mj.tree_dofnum[tree]))
+    return pose.links[mj.tree_dofadr[tree] + mj.tree_dofnum[tree] - 1].origin
 
 
 def _limbs(pose: Pose, pairs: Sequence[GeomPair]) -> list[tuple[int, ...] | None]:

@@ -83,7 +83,7 @@ def for_hits(
 ) -> Mask:
     """`Terrain.collide` in the field's frame, for a geom within a solid at a position."""
     position, solid = placed
-    slack = 2.0 * (SLACK + margin + graph.epsilon * (field.cells @ field.spacing))
+    slack = 2.0 * (SLACK + abs(margin) + graph.epsilon * (field.cells @ field.spacing))
     ground = Ground(graph, field, position, solid._replace(rounding=solid.rounding + slack))
     near = PackedList(graph, (Site(zeros(2), 1.0), False), _MOST_PRISMS)
     is_wide = ground.for_prisms_in_reach(
@@ -93,7 +93,7 @@ def for_hits(
     if not _has_collider(options, shape):
         return may_touch
 
-    is_plain = negate(is_wide | (near.count > _MOST_PRISMS) | (margin > 0.0))
+    is_plain = negate(is_wide | (near.count > _MOST_PRISMS) | (abs(margin) > 0.0))
     is_plain &= may_touch & ground.is_clear_of_rim_and_base()
     hits = DistinctHits(graph, minimum(field.radius, norm(solid.half) + solid.rounding))
     least = max(ALLOWANCE, options.ccd_tolerance**0.5)

@@ -1,0 +1,90 @@
+"""Scenes at the edges of what the culls assume. No contact may be lost in them."""
+
+import mujoco
+import numpy as np
+import pytest
+
+from tests.physics.fused import oracle
+
+pytestmark = pytest.mark.slow
+
+CUBE = " ".join(f"{x} {y} {z}" for x in (-0.05, 0.05) for y in (-0.04, 0.04) for z in (-0.03, 0.03))
+MESH = '<geom type="mesh" mesh="cube"'
+
+
+def scene(ground, bodies, option=""):
+    return mujoco.MjModel.from_xml_string(f"""
+        <mujoco><option cone="elliptic" {option}/>
+          <asset><mesh name="cube" vertex="{CUBE}"/></asset>
+          <worldbody>{ground}{bodies}</worldbody>
+        </mujoco>""")
+
+
+def errors(model, qpos, field, bits, steps=1):
+    """Returns each element's error after some steps from rest."""
+    still = np.zeros((len(qpos), model.nv))
+    qpos = qpos.astype(f"float{bits}").astype(float)
+    states = {"qpos": qpos, "qvel": still, "qacc_warmstart": still}
+    found = oracle.in_kernel(oracle.kernels(model, bits=bits).step, states, steps)[field]
+    return np.abs(found - oracle.in_mujoco([model] * len(qpos), states, [field], steps)[field])
+
+
+def test_a_box_rests_anywhere_on_a_very_large_one():
+    floor = '<body><geom type="box" size="50 50 .1" pos="0 0 -.1"/></body>'
+    model = scene("", f'<body><freejoint/><geom type="box" size=".05 .05 .05"/></body>{floor}')
+    random, count = np.random.default_rng(0), 2048
+    half = random.uniform(0, np.pi, (count, 1))
+    on_its_side = np.hstack([np.cos(half), np.cos(half), np.sin(half), np.sin(half)]) * 0.5**0.5
+    qpos = np.hstack(
+        [random.uniform(-45, 45, (count, 2)), np.full((count, 1), 0.0499), on_its_side]
+    )
+    # A step of free fall gains 0.02 m/s.
+    assert errors(model, qpos, "qvel", 32)[:, 2].max() < 2e-3
+
+
+@pytest.mark.parametrize(
+    ("ground", "geom"),
+    [
+        ('type="box" size=".5 .5 .02" pos="0 0 -.02"', '<geom type="box" size=".05 .04 .03"'),
+        ('type="box" size=".5 .5 .02" pos="0 0 -.02"', MESH),
+        ('type="plane" size="1e6 1e6 1"', MESH),
+    ],
+    ids=["box", "mesh", "endless plane"],
+)
+def test_a_negative_margin_keeps_its_contacts(ground, geom):
+    model = scene(f"<geom {ground}/>", f'<body><freejoint/>{geom} margin="-.005"/></body>')
+    qpos = np.random.default_rng(0).normal([0, 0, 0.02, 1, 0, 0, 0], 0.003, (32, 7))
+    assert np.median(errors(oracle.converging(model), qpos, "qvel", 64).max(1)) < 1e-7
+
+
+def test_a_distance_that_is_cut_short_rules_nothing_out():
+    hill = '<geom type="ellipsoid" size=".3 .1 .05"/>'
+    model = scene(hill, f"<body><freejoint/>{MESH}/></body>", 'ccd_iterations="2"')
+    random, count = np.random.default_rng(0), 256
+    qpos = np.hstack(
+        [random.normal([0.1, 0.05, 0.1], 0.02, (count, 3)), random.normal(size=(count, 4))]
+    )
+    qvel = np.tile([0, 0, -1.0, 0, 0, 0], (count, 1))
+    kernel = oracle.kernels(model).step
+    states = stepwise = {"qpos": qpos, "qvel": qvel, "qacc_warmstart": qvel * 0}
+    # A call of one step keeps no planes.
+    for _ in range(20):
+        stepwise = oracle.in_kernel(kernel, {name: stepwise[name] for name in states})
+    differences = oracle.errors(oracle.in_kernel(kernel, states, 20)["qpos"], stepwise["qpos"])
+    assert (differences > 1e-5).mean() < 0.02
+
+
+def test_an_object_that_fell_away_does_not_blur_the_robots_contacts():
+    link = """<joint axis="0 1 0" damping=".01"/>
+        <geom type="capsule" fromto="0 0 0 .06 0 0" size=".01"/>"""
+    model = scene(
+        '<geom type="box" size=".3 .3 .02" pos="0 0 -.02"/>',
+        f'<body pos="0 0 .08">{link}<body pos=".06 0 0">{link}</body></body>'
+        '<body pos="1 0 0"><freejoint/><geom size=".02"/></body>',
+    )
+    data = mujoco.MjData(model)
+    mujoco.mj_step(model, data, 300)
+    assert data.ncon
+    qpos = np.random.default_rng(0).normal(data.qpos, 0.002, (64, model.nq))
+    qpos[:, 4] = -500
+    assert np.median(errors(model, qpos, "qpos", 32, steps=10)[:, :2].max(1)) < 1e-6
