@@ -53,25 +53,26 @@ def test_a_box_rests_anywhere_on_a_very_large_one():
 )
 def test_a_negative_margin_keeps_its_contacts(ground, geom):
     model = scene(f"<geom {ground}/>", f'<body><freejoint/>{geom} margin="-.005"/></body>')
-    qpos = np.random.default_rng(0).normal([0, 0, 0.02, 1, 0, 0, 0], 0.003, (32, 7))
+    # Lying flat, its edges are parallel to the ground's.
+    qpos = np.random.default_rng(0).normal([0, 0, 0.02, 1, 0, 0, 0], [0.003] * 3 + [0] * 4, (32, 7))
     assert np.median(errors(oracle.converging(model), qpos, "qvel", 64).max(1)) < 1e-7
 
 
 def test_a_distance_that_is_cut_short_rules_nothing_out():
     hill = '<geom type="ellipsoid" size=".3 .1 .05"/>'
-    model = scene(hill, f"<body><freejoint/>{MESH}/></body>", 'ccd_iterations="2"')
-    random, count = np.random.default_rng(0), 256
+    model = scene(hill, f"<body><freejoint/>{MESH}/></body>", 'ccd_iterations="4"')
+    random, count = np.random.default_rng(0), 1024
     qpos = np.hstack(
-        [random.normal([0.1, 0.05, 0.1], 0.02, (count, 3)), random.normal(size=(count, 4))]
+        [random.normal([0.1, 0.05, 0.1], 0.03, (count, 3)), random.normal(size=(count, 4))]
     )
-    qvel = np.tile([0, 0, -1.0, 0, 0, 0], (count, 1))
+    qvel = random.normal([0, 0, -1.0, 0, 0, 0], [0.3] * 3 + [6] * 3, (count, 6))
     kernel = oracle.kernels(model).step
     states = stepwise = {"qpos": qpos, "qvel": qvel, "qacc_warmstart": qvel * 0}
     # A call of one step keeps no planes.
     for _ in range(20):
         stepwise = oracle.in_kernel(kernel, {name: stepwise[name] for name in states})
     differences = oracle.errors(oracle.in_kernel(kernel, states, 20)["qpos"], stepwise["qpos"])
-    assert (differences > 1e-5).mean() < 0.02
+    assert differences.max() < 1e-5
 
 
 def test_an_object_that_fell_away_does_not_blur_the_robots_contacts():
