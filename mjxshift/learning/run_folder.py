@@ -1,5 +1,6 @@
 """The folder of a training run: its configuration, progress, checkpoint and policy."""
 
+import contextlib
 import csv
 import io
 import json
@@ -87,6 +88,14 @@ class RunFolder:
         certain = certain or [WORDS[part] for part in parts if part not in CODE_PARTS]
         in_code = [WORDS[part] for part in parts if part in CODE_PARTS]
         return Differences(certain, in_code, [ours["hidden"]] if "hidden" in ours else [])
+
+
+def unfinished_engine(path: PathLike) -> str | None:
+    """Returns the engine of the run that was cut short in a folder, if there is one."""
+    with contextlib.suppress(OSError, TypeError, ValueError):
+        if Path(path, CHECKPOINT).exists():
+            return dict(json.loads(Path(path, CONFIG).read_bytes())).get("engine")
+    return None
 
 
 def shared_facts(config: Mapping[str, Any]) -> dict[str, Any]:

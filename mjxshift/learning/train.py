@@ -27,7 +27,7 @@ from mjxshift.learning.algorithms.registry import fitting_algorithm, learner_for
 from mjxshift.learning.compiled import CompiledLearner
 from mjxshift.learning.learner import Learner
 from mjxshift.learning.progress import Row, display, recent_return, row_of
-from mjxshift.learning.run_folder import CONFIG_VERSION, RunFolder, shared_facts
+from mjxshift.learning.run_folder import CONFIG_VERSION, RunFolder, shared_facts, unfinished_engine
 from mjxshift.physics.engine import model_digest
 from mjxshift.policies.files import PYTHON_ORIGIN
 from mjxshift.policies.policy import Policy
@@ -149,6 +149,7 @@ class Training:
             "hyperparameters": to_json(dataclasses.asdict(self.learner.settings)),
         }
         self._spec, self._start = spec, start
+        self._settings = (algo, steps, seed, hyperparameters)
         self._compiled = CompiledLearner(self.learner)
         self._updates_per_row = -(-self.learner.num_updates // MAX_ROWS)
 
@@ -162,6 +163,14 @@ class Training:
     ) -> TrainingRun:
         """In a job of several processes, the first alone reads, writes and shows anything."""
         check_agreement(shared_facts(self.config))
+        if self._spec.engine == "auto" and self.config["engine"] == "fused":
+            # The run may have begun before the fused engine covered its task.
+            looks = out is not None and is_first() and (resume or not overwrite)
+            if from_first_process(np.bool_(looks and unfinished_engine(out or "") == "mujoco")):
+                as_begun = Training(
+                    self._spec.replace(engine="mujoco"), self._start, *self._settings
+                )
+                return as_begun.finish(out, overwrite, progress, command, resume)
         with writing_to(out):
             with together():
                 folder, found = None, None

@@ -81,9 +81,8 @@ def job():
     return training.Training(spec, None, "ppo", 128 * 40, 3, SMALL | {"ramp": 0.8})
 
 
-@pytest.fixture
-def cut_short(job, tmp_path, monkeypatch):
-    """A folder whose run was interrupted after 20 of its 40 updates."""
+def interrupt(job, folder, monkeypatch):
+    """Returns a folder whose run was interrupted after 20 of its 40 updates."""
     save = RunFolder.save
 
     def save_until_interrupted(folder, leaves, rows):
@@ -95,8 +94,21 @@ def cut_short(job, tmp_path, monkeypatch):
         patch.setattr(training, "CHECKPOINT_SECONDS", 0)
         patch.setattr(training, "_CHECKPOINT_SHARE", np.inf)
         patch.setattr(RunFolder, "save", save_until_interrupted)
-        job.finish(tmp_path / "cut")
-    return tmp_path / "cut"
+        job.finish(folder)
+    return folder
+
+
+@pytest.fixture
+def cut_short(job, tmp_path, monkeypatch):
+    return interrupt(job, tmp_path / "cut", monkeypatch)
+
+
+@pytest.mark.slow
+def test_a_run_that_began_on_mujoco_goes_on_there(tmp_path, monkeypatch):
+    spec = TaskSpec.read("InvertedPendulum-v5", engine="mujoco")
+    interrupt(training.Training(spec, None, "ppo", 128 * 40, 3, SMALL), tmp_path, monkeypatch)
+    run = mjxshift.train("InvertedPendulum-v5", "ppo", (), 128 * 40, 3, out=tmp_path, **SMALL)
+    assert run.config["engine"] == "mujoco"
 
 
 def test_an_interrupted_run_goes_on_to_the_same_files(job, cut_short, tmp_path, capsys):

@@ -77,7 +77,9 @@ class _Trial:
         expected, scales = self._results(advance, fields), {}
         for field, values in expected.items():
             signal = values - self._start[field] if field in _JUDGED_BY_CHANGE else values
-            scales[field] = np.abs(signal).max() + 1e-2
+            # A light joint's weight would hide the error in a heavy one's.
+            largest = np.abs(signal).max(0 if field.endswith("invweight0") else None)
+            scales[field] = largest + 1e-2
         # Were the derived fields passed in, a kernel that only copied them would pass.
         blank = {f: np.array(np.nan) for f in fields if f not in (*_INTEGRATED, "eq_data")}
         for found in kernel.run(np.full(_STATES, steps), self._start | blank):
@@ -98,12 +100,12 @@ class _Trial:
         errors = {field: np.abs(found[field] - expected[field]) for field in expected}
         left = dict(errors)
         for _ in range(_NUDGES):
-            if all(left[field].max() < _TOLERANCE * scales[field] for field in left):
+            if all((left[field] < _TOLERANCE * scales[field]).all() for field in left):
                 break
             for field, values in self._result(state, advance, expected, nudged=True).items():
                 allowed = _SPREADS_ALLOWED * np.abs(values - expected[field])
                 left[field] = np.minimum(left[field], errors[field] - allowed)
-        return {field: left[field].max() / scales[field] for field in left}
+        return {field: (left[field] / scales[field]).max() for field in left}
 
     def _visit(self) -> Iterator[np.ndarray]:
         model, data, random = self._model, self._data, self._random

@@ -186,3 +186,15 @@ def test_the_cutoff_of_a_sensor_may_vary():
     inputs = {"sensor_cutoff": np.array([[0.0], [1.0], [3.0]]), "qvel": -2.0, "qpos": 0.0}
     found = oracle.in_kernel(kernel, inputs, -1)
     assert found["sensordata"].ravel().tolist() == [-2, -1, -2]
+
+
+def test_a_lone_sliders_weight_leaves_out_its_armature():
+    model = mujoco.MjModel.from_xml_string("""
+        <mujoco><worldbody>
+          <body><joint type="slide" armature="8"/><geom size=".05" mass="2"/></body>
+          <body pos="0 1 0"><joint/><geom size=".02" mass=".05"/></body>
+        </worldbody></mujoco>""")
+    kernel = oracle.kernels(model, varying=["body_mass"], constants=["dof_invweight0"]).refresh
+    found = oracle.in_kernel(kernel, oracle.parameters([model], ["body_mass"]))
+    np.testing.assert_allclose(found["dof_invweight0"][0], model.dof_invweight0, rtol=1e-9)
+    assert model.dof_invweight0[0] == 0.5

@@ -1,6 +1,7 @@
 """What `mj_setConst` derives from masses and poses."""
 
 import mujoco
+import numpy as np
 
 from mjxshift.physics.fused.algebra import Array, Factorisation, array, norm, unit_vector, zeros
 from mjxshift.physics.fused.codegen.tracer import select
@@ -13,7 +14,8 @@ from mjxshift.physics.fused.smooth.orientations import body_quaternions
 from mjxshift.physics.fused.smooth.tendons import tendon_lines
 from mjxshift.physics.fused.smooth.transmissions import transmissions
 
-# MuJoCo's mark on a lone body that slides along its own axes. It gets no averaging over the axes.
+# MuJoCo's mark on a lone body that slides along its own axes. Its weights are 1 / mass, with no
+# averaging over the axes and no armature.
 _ONLY_SLIDES = 2
 
 
@@ -35,6 +37,8 @@ def derived_constants(model: Model) -> dict[str, Array]:
     for kind, first in zip(mj.jnt_type, mj.jnt_dofadr, strict=True):
         for triple in {FREE: (first, first + 3), BALL: (first,)}.get(kind, ()):
             dof_weights[triple : triple + 3] = dof_weights[triple : triple + 3].sum() / 3.0
+    for dof in np.flatnonzero(mj.body_simple[mj.dof_bodyid] == _ONLY_SLIDES):
+        dof_weights[dof] = body_weights[mj.dof_bodyid[dof], 0]
 
     actuators = transmissions(pose, tendons)
     return {
