@@ -94,7 +94,11 @@ def measure(name: str) -> Timing | list[str]:
         return get_fields(data, (*MOTION, *engine.outputs))
 
     on_device = jax.device_put(states)
-    fused = EPISODES / cpu_seconds(lambda: jax.block_until_ready(step(on_device)), 30)
+
+    def in_fused() -> None:
+        jax.block_until_ready(step(on_device))
+
+    in_fused()
     peak_bytes = _peak_bytes()
 
     # As the mujoco engine does, but with nothing of JAX's around it.
@@ -105,7 +109,9 @@ def measure(name: str) -> Timing | list[str]:
             batch.bind(field)[:] = values
         batch.step(None, rollout.substeps)
 
-    peer = EPISODES / cpu_seconds(in_mujoco, 3)
+    # A shared machine's speed drifts over seconds, so the two take turns. The middle round counts.
+    rounds = [(cpu_seconds(in_fused, 2), cpu_seconds(in_mujoco)) for _ in range(5)]
+    fused, peer = EPISODES / np.array(sorted(rounds, key=lambda r: r[0] / r[1])[len(rounds) // 2])
     errors = np.abs(step(on_device)["qpos"] - batch.bind("qpos")).max(1)
     median, p99 = np.quantile(errors, [0.5, 0.99])
     dofs, bits = rollout.model.nv, engine.kernels.bits
