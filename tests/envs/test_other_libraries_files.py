@@ -67,6 +67,7 @@ def experiment(write):
 
 
 @pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.slow
 def test_an_experiment_card_gives_the_task_and_the_shifts_to_train_under(experiment, write):
     run = mjxshift.train(experiment, "ppo", experiment, 2, initial_std=1e-6, **SETTINGS)
     assert run.recent_return == pytest.approx(350, abs=3)

@@ -73,7 +73,7 @@ def test_a_converged_scene_matches_mujoco(name):
     assert share_of_ties(model, FORCES) <= 0.1 * ("shapes" in options)
 
 
-@pytest.mark.slow_except("RK4", "loose tolerance", "Euler, damped")
+@pytest.mark.slow_except("Euler, damped")
 @pytest.mark.parametrize("name", CUT_SHORT)
 def test_a_solver_that_is_cut_short_stops_where_mujocos_does(name):
     seed, options = CUT_SHORT[name]

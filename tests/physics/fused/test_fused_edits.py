@@ -132,7 +132,7 @@ def pebble(ground, shape):
     return oracle.converging(model)
 
 
-@pytest.mark.slow_except("box", "terrain-capsule")
+@pytest.mark.slow_except("box")
 @pytest.mark.parametrize(
     ("ground", "shape"),
     [

@@ -47,6 +47,7 @@ def shifted(model, parameter, random):
     return model
 
 
+@pytest.mark.slow_except("hopper")
 @pytest.mark.parametrize("name", FRAME_SKIPS)
 def test_step_matches_mujoco_under_every_physical_parameter(name, subtests):
     model, steps = oracle.gymnasium_model(name), FRAME_SKIPS[name]

@@ -129,6 +129,7 @@ def conditions(*factors):
     return [{"name": f"x{factor}", "shifts": friction(factor)} for factor in factors]
 
 
+@pytest.mark.slow
 def test_each_condition_has_the_precision_that_it_has_alone():
     grid = read_grid({"grid": [*conditions(ICE, 0.5, 0.3), {"name": "nominal"}]}, 1)
     run = Run(TaskVariants(Slide, {}, "auto"), grid, as_policy(lambda obs: jnp.zeros(1)))

@@ -114,7 +114,7 @@ def test_counts_depths_and_net_forces_need_no_call_to_mujoco(cone, condim):
     assert any((reading[:, 1] > 0.01).any() for reading in readings[1::3]), "None is in the gap."
 
 
-@pytest.mark.slow_except("elliptic")
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("cone", "flags"),
     [
@@ -256,7 +256,7 @@ def crane(option=""):
     </sensor>""")
 
 
-@pytest.mark.slow_except("Euler")
+@pytest.mark.slow
 @pytest.mark.parametrize("integrator", ["Euler", "RK4"])
 def test_limits_zones_cameras_and_the_clock(integrator):
     model = crane(f'<option integrator="{integrator}"/>')

@@ -37,6 +37,7 @@ def test_nested_batches_step_as_in_mujoco_with_a_moved_floor_and_a_frame_velocit
     models.assert_same({name: values[1:] for name, values in found.items()}, expected)
 
 
+@pytest.mark.slow
 def test_a_contact_without_room_is_counted():
     spec = mujoco.MjSpec.from_string(models.YARD.format(integrator="Euler", cone="elliptic"))
     spec.add_numeric(name="max_contact_points", data=[1], size=1)

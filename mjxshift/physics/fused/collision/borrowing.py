@@ -46,18 +46,6 @@ borrowed:
 """
     ),
 )
-GIVE_BACK = "store atomic i64 0, ptr %workspace release, align 8"
-
-
-def borrow(local: str) -> str:
-    """Defines `%workspace` and each of `WORKSPACE_FIELDS`. `local` points into the stack."""
-    lines = [f"%workspace = call ptr @borrow(ptr {local})"]
-    for position, field in enumerate(WORKSPACE_FIELDS, 2):
-        lines += [
-            f"%{field}.at = getelementptr %Workspace, ptr %workspace, i64 0, i32 {position}",
-            f"%{field} = load ptr, ptr %{field}.at",
-        ]
-    return "\n  ".join(lines)
 
 
 def geom_arguments(number: Scalar, geom: Geom) -> list[Scalar]:
@@ -77,6 +65,41 @@ class LaneText(NamedTuple):
 
     width: int
     bits: int
+
+    def function(self, name: str, doubles: int, body: str) -> str:
+        """Returns a function that runs `body` for each lane that asks.
+
+        The body has each of `WORKSPACE_FIELDS`, and `%local`, which is room for so many `doubles`.
+        """
+        fields = "\n  ".join(
+            f"%{field}.at = getelementptr %Workspace, ptr %workspace, i64 0, i32 {position}\n"
+            f"  %{field} = load ptr, ptr %{field}.at"
+            for position, field in enumerate(WORKSPACE_FIELDS, 2)
+        )
+        return f"""
+define internal void @{name}(ptr %buffer) nounwind {{
+start:
+  %local = alloca [{doubles} x double]
+  %workspace = call ptr @borrow(ptr %local)
+  {fields}
+  br label %inspect
+inspect:
+  %lane = phi i64 [0, %start], [%next_lane, %advance]
+  {self.load("asks", 0)}
+  %is_wanted = fcmp ogt double %asks, 0.5
+  br i1 %is_wanted, label %answer, label %advance
+answer:
+  {body}
+  br label %advance
+advance:
+  %next_lane = add i64 %lane, 1
+  %is_last = icmp eq i64 %next_lane, {self.width}
+  br i1 %is_last, label %finish, label %inspect
+finish:
+  store atomic i64 0, ptr %workspace release, align 8
+  ret void
+}}
+"""
 
     def load(self, tag: str, place: object) -> str:
         number, widen = float_type(self.bits), "bitcast" if self.bits == 64 else "fpext"

@@ -22,10 +22,8 @@ from mjxshift.physics.fused.codegen.tracer import Mask, Scalar, maximum, negate,
 from mjxshift.physics.fused.codegen.transfers import STEPS
 from mjxshift.physics.fused.collision.borrowing import (
     GEOM,
-    GIVE_BACK,
     LaneText,
     ask,
-    borrow,
     geom_arguments,
 )
 from mjxshift.physics.fused.collision.bounds import SLACK, outline
@@ -130,37 +128,18 @@ def _is_exact(model: Model) -> bool:
 def _definition(width: int, bits: int) -> str:
     lane, newline = LaneText(width, bits), "\n  "
     answers = [
-        f"""%end{i}.at = getelementptr double, ptr %ends, i64 {i}
+        f"""%end{i}.at = getelementptr double, ptr %local, i64 {i}
   %end{i} = load double, ptr %end{i}.at
   {lane.store(f"end{i}", _ANSWER + 1 + i)}"""
         for i in range(6)
     ]
-    return f"""
-define internal void @distance(ptr %buffer) nounwind {{
-borrowed:
-  %ends = alloca [6 x double]
-  {borrow("%ends")}
-  br label %inspect
-inspect:
-  %lane = phi i64 [0, %borrowed], [%next_lane, %done]
-  {lane.load("asks", 0)}
-  %is_wanted = fcmp ogt double %asks, 0.5
-  br i1 %is_wanted, label %measure, label %done
-measure:
+    body = f"""
   {lane.place_geom(0, 1)}
   {lane.place_geom(1, 1 + GEOM)}
   %found = call double %geom_distance(
-    ptr %model, ptr %data, i32 %geom0, i32 %geom1, double 1.0, ptr %ends
+    ptr %model, ptr %data, i32 %geom0, i32 %geom1, double 1.0, ptr %local
   )
   {lane.store("found", _ANSWER)}
   {newline.join(answers)}
-  br label %done
-done:
-  %next_lane = add i64 %lane, 1
-  %is_last = icmp eq i64 %next_lane, {width}
-  br i1 %is_last, label %finish, label %inspect
-finish:
-  {GIVE_BACK}
-  ret void
-}}
 """
+    return lane.function("distance", 6, body)

@@ -13,10 +13,8 @@ from mjxshift.physics.fused.codegen.memory import Buffer, Foreign, Index, for_ra
 from mjxshift.physics.fused.codegen.tracer import Graph, Mask, Scalar, select, when
 from mjxshift.physics.fused.collision.borrowing import (
     GEOM,
-    GIVE_BACK,
     LaneText,
     ask,
-    borrow,
     geom_arguments,
 )
 from mjxshift.physics.fused.collision.shapes import Contact, Geom
@@ -40,6 +38,7 @@ def for_mujoco_contacts(
 ) -> None:
     """Calls `visit` on each contact of two geoms in the `wanted` lanes, in MuJoCo's order."""
     buffer = Buffer(graph, _COUNT + 1 + _CONTACT * mujoco.mjMAXCONPAIR)
+    buffer[_COUNT] = 0.0
     first, second = map(geom_arguments, numbers, geoms)
     ask(buffer, Foreign("narrow_phase", _definition), wanted, [margin, *first, *second, *radii])
     count = buffer[_COUNT]
@@ -61,18 +60,7 @@ def for_mujoco_contacts(
 
 def _definition(width: int, bits: int) -> str:
     lane = LaneText(width, bits)
-    return f"""
-define internal void @narrow_phase(ptr %buffer) nounwind {{
-borrowed:
-  %contacts = alloca [{_CONTACT * mujoco.mjMAXCONPAIR} x double]
-  {borrow("%contacts")}
-  br label %inspect
-inspect:
-  %lane = phi i64 [0, %borrowed], [%next_lane, %counted]
-  {lane.load("asks", 0)}
-  %is_wanted = fcmp ogt double %asks, 0.5
-  br i1 %is_wanted, label %collide, label %counted
-collide:
+    body = f"""
   {lane.load("margin", 1)}
   {lane.place_geom(0, 2)}
   {lane.place_geom(1, 2 + GEOM)}
@@ -85,15 +73,15 @@ collide:
   %collider.at = getelementptr [{_SHAPES} x ptr], ptr %colliders, i32 %type0, i32 %type1
   %collider = load ptr, ptr %collider.at
   %found = call i32 %collider(
-    ptr %model, ptr %data, ptr %contacts, i32 %geom0, i32 %geom1, double %margin
+    ptr %model, ptr %data, ptr %local, i32 %geom0, i32 %geom1, double %margin
   )
   %numbers.short = mul i32 %found, {_CONTACT}
   %numbers = zext i32 %numbers.short to i64
   %none = icmp eq i32 %found, 0
   br i1 %none, label %counted, label %copy
 copy:
-  %part = phi i64 [0, %collide], [%next_part, %copy]
-  %part.at = getelementptr double, ptr %contacts, i64 %part
+  %part = phi i64 [0, %answer], [%next_part, %copy]
+  %part.at = getelementptr double, ptr %local, i64 %part
   %value = load double, ptr %part.at
   %place = add i64 %part, {_COUNT + 1}
   {lane.store("value", "%place")}
@@ -101,14 +89,7 @@ copy:
   %copied = icmp eq i64 %next_part, %numbers
   br i1 %copied, label %counted, label %copy
 counted:
-  %count = phi i32 [0, %inspect], [0, %collide], [%found, %copy]
-  %total = sitofp i32 %count to double
+  %total = sitofp i32 %found to double
   {lane.store("total", _COUNT)}
-  %next_lane = add i64 %lane, 1
-  %is_last = icmp eq i64 %next_lane, {width}
-  br i1 %is_last, label %finish, label %inspect
-finish:
-  {GIVE_BACK}
-  ret void
-}}
 """
+    return lane.function("narrow_phase", _CONTACT * mujoco.mjMAXCONPAIR, body)

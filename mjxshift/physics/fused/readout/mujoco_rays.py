@@ -7,10 +7,8 @@ from mjxshift.physics.fused.codegen.memory import Buffer, Foreign
 from mjxshift.physics.fused.codegen.tracer import Graph, Mask, Scalar
 from mjxshift.physics.fused.collision.borrowing import (
     GEOM,
-    GIVE_BACK,
     LaneText,
     ask,
-    borrow,
     geom_arguments,
 )
 from mjxshift.physics.fused.collision.shapes import Geom
@@ -38,7 +36,7 @@ def mujoco_ray(
 
 def _definition(width: int, bits: int) -> str:
     lane, newline = LaneText(width, bits), "\n  "
-    places = [f"%at{i} = getelementptr double, ptr %vectors, i64 {i}" for i in range(9)]
+    places = [f"%at{i} = getelementptr double, ptr %local, i64 {i}" for i in range(9)]
     aiming = [
         f"{lane.load(f'ray{i}', _RAY + i)}\n  store double %ray{i}, ptr %at{i}" for i in range(6)
     ]
@@ -46,20 +44,9 @@ def _definition(width: int, bits: int) -> str:
         f"%normal{i} = load double, ptr %at{6 + i}\n  {lane.store(f'normal{i}', _DISTANCE + 1 + i)}"
         for i in range(3)
     ]
-    return f"""
-define internal void @cast_ray(ptr %buffer) nounwind {{
-borrowed:
-  %vectors = alloca [9 x double]
-  store [9 x double] zeroinitializer, ptr %vectors
+    body = f"""
+  store [9 x double] zeroinitializer, ptr %local
   {newline.join(places)}
-  {borrow("%vectors")}
-  br label %inspect
-inspect:
-  %lane = phi i64 [0, %borrowed], [%next_lane, %advance]
-  {lane.load("asks", 0)}
-  %is_wanted = fcmp ogt double %asks, 0.5
-  br i1 %is_wanted, label %cast, label %advance
-cast:
   {lane.place_geom("", 1)}
   {newline.join(aiming)}
   %is_mesh = icmp eq i32 %type, {MESH}
@@ -67,13 +54,5 @@ cast:
   %distance = call double %caster(ptr %model, ptr %data, i32 %geom, ptr %at0, ptr %at3, ptr %at6)
   {lane.store("distance", _DISTANCE)}
   {newline.join(normal)}
-  br label %advance
-advance:
-  %next_lane = add i64 %lane, 1
-  %is_last = icmp eq i64 %next_lane, {width}
-  br i1 %is_last, label %finish, label %inspect
-finish:
-  {GIVE_BACK}
-  ret void
-}}
 """
+    return lane.function("cast_ray", 9, body)
