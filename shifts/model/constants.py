@@ -29,7 +29,7 @@ _GEOM, _WRAP = mujoco.mjtGeom, mujoco.mjtWrap
 _STRAIGHT = [int(kind) for kind in (_WRAP.mjWRAP_JOINT, _WRAP.mjWRAP_PULLEY, _WRAP.mjWRAP_SITE)]
 # MuJoCo's mark on a lone body that slides along its own axes. Its weights are 1 / mass, with no
 # averaging over the axes and no armature.
-_ONLY_SLIDES = 2
+ONLY_SLIDES = 2
 
 
 def derived_fields(mj_model: mujoco.MjModel, changed: Collection[str]) -> tuple[str, ...]:
@@ -113,7 +113,7 @@ def _at_reference_pose(model: mjx.Model) -> dict[str, jax.Array]:
     )
     body_weights = jnp.stack([mobility(part.mT).mean(-1) for part in jacobians], 1)
     dof_weights = _joint_averages(model) @ jnp.diag(inverse)
-    for body in np.flatnonzero(model.body_simple == _ONLY_SLIDES):
+    for body in np.flatnonzero(model.body_simple == ONLY_SLIDES):
         weight = 1 / model.body_mass[body]
         body_weights = body_weights.at[body].set(jnp.array([weight, 0]))
         dof_weights = jnp.where(model.dof_bodyid == body, weight, dof_weights)

@@ -4,6 +4,7 @@ import mujoco
 import numpy as np
 
 from mjxshift.physics.fused.codegen.tracer import Graph
+from mjxshift.physics.fused.collision.colliders import HFIELD, MESH
 from mjxshift.physics.fused.constraints.solver import calls_mujoco
 from mjxshift.physics.fused.model import Model
 from mjxshift.physics.fused.precision import needs_float64
@@ -17,7 +18,6 @@ _FEWEST_EPISODES, _FEWEST_WITH_CALLS = 3, 8
 _MAX_SIMPLE_DOFS = 40
 _MAX_SIMPLE_PAIRS = 1000
 _MIN_SIMPLE_ITERATIONS = 10
-_COSTLY_SHAPES = (int(mujoco.mjtGeom.mjGEOM_MESH), int(mujoco.mjtGeom.mjGEOM_HFIELD))
 # The kernel's lanes share no sparsity: a contact costs the square of the degrees of freedom that
 # it may couple. Models with many of both, such as a heap of boxes, are MuJoCo's.
 _NEVER_CROWDED_DOFS = 30
@@ -61,4 +61,4 @@ def _is_simple(m: mujoco.MjModel) -> bool:
     if not has_plain_solver or m.nv > _MAX_SIMPLE_DOFS or m.neq or m.npair or m.nflex:
         return False
     sides = find_contacts(m).sides
-    return len(sides) <= _MAX_SIMPLE_PAIRS and not np.isin(m.geom_type[sides], _COSTLY_SHAPES).any()
+    return len(sides) <= _MAX_SIMPLE_PAIRS and not np.isin(m.geom_type[sides], (MESH, HFIELD)).any()

@@ -122,38 +122,36 @@ class _Writer(MemoryText):
         self.start(after)
 
     def each(self, block: Block) -> None:
-        before, (inside, after) = self.label, self.new_labels()
-        storage = block.condition
+        storage, labels = block.condition, self.new_labels()
+        inside, after = labels
         self.lines += [
             f"%{inside}.end = load i64, ptr {self.memories[storage].length}",
             f"%{inside}.empty = icmp eq i64 %{inside}.end, 0",
             f"br i1 %{inside}.empty, label %{after}, label %{inside}",
         ]
-        self.start(inside)
-        head = len(self.lines)
-        self.block(block)
-        end = self.label
-        self.lines[head:head] = [
-            f"%{inside}.index = phi i64 [0, %{before}], [%{inside}.next, %{end}]",
-            *self.joins(block.joins, before, end),
-        ]
-        more = f"%{inside}.more" if storage.capacity > 1 else "false"
-        self.lines += [
-            f"%{inside}.next = add i64 %{inside}.index, {self.stride(storage)}",
-            f"%{inside}.more = icmp ult i64 %{inside}.next, %{inside}.end",
-            f"br i1 {more}, label %{inside}, label %{after}",
-        ]
-        self.start(after)
-        self.lines += self.joins(block.results, before, end)
+        bounds = ("0", f"%{inside}.end", str(self.stride(storage)))
+        self.rounds(block, labels, bounds, "ult", repeats=storage.capacity > 1)
 
     def counted(self, block: Block) -> None:
-        before, (inside, after) = self.label, self.new_labels()
+        inside, after = labels = self.new_labels()
         start, stop, step = map(self.name, block.condition)
         goes_on = "slt" if block.condition[2] > 0 else "sgt"
         self.lines += [
             f"%{inside}.any = icmp {goes_on} i64 {start}, {stop}",
             f"br i1 %{inside}.any, label %{inside}, label %{after}",
         ]
+        self.rounds(block, labels, (start, stop, step), goes_on)
+
+    def rounds(
+        self,
+        block: Block,
+        labels: tuple[str, str],
+        bounds: tuple[str, str, str],
+        goes_on: str,
+        repeats: bool = True,
+    ) -> None:
+        """Writes a loop with an index, after the branch that enters or skips it."""
+        before, (inside, after), (start, stop, step) = self.label, labels, bounds
         self.start(inside)
         head = len(self.lines)
         self.block(block)
@@ -162,10 +160,11 @@ class _Writer(MemoryText):
             f"%{inside}.index = phi i64 [{start}, %{before}], [%{inside}.next, %{end}]",
             *self.joins(block.joins, before, end),
         ]
+        more = f"%{inside}.more" if repeats else "false"
         self.lines += [
             f"%{inside}.next = add i64 %{inside}.index, {step}",
             f"%{inside}.more = icmp {goes_on} i64 %{inside}.next, {stop}",
-            f"br i1 %{inside}.more, label %{inside}, label %{after}",
+            f"br i1 {more}, label %{inside}, label %{after}",
         ]
         self.start(after)
         self.lines += self.joins(block.results, before, end)

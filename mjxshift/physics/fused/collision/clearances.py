@@ -6,8 +6,6 @@ them at each step to find nothing. Their distance, asked once, spares those call
 
 from collections.abc import Sequence
 
-import mujoco
-
 from mjxshift.physics.fused.algebra import TINY, array, norm
 from mjxshift.physics.fused.codegen.memory import (
     Buffer,
@@ -27,13 +25,11 @@ from mjxshift.physics.fused.collision.borrowing import (
     geom_arguments,
 )
 from mjxshift.physics.fused.collision.bounds import SLACK, outline
-from mjxshift.physics.fused.collision.colliders import shapes_of
+from mjxshift.physics.fused.collision.colliders import HFIELD, MESH, PLANE, shapes_of
 from mjxshift.physics.fused.collision.shapes import Geom
 from mjxshift.physics.fused.collision.surfaces import GeomPair
 from mjxshift.physics.fused.model import Model
 
-_MESH = int(mujoco.mjtGeom.mjGEOM_MESH)
-_NOT_CONVEX = (int(mujoco.mjtGeom.mjGEOM_PLANE), int(mujoco.mjtGeom.mjGEOM_HFIELD))
 # The share of a distance that is relied on, since MuJoCo finds it by an iteration.
 _TRUSTED = 0.8
 _LEAST_ITERATIONS, _LOOSEST_TOLERANCE = 35, 1e-6
@@ -55,7 +51,7 @@ class Clearances:
     def __init__(self, model: Model, pairs: Sequence[GeomPair], geoms: Table[Geom]) -> None:
         self._graph, self._geoms = model.graph, geoms
         shapes = [shapes_of(model.mj, pair.geoms) for pair in pairs]
-        kept = [b == _MESH and a not in _NOT_CONVEX and _is_exact(model) for a, b in shapes]
+        kept = [b == MESH and a not in (PLANE, HFIELD) and _is_exact(model) for a, b in shapes]
         self._pairs = Table(
             model.graph, [(p.geoms, float(k)) for p, k in zip(pairs, kept, strict=True)]
         )

@@ -12,11 +12,13 @@ from mjxshift.physics.fused.collision.shapes import Contact, Geom
 from mjxshift.physics.fused.model import Model
 
 PLANE = int(mujoco.mjtGeom.mjGEOM_PLANE)
+HFIELD = int(mujoco.mjtGeom.mjGEOM_HFIELD)
 SPHERE = int(mujoco.mjtGeom.mjGEOM_SPHERE)
 CAPSULE = int(mujoco.mjtGeom.mjGEOM_CAPSULE)
 ELLIPSOID = int(mujoco.mjtGeom.mjGEOM_ELLIPSOID)
 CYLINDER = int(mujoco.mjtGeom.mjGEOM_CYLINDER)
 BOX = int(mujoco.mjtGeom.mjGEOM_BOX)
+MESH = int(mujoco.mjtGeom.mjGEOM_MESH)
 
 COLLIDERS: dict[tuple[int, int], Callable[[Geom, Geom], list[Contact]]] = {
     (PLANE, SPHERE): plane_colliders.plane_sphere,

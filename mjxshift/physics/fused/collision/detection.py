@@ -16,7 +16,13 @@ from mjxshift.physics.fused.codegen.runtime_list import PackedList
 from mjxshift.physics.fused.codegen.tracer import Graph, Mask, Scalar, equal, maximum, negate, when
 from mjxshift.physics.fused.collision.broad_phase import for_near_pairs
 from mjxshift.physics.fused.collision.clearances import Clearances
-from mjxshift.physics.fused.collision.colliders import COLLIDERS, PLANE, bounding_radius, shapes_of
+from mjxshift.physics.fused.collision.colliders import (
+    COLLIDERS,
+    HFIELD,
+    PLANE,
+    bounding_radius,
+    shapes_of,
+)
 from mjxshift.physics.fused.collision.narrow_phase import for_mujoco_contacts
 from mjxshift.physics.fused.collision.separation import are_apart, hull, is_worth_trying
 from mjxshift.physics.fused.collision.shapes import Contact, Geom
@@ -24,7 +30,7 @@ from mjxshift.physics.fused.collision.surfaces import (
     GeomPair,
     reach,
 )
-from mjxshift.physics.fused.collision.terrain.collider import HFIELD, Terrain
+from mjxshift.physics.fused.collision.terrain.collider import Terrain
 from mjxshift.physics.fused.model import Model
 from mjxshift.physics.fused.smooth.kinematics import Pose
 

@@ -13,10 +13,7 @@ from mjxshift.physics.fused.smooth.kinematics import BALL, FREE, Pose
 from mjxshift.physics.fused.smooth.orientations import body_quaternions
 from mjxshift.physics.fused.smooth.tendons import tendon_lines
 from mjxshift.physics.fused.smooth.transmissions import transmissions
-
-# MuJoCo's mark on a lone body that slides along its own axes. Its weights are 1 / mass, with no
-# averaging over the axes and no armature.
-_ONLY_SLIDES = 2
+from shifts.model.constants import ONLY_SLIDES
 
 
 def derived_constants(model: Model) -> dict[str, Array]:
@@ -30,14 +27,14 @@ def derived_constants(model: Model) -> dict[str, Array]:
     for body in range(mj.nbody):
         jacobians = pose.jacobian(pose.inertial(body))
         body_weights[body] = [sum(map(inverse.inverse_form, part)) / 3.0 for part in jacobians]
-        if mj.body_simple[body] == _ONLY_SLIDES:
+        if mj.body_simple[body] == ONLY_SLIDES:
             body_weights[body] = [1.0 / model["body_mass"][body], 0.0]
 
     dof_weights = array(*(inverse.inverse_form(unit_vector(mj.nv, dof)) for dof in range(mj.nv)))
     for kind, first in zip(mj.jnt_type, mj.jnt_dofadr, strict=True):
         for triple in {FREE: (first, first + 3), BALL: (first,)}.get(kind, ()):
             dof_weights[triple : triple + 3] = dof_weights[triple : triple + 3].sum() / 3.0
-    for dof in np.flatnonzero(mj.body_simple[mj.dof_bodyid] == _ONLY_SLIDES):
+    for dof in np.flatnonzero(mj.body_simple[mj.dof_bodyid] == ONLY_SLIDES):
         dof_weights[dof] = body_weights[mj.dof_bodyid[dof], 0]
 
     actuators = transmissions(pose, tendons)

@@ -1,7 +1,5 @@
 """Calls MuJoCo's own ray casting, lane by lane, for meshes and height fields."""
 
-import mujoco
-
 from mjxshift.physics.fused.algebra import Array, array
 from mjxshift.physics.fused.codegen.memory import Buffer, Foreign
 from mjxshift.physics.fused.codegen.tracer import Graph, Mask, Scalar
@@ -11,10 +9,8 @@ from mjxshift.physics.fused.collision.borrowing import (
     ask,
     geom_arguments,
 )
+from mjxshift.physics.fused.collision.colliders import MESH
 from mjxshift.physics.fused.collision.shapes import Geom
-
-MESH = int(mujoco.mjtGeom.mjGEOM_MESH)
-HFIELD = int(mujoco.mjtGeom.mjGEOM_HFIELD)
 
 # The buffer holds: whether the lane asks, the geom, the ray's start and heading. Then come the
 # distance and the normal.

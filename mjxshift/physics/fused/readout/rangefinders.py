@@ -22,10 +22,10 @@ from mjxshift.physics.fused.codegen.tracer import (
     when,
 )
 from mjxshift.physics.fused.collision.bounds import SLACK, Box, box_around
-from mjxshift.physics.fused.collision.colliders import BOX, PLANE
+from mjxshift.physics.fused.collision.colliders import BOX, HFIELD, MESH, PLANE
 from mjxshift.physics.fused.collision.shapes import Geom
 from mjxshift.physics.fused.model import Model
-from mjxshift.physics.fused.readout.mujoco_rays import HFIELD, MESH, mujoco_ray
+from mjxshift.physics.fused.readout.mujoco_rays import mujoco_ray
 from mjxshift.physics.fused.readout.solids import SOLIDS, Solid
 from mjxshift.physics.fused.smooth.kinematics import Pose
 

@@ -25,8 +25,6 @@ from mjxshift.physics.fused.collision.terrain.seams import ALLOWANCE, Hit, judge
 from mjxshift.physics.fused.collision.terrain.sphere import sphere_overlap
 from mjxshift.physics.fused.model import Model
 
-HFIELD = int(mujoco.mjtGeom.mjGEOM_HFIELD)
-
 _MOST_PRISMS = 96
 _OVERLAPS = {SPHERE: sphere_overlap, BOX: box_overlap}
 # With fewer or looser iterations MuJoCo may stop short of the least overlap.
