@@ -43,6 +43,8 @@ class Task:
         action_names: makes the action a number, which stands for the name in that place.
         observes_float64: whether the Gymnasium adapters widen the observation. The task of another
             suite keeps that suite's space, since a saved agent loads only onto an equal one.
+        is_robot: whether it simulates real hardware, and so gets a robot's default grid and
+            training settings.
     """
 
     max_episode_steps: int = 1000
@@ -52,6 +54,7 @@ class Task:
     score_anchors: ClassVar[tuple[float, float] | None] = None
     action_names: ClassVar[tuple[str, ...]] = ()
     observes_float64: ClassVar[bool] = False
+    is_robot: ClassVar[bool] = False
 
     def make_model(self) -> mujoco.MjModel | None:
         return None
