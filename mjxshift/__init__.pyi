@@ -49,6 +49,7 @@ from mjxshift.rendering.renderer import Renderer as Renderer
 from mjxshift.samplers.task_sampler import TaskSampler as TaskSampler
 from mjxshift.tasks.lookup import index_of as index_of, sensor_reading as sensor_reading
 from mjxshift.tasks.mjcf import load_mjcf as load_mjcf
+from mjxshift.tasks.playground.own import from_mjx_env as from_mjx_env
 from mjxshift.tasks.primitive_variants.catalog import (
     ALL_DMC_MOVEMENT_PRIMITIVE_ENVIRONMENTS as ALL_DMC_MOVEMENT_PRIMITIVE_ENVIRONMENTS,
     ALL_FANCY_MOVEMENT_PRIMITIVE_ENVIRONMENTS as ALL_FANCY_MOVEMENT_PRIMITIVE_ENVIRONMENTS,

@@ -52,6 +52,11 @@ class Stack(PyTreeNode):
         """Returns the shifts at a severity from 0 to 1, which may be traced; None is the whole."""
         return self.replace(layers=tuple(x.replace(severity=severity) for x in self.layers))
 
+    def edited(self, model: Any, key: jax.Array, refresh: Refresh) -> Any:
+        """Returns the model with the edits that `reset` will make."""
+        _, edited = self._begun(model, jnp.int32(0), key)
+        return model if edited is model else refresh(edited)
+
     def looks(self, model: Any, key: jax.Array) -> Any:
         """Returns the model with just the colours, lights and cameras that `reset` will give it."""
         _, edited = self._begun(model, jnp.int32(0), key)

@@ -45,6 +45,8 @@ class Task:
             suite keeps that suite's space, since a saved agent loads only onto an equal one.
         is_robot: whether it simulates real hardware, and so gets a robot's default grid and
             training settings.
+        resets_in_shifted_model: whether `reset` is given the model as the shifts will edit it, as
+            it must be if it keeps the first observation. Such a `reset` leaves the model alone.
     """
 
     max_episode_steps: int = 1000
@@ -55,6 +57,7 @@ class Task:
     action_names: ClassVar[tuple[str, ...]] = ()
     observes_float64: ClassVar[bool] = False
     is_robot: ClassVar[bool] = False
+    resets_in_shifted_model: ClassVar[bool] = False
 
     def make_model(self) -> mujoco.MjModel | None:
         return None

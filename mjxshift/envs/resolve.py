@@ -19,8 +19,9 @@ from mjxshift.envs.older_ids import current_id, newer_version, without_restated
 from mjxshift.envs.typed_arguments import typed_arguments
 from mjxshift.errors import UsageError, described, located, unknown_name
 from mjxshift.files import PathLike
-from mjxshift.references import import_reference, is_reference
+from mjxshift.references import import_reference, is_instance, is_reference
 from mjxshift.switch_words import holds_switch_words
+from mjxshift.tasks.playground.own import MJX_ENV, from_mjx_env
 from mjxshift.tasks.registry import Entry, built_in_entries, entries, require_extra
 from shifts.arguments import read_arguments
 
@@ -101,6 +102,8 @@ def _resolve(task: Any, kwargs: dict[str, Any]) -> Recipe:
         return _from_entry(task, _find(task), without_restated(task, kwargs))
     if isinstance(task, Sampler):
         return task.recipe(kwargs)
+    if is_instance(task, MJX_ENV):
+        task, kwargs = from_mjx_env(task, **read_arguments(from_mjx_env, kwargs, "argument", 1)), {}
     if isinstance(task, Task) and kwargs:
         fields = {f.name: getattr(task, f.name) for f in dataclasses.fields(task) if f.init}
         task = type(task)(**_read(type(task), fields | kwargs, type(task).__name__))
@@ -140,7 +143,7 @@ def _from_entry(name: str, entry: Entry, kwargs: Mapping[str, Any]) -> Recipe:
     factory = import_reference(entry.factory) if isinstance(entry.factory, str) else entry.factory
     if isinstance(factory, Sampler):
         return factory.recipe({**entry.kwargs, **kwargs})
-    if isinstance(factory, Task):
+    if isinstance(factory, Task) or is_instance(factory, MJX_ENV):
         return dataclasses.replace(resolve(factory, {**entry.kwargs, **kwargs}), name=name)
     if not callable(factory):
         raise UsageError(f"{name} is neither a task nor a callable that returns one.")
@@ -163,6 +166,8 @@ def _from_entry(name: str, entry: Entry, kwargs: Mapping[str, Any]) -> Recipe:
         raise UsageError(f"Cannot make {name} with {dict(kwargs)}: {described(error)}") from error
     if isinstance(made, Sampler):
         return made.recipe({})
+    if is_instance(made, MJX_ENV):
+        made = from_mjx_env(made)
     if isinstance(made, gymnasium.Env):
         made = Recipe(_first_then(made, make))
     recipe = _as_recipe(made, name, entry.score_anchors)

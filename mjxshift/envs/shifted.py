@@ -130,7 +130,12 @@ class ShiftedEnv(Env):
         if pinned := start.pop(PINNED, None):
             scene = physics.refresh(scene.with_model(**pinned))
             physics = dataclasses.replace(physics, dt=self._timed(scene).dt)
-        scene = self.task.reset(scene, key, self._checked(start), physics)
+        stack, start = self.shifts if shifts is None else shifts, self._checked(start)
+        if self.task.resets_in_shifted_model:
+            edited = scene.replace(model=stack.edited(scene.model, key, physics.refresh_model))
+            scene = self.task.reset(edited, key, start, physics).replace(model=scene.model)
+        else:
+            scene = self.task.reset(scene, key, start, physics)
         settled = [scene, scene]
 
         def settle(frame: Frame) -> Scene:
@@ -141,7 +146,7 @@ class ShiftedEnv(Env):
             return settled[1]
 
         info = zeros_like(self.task_info.step_info) | dict(self.task.reset_info(scene))
-        stack, seen = self.shifts if shifts is None else shifts, scene
+        seen = scene
         if any(len(part.shape) > 1 for part in jax.tree.leaves(shapes_in(self.observation_space))):
             # An appearance shift reads no observation afresh, yet the first picture must show it.
             seen = scene.replace(model=stack.looks(scene.model, key))

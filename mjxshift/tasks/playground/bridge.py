@@ -1,0 +1,131 @@
+"""Runs an environment's own `reset` or `step`, with its calls of MJX led to other physics."""
+
+import copy
+import dataclasses
+import sys
+from collections.abc import Callable, Iterator
+from types import ModuleType
+from typing import Any, NoReturn, Protocol
+
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+from jax.extend.core import get_opaque_trace_state
+
+from mjxshift.errors import UsageError
+from mjxshift.tasks.playground.redirection import redirected
+from shifts.model.fields import changed_fields
+from shifts.model.mjx_import import mjx
+
+# isort: split
+from mujoco.mjx._src import smooth
+from mujoco_playground._src import mjx_env
+
+# Read once, since another thread may have them redirected at any later time.
+_STEP, _FORWARD, _MAKE_DATA, _RENDER = mjx.step, mjx.forward, mjx.make_data, mjx.refit_bvh
+_STEPS, _INERTIA, _CLIP = mjx_env.step, smooth.crb, jnp.clip
+
+
+class DataPhysics(Protocol):
+    """What stands in for MJX. All take and return an `mjx.Data`."""
+
+    def blank(self) -> Any: ...
+
+    def step(self, data: Any, steps: Any) -> Any: ...
+
+    def forward(self, data: Any) -> Any: ...
+
+
+def run_bridged(env: Any, model: Any, physics: DataPhysics, call: Callable[[Any], Any]) -> Any:
+    """Returns `call(copy)`, for a copy of `env` whose `mjx_model` is `model`."""
+    outermost, jit_is_off = get_opaque_trace_state(), jax.config.jax_disable_jit
+
+    def check(given: Any) -> None:
+        if given is not env.mjx_model and (changed := changed_fields(model, given)):
+            refuse(
+                env,
+                f"simulates another model than its `mjx_model` (it differs in {changed[0]}). Make "
+                "a fixed change in its constructor, and a random one with a dynamics shift",
+            )
+
+    def step(m: Any, d: Any, steps: Any = 1) -> Any:
+        check(m)
+        if get_opaque_trace_state() != outermost:
+            refuse(
+                env,
+                "steps the physics inside a `cond`, a `while_loop` or a `vmap`. Step it outside "
+                "them, in a `scan` or a Python loop if need be",
+            )
+        with jax.disable_jit(jit_is_off):
+            return physics.step(d, steps)
+
+    def steps(model: Any, data: Any, action: Any, n_substeps: Any = 1) -> Any:
+        return step(model, data.replace(ctrl=action), n_substeps)
+
+    def forward(m: Any, d: Any) -> Any:
+        check(m)
+        with jax.disable_jit(jit_is_off):
+            return physics.forward(d)
+
+    replacements: dict[Any, Any] = {
+        _STEP: step,
+        _STEPS: steps,
+        _FORWARD: forward,
+        _MAKE_DATA: lambda *arguments, **sizes: physics.blank(),
+        _CLIP: _clip,
+        _RENDER: lambda *arguments: refuse(env, "draws pictures with MJX's renderer"),
+        # All of MJX's dynamics begin with the inertia.
+        _INERTIA: lambda *arguments: refuse(
+            env,
+            "runs MJX's dynamics by a route that cannot be led elsewhere. Call `mjx_env.step`, "
+            "`mjx.step` or `mjx.forward` by that name, and none of their parts",
+        ),
+    }
+    # A function of the user's under `jit` would keep this physics for later calls, stock ones too.
+    with redirected(replacements, [mjx, mjx_env, smooth, jnp, *_modules(env)]), jax.disable_jit():
+        return call(_with_model(env, env.mjx_model, model))
+
+
+def refuse(env: Any, reason: str) -> NoReturn:
+    raise UsageError(f"{type(env).__name__} cannot run on this library's physics: it {reason}.")
+
+
+def simulated_model(env: Any) -> mujoco.MjModel:
+    """Returns `mj_model`, with the values of `mjx_model` where only one of them was edited."""
+    model = copy.copy(env.mj_model)
+    for own, simulated in ((model, env.mjx_model), (model.opt, env.mjx_model.opt)):
+        for field in dataclasses.fields(simulated):
+            value, old = getattr(simulated, field.name), getattr(own, field.name, None)
+            if not (isinstance(old, np.ndarray | int | float) and np.size(old)):
+                continue
+            if np.size(value) != np.size(old):
+                refuse(env, f"has an `mjx_model` and an `mj_model` unlike in {field.name}")
+            value = np.reshape(np.asarray(value), np.shape(old))
+            # The doubles stay wherever MJX has only rounded them.
+            if np.any(differs := value != np.asarray(old).astype(value.dtype)):
+                new = np.where(differs, value, old)
+                setattr(own, field.name, new if new.ndim else new.item())
+    return model
+
+
+def _with_model(env: Any, nominal: Any, model: Any) -> Any:
+    twin = object.__new__(type(env))
+    for name, value in vars(env).items():
+        if isinstance(value, mjx_env.MjxEnv):
+            value = _with_model(value, nominal, model)
+        vars(twin)[name] = model if value is nominal else value
+    return twin
+
+
+def _modules(env: Any) -> Iterator[ModuleType]:
+    """Those that define it, which may have imported MJX's functions by name."""
+    yield from filter(None, (sys.modules.get(kind.__module__) for kind in type(env).__mro__))
+    for value in vars(env).values():
+        if isinstance(value, mjx_env.MjxEnv):
+            yield from _modules(value)
+
+
+def _clip(*arguments: Any, **named: Any) -> Any:
+    """Two of Playground's environments say `a_max`, as JAX once did."""
+    return _CLIP(*arguments, **{name.removeprefix("a_"): value for name, value in named.items()})
