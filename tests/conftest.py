@@ -1,9 +1,26 @@
 import os
+from importlib.util import find_spec
 
 import pytest
 
+from benchmarks.scenes import assets
+
 # Here and in every process that a test starts, no stored code may hide a change or a patch.
 os.environ["MJXSHIFT_NO_CACHE"] = "1"
+
+
+@pytest.fixture(scope="session")
+def menagerie_folder(tmp_path_factory):
+    if not all(map(find_spec, (assets.LARGE, assets.HUMANOIDS, "mujoco_playground"))):
+        pytest.skip("needs the extras robots and playground")
+    return assets.link_menagerie(tmp_path_factory.mktemp("menagerie"))
+
+
+@pytest.fixture
+def menagerie(menagerie_folder, monkeypatch):
+    """Lets Playground's robots load."""
+    monkeypatch.setenv("MENAGERIE_ROOT", str(menagerie_folder))
+    return menagerie_folder
 
 
 @pytest.hookimpl(tryfirst=True)

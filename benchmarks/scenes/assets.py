@@ -21,6 +21,15 @@ def menagerie_file(package: str, file: str) -> Path:
     return Path(own_menagerie() or _folder(package) / "mujoco_menagerie", file)
 
 
+def link_menagerie(folder: Path) -> Path:
+    """Makes one Menagerie of the robots of both packages, for `MENAGERIE_ROOT` to name."""
+    for package in (LARGE, HUMANOIDS):
+        for robot in (_folder(package) / "mujoco_menagerie").iterdir():
+            if robot.is_dir() and not (folder / robot.name).exists():
+                (folder / robot.name).symlink_to(robot)
+    return folder
+
+
 def playground_file(package: str, file: str) -> Path:
     return _folder(package) / "mujoco_playground/_src" / file
 
