@@ -55,6 +55,24 @@ def test_a_default_that_dataclasses_would_ignore_is_refused(task):
         mjxshift.load(task)
 
 
+@pytest.mark.parametrize("edit", [None, lambda spec: None])
+def test_a_model_takes_its_includes_and_meshes_from_assets(tmp_path, edit):
+    corners = "v 0 0 0\nv 1 0 0\nv 0 1 0\nv 0 0 1\nf 1 3 2\nf 1 2 4\nf 1 4 3\nf 2 3 4\n"
+    robot = """<mujoco><asset><mesh name="hull" file="meshes/Hull.obj"/></asset>
+        <worldbody><body><geom type="mesh" mesh="hull"/></body></worldbody></mujoco>"""
+    files = {"robot.xml": robot, "Hull.obj": corners, "scene.xml": "<mujoco/>"}
+    (folder := tmp_path / "robot" / "parts").mkdir(parents=True)
+    for name, text in files.items():
+        (folder / name).write_text(text)
+    (scene := tmp_path / "scene.xml").write_text('<mujoco><include file="robot.xml"/></mujoco>')
+    contents = {"robot.xml": robot.encode(), "Hull.obj": corners.encode()}
+    for assets in (contents, folder.parent):
+        assert mjxshift.load_mjcf(scene, edit, assets).body_mass[1] == pytest.approx(1000 / 6)
+    (folder.parent / "hull.obj").write_text("another")
+    with pytest.raises(mjxshift.UsageError, match="several files named"):
+        mjxshift.load_mjcf(scene, edit, folder.parent)
+
+
 def test_a_missing_or_faulty_model_file_is_named(tmp_path):
     with pytest.raises(mjxshift.UsageError, match=r"no file .*robot\.xml"):
         mjxshift.load_mjcf(tmp_path / "robot.xml")
