@@ -53,13 +53,13 @@ def nth_key(key: jax.Array, number: Any) -> jax.Array:
 @functools.partial(jax.jit, static_argnames="shape")
 def uniform(key: jax.Array, shape: Shape = ()) -> jax.Array:
     """Draws from [0, 1)."""
-    return _unit(_blocks(key, shape)[0]).astype(float)
+    return _unit(blocks(key, shape)[0]).astype(float)
 
 
 @functools.partial(jax.jit, static_argnames="shape")
 def normal(key: jax.Array, shape: Shape = ()) -> jax.Array:
     """Draws from N(0, 1), by Box and Muller's method."""
-    first, second = map(_unit, _blocks(key, shape))
+    first, second = map(_unit, blocks(key, shape))
     angle = np.float32(np.pi) * (second - 0.5)
     series = functools.reduce(lambda total, term: total * angle**2 + term, _SINE_SERIES[::-1])
     return (jnp.sqrt(-2 * jnp.log(1 - first)) * angle * series).astype(float)
@@ -70,7 +70,8 @@ def integer(share: jax.Array, low: Any, high: Any) -> jax.Array:
     return jnp.minimum(low + (share * (high - low + 1)).astype(jnp.int32), high).astype(jnp.int32)
 
 
-def _blocks(key: jax.Array, shape: Shape) -> tuple[jax.Array, jax.Array]:
+def blocks(key: jax.Array, shape: Shape) -> tuple[jax.Array, jax.Array]:
+    """Returns the two words of the hash of each element's number."""
     return _threefry(key, np.arange(math.prod(shape), dtype=np.uint32).reshape(shape))
 
 

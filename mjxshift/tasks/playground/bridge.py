@@ -14,6 +14,7 @@ import numpy as np
 from jax.extend.core import get_opaque_trace_state
 
 from mjxshift.errors import UsageError
+from mjxshift.tasks.playground.quick_random import QUICK_DRAWS
 from mjxshift.tasks.playground.redirection import redirected
 from shifts.model.fields import changed_fields
 from shifts.model.mjx_import import mjx
@@ -69,6 +70,7 @@ def run_bridged(env: Any, model: Any, physics: DataPhysics, call: Callable[[Any]
             return physics.forward(d)
 
     replacements: dict[Any, Any] = {
+        **QUICK_DRAWS,
         _STEP: step,
         _STEPS: steps,
         _FORWARD: forward,
@@ -83,7 +85,10 @@ def run_bridged(env: Any, model: Any, physics: DataPhysics, call: Callable[[Any]
         ),
     }
     # A function of the user's under `jit` would keep this physics for later calls, stock ones too.
-    with redirected(replacements, [mjx, mjx_env, smooth, jnp, *_modules(env)]), jax.disable_jit():
+    with (
+        redirected(replacements, [mjx, mjx_env, smooth, jnp, jax.random, *_modules(env)]),
+        jax.disable_jit(),
+    ):
         return call(_with_model(env, env.mjx_model, model))
 
 

@@ -45,11 +45,8 @@ def stock_task(environment: str, max_episode_steps: int | None = None, **config:
         repeat = changes.get("action_repeat")
         # The engine is chosen elsewhere, and Warp is slow to load.
         changes |= {"impl": "jax"} if "impl" in defaults else {}
-        is_robot = environment in ROBOTS
-        made = _made(
-            environment, json.dumps(changes, sort_keys=True), _menagerie() if is_robot else ""
-        )
-        return task_of(made, max_episode_steps, repeat, is_robot)
+        made = _stock(environment, json.dumps(changes, sort_keys=True))
+        return task_of(made, max_episode_steps, repeat, environment in ROBOTS)
 
 
 class _Stock(Surveyed):
@@ -60,7 +57,7 @@ class _Stock(Surveyed):
         self._name, self._changes = name, changes
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _remade, (self._name, self._changes)
+        return _stock, (self._name, self._changes)
 
     def __repr__(self) -> str:
         changes = json.loads(self._changes)
@@ -68,11 +65,13 @@ class _Stock(Surveyed):
         return self._name + (json.dumps(changes) if changes else "")
 
 
-_made = functools.lru_cache(maxsize=4)(_Stock)
+def _stock(name: str, changes: str) -> Surveyed:
+    return _made(name, changes, _menagerie() if name in ROBOTS else "", jax.enable_x64.value)
 
 
-def _remade(name: str, changes: str) -> Surveyed:
-    return _made(name, changes, _menagerie() if name in ROBOTS else "")
+@functools.lru_cache(maxsize=4)
+def _made(name: str, changes: str, menagerie: str, x64: bool) -> Surveyed:
+    return _Stock(name, changes, menagerie)
 
 
 def _constructed(name: str, changes: dict[str, Any], menagerie: str) -> Any:

@@ -12,6 +12,7 @@ import pytest
 import mjxshift
 from mjxshift.tasks.playground.ids import CONTROL_SUITE, ROBOTS
 from shifts.model.mjx_import import mjx
+from tests import quick
 
 pytestmark = pytest.mark.usefixtures("menagerie")
 
@@ -39,7 +40,7 @@ def on_c_mujoco(mj_model, monkeypatch):
             else:
                 mujoco.mj_forward(mj_model, own)
             return {
-                name: np.reshape(getattr(own, name), value.shape).astype(np.float32)
+                name: np.reshape(getattr(own, name), value.shape).astype(value.dtype)
                 for name, value in values.items()
             }
 
@@ -51,13 +52,22 @@ def on_c_mujoco(mj_model, monkeypatch):
     monkeypatch.setattr(jnp, "clip", lambda *a, a_max=None, **k: clip(*a, **k, **_top(a_max)))
 
 
+@pytest.fixture
+def float64():
+    """For all threads: a callback may run in another."""
+    jax.config.update("jax_enable_x64", True)
+    yield
+    jax.config.update("jax_enable_x64", False)
+
+
 def _top(value):
     return {} if value is None else {"max": value}
 
 
 def episode(env, key, actions):
     """The observation, the reward and `done` of the reset and of each step, of either kind."""
-    state, step = jax.jit(env.reset)(key), jax.jit(env.step)
+    reset, step = (jax.jit(f, compiler_options=quick.QUICKEST) for f in (env.reset, env.step))
+    state = reset(key)
     rows = [state.obs]
     for action in actions:
         state = step(state, action)
@@ -77,13 +87,14 @@ def assert_alike(ours, theirs, tolerance):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", [*ROBOTS, "CheetahRun", "ReacherHard", "CartpoleSwingup"])
-def test_an_episode_on_fused_is_that_of_its_own_code_on_c_mujoco(name, monkeypatch):
+def test_an_episode_on_fused_is_that_of_its_own_code_on_c_mujoco(name, float64, monkeypatch):
+    """In float64, since a solver that is cut short magnifies rounding a thousandfold in a step."""
     env = mjxshift.load(f"playground:{name}", action_repeat=1)
     key, actions = jax.random.PRNGKey(3), actions_for(env, 3)
     ours = episode(env, key, actions)
     assert env.engine == "fused"
     on_c_mujoco(env.mj_model, monkeypatch)
-    assert_alike(ours, episode(env.task.environment.env, key, actions), 2e-3)
+    assert_alike(ours, episode(env.task.environment.env, key, actions), 1e-6)
 
 
 def test_a_shift_acts_from_the_reset_on_as_an_edit_of_the_model_does(monkeypatch):

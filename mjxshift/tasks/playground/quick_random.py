@@ -1,0 +1,47 @@
+"""`jax.random`'s own numbers, bit for bit, from the hash that `shifts.draws` writes out.
+
+On a CPU JAX runs the hash as a loop, and a robot's step draws a dozen times.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.extend.random import define_prng_impl, threefry_prng_impl
+
+from shifts import draws
+
+
+def _random_bits(key: jax.Array, bit_width: int, shape: draws.Shape) -> jax.Array:
+    if bit_width != 32:
+        return threefry_prng_impl.random_bits(key, bit_width, shape)
+    return jnp.bitwise_xor(*draws.blocks(key, shape))
+
+
+_WRITTEN_OUT = define_prng_impl(
+    key_shape=(2,),
+    seed=threefry_prng_impl.seed,
+    split=lambda key, shape: jnp.stack(draws.blocks(key, shape), -1),
+    random_bits=_random_bits,
+    fold_in=draws.fold_in,
+    name="mjxshift_threefry",
+)
+
+
+def _quick(draw: Callable[..., Any], key: Any, *arguments: Any, **named: Any) -> Any:
+    if jnp.result_type(key) != jnp.uint32 or not jax.threefry_partitionable.value:
+        return draw(key, *arguments, **named)
+    with jax.disable_jit(False):
+        drawn = draw(jax.random.wrap_key_data(key, impl=_WRITTEN_OUT), *arguments, **named)
+    is_key = jax.dtypes.issubdtype(drawn.dtype, jax.dtypes.prng_key)
+    return jax.random.key_data(drawn) if is_key else drawn
+
+
+QUICK_DRAWS = {
+    draw: functools.partial(_quick, draw)
+    for name in ("split", "uniform", "normal", "bernoulli", "exponential", "randint", "choice")
+    for draw in [getattr(jax.random, name)]
+}
+"""A replacement for each of the functions that environments draw with."""
