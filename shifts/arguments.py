@@ -22,13 +22,15 @@ def read_arguments(
     """Returns `given`, converted to the annotated types of `function`'s parameters.
 
     The first `skip` parameters are the caller's to fill. `kind` names an argument in messages.
+    A function's `remedies`, if it has any, say what to do about names that it does not take.
     """
     is_plain = inspect.isfunction(function) or inspect.isclass(function)
     signature = (_signature if is_plain else _signature.__wrapped__)(function)
     parameters = dict(list(signature.parameters.items())[skip:])
     for name in given:
         if name not in parameters:
-            raise UsageError(unknown_name(kind, name, parameters))
+            remedy = getattr(function, "remedies", {}).get(name, "")
+            raise UsageError(unknown_name(kind, name, parameters, remedy))
     for name, parameter in parameters.items():
         if parameter.default is parameter.empty and name not in given:
             raise UsageError(f"The {kind} {name!r} is required.")

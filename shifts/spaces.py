@@ -69,16 +69,3 @@ def unflatten(vector: jax.Array, like: Any) -> Any:
         parts.append(part.astype(dtype))
         start += jnp.size(leaf)
     return jax.tree.unflatten(structure, parts)
-
-
-def pick(obs: Any, keys: tuple[str, ...] | None) -> jax.Array:
-    """Returns the entries `keys` of a dict, or with None all of `obs`, as one vector."""
-    return flatten(obs if keys is None else [obs[name] for name in keys])
-
-
-def put_back(obs: Any, keys: tuple[str, ...] | None, vector: jax.Array) -> Any:
-    """Returns `obs` with `vector` in place of what `pick` takes."""
-    if keys is None:
-        return unflatten(vector, obs)
-    parts = unflatten(vector, [obs[name] for name in keys])
-    return {**obs, **dict(zip(keys, parts, strict=True))}

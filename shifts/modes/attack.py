@@ -11,6 +11,7 @@ from shifts.base import Frame
 from shifts.context import Context
 from shifts.errors import NeedsActor, ShiftError
 from shifts.modes.noise import Perturbing
+from shifts.modes.parts import ObservationPart
 from shifts.modes.signals import Perturbation
 from shifts.pytree import ByIdentity, static
 
@@ -23,13 +24,13 @@ class Attack(Perturbation):
     eps: Any
     steps: int = static()
     actor: ByIdentity = static()
-    keys: tuple[str, ...] | None = static()
+    part: ObservationPart = static()
 
     def __call__(self, signal: jax.Array, memory: Any, frame: Frame, key: jax.Array) -> Perturbing:
         radius = jnp.maximum(self.eps * frame.strength, 0)
 
         def act(seen: jax.Array) -> jax.Array:
-            return spaces.flatten(self.actor(spaces.put_back(frame.obs, self.keys, seen)))
+            return spaces.flatten(self.actor(self.part.put_back(frame.obs, seen)))
 
         clean = act(signal)
         slope = jax.grad(lambda change: jnp.sum((act(signal + change) - clean) ** 2))

@@ -1,6 +1,5 @@
 """The `observation` target: what the policy sees, at the reset and after every step."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import jax
@@ -9,10 +8,11 @@ import jax.numpy as jnp
 from shifts import draws, spaces
 from shifts.base import Frame
 from shifts.context import Context
-from shifts.errors import ShiftError, unknown_name
+from shifts.errors import ShiftError
 from shifts.modes import noise
 from shifts.modes.attack import Attack, checked_actor
 from shifts.modes.noise import Numbers, Perturbing
+from shifts.modes.parts import ObservationPart, choose_part
 from shifts.modes.signals import Channel, Perturbation, Perturbed, register_perturbations
 from shifts.pytree import ByIdentity, static
 
@@ -20,51 +20,32 @@ MAX_ATTACK_STEPS = 10_000
 
 
 class ObservationShift(Perturbed):
-    """`keys` names the entries of a dict observation that are perturbed; None is everything."""
-
-    keys: tuple[str, ...] | None = static()
+    part: ObservationPart = static()
 
     def reset(self, frame: Frame, key: jax.Array) -> tuple[Frame, Any]:
-        size = spaces.pick(frame.obs, self.keys).size
-        return self.after_step(frame, self.perturbation.start(size, key), key)
+        return self.after_step(frame, self.perturbation.start(self.part.size, key), key)
 
     def after_step(self, frame: Frame, memory: Any, key: jax.Array) -> tuple[Frame, Any]:
-        signal, memory = self.perturbation(spaces.pick(frame.obs, self.keys), memory, frame, key)
-        return frame.replace(obs=spaces.put_back(frame.obs, self.keys, signal)), memory
+        signal, memory = self.perturbation(self.part.pick(frame.obs), memory, frame, key)
+        return frame.replace(obs=self.part.put_back(frame.obs, signal)), memory
 
 
-def open_observation(context: Context, keys: Any = None) -> Channel:
+def open_observation(
+    context: Context, keys: Any = None, slice: Any = None, index: Any = None
+) -> Channel:
     space = spaces.required(context.observation_space, "observation")
     entries = spaces.entries(space)
-    if entries is None and keys is not None:
-        context.warn("'keys' is ignored, because this task's observation is not a dict.")
-    chosen = None if entries is None else _choose_keys(context, entries, keys)
-    parts = [space] if entries is None else [entries[name] for name in chosen or ()]
-    for part in parts:
-        spaces.require_boxes(part, "observation")
-    leaves = jax.tree.leaves([spaces.shapes_in(part) for part in parts])
+    if entries and keys is None and slice is None and index is None:
+        keys = ["observation"] if "observation" in entries else list(entries)
+    part = choose_part(context, keys, slice, index)
+    chosen = [space] if entries is None else [entries[name] for name in part.keys or ()]
+    leaves = jax.tree.leaves([spaces.shapes_in(one) for one in chosen])
     if any(jnp.issubdtype(leaf.dtype, jnp.integer) for leaf in leaves):
         context.warn(
             "The observation holds whole numbers, so the result is rounded: amounts are in its "
             "own units (0 to 255 for pixels), and those below 0.5 vanish."
         )
-    shapes = tuple(leaf.shape for leaf in leaves)
-    return Channel(context, shapes, lambda change: ObservationShift(change, chosen), chosen)
-
-
-def _choose_keys(context: Context, entries: Mapping[str, Any], keys: Any) -> tuple[str, ...]:
-    if keys is None:
-        return ("observation",) if "observation" in entries else tuple(entries)
-    keys = [keys] if isinstance(keys, str) else keys
-    if not (isinstance(keys, list | tuple) and keys and all(isinstance(k, str) for k in keys)):
-        raise ShiftError(f"'keys' must list some of {', '.join(entries)}, not {keys!r}.")
-    chosen = tuple(name for name in entries if name in keys)
-    for name in keys:
-        if name not in entries:
-            if not chosen:
-                raise ShiftError(unknown_name("observation key", name, entries))
-            context.warn(f"{unknown_name('observation key', name, entries)} It is ignored.")
-    return chosen
+    return Channel(context, part.shapes, lambda change: ObservationShift(change, part), part)
 
 
 class RunningGauss(Perturbation):
@@ -123,6 +104,33 @@ def bias(
     return Bias(channel.fit("sigma", sigma, low=0), *noise.bounds(channel, low, high))
 
 
+class RandomWalk(Perturbation):
+    """Remembers the walk before the schedule, so that a schedule scales it at once."""
+
+    sigma: Any
+    bound: Any
+
+    def start(self, size: int, key: jax.Array) -> jax.Array:
+        return jnp.zeros(size)
+
+    def __call__(self, signal: jax.Array, memory: Any, frame: Frame, key: jax.Array) -> Perturbing:
+        elapsed = jnp.where(frame.t == 0, 0, frame.dt)
+        walk = memory + self.sigma * jnp.sqrt(elapsed) * draws.normal(key, signal.shape)
+        if self.bound is not None:
+            walk = jnp.clip(walk, -self.bound, self.bound)
+        return signal + walk * frame.strength, walk
+
+
+def drift(channel: Channel, sigma: Numbers = 0.05, bound: Numbers | None = None) -> Perturbation:
+    """Adds s times a random walk of each element, which is 0 at the reset.
+
+    Its deviation is `sigma` times the square root of the seconds since then, or of the steps if
+    the task has no clock. With `bound`, the walk is clipped to ±`bound` after each step.
+    """
+    limit = None if bound is None else channel.fit("bound", bound, low=0)
+    return RandomWalk(channel.fit("sigma", sigma, low=0), limit)
+
+
 def adversarial(
     channel: Channel, eps: Numbers = 0.05, steps: int = 10, actor: Any = None
 ) -> Perturbation:
@@ -134,7 +142,8 @@ def adversarial(
     if not 1 <= steps <= MAX_ATTACK_STEPS:
         raise ShiftError(f"'steps' must be from 1 to {MAX_ATTACK_STEPS}; it is {steps}.")
     eps = channel.fit("eps", eps, low=0)
-    return Attack(eps, steps, ByIdentity(checked_actor(channel.context, actor)), channel.keys)
+    assert channel.part is not None
+    return Attack(eps, steps, ByIdentity(checked_actor(channel.context, actor)), channel.part)
 
 
 register_perturbations(
@@ -143,6 +152,7 @@ register_perturbations(
     **noise.ADDITIVE,
     relative=relative,
     bias=bias,
+    drift=drift,
     adversarial=adversarial,
     **noise.FAULTS,
 )

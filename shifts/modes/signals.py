@@ -12,6 +12,7 @@ import numpy as np
 from shifts.base import Frame, Shift, SignalShift
 from shifts.context import Context
 from shifts.errors import ShiftError
+from shifts.modes.parts import ObservationPart
 from shifts.pytree import PyTreeNode
 from shifts.registry import register_mode
 
@@ -62,13 +63,13 @@ class Channel:
     Attributes:
         shapes: those of the arrays that are flattened into the signal.
         carry: returns the shift that applies a perturbation to this signal.
-        keys: the entries that the signal is taken from, if it is part of a dict.
+        part: where in the observation the signal lies, if that is its target.
     """
 
     context: Context
     shapes: tuple[tuple[int, ...], ...]
     carry: Callable[[Perturbation], Shift]
-    keys: tuple[str, ...] | None = None
+    part: ObservationPart | None = None
 
     @property
     def size(self) -> int:

@@ -114,6 +114,7 @@ SETTINGS = {
     | {
         "relative": amount("frac", 1),
         "bias": ({}, {"low": 0, "high": 0}, {"sigma": 1}),
+        "drift": amount("sigma", 1, slice="1:4"),
         "adversarial": amount("eps", 0.1),
     },
     "action": ADDITIVE
@@ -126,6 +127,7 @@ SETTINGS = {
         "fixed": amount("steps", 2),
         "buffer": ({}, {"high": 0}, {"low": 1, "high": 5}),
         "interp": ({}, {"high": 0}, {"low": 0.005, "high": 0.02}),
+        "observation": amount("steps", 2, index=[4, 0]),
         "substep": ({}, {"lambda_low": 1e9, "lambda_high": 1e9}, {}),
         "delay": DELAY,
     },
