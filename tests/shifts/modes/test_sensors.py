@@ -115,7 +115,7 @@ def test_other_faults_name_their_remedy(spec, message):
         built(spec)
 
 
-@pytest.mark.slow_except("bias", "adversarial")
+@pytest.mark.slow_except("bias")
 @pytest.mark.parametrize("mode", MODES["observation"])
 def test_a_mode_treats_a_slice_as_it_would_an_observation_of_just_that(play, monkeypatch, mode):
     monkeypatch.setattr(ShiftSpec, "salt", 0)
@@ -158,6 +158,7 @@ def test_drift_has_the_covariance_of_a_brownian_motion(play, dt, seconds):
     np.testing.assert_allclose(found, np.kron(np.eye(3), earlier), atol=0.3)
 
 
+@pytest.mark.slow
 def test_drift_is_clipped_at_each_step_then_scheduled_and_follows_the_period(play, hopper):
     z = np.diff(play(shift("observation", "drift", sigma=1), steps=40, dt=None).obs[0], axis=0)
     ramp, bound = {"type": "linear", "start": 1, "end": 3, "t1": 40}, np.array([0.05, 0.2, 9])
