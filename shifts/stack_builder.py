@@ -19,6 +19,7 @@ from shifts.modes import BUILT_IN
 from shifts.modes.edit_checks import check_beside, overlap
 from shifts.modes.edits import Edit
 from shifts.modes.latency import ObservationDelay, Substep
+from shifts.modes.parts import ObservationPart
 from shifts.registry import MODES, find_mode
 from shifts.schedules import read_schedule
 from shifts.spec import ShiftSpec, SpecLike, as_spec
@@ -60,6 +61,7 @@ def build_stack(
         except UsageError as error:
             faults.append((type(error), f"{place}: {error}"))
             continue
+        layer = _named_for_part(spec, layer, {old.label for _, old in built})
         doubts += pins_lost(layer, context.pinned)
         for earlier_spec, earlier in built:
             doubts += _clashes(earlier_spec, earlier, spec, layer)
@@ -144,6 +146,18 @@ def _label(spec: ShiftSpec, taken: set[str]) -> str:
         count += 1
         label = f"{base}#{count}"
     return label
+
+
+def _named_for_part(spec: ShiftSpec, layer: Layer, taken: set[str]) -> Layer:
+    """Gives a shift of one sensor a label and a salt of its own, as an `index` does for an edit.
+
+    In an `observation` mode, `keys` alone change neither: stored results rest on its draws.
+    """
+    part = getattr(layer.shift, "part", None)
+    if isinstance(part, ObservationPart) and (part.elements or spec.target == "latency"):
+        named = dataclasses.replace(spec, params={"index": part.name} if part.name else {})
+        return layer.replace(salt=named.salt, label=_label(named, taken))
+    return layer
 
 
 def _clashes(earlier_spec: ShiftSpec, earlier: Layer, spec: ShiftSpec, layer: Layer) -> list[str]:

@@ -104,7 +104,7 @@ def _line_through(axis: str, conditions: Sequence[Condition]) -> SearchSpace | N
     if not (same_task and all(table.keys() == tables[0].keys() for table in tables)):
         return None
     differing = [place for place in tables[0] if len({meaning(t[place]) for t in tables}) > 1]
-    if len(differing) != 1 or differing[0][1] == "":
+    if len(differing) != 1 or differing[0][1] == "" or differing[0][2] == "index":
         return None
     position, section, key = differing[0]
     try:

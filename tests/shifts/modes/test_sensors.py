@@ -13,7 +13,8 @@ from scipy import stats
 
 import mjxshift
 from mjxshift.envs.spec import TaskSpec
-from mjxshift.grids.read import read_grid
+from mjxshift.evaluation.search.spaces import search_spaces
+from mjxshift.grids.read import read_grid, read_templates
 from shifts import Context, ShiftError, ShiftSpec, build_stack
 from shifts.merging import merge_stacks
 from shifts.registry import MODES
@@ -138,6 +139,31 @@ def test_a_mode_treats_a_slice_as_it_would_an_observation_of_just_that(play, mon
     np.testing.assert_allclose(found["state"][0, :, 3:6], alone, atol=1e-6)
     assert same_bits(np.delete(found["state"][0], [3, 4, 5], 1), np.delete(OBS, [3, 4, 5], 1))
     assert same_bits(found["privileged_state"][0], OBS[:, :5])
+
+
+def test_sensors_draw_independently_however_their_slices_are_typed(play):
+    def biases(*slices):
+        specs = [shift("observation", "bias", sigma=1, keys="state", slice=one) for one in slices]
+        specs += [shift("latency", "interp", high=0.01, keys=name) for name in ("state", "goal")]
+        return play(*specs, steps=1, episodes=500, obs={"state": OBS[:2], "goal": OBS[:2]})
+
+    both, alone = biases("0:3", "3:6"), biases([3, -2])
+    assert not both.warned
+    names = [f"observation/bias/state/{one}/bias" for one in ("0:3", "3:6")]
+    assert same_bits(both.info[names[1]], alone.info[names[1]])
+    names += [f"latency/interp/{name}/seconds" for name in ("state", "goal")]
+    drawn = np.column_stack([both.info[name][:, 0] for name in names])
+    np.testing.assert_allclose(np.corrcoef(drawn.T), np.eye(8), atol=0.16)
+
+
+def test_a_search_passes_over_an_axis_of_places():
+    grid = grid_of(late=[shift("latency", "observation", **GYRO, steps=[1, 3])])
+    for param, places in (("index", [1, 4]), ("slice", ["0:3", [3, 6]])):
+        for place in places:
+            shifts = [shift("observation", "gauss", keys="state", **{param: place})]
+            grid["grid"].append({"name": f"at {place}", "axis": param, "shifts": shifts})
+    lines, _, passed_over = search_spaces(read_templates(grid, ())[1], 0)
+    assert ([line.name for line in lines], passed_over) == (["late"], ["index", "slice"])
 
 
 def test_whole_numbers_outside_the_part_keep_digits_that_a_float_lacks(play):
