@@ -40,7 +40,7 @@ class DataPhysics(Protocol):
 
 def run_bridged(env: Any, model: Any, physics: DataPhysics, call: Callable[[Any], Any]) -> Any:
     """Returns `call(copy)`, for a copy of `env` whose `mjx_model` is `model`."""
-    outermost, jit_is_off = get_opaque_trace_state(), jax.config.jax_disable_jit
+    outermost, jit_is_off = get_opaque_trace_state(), jax.config.values["jax_disable_jit"]
 
     def check(given: Any) -> None:
         if given is not env.mjx_model and (changed := changed_fields(model, given)):

@@ -1,5 +1,6 @@
 """A Playground-style environment as a task."""
 
+import copy
 import dataclasses
 import functools
 import warnings
@@ -102,7 +103,7 @@ class MjxEnvTask(Task):
         return self.environment.survey
 
     def make_model(self) -> mujoco.MjModel:
-        return self.environment.mj_model
+        return copy.copy(self.environment.mj_model)
 
     def action_space(self, mj_model: mujoco.MjModel) -> gymnasium.Space:
         return gymnasium.spaces.Box(-1, 1, (self.environment.env.action_size,), np.float32)
