@@ -8,7 +8,7 @@ import numpy as np
 from shifts.context import Context
 from shifts.doubts import actuators, bodies, geoms, joints, looks, options
 from shifts.doubts.case import Case, Doubt, idle, listed
-from shifts.model.entities import entity_names, index_items, is_number, select_named, shown_names
+from shifts.model.entities import index_items, is_number, select_rows, shown_names
 from shifts.model.selection import Selection
 
 RULES = options.RULES | bodies.RULES | joints.RULES | geoms.RULES | actuators.RULES | looks.RULES
@@ -24,8 +24,7 @@ def entity_doubts(
     model, entity = context.mj_model, selection.parameter.entity
     assert model is not None and entity is not None
     items = index_items(selection.parameter.default_index if index is None else index)
-    own_names = entity_names(model, entity)
-    parts = [select_named(own_names, entity, item) for item in items]
+    parts = [select_rows(model, entity, item) for item in items]
     named = [rows for item, rows in zip(items, parts, strict=True) if not is_number(item)]
     case = Case(context, model, selection, multiplies, frozenset().union(*named), index is not None)
     doubts = {row: _judged(case, place, row) for place, row in enumerate(selection.rows)}

@@ -8,7 +8,7 @@ import numpy as np
 from shifts.errors import ShiftError
 from shifts.model.entities import shown_names
 from shifts.model.fields import get_field
-from shifts.model.mobility import poses
+from shifts.model.mobility import driven_joints
 from shifts.model.slots import SHARED, Slot, owners_of
 from shifts.pytree import Constant
 
@@ -50,16 +50,8 @@ def strength_slots(
 def shared_limits(model: mujoco.MjModel) -> dict[str, np.ndarray]:
     """Returns which actuators each joint's and tendon's force limit bounds: (actuators, rows)."""
     on_joints = np.zeros((model.nactuator, model.njnt), bool)
-    actuator_of = np.repeat(np.arange(model.nactuator), model.actuator_outnum)
-    for data in poses(model) if model.jnt_actfrclimited.any() else ():
-        mujoco.mj_tendon(model, data)
-        mujoco.mj_transmission(model, data)
-        for actuator, first, count in zip(
-            actuator_of, data.moment_rowadr, data.moment_rownnz, strict=True
-        ):
-            row = np.s_[first : first + count]
-            dofs = data.moment_colind[row][np.abs(data.actuator_moment[row]) > 1e-9]
-            on_joints[actuator, model.dof_jntid[dofs]] = True
+    if model.jnt_actfrclimited.any():
+        on_joints = driven_joints(model)
     pulls = model.actuator_trntype == int(_TRN.mjTRN_TENDON)
     on_tendons = pulls[:, None] & (model.actuator_trnid[:, :1] == np.arange(model.ntendon))
     return {

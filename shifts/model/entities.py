@@ -9,6 +9,7 @@ import mujoco
 import numpy as np
 
 from shifts.errors import ShiftError, unknown_name
+from shifts.model.roles import ROLES
 
 _COUNTS = {
     "body": "nbody",
@@ -68,9 +69,15 @@ def is_number(item: Any) -> bool:
 
 
 def select_rows(mj_model: mujoco.MjModel, entity: str, index: Any, key: str = "index") -> list[int]:
-    """Returns the rows meant by a name, an integer, `all`, a pattern or a list of those."""
-    kind = "joint" if entity == "dof" else entity
-    return select_named(entity_names(mj_model, entity), kind, index, key)
+    """Returns the rows meant by a name, an integer, `all`, a pattern, a role or a list of those.
+
+    A role, such as `base`, counts only where no entity has that name.
+    """
+    names, roles, items = entity_names(mj_model, entity), ROLES.get(entity, {}), []
+    for item in index_items(index):
+        is_role = isinstance(item, str) and item in roles and item not in names
+        items += np.flatnonzero(roles[item](mj_model)).tolist() if is_role else [item]
+    return select_named(names, "joint" if entity == "dof" else entity, items, key)
 
 
 def select_named(names: list[str], kind: str, index: Any, key: str = "index") -> list[int]:

@@ -43,6 +43,22 @@ def poses(model: mujoco.MjModel) -> Iterator[mujoco.MjData]:
         yield data
 
 
+def driven_joints(model: mujoco.MjModel) -> np.ndarray:
+    """Returns which joints each actuator's force reaches, by any route: (actuators, njnt)."""
+    driven = np.zeros((model.nactuator, model.njnt), bool)
+    actuator_of = np.repeat(np.arange(model.nactuator), model.actuator_outnum)
+    for data in poses(model):
+        mujoco.mj_tendon(model, data)
+        mujoco.mj_transmission(model, data)
+        for actuator, first, count in zip(
+            actuator_of, data.moment_rowadr, data.moment_rownnz, strict=True
+        ):
+            row = np.s_[first : first + count]
+            dofs = data.moment_colind[row][np.abs(data.actuator_moment[row]) > 1e-9]
+            driven[actuator, model.dof_jntid[dofs]] = True
+    return driven
+
+
 def find_mobility(model: mujoco.MjModel) -> Mobility:
     shifts, turns = np.zeros((2, model.nbody, 3, 3))
     spins, falls = np.zeros((model.nbody, 3), bool), np.zeros(3, bool)

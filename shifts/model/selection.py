@@ -49,6 +49,19 @@ class Selection:
         return self.parameter == FREE_JOINT_POSITION
 
     @property
+    def only_multiplies(self) -> bool:
+        """Whether no one number says what the fields are to hold."""
+        has_units = all(slot.units is not None for slot in self.slots)
+        is_plain = not self.parameter.also_scales or self.parameter == CONTACT_FRICTION
+        return not (has_units or is_plain)
+
+    @property
+    def moves_partners(self) -> bool:
+        """Whether surfaces take over the friction that others have given their contacts so far."""
+        is_limited = any(slot.limits is not None for slot in self.slots)
+        return self.parameter == CONTACT_FRICTION and is_limited
+
+    @property
     def nominal(self) -> np.ndarray:
         return self.unshifted.array
 

@@ -20,13 +20,15 @@ class Change(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Slot:
-    """`mask`, `nominal` and `powers` have the field's shape.
+    """`mask`, `nominal`, `powers` and `units` have the field's shape.
 
     Attributes:
         nominal: what a factor multiplies.
         owners: for each row of the field, the place of its entity among those selected.
         powers: the power of the factor that each element takes; None for 1.
         limits: (2, *shape), the lowest and the highest value to write; None for any.
+        units: what each element gains when the parameter grows by 1; None for 1.
+        is_offset: whether the parameter is 0 in the nominal model, and counts from there.
     """
 
     field: str
@@ -35,17 +37,28 @@ class Slot:
     owners: Constant
     powers: Constant | None = None
     limits: Constant | None = None
+    units: Constant | None = None
+    is_offset: bool = False
 
     @property
     def is_shared(self) -> bool:
         return bool((self.owners.array[self.mask.array.nonzero()[0]] == SHARED).any())
 
     def scaled(self, values: Any, factor: Any, xp: Any = np) -> Any:
+        if self.is_offset:
+            return values
         if self.powers is None:
             return values * factor
         with np.errstate(divide="ignore"):
             raised = xp.asarray(factor, float) ** self.powers.array
         return values * xp.where(self.powers.array == 1, factor, raised)
+
+    def raised(self, values: Any, offset: Any) -> Any:
+        return values + (offset if self.units is None else offset * self.units.array)
+
+    def at(self, value: Any) -> Any:
+        """Returns what the elements are when the parameter has this value."""
+        return self.raised(self.nominal.array if self.is_offset else 0.0, value)
 
     def limited(self, values: Any, xp: Any = np) -> Any:
         return values if self.limits is None else xp.clip(values, *self.limits.array)
@@ -53,7 +66,7 @@ class Slot:
     def changed(self, change: Change) -> np.ndarray:
         """Returns the whole field after the change."""
         nominal = self.nominal.array
-        written = self.limited(self.scaled(nominal, change.factor) + change.offset)
+        written = self.limited(self.raised(self.scaled(nominal, change.factor), change.offset))
         return np.where(self.mask.array, written, nominal)
 
 

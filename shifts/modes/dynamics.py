@@ -7,13 +7,14 @@ import numpy as np
 
 from shifts.context import Context
 from shifts.errors import ShiftError
-from shifts.model.parameters import CONTACT_FRICTION
 from shifts.model.selection import Selection, select
 from shifts.modes.edit_checks import check_changes, check_selection
 from shifts.modes.edits import (
+    Add,
     Edit,
     Factor,
     Scale,
+    ScheduledAdd,
     ScheduledScale,
     ScheduledTranslate,
     Set,
@@ -21,7 +22,14 @@ from shifts.modes.edits import (
 )
 from shifts.registry import register_mode
 
-Operation = Literal["scale", "set"]
+Operation = Literal["scale", "set", "add"]
+
+
+class _Default(float):
+    """A default that suits a factor, and that `operation: add` must not take for an offset."""
+
+
+_ONE, _SIGMA, _LOW, _HIGH = map(_Default, (1.0, 0.1, 0.8, 1.2))
 
 
 @register_mode("dynamics", "scale")
@@ -29,15 +37,18 @@ def scale(
     context: Context,
     param: str,
     index: Any = None,
-    factor: float = 1.0,
+    factor: float = _ONE,
     operation: Operation = "scale",
     nominal: float | None = None,
 ) -> Edit:
     """Multiplies the parameter by `factor` * s.
 
     With `operation: set`, this mode and the three random ones take their number f for the value
-    itself, and write `nominal` + (f - `nominal`) * s.
+    itself, and write `nominal` + (f - `nominal`) * s. With `operation: add` they add f * s, on top
+    of earlier shifts, and draw f for each entry of a vector. Its numbers must then be given,
+    except that `mu` is 0.
     """
+    _check_given(operation, factor=factor)
     return _scaled(context, param, index, Factor("fixed", factor), operation, nominal, False)
 
 
@@ -46,8 +57,8 @@ def gauss(
     context: Context,
     param: str,
     index: Any = None,
-    mu: float = 1.0,
-    sigma: float = 0.1,
+    mu: float = _ONE,
+    sigma: float = _SIGMA,
     operation: Operation = "scale",
     nominal: float | None = None,
     independent: bool = False,
@@ -58,7 +69,8 @@ def gauss(
     """
     if sigma < 0:
         raise ShiftError(f"'sigma' cannot be negative; it is {sigma}.")
-    factor = Factor("gauss", mu, sigma)
+    _check_given(operation, sigma=sigma)
+    factor = Factor("gauss", 0.0 if operation == "add" and mu is _ONE else mu, sigma)
     return _scaled(context, param, index, factor, operation, nominal, independent)
 
 
@@ -67,13 +79,14 @@ def uniform(
     context: Context,
     param: str,
     index: Any = None,
-    low: float = 0.8,
-    high: float = 1.2,
+    low: float = _LOW,
+    high: float = _HIGH,
     operation: Operation = "scale",
     nominal: float | None = None,
     independent: bool = False,
 ) -> Edit:
     """Like `gauss`, with a draw from U(`low`, `high`)."""
+    _check_given(operation, low=low, high=high)
     factor = _between("uniform", low, high)
     return _scaled(context, param, index, factor, operation, nominal, independent)
 
@@ -83,13 +96,14 @@ def loguniform(
     context: Context,
     param: str,
     index: Any = None,
-    low: float = 0.8,
-    high: float = 1.2,
+    low: float = _LOW,
+    high: float = _HIGH,
     operation: Operation = "scale",
     nominal: float | None = None,
     independent: bool = False,
 ) -> Edit:
     """Like `gauss`, with a draw from `low` to `high` whose logarithm is uniform."""
+    _check_given(operation, low=low, high=high)
     if low <= 0:
         raise ShiftError(f"'low' must be positive for loguniform; it is {low}.")
     factor = _between("loguniform", low, high)
@@ -111,7 +125,7 @@ def translate(context: Context, param: str, offset: np.ndarray, index: Any = Non
     """Adds `offset` * s, on top of the task's own placement and of earlier shifts."""
     selection = _absolute(context, param, index)
     offsets = selection.spread("offset", offset)
-    if any(slot.limits is not None for slot in selection.slots):
+    if selection.moves_partners:
         raise ShiftError(f"{param} of only some geoms can be multiplied or set, not translated.")
     kind = Translate if context.schedule is None else ScheduledTranslate
     return _checked(context, kind(selection, rereads=True, offset=offsets))
@@ -127,6 +141,14 @@ EDITS: dict[str, Callable[..., Edit]] = {
 }
 
 
+def _check_given(operation: Operation, **numbers: float) -> None:
+    missing = [repr(name) for name, number in numbers.items() if isinstance(number, _Default)]
+    if operation == "add" and missing:
+        raise ShiftError(
+            f"'operation: add' needs {' and '.join(missing)}, in the parameter's own unit."
+        )
+
+
 def _between(kind: Literal["uniform", "loguniform"], low: float, high: float) -> Factor:
     if low > high:
         raise ShiftError(f"'low' ({low}) is above 'high' ({high}).")
@@ -135,9 +157,10 @@ def _between(kind: Literal["uniform", "loguniform"], low: float, high: float) ->
 
 def _absolute(context: Context, param: str, index: Any) -> Selection:
     selection = select(context, param, index)
-    if selection.parameter.also_scales and selection.parameter != CONTACT_FRICTION:
+    if selection.only_multiplies:
         raise ShiftError(
-            f"{param} can only be multiplied: use scale, gauss, uniform or loguniform."
+            f"{param} can only be multiplied: use scale, gauss, uniform or loguniform, without "
+            "an 'operation'."
         )
     check_selection(context, selection, index)
     return selection
@@ -157,14 +180,14 @@ def _scaled(
     nominal: float | None,
     independent: bool,
 ) -> Edit:
-    if operation == "set":
-        if nominal is None:
-            raise ShiftError("'operation: set' needs 'nominal', the value at strength 0.")
+    if operation == "set" and nominal is None:
+        raise ShiftError("'operation: set' needs 'nominal', the value at strength 0.")
+    if operation != "set" and nominal is not None:
+        context.warn("'nominal' is ignored without 'operation: set'.")
+        nominal = None
+    if operation != "scale":
         selection = _absolute(context, param, index)
     else:
-        if nominal is not None:
-            context.warn("'nominal' is ignored without 'operation: set'.")
-            nominal = None
         selection = select(context, param, index)
         check_selection(context, selection, index, multiplies=True)
     if context.schedule is not None and factor.kind != "fixed":
@@ -177,5 +200,8 @@ def _scaled(
             "'independent'."
         )
     repeats = context.schedule is not None and not selection.in_data
+    if operation == "add":
+        adds = ScheduledAdd if repeats else Add
+        return _checked(context, adds(selection, True, factor, independent))
     kind = ScheduledScale if repeats else Scale
     return _checked(context, kind(selection, True, factor, nominal, independent))

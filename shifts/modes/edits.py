@@ -89,7 +89,7 @@ class Set(Edit):
     value: Any
 
     def target(self, slot: Slot, live: Any, strength: ArrayLike, key: jax.Array) -> ArrayLike:
-        return self.value
+        return slot.at(self.value)
 
     def extremes(self, strengths: tuple[float, float]) -> list[Change]:
         return [Change(0.0, self.value)]
@@ -108,7 +108,7 @@ class Translate(Edit):
         return False
 
     def target(self, slot: Slot, live: Any, strength: ArrayLike, key: jax.Array) -> ArrayLike:
-        return live + self.offset * strength
+        return slot.raised(live, self.offset * strength)
 
     def extremes(self, strengths: tuple[float, float]) -> list[Change]:
         return [Change(1.0, self.offset * strength) for strength in set(strengths)]
@@ -146,6 +146,64 @@ class Factor(PyTreeNode):
         return self.a * (self.b / self.a) ** share
 
 
+class Add(Edit):
+    """Adds `amount * strength` to the live value.
+
+    Each entry of a vector has a draw of its own, and with `independent` so has each entity.
+    """
+
+    amount: Factor
+    independent: bool = static()
+
+    @property
+    def random(self) -> bool:  # type: ignore[override]
+        return self.amount.kind != "fixed"
+
+    @property
+    def overwrites(self) -> bool:
+        return self.selection.moves_partners
+
+    def target(self, slot: Slot, live: Any, strength: ArrayLike, key: jax.Array) -> ArrayLike:
+        drawn, shape = self._draw(key), slot.mask.array.shape
+        if (elements := self.selection.elements) is not None:
+            offsets = jnp.zeros(slot.mask.array.size).at[elements.array].set(drawn).reshape(shape)
+        elif self.independent:
+            offsets = drawn[slot.owners.array].reshape((-1,) + (1,) * (len(shape) - 1))
+        else:
+            offsets = drawn[0]
+        return slot.raised(slot.nominal.array if self.overwrites else live, offsets * strength)
+
+    def extremes(self, strengths: tuple[float, float]) -> list[Change]:
+        ends = self.amount.ends(_PLAUSIBLE_DEVIATIONS)
+        return [Change(1.0, end * strength) for end in ends for strength in set(strengths)]
+
+    def lowest(self, slot: Slot, live: np.ndarray, strengths: tuple[float, float]) -> np.ndarray:
+        least = min(end * s for end in self.amount.ends(draws.NORMAL_LIMIT) for s in strengths)
+        return np.asarray((slot.nominal.array if self.overwrites else live) + least)
+
+    def reset(self, frame: Frame, key: jax.Array) -> tuple[Frame, Any]:
+        frame, _ = super().reset(frame, key)
+        return frame, self._remembered(key)
+
+    def report(self, memory: Any) -> dict[str, jax.Array]:
+        return {"offset": memory} if self.random else {}
+
+    def _remembered(self, key: jax.Array) -> Any:
+        is_single = not self.independent and self.selection.nominal.ndim == 1
+        return self._draw(key).reshape(() if is_single else -1) if self.random else ()
+
+    def _draw(self, key: jax.Array) -> jax.Array:
+        entities, *entries = self.selection.nominal.shape
+        return self.amount.draw(key, (entities if self.independent else 1, *entries))
+
+
+class ScheduledAdd(Add):
+    """An `Add` that is written, and drawn, again before every step."""
+
+    def before_step(self, frame: Frame, memory: Any, key: jax.Array) -> tuple[Frame, Any]:
+        return self._flag_unphysical(frame), self._remembered(key)
+
+
 class Scale(Edit):
     """Writes `nominal * factor * strength`.
 
@@ -170,7 +228,7 @@ class Scale(Edit):
         if self.independent:
             factor = factor[slot.owners.array].reshape((-1,) + (1,) * (slot.mask.array.ndim - 1))
         if self.origin is not None:
-            return self.origin + (factor - self.origin) * strength
+            return slot.at(self.origin + (factor - self.origin) * strength)
         return slot.scaled(slot.nominal.array if self.rereads else live, factor * strength, jnp)
 
     def extremes(self, strengths: tuple[float, float]) -> list[Change]:

@@ -1,82 +1,86 @@
-"""Forces and torques that strike a body at regular intervals."""
+"""Forces, torques and kicks that strike a body at regular intervals."""
 
 from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
+import mujoco
 import numpy as np
 
 from shifts import draws
 from shifts.base import Frame, Shift
 from shifts.context import Context
-from shifts.errors import ShiftError, unknown_name
-from shifts.model.entities import index_items, select_rows
+from shifts.errors import ShiftError
+from shifts.model.entities import entity_names, index_items, select_rows
 from shifts.model.fields import Writes, get_field, set_fields
 from shifts.model.mobility import find_mobility, gives_way
+from shifts.model.roles import FREE, SLIDE, floating_base
+from shifts.modes.directions import Direction, read_direction
 from shifts.pytree import Constant, static
 from shifts.registry import register_mode
 
-_RANDOM_AXES = {
-    "random_xy": (1, 1, 0),
-    "random_x": (1, 0, 0),
-    "random_y": (0, 1, 0),
-    "random_z": (0, 0, 1),
-    "random_xyz": (1, 1, 1),
-}
 
-
-class Push(Shift):
-    """Adds to the elements `mask` of `xfrc_applied`. Remembers its phase and latest direction.
-
-    Without a `direction`, one is drawn for each push, uniformly in the span of `axes`.
-    """
+class Strike(Shift):
+    """Comes every `interval` steps. Remembers its phase and its latest direction."""
 
     random = switchable = True
     size: Any
     interval: Any
+    direction: Direction
+
+    def reset(self, frame: Frame, key: jax.Array) -> tuple[Frame, Any]:
+        phase_key, direction_key = draws.fold_in(key, 0), draws.fold_in(key, 1)
+        phase = draws.integer(draws.uniform(phase_key), 0, self.interval - 1)
+        return self.release(frame), (phase, self.direction.draw(direction_key))
+
+    def report(self, memory: Any) -> dict[str, jax.Array]:
+        phase, direction = memory
+        return {"phase": phase} | ({"direction": direction} if self.direction.is_drawn else {})
+
+    def _now(self, frame: Frame, memory: Any, key: jax.Array, steps: Any) -> tuple[jax.Array, Any]:
+        """Returns the (3,) amount at this step, of strikes that last `steps`, and the memory."""
+        phase, direction = memory
+        elapsed = (frame.t - phase) % self.interval
+        if self.direction.is_drawn:
+            is_new = (frame.t > phase) & (elapsed == 0)
+            direction = jnp.where(is_new, self.direction.draw(key), direction)
+        active = (frame.t >= phase) & (elapsed < steps)
+        return jnp.where(active, direction * self.size * frame.strength, 0), (phase, direction)
+
+
+class Kick(Strike):
+    """`rates`, (nv, 3), turns a velocity in the world frame into those of the joints."""
+
+    rates: Constant = static()
+
+    def writes(self) -> Writes:
+        return Writes(data={"qvel": self.rates.array.any(1)})
+
+    def before_step(self, frame: Frame, memory: Any, key: jax.Array) -> tuple[Frame, Any]:
+        velocity, memory = self._now(frame, memory, key, 1)
+        qvel = get_field(frame.data, "qvel") + jnp.sum(velocity * self.rates.array, 1)
+        return frame.replace(data=set_fields(frame.data, {"qvel": qvel})), memory
+
+
+class Push(Strike):
+    """Adds to the elements `mask` of `xfrc_applied`."""
+
     duration: Any
-    direction: Any
-    axes: tuple[int, ...] = static()
     mask: Constant = static()
 
     def writes(self) -> Writes:
         return Writes(data={"xfrc_applied": self.mask.array})
 
-    def reset(self, frame: Frame, key: jax.Array) -> tuple[Frame, Any]:
-        phase_key, direction_key = draws.fold_in(key, 0), draws.fold_in(key, 1)
-        phase = draws.integer(draws.uniform(phase_key), 0, self.interval - 1)
-        return self.release(frame), (phase, self._direction(direction_key))
-
     def release(self, frame: Frame) -> Frame:
         return self._apply(frame, 0)
 
     def before_step(self, frame: Frame, memory: Any, key: jax.Array) -> tuple[Frame, Any]:
-        phase, direction = memory
-        elapsed = (frame.t - phase) % self.interval
-        if self.direction is None:
-            direction = jnp.where(
-                (frame.t > phase) & (elapsed == 0), self._direction(key), direction
-            )
-        active = (frame.t >= phase) & (elapsed < self.duration)
+        amount, memory = self._now(frame, memory, key, self.duration)
         # The mask picks the force or the torque half of the wrench.
-        wrench = jnp.tile(jnp.where(active, direction * self.size * frame.strength, 0), 2)
-        return self._apply(frame, _wrenches(frame) + wrench), (phase, direction)
+        return self._apply(frame, _wrenches(frame) + jnp.tile(amount, 2)), memory
 
     def after_step(self, frame: Frame, memory: Any, key: jax.Array) -> tuple[Frame, Any]:
         return self._apply(frame, jnp.where(frame.done, 0, _wrenches(frame))), memory
-
-    def report(self, memory: Any) -> dict[str, jax.Array]:
-        phase, direction = memory
-        return {"phase": phase} | ({"direction": direction} if self.direction is None else {})
-
-    def _direction(self, key: jax.Array) -> jax.Array:
-        if self.direction is not None:
-            return jnp.asarray(self.direction)
-        drawn = draws.normal(key, (3,))
-        vector = jnp.where(drawn == 0, 1, drawn) * np.array(self.axes)
-        if sum(self.axes) == 1:
-            return jnp.sign(vector)
-        return vector / jnp.sqrt(jnp.sum(vector**2))
 
     def _apply(self, frame: Frame, wrenches: Any) -> Frame:
         applied = jnp.where(self.mask.array, wrenches, _wrenches(frame))
@@ -90,7 +94,7 @@ def _wrenches(frame: Frame) -> Any:
 @register_mode("dynamics", "push")
 def push(
     context: Context,
-    body: Any = "torso",
+    body: Any = None,
     interval: int = 200,
     duration: int = 10,
     force: float = 50.0,
@@ -100,7 +104,8 @@ def push(
 
     Pushes start every `interval` steps, at a phase that is drawn per episode. `direction` is a
     vector in the world frame, or is drawn for each push: `random_x`, `random_y`, `random_z`,
-    `random_xy` or `random_xyz`. Pushes on one body add up.
+    `random_xy` or `random_xyz`. Pushes on one body add up. Without `body`, it is the one named
+    `torso`, or else the floating base.
     """
     return _strike(context, body, interval, duration, force, "direction", direction)
 
@@ -108,7 +113,7 @@ def push(
 @register_mode("dynamics", "torque")
 def twist(
     context: Context,
-    body: Any = "torso",
+    body: Any = None,
     interval: int = 200,
     duration: int = 10,
     torque: float = 10.0,
@@ -116,6 +121,68 @@ def twist(
 ) -> Shift:
     """Like `push`, with `torque` * s newton metres about `axis`, given like a direction."""
     return _strike(context, body, interval, duration, torque, "axis", axis)
+
+
+@register_mode("dynamics", "kick")
+def kick(
+    context: Context,
+    body: Any = None,
+    interval: int = 200,
+    speed: float = 0.5,
+    direction: np.ndarray | str = "random_xy",
+) -> Shift:
+    """Adds `speed` * s metres a second to the velocity of `body` and of all that it carries.
+
+    Kicks come and are aimed as pushes are. `body` has a free joint or slides on the world; without
+    it, it is the floating base.
+    """
+    model = _model_for(context, "kick", interval)
+    aim, rates = read_direction("direction", direction), np.zeros((model.nv, 3))
+    for row in select_rows(model, "body", floating_base(model) if body is None else body, "body"):
+        own = _rates(model, row)
+        if not gives_way(own.T @ own, aim.span):
+            name = model.body(row).name or row
+            context.warn(f"It has no effect on {name!r}, because it cannot move in that direction.")
+        rates += own
+    return Kick(speed, interval, aim, Constant(rates))
+
+
+def _rates(model: mujoco.MjModel, body: int) -> np.ndarray:
+    """Returns the (nv, 3) joint velocities that come closest to moving a body along each axis."""
+    joints = np.flatnonzero(model.jnt_bodyid == body)
+    # A slide that comes after a hinge turns with it.
+    slides = joints[np.cumsum(model.jnt_type[joints] != SLIDE) == 0]
+    is_root = not model.body_dofnum[model.body_weldid[model.body_parentid[body]]]
+    rates = np.zeros((model.nv, 3))
+    if FREE in model.jnt_type[joints]:
+        rates[model.body_dofadr[body] + np.arange(3)] = np.eye(3)
+    elif is_root and slides.size:
+        data = mujoco.MjData(model)
+        mujoco.mj_kinematics(model, data)
+        rates[model.jnt_dofadr[slides]] = np.linalg.pinv(data.xaxis[slides].T)
+    else:
+        raise ShiftError(
+            f"Body {model.body(body).name or body!r} has no free joint and does not slide on the "
+            "world, so it has no velocity of its own to add to. Use dynamics/push."
+        )
+    return rates
+
+
+def _model_for(context: Context, strike: str, interval: int) -> mujoco.MjModel:
+    if context.mj_model is None:
+        raise ShiftError("It needs a MuJoCo task, and this task has no MuJoCo bodies.")
+    _check_steps("interval", interval)
+    if context.horizon is not None and interval > context.horizon:
+        context.warn(
+            f"Some episodes get no {strike}: the first comes within {interval} steps, "
+            f"and episodes end after {context.horizon}."
+        )
+    return context.mj_model
+
+
+def _check_steps(name: str, steps: int) -> None:
+    if not 1 <= steps < 2**31:
+        raise ShiftError(f"{name!r} must be a positive number of control steps; it is {steps}.")
 
 
 def _strike(
@@ -127,33 +194,19 @@ def _strike(
     kind: Literal["direction", "axis"],
     direction: np.ndarray | str,
 ) -> Push:
-    model = context.mj_model
-    if model is None:
-        raise ShiftError("It needs a MuJoCo task, and this task has no MuJoCo bodies.")
-    for name, steps in (("interval", interval), ("duration", duration)):
-        if not 1 <= steps < 2**31:
-            raise ShiftError(f"{name!r} must be a positive number of control steps; it is {steps}.")
-    if isinstance(direction, str):
-        if direction not in _RANDOM_AXES:
-            raise ShiftError(unknown_name(kind, direction, _RANDOM_AXES) + " Or give 3 numbers.")
-        axes, vector = _RANDOM_AXES[direction], None
-    elif direction.shape == (3,) and np.linalg.norm(direction) > 0:
-        axes, vector = tuple((direction != 0).tolist()), direction / np.linalg.norm(direction)
-    else:
-        raise ShiftError(f"{kind!r} must be 3 numbers, not all 0; it is {direction.tolist()}.")
+    model = _model_for(context, "push", interval)
+    _check_steps("duration", duration)
+    aim = read_direction(kind, direction)
+    if body is None:
+        has_torso = "torso" in entity_names(model, "body")
+        body = "torso" if has_torso else floating_base(model)
     bodies = select_rows(model, "body", body, key="body")
-    directions = np.diag(axes) if vector is None else vector[None]
     for item in index_items(body):
-        if reason := _unmoved(context, select_rows(model, "body", item), kind, directions):
+        if reason := _unmoved(context, select_rows(model, "body", item), kind, aim.span):
             context.warn(f"It has no effect on {item!r}, because {reason}.")
-    if context.horizon is not None and interval > context.horizon:
-        context.warn(
-            f"Some episodes get no push: the first comes within {interval} steps, "
-            f"and episodes end after {context.horizon}."
-        )
     mask = np.zeros((model.nbody, 6), bool)
-    mask[bodies] = (*axes, 0, 0, 0) if kind == "direction" else (0, 0, 0, *axes)
-    return Push(size, interval, duration, vector, axes, Constant(mask))
+    mask[bodies] = (*aim.axes, 0, 0, 0) if kind == "direction" else (0, 0, 0, *aim.axes)
+    return Push(size, interval, aim, duration, Constant(mask))
 
 
 def _unmoved(context: Context, bodies: list[int], kind: str, directions: np.ndarray) -> str | None:

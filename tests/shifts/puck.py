@@ -94,6 +94,7 @@ SETTINGS = {
     | {
         "push": amount("force", 50, interval=4),
         "torque": amount("torque", 5, interval=4, axis="random_z"),
+        "kick": amount("speed", 1, interval=4, body="torso"),
     },
     "appearance": edits(
         ("light_pos", 0, None),
