@@ -12,6 +12,12 @@ _DESCRIBED = {
     "timestep": "`opt.timestep`; the control period follows",
     "contact_friction": "the sliding friction of the geom's contacts, wherever the model sets it",
     "actuator_strength": "the actuator's whole force, and its limits",
+    "torque_limit": "every limit on the actuator's force, as a torque after the gear",
+    "servo_kp": "the servo's stiffness; it keeps its target",
+    "servo_kd": "the servo's own damping or, if it has none, its joint's",
+    "joint_zero": "how much more the joint reads than is true: `qpos0`, with its stops and spring",
+    "contact_softness": "the time constant of the geom's contacts, wherever the model sets it",
+    "terrain_height": "`hfield_size[i, 2]`; free bodies start as much higher as their ground",
     "freejoint_pos": "a free or mocap body's position in `qpos` or `mocap_pos`, at the reset",
 }
 _HEADER = """# Shift reference

@@ -11,7 +11,7 @@ import mujoco
 import numpy as np
 
 from mjxshift.errors import UsageError
-from mjxshift.physics.pytrees import STATE_FIELDS, Pytrees
+from mjxshift.physics.pytrees import STATE_FIELDS, Pytrees, with_field
 from shifts.model.constants import derived_fields
 from shifts.model.fields import Writes, get_field, get_fields, whole_fields
 from shifts.model.mjx_import import mjx
@@ -53,6 +53,10 @@ class Engine(abc.ABC):
     def __init__(self, pytrees: Pytrees, varying: Writes, outputs: Collection[str] = ()) -> None:
         self.mj_model, self.model, self.data = pytrees.mj_model, pytrees.model, pytrees.data
         self.pytrees, self.varying = pytrees, varying
+        if "hfield_size" in varying.model:
+            with jax.ensure_compile_time_eval():
+                sizes = jnp.asarray(self.mj_model.hfield_size, float)
+            self.model = with_field(self.model, "hfield_size", sizes)
         self.outputs = tuple(name for name in sorted(set(outputs)) if self._has(name))
         self.constants = derived_fields(self.mj_model, varying.model)
         kept = filter(self._has, (*STATE_FIELDS, "ctrl", *self.outputs))

@@ -18,12 +18,14 @@ from mjxshift.errors import UsageError
 from mjxshift.physics.engine import Engine, off_centre_bodies
 from mjxshift.physics.pytrees import INPUT_FIELDS, STATE_FIELDS, Pytrees
 from mjxshift.physics.quiet import quiet_mujoco
-from mjxshift.physics.simulations import Simulations
+from mjxshift.physics.simulations import LoneSimulation, Simulations
 from shifts.model.fields import Writes, get_field, get_fields, set_fields
 from shifts.model.mjx_import import mjx
 
 _OVERFLOWS = "overflows"
 _SHARED_SHAPES = ("hfield_", "mesh_")
+# A batch shares it too, so episodes in which it varies are simulated one by one.
+_TERRAIN = "hfield_size"
 
 _Action = Callable[[Simulations, np.ndarray], Mapping[str, np.ndarray]]
 
@@ -53,7 +55,7 @@ class MujocoEngine(Engine):
         self._batch_model.body_simple[off_centre_bodies(self.mj_model, varying)] = 0
         if "eq_data" not in self.carried.model:
             keep_welds(self._batch_model)
-        self._parameters = [field for field in varying.model if field in MODEL_FIELDS]
+        self._parameters = [f for f in varying.model if f in MODEL_FIELDS or f == _TERRAIN]
         self._state = [field for field in STATE_FIELDS if field in self.carried.data]
         self._inputs = self._state + [field for field in INPUT_FIELDS if field in self.carried.data]
         self._idle: dict[int, list[Simulations]] = collections.defaultdict(list)
@@ -123,17 +125,25 @@ class MujocoEngine(Engine):
         inputs: Mapping[str, Any],
     ) -> None:
         steps = np.asarray(steps).ravel()
+        size = 1 if _TERRAIN in parameters else steps.size
         if not steps.size:
             return
-        with self._simulations(steps.size) as simulations, quiet_mujoco():
-            simulations.load(parameters, inputs)
-            for name, values in action(simulations, steps).items():
-                rows = np.asarray(results[name]).reshape(steps.size, -1)
-                # What a blow-up leaves behind may be too large for float32.
-                with np.errstate(over="ignore", invalid="ignore"):
-                    rows[...] = values.reshape(-1, rows.shape[1])
-                if name != _OVERFLOWS:
-                    rows[simulations.failed] = np.nan
+
+        def part(fields: Mapping[str, Any], batch: slice) -> dict[str, np.ndarray]:
+            return {
+                n: np.asarray(rows).reshape(steps.size, -1)[batch] for n, rows in fields.items()
+            }
+
+        with self._simulations(size) as simulations, quiet_mujoco():
+            for batch in (slice(first, first + size) for first in range(0, steps.size, size)):
+                simulations.load(part(parameters, batch), part(inputs, batch))
+                found = action(simulations, steps[batch])
+                for name, rows in part(results, batch).items():
+                    # What a blow-up leaves behind may be too large for float32.
+                    with np.errstate(over="ignore", invalid="ignore"):
+                        rows[...] = found[name].reshape(-1, rows.shape[1])
+                    if name != _OVERFLOWS:
+                        rows[simulations.failed] = np.nan
 
     @contextlib.contextmanager
     def _simulations(self, size: int) -> Iterator[Simulations]:
@@ -141,7 +151,8 @@ class MujocoEngine(Engine):
         try:
             simulations = self._idle[size].pop()
         except IndexError:
-            simulations = Simulations(self._batch_model, size, self.outputs)
+            kind = LoneSimulation if _TERRAIN in self._parameters else Simulations
+            simulations = kind(self._batch_model, size, self.outputs)
         try:
             yield simulations
         finally:
@@ -160,7 +171,7 @@ def _check_batchable(mj_model: mujoco.MjModel, varying: Writes) -> None:
                 "carry. Disable the flag, or run the model as a hosted task."
             )
     for field in varying.model:
-        if field not in MODEL_FIELDS and field.startswith(_SHARED_SHAPES):
+        if field not in MODEL_FIELDS and field != _TERRAIN and field.startswith(_SHARED_SHAPES):
             raise UsageError(
                 f"{field} cannot differ between episodes: C MuJoCo shares it across a batch. "
                 "Set it in `make_model`, or run the model as a hosted task."

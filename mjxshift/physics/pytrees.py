@@ -86,19 +86,19 @@ def put(mj_model: mujoco.MjModel) -> Pytrees:
         data = Data(**vars(data), **added)
         foreign = _foreign_fields(mj_model, model)
         for path in foreign:
-            model = _with_field(model, path, np.asarray(get_field(mj_model, path), data.qpos.dtype))
+            model = with_field(model, path, np.asarray(get_field(mj_model, path), data.qpos.dtype))
         unknown = {name: np.full_like(get_field(data, name), np.nan) for name in DERIVED_FIELDS}
         model, data = jax.device_put((model, set_fields(data, unknown)))
     return Pytrees(mj_model, model, data, refusal, foreign)
 
 
-def _with_field(node: Any, path: str, value: Any) -> Any:
-    """Returns one of MJX's pytrees with a leaf that its class lacks."""
+def with_field(node: Any, path: str, value: Any) -> Any:
+    """Returns one of MJX's pytrees with a leaf that its class lacks, or takes for structure."""
     name, _, rest = path.partition(".")
     if rest:
-        return node.replace(**{name: _with_field(getattr(node, name), rest, value)})
+        return node.replace(**{name: with_field(getattr(node, name), rest, value)})
     kind: type = type(node)
-    return _extended(kind, name)(**vars(node), **{name: value})
+    return _extended(kind, name)(**vars(node) | {name: value})
 
 
 @functools.cache
@@ -109,8 +109,8 @@ def _extended(kind: type, name: str) -> type:
 def _foreign_fields(mj_model: mujoco.MjModel, model: mjx.Model) -> tuple[str, ...]:
     paths = {path for one in PARAMETERS.values() for path in (one.field, *one.also_scales)}
     own = {*vars(model), *(f"opt.{name}" for name in vars(model.opt))}
-    # The options hold a friction in every model, and it acts in few.
-    unused = set() if is_overridden(mj_model) else {"opt.o_friction"}
+    # The options hold a contact's parameters in every model, and they act in few.
+    unused = set() if is_overridden(mj_model) else {"opt.o_friction", "opt.o_solref"}
     return tuple(p for p in sorted(paths - own - unused) if np.size(get_field(mj_model, p)))
 
 

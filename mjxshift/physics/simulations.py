@@ -71,6 +71,13 @@ class Simulations:
         """Gives each simulation its fields of the model, and derives the constants; then data."""
         self.failed[:] = False
         self._warnings[:] = 0
+        self._load_parameters(parameters)
+        for name, values in inputs.items():
+            field = self._batch.bind(name)
+            field[...] = np.asarray(values).reshape(field.shape)
+            self.failed |= self._any(~(np.abs(field) < mujoco.mjMAXVAL))
+
+    def _load_parameters(self, parameters: Mapping[str, Any]) -> None:
         stale = np.zeros(self._size, bool)
         for name, values in parameters.items():
             # Most calls bring the parameters of the last one.
@@ -79,9 +86,7 @@ class Simulations:
                 continue
             self._loaded[name] = raw
             field, nominal = self._batch.expand(name), np.asarray(get_field(self._model, name))
-            values = np.asarray(values).reshape(field.shape)
-            # An element that is still nominal keeps the digits that float32 dropped.
-            values = np.where(values == nominal.astype(values.dtype), nominal, values)
+            values = _with_digits(np.asarray(values).reshape(field.shape), nominal)
             if name in mujoco.MjModel._setconst_inputs:
                 stale |= self._any(field != values)
             field[...] = values
@@ -92,10 +97,6 @@ class Simulations:
                 del self._loaded[name]
                 if self._batch.expand(name).dtype.kind == "f":
                     self._batch.expand(name)[self.failed] = np.nan
-        for name, values in inputs.items():
-            field = self._batch.bind(name)
-            field[...] = np.asarray(values).reshape(field.shape)
-            self.failed |= self._any(~(np.abs(field) < mujoco.mjMAXVAL))
 
     def step(self, steps: np.ndarray) -> None:
         for count in np.unique(steps[steps > 0]).tolist():
@@ -158,6 +159,33 @@ class Simulations:
 
     def _any(self, flags: np.ndarray) -> np.ndarray:
         return np.asarray(flags.reshape(self._size, -1).any(1))
+
+
+class LoneSimulation(Simulations):
+    """One simulation on a model of its own, in which even what a batch shares may change."""
+
+    def __init__(self, mj_model: mujoco.MjModel, size: int, outputs: Collection[str]) -> None:
+        super().__init__(mj_model, size, outputs)
+        self._nominal, self._model = mj_model, self._scratch[0]
+        # Switching them off takes a field for each simulation, which such a batch cannot have.
+        self._ignores_contacts = False
+
+    def _load_parameters(self, parameters: Mapping[str, Any]) -> None:
+        for path, values in parameters.items():
+            owner, nominal = self._model, np.asarray(get_field(self._nominal, path))
+            owner = owner.opt if path.startswith("opt.") else owner
+            values = _with_digits(np.reshape(values, nominal.shape), nominal)
+            setattr(owner, path.removeprefix("opt."), values[()])
+        try:
+            mujoco.mj_setConst(*self._scratch)
+        except mujoco.FatalError:
+            self.failed[:] = True
+        self._batch.set_models(self._model)
+
+
+def _with_digits(values: np.ndarray, nominal: np.ndarray) -> np.ndarray:
+    """An element that is still nominal keeps the digits that float32 dropped."""
+    return np.where(values == nominal.astype(values.dtype), nominal, values)
 
 
 def _last_stage(mj_model: mujoco.MjModel, outputs: Collection[str]) -> int:

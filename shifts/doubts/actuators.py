@@ -23,7 +23,7 @@ _FIRST_GAINS = {
 }
 
 
-def _switched_off(case: Case, actuator: int) -> Doubt | None:
+def is_off(case: Case, actuator: int) -> Doubt | None:
     group = int(case.model.actuator_group[actuator])
     if 0 <= group <= 30 and case.model.opt.disableactuator >> group & 1:
         return idle("the model disables its group")
@@ -45,7 +45,7 @@ def _bias(model: mujoco.MjModel, actuator: int) -> np.ndarray:
 
 def _gear(case: Case, actuator: int) -> Doubt | None:
     model = case.model
-    if off := _switched_off(case, actuator):
+    if off := is_off(case, actuator):
         return off
     kind, target = model.actuator_trntype[actuator], model.actuator_trnid[actuator, 0]
     if kind in (int(_TRN.mjTRN_BODY), int(_TRN.mjTRN_SO3)):
@@ -68,7 +68,7 @@ def _gear(case: Case, actuator: int) -> Doubt | None:
 
 def _gain(case: Case, actuator: int) -> Doubt | None:
     model, parameter = case.model, case.selection.parameter
-    if off := _switched_off(case, actuator):
+    if off := is_off(case, actuator):
         return off
     if parameter == ACTUATOR_STRENGTH:
         return _strength(case, actuator)
@@ -127,7 +127,7 @@ def _range(limited: str) -> Rule:
     def rule(case: Case, actuator: int) -> Doubt | None:
         row = case.model.actuator_ctrladr[actuator] if "ctrl" in limited else actuator
         is_limited = getattr(case.model, limited)[row]
-        return _switched_off(case, actuator) or (None if is_limited else idle("it is not limited"))
+        return is_off(case, actuator) or (None if is_limited else idle("it is not limited"))
 
     return rule
 

@@ -6,13 +6,17 @@ from typing import Any
 import numpy as np
 
 from shifts.context import Context
-from shifts.doubts import actuators, bodies, geoms, joints, looks, options
+from shifts.doubts import actuators, bodies, geoms, ground, joints, looks, options, servos, sites
 from shifts.doubts.case import Case, Doubt, idle, listed
 from shifts.model.entities import index_items, is_number, select_rows, shown_names
+from shifts.model.parameters import JOINT_ZERO
 from shifts.model.selection import Selection
 
 RULES = options.RULES | bodies.RULES | joints.RULES | geoms.RULES | actuators.RULES | looks.RULES
 """By field, so that a parameter under any name gets the rule of what it writes."""
+RULES |= sites.RULES
+
+_OWN_RULES = servos.RULES | ground.RULES | {JOINT_ZERO: joints.zero}
 
 ZERO = "it is zero; use 'set' to raise it"
 
@@ -46,10 +50,12 @@ def entity_doubts(
 
 def _judged(case: Case, place: int, row: int) -> Doubt | None:
     selection = case.selection
-    rule = RULES.get(selection.parameter.field)
+    rule = _OWN_RULES.get(selection.parameter) or RULES.get(selection.parameter.field)
     doubt = rule(case, row) if rule else None
     if doubt or not case.multiplies:
         return doubt
+    if selection.elements is None and selection.slots[0].units is not None:
+        return None if selection.nominal[place] else idle(ZERO)
     further = (
         (slot.nominal.array * slot.mask.array)[slot.owners.array == place]
         for slot in selection.slots[1:]

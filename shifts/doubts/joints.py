@@ -1,9 +1,10 @@
-"""The springs, dampers, friction and limits of joints and tendons."""
+"""The springs, dampers, friction, limits and zeros of joints and tendons."""
 
 import mujoco
 import numpy as np
 
 from shifts.doubts.case import Case, Doubt, Rule, idle, switched_off
+from shifts.model.joint_zero import zero_terms
 
 _ON_JOINTS = (int(mujoco.mjtTrn.mjTRN_JOINT), int(mujoco.mjtTrn.mjTRN_JOINTINPARENT))
 
@@ -66,6 +67,17 @@ def _limit(limited: str) -> Rule:
         switched_off(case.model, "LIMIT", "CONSTRAINT")
         or (None if getattr(case.model, limited)[row] else idle("it is not limited in the model"))
     )
+
+
+def zero(case: Case, joint: int) -> Doubt | None:
+    model = case.model
+    if not any(zero_terms(model, joint)):
+        return idle("only a hinge or a slide has an encoder")
+    wraps = (model.wrap_type == int(mujoco.mjtWrap.mjWRAP_JOINT)) & (model.wrap_objid == joint)
+    tendons = np.repeat(np.arange(model.ntendon), model.tendon_num)[wraps]
+    if model.tendon_limited[tendons].any() or model.tendon_stiffness[tendons].any():
+        return Doubt("also moves the limits and the spring of a fixed tendon, which go by readings")
+    return None
 
 
 RULES: dict[str, Rule] = {

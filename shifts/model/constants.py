@@ -14,7 +14,8 @@ _POSE_INPUTS = frozenset({"qpos0", "body_pos", "body_quat", "jnt_pos", "jnt_axis
 _INERTIA_INPUTS = frozenset(
     {"body_mass", "body_inertia", "body_ipos", "body_iquat", "dof_armature", "tendon_armature"}
 )
-SET_CONST_INPUTS = _POSE_INPUTS | _INERTIA_INPUTS | {"geom_size"}
+SHAPE_INPUTS = frozenset({"geom_size", "hfield_size"})
+SET_CONST_INPUTS = _POSE_INPUTS | _INERTIA_INPUTS | SHAPE_INPUTS
 """The fields on which derived constants depend in any model."""
 
 _WRAP_INPUTS = frozenset({"geom_size", "geom_pos", "geom_quat"})
@@ -42,7 +43,7 @@ def derived_fields(mj_model: mujoco.MjModel, changed: Collection[str]) -> tuple[
         fields.append("eq_data")
     if "body_mass" in changed:
         fields.append("body_subtreemass")
-    if "geom_size" in changed:
+    if SHAPE_INPUTS.intersection(changed):
         fields += BOUND_FIELDS
     return tuple(field for field in fields if getattr(mj_model, field).size)
 
@@ -75,7 +76,7 @@ def set_const(model: mjx.Model, fields: Collection[str]) -> mjx.Model:
 
 
 def geom_bounds(model: mjx.Model) -> dict[str, jax.Array]:
-    """Returns `geom_rbound` and `geom_aabb` for the sizes of the primitive geoms."""
+    """Returns `geom_rbound` and `geom_aabb` for the sizes of primitives and height fields."""
     size = jnp.asarray(model.geom_size)
     x, y = size[:, 0], size[:, 1]
     shapes = {
@@ -92,6 +93,10 @@ def geom_bounds(model: mjx.Model) -> dict[str, jax.Array]:
         radius = jnp.where(is_shape, shape_radius, radius)
         half_extent = jnp.where(is_shape[:, None], shape_extent, half_extent)
     boxes = jnp.concatenate([boxes[:, :3], half_extent], 1)
+    for geom in np.flatnonzero(model.geom_type == int(_GEOM.mjGEOM_HFIELD)):
+        x, y, top, base = model.hfield_size[model.geom_dataid[geom]]
+        radius = radius.at[geom].set(jnp.sqrt(x**2 + y**2 + jnp.maximum(top, base) ** 2))
+        boxes = boxes.at[geom].set(jnp.array([0, 0, (top - base) / 2, x, y, (top + base) / 2]))
     return {"geom_rbound": radius, "geom_aabb": boxes.reshape(model.geom_aabb.shape)}
 
 

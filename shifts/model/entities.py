@@ -21,6 +21,7 @@ _COUNTS = {
     "camera": "ncam",
     "site": "nsite",
     "tendon": "ntendon",
+    "hfield": "nhfield",
 }
 ENTITIES = (*_COUNTS, "dof", "component")
 

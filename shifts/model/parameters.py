@@ -15,8 +15,8 @@ class Parameter:
     Attributes:
         field: the path of the model field, or the name of a task's constant.
         entity: what a row of the field belongs to, and so what `index` names: `body`, `joint`,
-            `dof`, `geom`, `actuator`, `material`, `light`, `camera`, `site`, `tendon` or
-            `component`. None for a field that is edited whole.
+            `dof`, `geom`, `actuator`, `material`, `light`, `camera`, `site`, `tendon`, `hfield`
+            or `component`. None for a field that is edited whole.
         column: the one entry of each row that is edited; None for the whole row.
         default_index: the row meant when `index` is left out; None if it must be given.
         positive: whether a value of zero or less is unphysical.
@@ -34,7 +34,7 @@ class Parameter:
 FREE_JOINT_POSITION = Parameter("qpos0", "body")
 """Unlike the others, this one is written to the data: it moves where an episode starts."""
 
-# What these two write depends on the model. They list every field that they may write.
+# What these write depends on the model. They list every field that they may write.
 CONTACT_FRICTION = Parameter(
     "geom_friction",
     "geom",
@@ -51,6 +51,30 @@ ACTUATOR_STRENGTH = Parameter(
         *("jnt_actfrcrange", "tendon_actfrcrange"),
     ),
 )
+TORQUE_LIMIT = Parameter(
+    "actuator_forcerange",
+    "actuator",
+    default_index="all",
+    also_scales=("jnt_actfrcrange", "tendon_actfrcrange", "actuator_ctrlrange"),
+)
+SERVO_KP = Parameter("actuator_biasprm", "actuator", 1, "all", also_scales=("actuator_gainprm",))
+SERVO_KD = Parameter(
+    "actuator_biasprm", "actuator", 2, "all", also_scales=("actuator_gainprm", "dof_damping")
+)
+JOINT_ZERO = Parameter(
+    "qpos0", "joint", default_index="actuated", also_scales=("qpos_spring", "jnt_range")
+)
+CONTACT_SOFTNESS = Parameter(
+    "geom_solref",
+    "geom",
+    column=0,
+    default_index="all",
+    positive=True,
+    also_scales=("pair_solref", "flex_solref", "opt.o_solref"),
+)
+
+TERRAIN_HEIGHT = Parameter("hfield_size", "hfield", column=2, default_index="all")
+"""At the reset, an edit of this one also moves the free bodies with the ground under them."""
 
 PARAMETERS: dict[str, Parameter] = {
     "gravity": Parameter("opt.gravity", "component", default_index=2),
@@ -68,8 +92,11 @@ PARAMETERS: dict[str, Parameter] = {
     "dof_armature": Parameter("dof_armature", "dof"),
     "jnt_stiffness": Parameter("jnt_stiffness", "joint"),
     "jnt_range": Parameter("jnt_range", "joint"),
+    "joint_zero": JOINT_ZERO,
     "geom_friction": Parameter("geom_friction", "geom", column=0),
     "contact_friction": CONTACT_FRICTION,
+    "contact_softness": CONTACT_SOFTNESS,
+    "terrain_height": TERRAIN_HEIGHT,
     "geom_size": Parameter("geom_size", "geom", column=0, positive=True),
     "geom_size_xyz": Parameter("geom_size", "geom", positive=True),
     "actuator_gear": Parameter("actuator_gear", "actuator", column=0),
@@ -78,6 +105,10 @@ PARAMETERS: dict[str, Parameter] = {
         "actuator_gainprm", "actuator", column=0, also_scales=("actuator_biasprm",)
     ),
     "actuator_strength": ACTUATOR_STRENGTH,
+    "torque_limit": TORQUE_LIMIT,
+    "servo_kp": SERVO_KP,
+    "servo_kd": SERVO_KD,
+    "site_pos": Parameter("site_pos", "site"),
     "freejoint_pos": FREE_JOINT_POSITION,
     "geom_rgba": Parameter("geom_rgba", "geom"),
     "mat_rgba": Parameter("mat_rgba", "material"),

@@ -11,16 +11,29 @@ from shifts.errors import ShiftError, UnknownParameter, unknown_name
 from shifts.model.actuator_strength import shared_limits, strength_slots
 from shifts.model.colours import shown_rgba
 from shifts.model.contact_friction import friction_slots
+from shifts.model.contact_softness import softness_slots, time_constants
 from shifts.model.contacts import Read, find_contacts
 from shifts.model.entities import entity_names, field_rows, select_rows
+from shifts.model.joint_zero import zero_terms
 from shifts.model.parameters import (
     ACTUATOR_STRENGTH,
     CONTACT_FRICTION,
+    CONTACT_SOFTNESS,
     FREE_JOINT_POSITION,
+    JOINT_ZERO,
+    SERVO_KD,
+    SERVO_KP,
+    TERRAIN_HEIGHT,
+    TORQUE_LIMIT,
     Parameter,
 )
-from shifts.model.slots import Slot, owners_of
+from shifts.model.servos import kd_terms, kp_terms, limit_terms
+from shifts.model.slots import Slot, Term, not_below_zero, owners_of, slots_of
+from shifts.model.terrain import Footing, find_footings
 from shifts.pytree import Constant
+
+_TERMS = {SERVO_KP: kp_terms, SERVO_KD: kd_terms, JOINT_ZERO: zero_terms}
+_ACROSS_FIELDS = (CONTACT_FRICTION, CONTACT_SOFTNESS, ACTUATOR_STRENGTH, TORQUE_LIMIT, *_TERMS)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,6 +47,7 @@ class Selection:
         elements: their flat positions in the first field; None if no one field holds them.
         rows: the selected entities; empty if the field is edited whole.
         materials: each geom's material, if geoms are selected that take their colour from one.
+        footings: the free bodies that start on the selected height fields.
     """
 
     name: str
@@ -43,6 +57,7 @@ class Selection:
     elements: Constant | None
     rows: tuple[int, ...]
     materials: Constant | None = None
+    footings: tuple[Footing, ...] = ()
 
     @property
     def in_data(self) -> bool:
@@ -89,7 +104,7 @@ def select(context: Context, name: str, index: Any) -> Selection:
         raise UnknownParameter(unknown_name("parameter", name, context.parameters))
     parameter = context.parameters[name]
     rows = tuple(_rows(context, name, parameter, index))
-    if parameter in (CONTACT_FRICTION, ACTUATOR_STRENGTH):
+    if parameter in _ACROSS_FIELDS:
         return context.once((name, parameter, rows), _across_fields, context, name, rows)
     field, model = parameter.field, context.mj_model
     nominal = context.nominal(field)
@@ -118,19 +133,28 @@ def select(context: Context, name: str, index: Any) -> Selection:
         shown = shown_rgba(model.geom_rgba, model.geom_matid, model.mat_rgba, np)
         materials = Constant(model.geom_matid) if (shown != nominal)[list(rows)].any() else None
     unshifted = Constant(nominal.ravel()[elements])
-    return Selection(name, parameter, tuple(slots), unshifted, Constant(elements), rows, materials)
+    footings: tuple[Footing, ...] = ()
+    if parameter == TERRAIN_HEIGHT:
+        slots = [not_below_zero(slots[0])]
+        contacts = context.found(find_contacts)
+        footings = context.once((find_footings, rows), find_footings, contacts, rows)
+    return Selection(
+        name, parameter, tuple(slots), unshifted, Constant(elements), rows, materials, footings
+    )
 
 
 def values_in(context: Context, selection: Selection, read: Read) -> np.ndarray:
     """Returns the parameter's values, shaped like the nominal ones, in the fields that are read.
 
-    A geom's `contact_friction` is the largest among its contacts, and `actuator_strength` is a
-    multiple of the nominal one.
+    A geom's `contact_friction` and `contact_softness` are the largest among its contacts,
+    `torque_limit` is the tightest, and `actuator_strength` is a multiple of the nominal one.
     """
     if selection.elements is not None:
         return np.asarray(read(selection.slots[0].field).ravel()[selection.elements.array])
-    if selection.parameter == CONTACT_FRICTION:
-        return _contact_frictions(context, selection.rows, read)
+    if selection.parameter in (CONTACT_FRICTION, CONTACT_SOFTNESS):
+        return _of_contacts(context, selection, read)
+    if selection.parameter != ACTUATOR_STRENGTH:
+        return _of_terms(context, selection, read)
     strengths = np.ones(len(selection.rows))
     for slot in reversed(selection.slots):
         if slot.field in ("actuator_gainprm", "actuator_biasprm"):
@@ -145,18 +169,52 @@ def _across_fields(context: Context, name: str, rows: tuple[int, ...]) -> Select
     parameter = context.parameters[name]
     if parameter == CONTACT_FRICTION:
         slots = friction_slots(context.found(find_contacts), rows)
-        unshifted = _contact_frictions(context, rows, context.nominal)
-    else:
+    elif parameter == CONTACT_SOFTNESS:
+        slots = softness_slots(context.found(find_contacts), rows)
+    elif parameter == ACTUATOR_STRENGTH:
         slots = strength_slots(context.mj_model, rows, context.found(shared_limits))
-        unshifted = np.ones(len(rows))
-    return Selection(name, parameter, slots, Constant(unshifted), None, rows)
+    else:
+        fields = parameter.field, *parameter.also_scales
+        slots = slots_of(_terms(context, parameter, rows), fields, context.nominal)
+    if parameter == TORQUE_LIMIT:
+        slots = tuple(map(not_below_zero, slots))
+    if parameter == JOINT_ZERO:
+        slots = tuple(dataclasses.replace(slot, is_offset=True) for slot in slots)
+    selection = Selection(name, parameter, slots, Constant(np.ones(len(rows))), None, rows)
+    if parameter == ACTUATOR_STRENGTH:
+        return selection
+    unshifted = Constant(values_in(context, selection, context.nominal))
+    return dataclasses.replace(selection, unshifted=unshifted)
 
 
-def _contact_frictions(context: Context, geoms: tuple[int, ...], read: Read) -> np.ndarray:
+def _terms(context: Context, parameter: Parameter, rows: tuple[int, ...]) -> list[list[Term]]:
+    model = context.mj_model
+    if parameter == TORQUE_LIMIT:
+        return [list(limit_terms(model, row, rows, context.found(shared_limits))) for row in rows]
+    return [list(_TERMS[parameter](model, row)) for row in rows]
+
+
+def _of_terms(context: Context, selection: Selection, read: Read) -> np.ndarray:
+    def value(term: Term) -> float:
+        origin = context.nominal(term.field)[term.place] if selection.slots[0].is_offset else 0
+        # Adding 0 turns -0 into 0.
+        return float((read(term.field)[term.place] - origin) / term.unit + 0)
+
+    terms = _terms(context, selection.parameter, selection.rows)
+    if selection.parameter == TORQUE_LIMIT:
+        return np.array([min(map(value, own), default=np.inf) for own in terms])
+    return np.array([value(own[0]) if own else 0.0 for own in terms])
+
+
+def _of_contacts(context: Context, selection: Selection, read: Read) -> np.ndarray:
     contacts = context.found(find_contacts)
+    if selection.parameter == CONTACT_FRICTION:
+        values = contacts.friction(read) * contacts.rubs
+    else:
+        values = time_constants(contacts, read)
     largest = np.zeros(contacts.model.ngeom + contacts.model.nflex)
-    np.maximum.at(largest, contacts.sides, (contacts.friction(read) * contacts.rubs)[:, None])
-    return largest[list(geoms)]
+    np.maximum.at(largest, contacts.sides, values[:, None])
+    return largest[list(selection.rows)]
 
 
 def _rows(context: Context, name: str, parameter: Parameter, index: Any) -> list[int]:

@@ -1,6 +1,7 @@
 """The elements of one field that an edit writes, and what it writes to them."""
 
 import dataclasses
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,14 @@ class Change(NamedTuple):
 
     factor: float
     offset: Any = 0.0
+
+
+class Term(NamedTuple):
+    """The element `place` of a field holds `unit` times the parameter of some entity."""
+
+    field: str
+    place: tuple[int, ...]
+    unit: float
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,6 +77,38 @@ class Slot:
         nominal = self.nominal.array
         written = self.limited(self.raised(self.scaled(nominal, change.factor), change.offset))
         return np.where(self.mask.array, written, nominal)
+
+
+def slots_of(
+    terms: Sequence[Sequence[Term]], fields: Sequence[str], nominal: Callable[[str], np.ndarray]
+) -> tuple[Slot, ...]:
+    """Gathers the terms of each selected entity by field. Without any, one slot is empty."""
+    units = {field: np.zeros(nominal(field).shape) for field in fields}
+    owners: dict[str, dict[int, int]] = {field: {} for field in fields}
+    for entity, own in enumerate(terms):
+        for field, place, unit in own:
+            units[field][place] = unit
+            if owners[field].setdefault(place[0], entity) != entity:
+                owners[field][place[0]] = SHARED
+    return tuple(
+        Slot(
+            field,
+            Constant(units[field] != 0),
+            Constant(nominal(field)),
+            Constant(
+                np.array([owners[field].get(row, 0) for row in range(len(units[field]))], int)
+            ),
+            units=Constant(units[field]),
+        )
+        for field in [field for field in fields if owners[field]] or fields[:1]
+    )
+
+
+def not_below_zero(slot: Slot) -> Slot:
+    """Returns the slot with limits that keep the parameter at 0 or above."""
+    units = (slot.units or slot.mask).array
+    limits = [np.where(units > 0, 0, -np.inf), np.where(units < 0, 0, np.inf)]
+    return dataclasses.replace(slot, limits=Constant(limits))
 
 
 def owners_of(count: int, rows: Any) -> Constant:

@@ -7,6 +7,7 @@ import numpy as np
 
 from shifts.context import Context
 from shifts.errors import ShiftError
+from shifts.model.parameters import CONTACT_SOFTNESS
 from shifts.model.selection import Selection, select
 from shifts.modes.edit_checks import check_changes, check_selection
 from shifts.modes.edits import (
@@ -158,9 +159,11 @@ def _between(kind: Literal["uniform", "loguniform"], low: float, high: float) ->
 def _absolute(context: Context, param: str, index: Any) -> Selection:
     selection = select(context, param, index)
     if selection.only_multiplies:
+        is_direct = selection.parameter == CONTACT_SOFTNESS
+        where = " where a solref is negative" if is_direct else ""
         raise ShiftError(
-            f"{param} can only be multiplied: use scale, gauss, uniform or loguniform, without "
-            "an 'operation'."
+            f"{param} can only be multiplied{where}: use scale, gauss, uniform or loguniform, "
+            "without an 'operation'."
         )
     check_selection(context, selection, index)
     return selection
@@ -196,7 +199,7 @@ def _scaled(
     if independent and any(slot.is_shared for slot in selection.slots):
         raise ShiftError(
             f"These entities cannot have independent draws of {param}, because they share "
-            "contacts, a surface that sets their friction, or a force limit. Leave out "
+            "contacts, a surface that sets theirs, a joint or a force limit. Leave out "
             "'independent'."
         )
     repeats = context.schedule is not None and not selection.in_data

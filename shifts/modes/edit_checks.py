@@ -7,13 +7,20 @@ from shifts.context import Context
 from shifts.doubts.actuators import force_doubts
 from shifts.doubts.entities import ZERO, entity_doubts
 from shifts.doubts.geoms import friction_doubts
+from shifts.doubts.ground import height_doubts, softness_doubts
 from shifts.doubts.looks import sees_pixels
+from shifts.doubts.servos import limit_doubts
 from shifts.errors import ShiftError
-from shifts.model.parameters import CONTACT_FRICTION
+from shifts.model.parameters import CONTACT_FRICTION, CONTACT_SOFTNESS, TERRAIN_HEIGHT, TORQUE_LIMIT
 from shifts.model.selection import Selection
 from shifts.model.slots import Change
 
 _VISUAL_ENTITIES = ("material", "light", "camera")
+_DOUBTS_OF_NUMBERS = {
+    TORQUE_LIMIT: limit_doubts,
+    CONTACT_SOFTNESS: softness_doubts,
+    TERRAIN_HEIGHT: height_doubts,
+}
 
 
 def check_selection(
@@ -21,6 +28,13 @@ def check_selection(
 ) -> None:
     """Warns about what follows from the choice of parameter and entities alone."""
     parameter = selection.parameter
+    if multiplies and selection.slots[0].is_offset:
+        raise ShiftError(
+            f"{selection.name} is an offset, which no factor changes. Use 'operation: add', or "
+            "the mode 'set' or 'translate'."
+        )
+    if selection.footings and context.schedule is not None:
+        context.warn("Bodies are lifted with the terrain at reset only, and not as it drifts.")
     if selection.in_data and context.schedule is not None:
         context.warn("freejoint_pos acts at reset only, with the schedule's value at step 0.")
     if context.mj_model is None or parameter.entity is None:
@@ -49,6 +63,9 @@ def check_changes(context: Context, selection: Selection, changes: Sequence[Chan
         )
     if context.mj_model is None or not selection.rows:
         return
+    if doubts := _DOUBTS_OF_NUMBERS.get(selection.parameter):
+        for doubt in doubts(context, selection, changes):
+            context.warn(doubt)
     if field == "geom_friction":
         for doubt in friction_doubts(context, selection, changes):
             context.warn(doubt)

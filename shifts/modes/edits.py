@@ -13,6 +13,7 @@ from shifts.model.colours import shown_rgba
 from shifts.model.fields import Writes, get_field, set_fields
 from shifts.model.selection import Selection
 from shifts.model.slots import Change, Slot
+from shifts.model.terrain import lifted
 from shifts.pytree import PyTreeNode, static
 
 # A normal draw this many standard deviations out turns up about once in 30,000 episodes.
@@ -53,7 +54,10 @@ class Edit(Shift):
     def writes(self) -> Writes:
         masks = {slot.field: self.varying(slot) for slot in self.selection.slots}
         masks = {field: mask for field, mask in masks.items() if mask.any()}
-        return Writes(data=masks) if self.selection.in_data else Writes(model=masks)
+        if self.selection.in_data:
+            return Writes(data=masks)
+        moved = [footing.moves.array for footing in self.selection.footings]
+        return Writes(masks, {"qpos": np.any(moved, 0)} if moved else {})
 
     def edit_model(self, model: Any, strength: ArrayLike, key: jax.Array) -> Any:
         return model if self.selection.in_data else self._write(model, strength, key)
@@ -61,6 +65,8 @@ class Edit(Shift):
     def reset(self, frame: Frame, key: jax.Array) -> tuple[Frame, Any]:
         if self.selection.in_data:
             frame = frame.replace(data=self._write(frame.data, frame.strength, key))
+        if self.selection.footings:
+            frame = self._lift(frame, key)
         frame = self._flag_unphysical(frame)
         return frame.replace(obs=frame.observe(frame)) if self.rereads else frame, ()
 
@@ -75,6 +81,13 @@ class Edit(Shift):
             target = jnp.asarray(target, jnp.result_type(live))
             values[slot.field] = jnp.where(slot.mask.array, target, live)
         return set_fields(tree, values)
+
+    def _lift(self, frame: Frame, key: jax.Array) -> Frame:
+        # The live model holds only a share of the edit on a ramp, and so will the frame.
+        slot = self.selection.slots[0]
+        sizes = slot.limited(self.target(slot, slot.nominal.array, frame.strength, key), jnp)
+        qpos = lifted(frame.data.qpos, self.selection.footings, (sizes - slot.nominal.array)[:, 2])
+        return frame.replace(data=frame.data.replace(qpos=qpos))
 
     def _flag_unphysical(self, frame: Frame) -> Frame:
         if not self.selection.parameter.positive:

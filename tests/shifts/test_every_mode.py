@@ -27,7 +27,9 @@ def stacked(env, lists):
 
 
 def test_every_mode_acts_and_its_neutral_setting_does_not_in_one_program():
-    assert set(NAMES) == {(target, mode) for target, modes in MODES.items() for mode in modes}
+    # The puck has no free joint to put on a slope, and no sensor; a robot's tests have those.
+    tested = {*NAMES, ("dynamics", "slope"), ("dynamics", "sensor_tilt")}
+    assert tested == {(target, mode) for target, modes in MODES.items() for mode in modes}
     lists = [[setting(name, is_strong) for name in NAMES] for is_strong in (False, True)]
 
     def outputs(env, shifts=None):

@@ -74,7 +74,7 @@ MAY_VARY = frozenset(
     actuator_forcerange actuator_acc0 opt.density opt.viscosity body_gravcomp geom_solref wrap_prm
     actuator_dynprm actuator_actrange actuator_cranklength actuator_lengthrange tendon_actfrcrange
     tendon_stiffness tendon_damping tendon_frictionloss tendon_range tendon_margin
-    tendon_invweight0 tendon_length0 tendon_rgba sensor_cutoff
+    tendon_invweight0 tendon_length0 tendon_rgba sensor_cutoff hfield_size
     pair_friction pair_solref pair_solreffriction pair_margin pair_gap eq_data eq_solref""".split()  # noqa: SIM905
 )
 _MAY_VARY_PREFIXES = ("site_", "cam_", "light_", "mat_", "stat.")
@@ -90,6 +90,8 @@ def unsupported(mj_model: mujoco.MjModel, varying: Writes, outputs: Collection[s
         for field in varying.model
         if field not in MAY_VARY and not field.startswith(_MAY_VARY_PREFIXES)
     ]
+    if np.delete(varying.model.get("hfield_size", np.zeros((0, 4))), 2, 1).any():
+        found.append("a height field whose width or base varies")
     found += _unsupported_outputs(mj_model, outputs)
     # Newton's method stands in for the other solvers. Whether they converge can take a trial run.
     if (

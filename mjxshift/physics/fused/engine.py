@@ -26,7 +26,7 @@ from mjxshift.physics.fused.kernel_cache import (
 from mjxshift.physics.fused.kernels import NO_ADVANCE, UNCONVERGED, ModelKernels, left_to_mujoco
 from mjxshift.physics.fused.precision import needs_float64
 from mjxshift.physics.pytrees import Pytrees
-from shifts.model.constants import BOUND_FIELDS, geom_bounds
+from shifts.model.constants import BOUND_FIELDS, SHAPE_INPUTS, geom_bounds
 from shifts.model.fields import Writes, get_field, set_fields
 from shifts.model.mjx_import import mjx
 
@@ -60,7 +60,7 @@ class FusedEngine(Engine):
     def refresh(self, model: mjx.Model) -> mjx.Model:
         if self.kernels.constants:
             model = set_fields(model, self._launch(self.kernels.refresh, 1, model, None))
-        if "geom_size" in self.carried.model:
+        if SHAPE_INPUTS.intersection(self.carried.model):
             model = set_fields(model, geom_bounds(model))
         return model
 

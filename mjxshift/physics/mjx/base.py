@@ -27,7 +27,8 @@ class MjxEngine(Engine):
 
     def __init__(self, pytrees: Pytrees, varying: Writes, outputs: Collection[str] = ()) -> None:
         super().__init__(pytrees, varying, outputs)
-        if foreign := [f"a varying {name}" for name in pytrees.foreign if name in varying.model]:
+        fixed = (*pytrees.foreign, "hfield_size")
+        if foreign := [f"a varying {name}" for name in fixed if name in varying.model]:
             raise UnsupportedModel(self.name, foreign)
         off_centre_bodies(self.mj_model, varying)
         self._inputs = [f for f in self.carried.data if f in (*STATE_FIELDS, *INPUT_FIELDS)]

@@ -70,10 +70,10 @@ def edited(nominal, field, count=8):
 def test_every_built_in_parameter_may_vary_but_shared_shapes_may_not():
     model = mujoco.MjModel.from_xml_string(MUSCULAR.format(""))
     fields = {field for one in PARAMETERS.values() for field in (one.field, *one.also_scales)}
-    # These two act only in models that are refused as a whole.
-    fields -= {"flex_friction", "opt.o_friction"}
+    # These act only in models that are refused as a whole.
+    fields -= {"flex_friction", "opt.o_friction", "flex_solref", "opt.o_solref"}
     assert unsupported(model, whole(model, fields), []) == []
-    shared = ["hfield_size", "hfield_data", "mesh_vert", "mesh_scale"]
+    shared = ["hfield_data", "mesh_vert", "mesh_scale"]
     assert unsupported(model, whole(model, shared), []) == [f"a varying {f}" for f in shared]
 
 

@@ -23,14 +23,14 @@ def scene(bodies, more=""):
 def compiled(xml, marks=(), factor=FACTOR):
     """In `xml`, `[mark 1 2]` stands for the numbers 1 2, times `factor` if it is among `marks`.
 
-    `[1/mark 2]` is divided by the factor instead.
+    `[1/mark 2]` is divided by the factor instead, and `[1/1/mark 2]` twice.
     """
 
     def numbers(found):
-        scale = factor ** (-1 if found[1] else 1) if found[2] in marks else 1
+        scale = factor ** (-found[1].count("/") or 1) if found[2] in marks else 1
         return " ".join(repr(float(number) * scale) for number in found[3].split())
 
-    return mujoco.MjModel.from_xml_string(re.sub(r"\[(1/)?(\w+) ([^]]*)\]", numbers, xml))
+    return mujoco.MjModel.from_xml_string(re.sub(r"\[((?:1/)*)(\w+) ([^]]*)\]", numbers, xml))
 
 
 def shifted(model, mode="scale", **params):

@@ -16,6 +16,7 @@ from tests.shifts.kinds.scenes import FACTOR, FLOOR, alike, compiled, motion, sc
 
 ACTS, IDLE = "acts", "has no effect"
 CELLS = {}
+WITH_OWN_TESTS = {"freejoint_pos", "joint_zero", "site_pos"}
 
 
 def cells(kind, xml, index="it", **outcomes):
@@ -186,6 +187,28 @@ for index in ("it", "all"):
 cells("all beside a flex", scene(slider() + CLOTH), "all", **RULED)
 cells("all of a plain model", scene(slider()), "all", geom_friction=(ACTS, "it floor"))
 
+SOFT = 'solref="[t .03] 1"'
+for kind, floor, geom, more, index in [
+    ("two surfaces", SOFT, 'solref="[t .02] .5"', "", "floor"),
+    ("surfaces in series", SOFT, 'solref="[t .02] .5"', '<option solmix="series"/>', "floor"),
+    ("a geom of higher priority", 'solref=".05 1"', f'{SOFT} priority="1"', "", "floor"),
+    ("a stiffness and a damping", SOFT, 'solref="[1/1/t -900] [1/t -40]"', "", "it"),
+    ("a pair", "", "", f'<contact><pair geom1="floor" geom2="it" {SOFT}/></contact>', "it"),
+    ("an override", "", "", f'<option o_{SOFT}><flag override="enable"/></option>', "all"),
+]:
+    xml = scene(slider(f'size=".1" {geom}', FLOOR.replace("/>", f" {floor}/>")), more)
+    cells(kind, xml, index, contact_softness=(ACTS, "t"))
+cells("a geom that touches nothing", GHOST, contact_softness=(IDLE, ""))
+BUMPS = HILL.replace("[x 2 2 .02 .1]", "2 2 [h .02] .1")
+ROUGH = scene(slider('size=".1"', '<geom type="hfield" hfield="hill"/>'), f"<asset>{BUMPS}</asset>")
+cells("a height field", ROUGH, None, terrain_height=(ACTS, "h"))
+cells(
+    "an unused height field",
+    scene(slider(), f"<asset>{BUMPS}</asset>"),
+    None,
+    terrain_height=(IDLE, ""),
+)
+
 # Actuators
 
 SITES = '<site name="tip" pos=".3 0 0"/>'
@@ -267,6 +290,43 @@ for kind, more in {
 }.items():
     actuator(f"a disabled actuator {kind}", driven(ON_JOINT, more=more), IDLE, IDLE, IDLE, IDLE)
 
+
+def servo(kind, xml, kp, kd, limit, marks="kp kd limit"):
+    outcomes = zip(
+        ("servo_kp", "servo_kd", "torque_limit"), (kp, kd, limit), marks.split(), strict=True
+    )
+    cells(kind, xml, **{param: (outcome, mark) for param, outcome, mark in outcomes if outcome})
+
+
+for kind, attributes, outcomes in [
+    ("position", 'kp="[kp 8]" kv="[kd .5]"', (ACTS, ACTS, IDLE)),
+    ("position", 'kp="[kp 8]" kv="[kd .5]" forcerange="[limit -1 3]"', (ACTS, ACTS, ACTS)),
+    ("velocity", 'kv="[kd 2]"', (IDLE, ACTS, None)),
+    ("intvelocity", 'kp="[kp 8]" kv="[kd .5]" actrange="-1 1"', (ACTS, ACTS, None)),
+    ("general", 'gainprm="[kp 3]" biastype="affine" biasprm="[kp 1 -8] [kd -1]"', (ACTS, ACTS, "")),
+    ("pid", 'kp="[kp 8]" kv="[kd .5]" ki="3"', (ACTS, ACTS, None)),
+    ("dcmotor", f'{DC} input="pos" controller="[kp 4] 2 [kd .3] 0 0 50"', (ACTS, ACTS, None)),
+    ("motor", 'gear="3" ctrlrange="[limit -1 1]"', (IDLE, IDLE, ACTS)),
+    ("muscle", 'force="5" lengthrange="-1 1"', (IDLE, IDLE, IDLE)),
+]:
+    servo(f"{kind} {attributes}", driven(f'<{kind} name="it" joint="j" {attributes}/>'), *outcomes)
+xml = driven('<orientation name="it" joint="j" kp="[kp 4]" kv="[kd .2]"/>', 'type="ball"')
+servo("an orientation servo", xml, ACTS, ACTS, None)
+xml = driven('<position name="it" joint="j" kp="[kp 8]" gear="2"/>').replace(
+    '.2" axis', '[kd .2]" axis'
+)
+servo("a servo that its joint damps", xml, ACTS, ACTS, None)
+xml = driven('<position name="it" joint="j" kp="[kp 8]"/><velocity joint="j" kv="[kd 1]"/>')
+servo("one of two servos on a joint", xml, ACTS, IDLE, None)
+cells("two servos on a joint", xml, "all", servo_kp=(ACTS, "kp"), servo_kd=(ACTS, "kd"))
+STIFF = '<position name="it" {} kp="8"/>'
+xml = driven(STIFF.format('joint="j"'), f'axis="0 1 0" {LIMIT}')
+cells("a limited joint", xml, torque_limit=(ACTS, "s"))
+xml = driven(STIFF.format('tendon="cord"'), tendon=f'{LIMIT} actuatorfrclimited="true"')
+cells("a limited tendon", xml, torque_limit=(ACTS, "s"))
+xml = driven(STIFF.format('joint="j"') + '<motor joint="j"/>', f'axis="0 1 0" {LIMIT}')
+cells("a limit that it shares", xml, torque_limit=("shares with other actuators", "s"))
+
 # Options
 
 SWING = link('<joint axis="0 1 0"/>')
@@ -322,7 +382,7 @@ def test_a_shift_acts_as_the_xml_does_or_says_why_not(cell):
 def test_every_parameter_of_the_physics_has_cells():
     looks = ("geom_rgba", "mat_", "light_", "cam_")
     physical = {name for name in PARAMETERS if not name.startswith(looks)}
-    assert physical - {cell[1] for cell in CELLS.values()} == {"freejoint_pos"}
+    assert physical - {cell[1] for cell in CELLS.values()} == WITH_OWN_TESTS
 
 
 def test_an_actuator_that_a_callback_computes_is_refused():

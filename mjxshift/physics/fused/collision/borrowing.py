@@ -127,6 +127,9 @@ finish:
                 f"store double %{tag}, ptr %{tag}.to",
             ]
         lines += [
+            f"%top{suffix}.at = getelementptr ptr, ptr %tops, i32 {geom}",
+            f"%top{suffix} = load ptr, ptr %top{suffix}.at",
+            f"store double %size{suffix}.2, ptr %top{suffix}",
             f"%type{suffix}.at = getelementptr i32, ptr %types, i32 {geom}",
             f"%type{suffix} = load i32, ptr %type{suffix}.at",
         ]

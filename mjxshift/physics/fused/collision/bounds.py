@@ -9,7 +9,14 @@ import numpy as np
 
 from mjxshift.physics.fused.algebra import Array, array, norm, snapped, zeros
 from mjxshift.physics.fused.codegen.tracer import Mask, Scalar, maximum, minimum, sqrt
-from mjxshift.physics.fused.collision.colliders import BOX, CAPSULE, CYLINDER, ELLIPSOID, SPHERE
+from mjxshift.physics.fused.collision.colliders import (
+    BOX,
+    CAPSULE,
+    CYLINDER,
+    ELLIPSOID,
+    SPHERE,
+    has_varying_height,
+)
 from mjxshift.physics.fused.model import Model
 from mjxshift.physics.fused.smooth.kinematics import Pose
 
@@ -81,6 +88,10 @@ def outline(model: Model, geom: int) -> tuple[Array, Array, Scalar, Scalar]:
         return zeros(3), size[[0, 0, 1]], 0.0, norm(size[:2])
     if shape in (ELLIPSOID, BOX):
         return zeros(3), size, 0.0, norm(size) if shape == BOX else reduce(maximum, size)
+    if has_varying_height(model, geom):
+        x, y, top, base = model["hfield_size"][model.mj.geom_dataid[geom]]
+        half = array(x, y, (top + base) * 0.5)
+        return array(0.0, 0.0, (top - base) * 0.5), half, 0.0, norm(half)
     if not model.mj.geom_rbound[geom]:
         return zeros(3), zeros(3), 0.0, 0.0
     centre, half = model.mj.geom_aabb[geom].reshape(2, 3)

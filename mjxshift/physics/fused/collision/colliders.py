@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import mujoco
 
-from mjxshift.physics.fused.algebra import Array, norm
+from mjxshift.physics.fused.algebra import Array, array, norm
 from mjxshift.physics.fused.codegen.tracer import Mask, Scalar, maximum
 from mjxshift.physics.fused.collision import box_colliders, plane_colliders, round_colliders
 from mjxshift.physics.fused.collision.box_box import box_box
@@ -50,8 +50,23 @@ def shapes_of(mj_model: mujoco.MjModel, geoms: tuple[int, int]) -> tuple[int, in
     return int(mj_model.geom_type[geoms[0]]), int(mj_model.geom_type[geoms[1]])
 
 
+def has_varying_height(model: Model, geom: int) -> bool:
+    is_field = model.mj.geom_type[geom] == HFIELD
+    return bool(is_field) and model.varies("hfield_size", model.mj.geom_dataid[geom])
+
+
+def collider_size(model: Model, geom: int) -> Array:
+    """Returns the three numbers by which MuJoCo's colliders and rays are told a geom's size."""
+    if model.mj.geom_type[geom] == HFIELD:
+        return model["hfield_size"][model.mj.geom_dataid[geom], :3]
+    return model["geom_size"][geom]
+
+
 def bounding_radius(model: Model, geom: int) -> Scalar:
     """Returns `geom_rbound` for the geom's size, which may vary."""
+    if has_varying_height(model, geom):
+        x, y, top, base = model["hfield_size"][model.mj.geom_dataid[geom]]
+        return norm(array(x, y, maximum(top, base)))
     of_size = _BOUNDING_RADII.get(int(model.mj.geom_type[geom]))
     return of_size(model["geom_size"][geom]) if of_size else float(model.mj.geom_rbound[geom])
 

@@ -21,6 +21,7 @@ from mjxshift.physics.fused.collision.colliders import (
     HFIELD,
     PLANE,
     bounding_radius,
+    collider_size,
     shapes_of,
 )
 from mjxshift.physics.fused.collision.narrow_phase import for_mujoco_contacts
@@ -157,5 +158,5 @@ class Detection:
 def _placed(pose: Pose, geom: int, origin: Array) -> Geom:
     frame = pose.fixture("geom", geom)
     # A plane's size is for drawing, and may be large enough to pass for a state that has blown up.
-    size = zeros(3) if pose.model.mj.geom_type[geom] == PLANE else pose.model["geom_size"][geom]
+    size = zeros(3) if pose.model.mj.geom_type[geom] == PLANE else collider_size(pose.model, geom)
     return Geom(pose.position(frame, origin), frame.rotation, size)

@@ -19,6 +19,7 @@ WORKSPACE_FIELDS = (
     "xmat",
     "size",
     "radii",
+    "tops",
     "types",
     "heights",
     "colliders",
@@ -26,7 +27,10 @@ WORKSPACE_FIELDS = (
     "hfield_ray",
     "geom_distance",
 )
-"""What a record points at, after its lock and the next record."""
+"""What a record points at, after its lock and the next record.
+
+`tops` has for each geom the address that takes its third size: a height field's is its elevation.
+"""
 
 _NUMBERS = {
     "int": ctypes.c_int,
@@ -42,8 +46,8 @@ _NUMBERS = {
 class Workspaces:
     """A ring of `%Workspace` records, as `borrowing.py` reads them. `address` leads to it.
 
-    Each has its own data and its own sizes of geoms. The meshes, which can be large, are shared
-    with `mj_model`, which must not change.
+    Each has its own data and its own sizes of geoms and height fields. The meshes, which can be
+    large, are shared with `mj_model`, which must not change.
     """
 
     def __init__(self, mj_model: mujoco.MjModel) -> None:
@@ -56,17 +60,27 @@ class Workspaces:
             header, data = _header(self._model), mujoco.MjData(self._model)
             sizes, radii = self._model.geom_size.copy(), self._model.geom_rbound.copy()
             header.geom_size, header.geom_rbound = sizes.ctypes.data, radii.ctypes.data
+            fields = self._model.hfield_size.copy()
+            header.hfield_size = fields.ctypes.data
+            tops = _tops(self._model, sizes, fields)
             shared = (self._model.geom_type, self._model.hfield_data)
-            arrays = (data.geom_xpos, data.geom_xmat, sizes, radii, *shared)
+            arrays = (data.geom_xpos, data.geom_xmat, sizes, radii, tops, *shared)
             pointers = [int(following), ctypes.addressof(header), data._address]
             pointers += [array.ctypes.data for array in arrays]
             pointers += map(
                 _address, ("mjCOLLISIONFUNC", "mj_rayMesh", "mj_rayHfield", "mj_geomDistance")
             )
             record[1 : 1 + len(pointers)] = pointers
-            self._owned.append((header, data, sizes, radii))
+            self._owned.append((header, data, sizes, radii, fields, tops))
         self._choices = np.resize(addresses, WORKSPACE_CHOICES).astype(np.uintp)
         self.address = self._choices.ctypes.data
+
+
+def _tops(model: mujoco.MjModel, sizes: np.ndarray, fields: np.ndarray) -> np.ndarray:
+    is_field = model.geom_type == int(mujoco.mjtGeom.mjGEOM_HFIELD)
+    of_geoms = sizes.ctypes.data + np.arange(model.ngeom) * sizes.strides[0]
+    of_fields = fields.ctypes.data + model.geom_dataid.astype(np.int64) * fields.strides[0]
+    return (np.where(is_field, of_fields, of_geoms) + 2 * sizes.itemsize).astype(np.uintp)
 
 
 @functools.cache

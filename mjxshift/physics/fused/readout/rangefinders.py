@@ -22,7 +22,7 @@ from mjxshift.physics.fused.codegen.tracer import (
     when,
 )
 from mjxshift.physics.fused.collision.bounds import SLACK, Box, box_around
-from mjxshift.physics.fused.collision.colliders import BOX, HFIELD, MESH, PLANE
+from mjxshift.physics.fused.collision.colliders import BOX, HFIELD, MESH, PLANE, collider_size
 from mjxshift.physics.fused.collision.shapes import Geom
 from mjxshift.physics.fused.model import Model
 from mjxshift.physics.fused.readout.mujoco_rays import mujoco_ray
@@ -119,7 +119,7 @@ def _target(pose: Pose, geom: int, origin: Array) -> _Target:
         float(geom),
         float(model.mj.geom_bodyid[geom]),
         select(abs(_opacity(model, geom)) > 0.0, 1.0, 0.0),
-        Geom(pose.position(frame, origin), frame.rotation, model["geom_size"][geom]),
+        Geom(pose.position(frame, origin), frame.rotation, collider_size(model, geom)),
         box_around(pose, [geom], origin),
     )
 

@@ -9,7 +9,7 @@ from mjxshift.physics.fused.codegen.memory import Place, Table
 from mjxshift.physics.fused.codegen.runtime_list import PackedList
 from mjxshift.physics.fused.codegen.tracer import Graph, Mask, Scalar, minimum, negate, when
 from mjxshift.physics.fused.collision.bounds import SLACK, outline
-from mjxshift.physics.fused.collision.colliders import BOX, SPHERE
+from mjxshift.physics.fused.collision.colliders import BOX, SPHERE, bounding_radius, collider_size
 from mjxshift.physics.fused.collision.shapes import Contact, Geom
 from mjxshift.physics.fused.collision.terrain.box import box_overlap
 from mjxshift.physics.fused.collision.terrain.distinct import DistinctHits
@@ -38,7 +38,7 @@ class Terrain:
     def __init__(self, model: Model, pairs: Sequence[tuple[int, int]]) -> None:
         self._graph, self._mj = model.graph, model.mj
         self._shape = int(self._mj.geom_type[pairs[0][1]])
-        self._fields = Table(self._graph, {f: Field.of(self._mj, f) for f, _ in pairs})
+        self._fields = Table(self._graph, {f: _field(model, f) for f, _ in pairs})
         self._outlines = Table(self._graph, {g: outline(model, g) for _, g in pairs})
 
     def collide(
@@ -67,6 +67,11 @@ class Terrain:
 
         placed = (position, RoundedBox(rotation, half, rounding))
         return for_hits(self._graph, self._mj.opt, self._shape, field, placed, margin, lanes, give)
+
+
+def _field(model: Model, geom: int) -> Field:
+    height, radius = collider_size(model, geom)[2], bounding_radius(model, geom)
+    return Field.of(model.mj, geom)._replace(height=height, radius=radius)
 
 
 def for_hits(
