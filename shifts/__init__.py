@@ -3,6 +3,7 @@
 from shifts import draws
 from shifts.base import Frame, Shift, SignalShift
 from shifts.context import Context
+from shifts.drive import Drive
 from shifts.errors import NeedsActor, ShiftError, ShiftWarning
 from shifts.model.fields import Writes
 from shifts.model.parameters import Parameter, register_parameter
@@ -15,6 +16,7 @@ from shifts.standalone import build
 
 __all__ = [
     "Context",
+    "Drive",
     "Frame",
     "NeedsActor",
     "Parameter",

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 import jax
 from jax.typing import ArrayLike
 
+from shifts.drive import Drive
 from shifts.model.fields import Writes
 from shifts.pytree import PyTreeNode
 
@@ -72,6 +73,10 @@ class Shift(PyTreeNode):
     """Whether the hooks are cheap and change only values, so that they may also run, with their
     result dropped, in episodes without this shift. Unlike conditions can then share a program."""
 
+    stage: ClassVar[int] = 0
+    """Where `actuate` runs among the others': lower stages first, and equal ones in list order.
+    The built-in modes that change `ctrl` are below 0, and those that change the force above."""
+
     def edit_model(self, model: Any, strength: ArrayLike, key: jax.Array) -> Any:
         """Runs after the task's reset and, with a schedule, anew before each step.
 
@@ -94,6 +99,10 @@ class Shift(PyTreeNode):
     def before_step(self, frame: Frame, memory: Any, key: jax.Array) -> tuple[Frame, Any]:
         """Runs from the last shift of the list to the first."""
         return frame, memory
+
+    def actuate(self, drive: Drive, memory: Any) -> tuple[Drive, Any]:
+        """Runs between the task and the physics, before each span of physics steps."""
+        return drive, memory
 
     def after_step(self, frame: Frame, memory: Any, key: jax.Array) -> tuple[Frame, Any]:
         """Runs from the first shift of the list to the last."""

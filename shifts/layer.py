@@ -8,6 +8,7 @@ import jax.numpy as jnp
 
 from shifts.base import Frame, Shift
 from shifts.draws import fold_in, nth_key
+from shifts.drive import Drive
 from shifts.model.fields import get_fields, merge_fields
 from shifts.modes.edits import Edit
 from shifts.pytree import PyTreeNode, static, strongly_typed, tree_where
@@ -47,7 +48,11 @@ class Layer(PyTreeNode):
     @property
     def acts_at_reset_only(self) -> bool:
         per_step = self.shift.overrides("before_step") or self.shift.overrides("after_step")
-        return self.schedule is None and not per_step
+        return self.schedule is None and not (per_step or self.actuates)
+
+    @property
+    def actuates(self) -> bool:
+        return self.shift.overrides("actuate")
 
     def strength(self, t: Any) -> Any:
         return 1.0 if self.schedule is None else self.schedule(t)
@@ -85,6 +90,17 @@ class Layer(PyTreeNode):
         shifted, memory = getattr(self.shift, hook)(frame, self.memory, nth_key(self.key, call))
         shifted = self._at_severity(frame, shifted, self._partly)
         return self.replace(memory=strongly_typed(memory)), shifted
+
+    def actuate(self, drive: Drive) -> tuple[Self, Drive]:
+        drive = drive.replace(strength=self.strength(drive.t))
+        shifted, memory = self.shift.actuate(drive, self.memory)
+        # However little a shift acts, it must be called as often as it asks.
+        steps = jnp.minimum(drive.steps, jnp.maximum(shifted.steps, 1)).astype(jnp.int32)
+        return self.replace(memory=strongly_typed(memory)), drive.replace(
+            model=merge_fields(drive.model, shifted.model, self._partly),
+            ctrl=self._partly(drive.ctrl, shifted.ctrl),
+            steps=self.if_acting(drive.steps, steps),
+        )
 
     def report(self) -> dict[str, jax.Array]:
         """A shift that is switched off reports zeros."""

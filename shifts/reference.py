@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from shifts.model.parameters import PARAMETERS, Parameter
 from shifts.registry import MODES, Builder
 
-_TARGETS = ["dynamics", "transition", "observation", "action", "reward", "cost", "latency"]
+_TARGETS = "dynamics transition observation action actuator reward cost latency".split()  # noqa: SIM905
 _DESCRIBED = {
     "timestep": "`opt.timestep`; the control period follows",
     "contact_friction": "the sliding friction of the geom's contacts, wherever the model sets it",

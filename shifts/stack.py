@@ -9,6 +9,7 @@ import numpy as np
 
 from shifts.base import Frame
 from shifts.draws import KEY_SHAPE, fold_in, key_data
+from shifts.drive import Delivery, Drive
 from shifts.layer import Layer
 from shifts.model.constants import REFRESH_INPUTS
 from shifts.model.fields import (
@@ -32,10 +33,16 @@ class Stack(PyTreeNode):
     """Shifts in list order. Each method returns the updated stack and the shifted frame.
 
     `unedited` holds, while an edit follows a schedule, the edited fields as the task left them.
+    `delivery` is what the actuators last got, during an episode in which some shift `actuates`.
     """
 
     layers: tuple[Layer, ...] = ()
     unedited: Any = None
+    delivery: Delivery | None = None
+
+    @property
+    def actuates(self) -> bool:
+        return any(layer.actuates for layer in self.layers)
 
     def reset(self, frame: Frame, key: jax.Array, refresh: Refresh) -> tuple["Stack", Frame]:
         """Starts an episode from the task's own reset; `key` is the episode's, as raw data."""
@@ -46,7 +53,12 @@ class Stack(PyTreeNode):
         frame = edited = frame.replace(model=refresh(model)).retimed(frame.model)
         for position, layer in enumerate(layers):
             layers[position], frame = layer.reset(frame)
-        return Stack(tuple(layers), unedited), _refreshed(edited, frame, refresh)
+        stack = Stack(tuple(layers), unedited)
+        if stack.actuates:
+            # Only the structure of this trial is kept: nothing has been delivered yet.
+            trial, _ = stack.actuate(frame.model, frame.data, frame.t, 1)
+            stack = stack.replace(delivery=jax.tree.map(jnp.zeros_like, trial.delivery))
+        return stack, _refreshed(edited, frame, refresh)
 
     def at_severity(self, severity: Any) -> "Stack":
         """Returns the shifts at a severity from 0 to 1, which may be traced; None is the whole."""
@@ -71,6 +83,23 @@ class Stack(PyTreeNode):
             drifted = layer.release(drifted)
         stack, shifted = self._run("before_step", order, drifted, call)
         return stack, _refreshed(frame, shifted, refresh)
+
+    def actuate(self, model: Any, data: Any, t: Any, steps: Any) -> tuple["Stack", Drive]:
+        """Returns what the physics gets, and for how many of the next `steps` physics steps.
+
+        The caller runs that many, and calls again while any are left.
+        """
+        elapsed = 0.0 if self.delivery is None else self.delivery.seconds
+        sent = drive = Drive(model, data.ctrl, steps, data, elapsed, t)
+        layers = list(self.layers)
+        for position in sorted(range(len(layers)), key=lambda place: layers[place].shift.stage):
+            if layers[position].actuates:
+                layers[position], drive = layers[position].actuate(drive)
+        return self.replace(layers=tuple(layers), delivery=Delivery.of(sent, drive)), drive
+
+    def delivered(self, model: Any, data: Any) -> tuple[Any, Any]:
+        """Returns them with what `actuate` last changed, for a forward pass."""
+        return (model, data) if self.delivery is None else self.delivery.applied(model, data)
 
     def after_step(self, frame: Frame, refresh: Refresh) -> tuple["Stack", Frame]:
         stack, shifted = self._run("after_step", range(len(self.layers)), frame, 2 * frame.t)
@@ -117,6 +146,9 @@ class Stack(PyTreeNode):
         """Runs a reset and a step of no task, for a trace that shows what the hooks do."""
         stack, frame = self.reset(frame, key, no_refresh)
         stack, frame = stack.before_step(frame, no_refresh)
+        if stack.actuates:
+            stack, drive = stack.actuate(frame.model, frame.data, frame.t, frame.substeps)
+            frame = frame.replace(model=drive.model, data=frame.data.replace(ctrl=drive.ctrl))
         return stack.after_step(frame, no_refresh)
 
     def _begun(self, model: Any, t: Any, key: jax.Array) -> tuple[list[Layer], Any]:

@@ -16,6 +16,7 @@ from shifts.errors import NeedsActor, ShiftError, ShiftWarning, UnknownParameter
 from shifts.layer import Layer
 from shifts.model.fields import Writes
 from shifts.modes import BUILT_IN
+from shifts.modes.actuator import CommandDelay
 from shifts.modes.edit_checks import check_beside, overlap
 from shifts.modes.edits import Edit
 from shifts.modes.latency import ObservationDelay, Substep
@@ -52,7 +53,8 @@ def build_stack(
             place += f" ({spec.target}/{spec.mode})"
             label = _label(spec, {layer.label for _, layer in built})
             layer = _build_layer(spec, label, dataclasses.replace(context, warn=doubts.append))
-            *earlier_layers, layer = _with_histories([*(old for _, old in built), layer], context)
+            so_far = [*(old for _, old in built), layer]
+            *earlier_layers, layer = _with_queues(_with_histories(so_far, context), context)
             for old in earlier_layers:
                 if isinstance(old.shift, Edit) and isinstance(layer.shift, Edit):
                     check_beside(old.shift.selection, layer.shift.selection)
@@ -87,7 +89,7 @@ def _build_layer(spec: ShiftSpec, label: str, context: Context) -> Layer:
     if not isinstance(shift, Shift):
         raise ShiftError(f"The mode's function must return a shifts.Shift, not {shift!r}.")
     # A blend of a late signal and a timely one would be no shorter a delay.
-    is_latency = builder in MODES["latency"].values()
+    is_latency = builder in MODES["latency"].values() or isinstance(shift, CommandDelay)
     layer = Layer(shift, None, schedule, spec.salt, label, is_latency, builder in BUILT_IN)
     return jax.tree.map(_as_array, layer)
 
@@ -101,8 +103,22 @@ def _with_histories(layers: list[Layer], context: Context) -> list[Layer]:
     for layer in reversed(layers):
         if isinstance(layer.shift, Substep):
             period = min(period, layer.shift.shortest_period)
-        lengthened.append(_for_periods(layer, period * pace, context))
+        lengthened.append(_for_periods(layer, ObservationDelay, period * pace, context))
     return lengthened[::-1]
+
+
+def _with_queues(layers: list[Layer], context: Context) -> list[Layer]:
+    """Lengthens the actuators' queues if other shifts make commands come sooner than usual."""
+    delays = sum(isinstance(layer.shift, CommandDelay) for layer in layers)
+    if not delays or context.mj_model is None:
+        return layers
+    timestep, usual = float(context.mj_model.opt.timestep), context.frame_skip
+    stretches = [layer.shift for layer in layers if isinstance(layer.shift, Substep)]
+    is_hurried = any(round(one.shortest_period / timestep) < usual for one in stretches)
+    # Behind a delay of some actuators, the others' commands come at other moments than theirs.
+    steps = 1 if is_hurried or delays > 1 else context.held_steps
+    period = steps * timestep * min(1.0, *(_least_pace(layer, context) for layer in layers))
+    return [_for_periods(layer, CommandDelay, period, context) for layer in layers]
 
 
 def _least_pace(layer: Layer, context: Context) -> float:
@@ -114,14 +130,16 @@ def _least_pace(layer: Layer, context: Context) -> float:
     least = min(float(slot.changed(change)) for change in edit.extremes(strengths))
     if least <= 0:
         raise ShiftError(
-            f"{layer.label} can make steps so short that no history covers latency/interp. Keep "
-            "the timestep above 0, for example with a uniform draw."
+            f"{layer.label} can make steps so short that no history covers a delay in seconds. "
+            "Keep the timestep above 0, for example with a uniform draw."
         )
     return least / float(slot.nominal.array)
 
 
-def _for_periods(layer: Layer, shortest: float, context: Context) -> Layer:
-    if not isinstance(layer.shift, ObservationDelay):
+def _for_periods(
+    layer: Layer, kind: type[ObservationDelay | CommandDelay], shortest: float, context: Context
+) -> Layer:
+    if not isinstance(layer.shift, kind):
         return layer
     context = dataclasses.replace(context, schedule=layer.schedule)
     longer = layer.shift.for_periods(context, shortest)

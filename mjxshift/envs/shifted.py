@@ -13,6 +13,7 @@ from mjxshift.core.env import Env, Start
 from mjxshift.core.scene import Scene
 from mjxshift.core.spaces import check_shape, zeros_like
 from mjxshift.core.state import State
+from mjxshift.envs.physics import ActuatedPhysics, EnginePhysics
 from mjxshift.envs.task_info import TaskInfo
 from mjxshift.errors import UsageError, unknown_name
 from mjxshift.forks import refuse_in_fork
@@ -36,34 +37,6 @@ class Episode(PyTreeNode):
     data: dict[str, jax.Array]
     memory: Any
     shifts: Stack
-
-
-@dataclasses.dataclass(frozen=True)
-class _Physics:
-    engine: Engine | None
-    substeps: Any
-    dt: Any
-    idle: Any = None
-
-    def step(self, scene: Scene, substeps: Any = None) -> Scene:
-        assert self.engine is not None, "a task without a MuJoCo model does its own stepping"
-        steps = self.substeps if substeps is None else substeps
-        if self.idle is None:
-            data, unconverged = self.engine.step(scene.model, scene.data, steps)
-        else:
-            data, unconverged = self.engine.step_unless(self.idle, scene.model, scene.data, steps)
-        return scene.replace(data=data, unconverged=scene.unconverged + unconverged)
-
-    def forward(self, scene: Scene) -> Scene:
-        if self.engine is None:
-            return scene
-        return scene.replace(data=self.engine.forward(scene.model, scene.data))
-
-    def refresh(self, scene: Scene) -> Scene:
-        return scene.replace(model=self.refresh_model(scene.model))
-
-    def refresh_model(self, model: Any) -> Any:
-        return model if self.engine is None else self.engine.refresh(model)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -115,7 +88,7 @@ class ShiftedEnv(Env):
             self._engine = create_engine(engine, task_info.pytrees, varying, outputs, episodes)
             self.engine, self.carried = self._engine.name, self._engine.carried
             self._nominal = Scene(self._engine.model, self._engine.data)
-        self._physics = _Physics(self._engine, self.task.frame_skip, self.dt or 1.0)
+        self._physics = EnginePhysics(self._engine, self.task.frame_skip, self.dt or 1.0)
         self.engine_variant = self._engine and self._engine.variant
 
     def under(self, shifts: Stack, also_varying: Writes) -> "ShiftedEnv":
@@ -167,9 +140,14 @@ class ShiftedEnv(Env):
         scene, refresh = self.scene(state), self._physics.refresh_model
         frame = self._frame(scene).replace(action=action, unphysical=state.unphysical)
         stack, frame = state.episode.shifts.before_step(frame, refresh)
-        physics = _Physics(self._engine, frame.substeps, frame.dt, state.idle)
+        physics = EnginePhysics(self._engine, frame.substeps, frame.dt, state.idle)
         scene = scene.replace(model=frame.model, data=frame.data)
-        scene, outcome = self.task.step(scene, frame.action, physics)
+        if stack.actuates:
+            actuated = ActuatedPhysics(physics, stack, state.t)
+            scene, outcome = self.task.step(scene, frame.action, actuated)
+            stack = actuated.finish(scene)
+        else:
+            scene, outcome = self.task.step(scene, frame.action, physics)
         scene = scene.replace(t=state.t + 1)
 
         watched = get_fields(scene.data, self._state_fields)
@@ -200,7 +178,7 @@ class ShiftedEnv(Env):
         """Returns the episode with these fields written. It may come from an earlier build."""
         scene = self._physics.refresh(self.scene(state).with_model(**model).with_data(**data))
         if model or {"qpos", "qvel"}.intersection(data):
-            scene = self._physics.forward(scene)
+            scene = self._physics.forward(scene, state.episode.shifts)
         episode = state.episode.replace(
             model=get_fields(scene.model, self.carried.model),
             data=get_fields(scene.data, self.carried.data),
@@ -227,7 +205,8 @@ class ShiftedEnv(Env):
 
         def derive(episode: Episode) -> dict[str, jax.Array]:
             model = set_fields(engine.model, episode.model)
-            data = engine.forward(model, set_fields(engine.data, episode.data))
+            data = set_fields(engine.data, episode.data)
+            data = engine.forward(*episode.shifts.delivered(model, data))
             return get_fields(data, [name for name in engine.outputs if name not in episode.data])
 
         return jax.jit(derive)
@@ -249,7 +228,7 @@ class ShiftedEnv(Env):
         shifted = scene.replace(model=frame.model, data=frame.data)
         if not {"qpos", "qvel"}.intersection(changed_fields(scene.data, frame.data)):
             return shifted
-        fresh = self._physics.forward(shifted)
+        fresh = self._physics.forward(shifted, stack)
         if self._engine is None or all(layer.severity is None for layer in stack.layers):
             return fresh
         # A shift that is off must leave the derived fields as stale as a step does.

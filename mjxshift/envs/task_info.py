@@ -20,10 +20,14 @@ from shifts.model.fields import changed_fields, fields_read, get_fields, whole_f
 
 @dataclasses.dataclass(frozen=True)
 class _NoPhysics:
+    """`calls` collects the physics steps that each call of `step` has asked for."""
+
     substeps: Any
     dt: Any
+    calls: list[Any] = dataclasses.field(default_factory=list)
 
     def step(self, scene: Scene, substeps: Any = None) -> Scene:
+        self.calls.append(self.substeps if substeps is None else substeps)
         return scene
 
     def forward(self, scene: Scene) -> Scene:
@@ -77,6 +81,7 @@ class TaskInfo:
             has_goal=self._has_goal,
             reads=self._reads_model,
             driven=self._driven,
+            held_steps=self._held_steps,
         )
 
     def writes_of(self, stack: Stack) -> Writes:
@@ -112,7 +117,10 @@ class TaskInfo:
         task, physics = self.task, _NoPhysics(self.task.frame_skip, self.dt or 1.0)
         nominal = self.nominal.replace(data=data, t=jnp.int32(0), key=key)
         begun = task.reset(nominal, key, {}, physics)
+        physics.calls.clear()
         scene, outcome = task.step(begun, zeros_in(self.action_space), physics)
+        counts = (count if isinstance(count, int) else 1 for count in physics.calls)
+        self._held_steps = max(1, min(counts, default=1))
         obs, reset_info, goal = task.observe(scene), dict(task.reset_info(begun)), task.goal(scene)
         self._observation, self.step_info, self.reset_info = jax.tree.map(
             lambda leaf: jax.ShapeDtypeStruct(jnp.shape(leaf), jnp.result_type(leaf)),

@@ -1,4 +1,4 @@
-"""A stack's hooks as three compiled functions, which the host calls between its own steps."""
+"""A stack's hooks as compiled functions, which the host calls between its own steps."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -40,7 +40,7 @@ class Hooks:
         self.writes = writes = stack.writes(self._frame(sample))
         self.model_paths = list(writes.model)
         reads = stack.reads(self._frame(sample), _array_fields(self._data))
-        self.data_paths = list(dict.fromkeys([*writes.data, *reads]))
+        self.data_paths = list(dict.fromkeys([*writes.data, *reads, *["ctrl"] * stack.actuates]))
         self.acts_before = any(
             layer.schedule is not None
             or layer.shift.overrides("before_step")
@@ -51,6 +51,14 @@ class Hooks:
         self.reset = jax.jit(self._reset)
         self.before_step = jax.jit(lambda stack, live: self._run(stack.before_step, live))
         self.after_step = jax.jit(lambda stack, live: self._run(stack.after_step, live))
+        self.actuate = jax.jit(self._actuate)
+
+    def _actuate(self, stack: Stack, live: Values) -> tuple[Stack, Values]:
+        """`substeps` are those still to run, and in the result those of the next span."""
+        frame = self._frame(live)
+        stack, drive = stack.actuate(frame.model, frame.data, frame.t, frame.substeps)
+        model = get_fields(drive.model, changed_fields(frame.model, drive.model))
+        return stack, {"model": model, "ctrl": drive.ctrl, "substeps": drive.steps}
 
     def _reset(self, keys: jax.Array, live: Values, bare_obs: Any) -> tuple[Stack, Values]:
         """`bare_obs` is what a hook gets that asks for the task's observation after the edits."""

@@ -12,11 +12,11 @@ import jax
 import mujoco
 import numpy as np
 
-from mjxshift.hosted.simulator import Fields, Simulator
+from mjxshift.hosted.simulator import Actuate, Fields, Simulator
 from mjxshift.physics.engine import off_centre_bodies
 from mjxshift.physics.mujoco_engine import write_model_field
 from mjxshift.physics.pytrees import put
-from shifts import Context, Writes
+from shifts import Context, ShiftError, Writes
 from shifts.model.constants import SET_CONST_INPUTS
 from shifts.model.fields import get_field
 from shifts.model.parameters import PARAMETERS
@@ -28,6 +28,8 @@ _BLOW_UPS = [
 # Without `mj_setConst`, MuJoCo ignores some edits, such as the place of a tracking camera. A gear
 # needs none, and RobustRLlib runs none after it.
 _DERIVED_FROM = SET_CONST_INPUTS.union(mujoco.MjModel._setconst_inputs) - {"actuator_gear"}
+# Gymnasium's `MujocoEnv.do_simulation` ends in this method, which sets `ctrl` and steps.
+_STEPPER = "_step_mujoco_simulation"
 
 
 class MujocoSimulator(Simulator):
@@ -41,6 +43,8 @@ class MujocoSimulator(Simulator):
         counters = [(o, n) for o in owners for n in ("frame_skip", "n_substeps") if hasattr(o, n)]
         self._counter = counters[0] if counters else None
         self.can_stretch = self._counter is not None
+        self._stepper = next((owner for owner in owners if _steps_as_gymnasium(owner)), None)
+        self.can_actuate = self._stepper is not None
         self._spare: tuple[mujoco.MjModel, mujoco.MjData] | None = None
 
     @functools.cached_property
@@ -125,3 +129,50 @@ class MujocoSimulator(Simulator):
             yield
         finally:
             setattr(*self._counter, usual)
+
+    @contextlib.contextmanager
+    def actuating(self, actuate: Actuate) -> Iterator[None]:
+        owner, name = self._stepper, type(self.env).__name__
+        if _STEPPER in vars(owner):
+            raise ShiftError(
+                f"Something else already stands between {name} and its physics. Give all its "
+                "actuator shifts in one list."
+            )
+        model, data, bare = self.env.model, self.env.data, getattr(owner, _STEPPER)
+        start, seconds = data.time, 0.0
+
+        def step(ctrl: Any, n_frames: int) -> None:
+            nonlocal seconds
+            data.ctrl[:] = ctrl
+            sent = data.ctrl.copy()
+            while n_frames > 0:
+                fields, delivered, steps = actuate(n_frames)
+                usual = {path: self.read(path) for path in fields}
+                try:
+                    _write_fields(model, fields)
+                    bare(delivered, steps)
+                finally:
+                    _write_fields(model, usual)
+                    data.ctrl[:] = sent
+                n_frames, seconds = n_frames - steps, seconds + steps * model.opt.timestep
+
+        setattr(owner, _STEPPER, step)
+        try:
+            yield
+        finally:
+            delattr(owner, _STEPPER)
+        if data.time - start > seconds + model.opt.timestep / 2:
+            raise ShiftError(
+                f"{name} steps its physics by another route than `do_simulation`, where no "
+                "actuator shift reaches it. Use that method, or shift the 'action' or 'latency'."
+            )
+
+
+def _steps_as_gymnasium(env: Any) -> bool:
+    method = getattr(type(env), _STEPPER, None)
+    return getattr(method, "__module__", None) == "gymnasium.envs.mujoco.mujoco_env"
+
+
+def _write_fields(model: mujoco.MjModel, fields: Fields) -> None:
+    for path, value in fields.items():
+        write_model_field(model, path, value)

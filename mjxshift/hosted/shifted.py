@@ -1,5 +1,6 @@
 """A Gymnasium environment under shifts."""
 
+import contextlib
 import dataclasses
 import functools
 import numbers
@@ -17,7 +18,7 @@ from mjxshift.forks import refuse_in_fork
 from mjxshift.hosted.box2d_simulator import Box2dSimulator
 from mjxshift.hosted.hooks import Hooks, Values
 from mjxshift.hosted.mujoco_simulator import MujocoSimulator
-from mjxshift.hosted.simulator import Edits, Simulator
+from mjxshift.hosted.simulator import Edits, Fields, Simulator
 from mjxshift.references import is_instance
 from shifts import NeedsActor, ShiftError, Stack, build_stack, is_attack
 from shifts.errors import UnknownParameter
@@ -107,7 +108,10 @@ class HostedShifts(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
             self._absorb(live, before)
             action = _merged(self.action_space, action, before.get("action"))
         substeps = int(before["substeps"]) if "substeps" in before else None
-        with self.simulator.stepping(substeps):
+        actuating: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
+        if hooks is not None and hooks.stack.actuates:
+            actuating = self.simulator.actuating(self._actuate)
+        with self.simulator.stepping(substeps), actuating:
             obs, reward, terminated, truncated, info = self.env.step(action)
         self._t += 1
         # Shifts further in may have raised these.
@@ -162,11 +166,24 @@ class HostedShifts(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
                     f"Shift {position} ({layer.label}): {name} has no `frame_skip` through which "
                     "to lengthen a control step; try latency/fixed."
                 )
+            if layer.actuates and not self.simulator.can_actuate:
+                raise ShiftError(
+                    f"Shift {position} ({layer.label}): {name} does not step its physics as "
+                    "Gymnasium's MujocoEnv does, so nothing can come between the two. Give the "
+                    "shift to a native task when it is made, or shift the 'action' or 'latency'."
+                )
         self._hooks, self._refusal = Hooks(stack, context, *self.simulator.pytrees()), None
         self.simulator.prepare(self._hooks.writes)
         for parameter, reason in self.simulator.inert(self._hooks.model_paths).items():
             if parameter in self._hooks.model_paths:
                 self._warn(f"{parameter} has no effect {reason}.")
+
+    def _actuate(self, substeps: int) -> tuple[Fields, np.ndarray, int]:
+        assert self._running is not None
+        live = self._live(substeps=np.int32(substeps))
+        self._stack, span = self._running.actuate(self._stack, live)
+        model = {path: _with_digits(live["model"][path], v) for path, v in span["model"].items()}
+        return model, _with_digits(live["data"]["ctrl"], span["ctrl"]), int(span["substeps"])
 
     def _live(
         self, obs: Any = None, action: Any = None, info: Mapping[Any, Any] = {}, **more: Any

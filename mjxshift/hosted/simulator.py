@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
 import gymnasium
@@ -13,6 +13,8 @@ from shifts import Context, Parameter, Writes
 from shifts.model.fields import get_field
 
 Fields = Mapping[str, np.ndarray]
+Actuate = Callable[[int], tuple[Fields, np.ndarray, int]]
+"""From the physics steps still to run to the next span's model fields, `ctrl` and steps."""
 
 
 class Simulator:
@@ -26,9 +28,10 @@ class Simulator:
         constants: the nominal value of each parameter that is no field of a MuJoCo model.
         parameters: what `dynamics` edits can address.
         can_stretch: whether `stepping` can change the length of a control step.
+        can_actuate: whether `actuating` can come between the environment and its physics.
     """
 
-    can_stretch = False
+    can_stretch = can_actuate = False
 
     def __init__(self, env: Any) -> None:
         self.env = env
@@ -114,6 +117,10 @@ class Simulator:
     def stepping(self, substeps: int | None) -> Iterator[None]:
         """Surrounds a step of the environment; `substeps` is None for one of the usual length."""
         yield
+
+    def actuating(self, actuate: Actuate) -> contextlib.AbstractContextManager[None]:
+        """Surrounds a step of the environment, whose physics then gets what `actuate` returns."""
+        raise NotImplementedError
 
     def inert(self, edited: Collection[str] = ()) -> Mapping[str, str]:
         """Returns the parameters that do nothing while only `edited` change, each with why."""

@@ -4,7 +4,8 @@ import importlib
 
 from shifts.registry import MODES
 
-for _name in "action dynamics appearance latency observation push reward transition".split():  # noqa: SIM905
+_MODULES = "action actuator dynamics appearance latency observation push reward transition"
+for _name in _MODULES.split():
     importlib.import_module(f"{__name__}.{_name}")
 
 BUILT_IN = tuple(builder for modes in MODES.values() for builder in modes.values())

@@ -120,6 +120,14 @@ SETTINGS = {
     | FAULTS
     | {name: amount("eps", 0.5) for name in ("adversarial", "oppose", "oppose_goal")}
     | {"rotate": amount("degrees", 60), "stuck": amount("prob", 1)},
+    "actuator": {
+        "delay": amount("seconds", 0.01),
+        "lag": amount("seconds", 0.02),
+        "bias": ({}, {"low": 0, "high": 0}, {"sigma": 0.5}),
+        "torque_speed": ({}, {"no_load_speed": 1e9}, {"no_load_speed": 0.5}),
+        "weak": ({}, {"factor": 1}, {"factor": 0.5}),
+        "dead": amount("count", 1),
+    },
     "reward": ADDITIVE | {"delay": DELAY},
     "cost": ADDITIVE,
     "latency": {
@@ -130,6 +138,7 @@ SETTINGS = {
         "delay": DELAY,
     },
 }
+NEED_SERVOS = {("actuator", "backlash")}
 NAMES = [(target, mode) for target, modes in SETTINGS.items() for mode in modes]
 
 

@@ -16,7 +16,7 @@ from mjxshift.envs.shifted import ShiftedEnv
 from shifts import ShiftError, ShiftSpec, ShiftWarning, Stack, build_stack
 from shifts.registry import MODES
 from tests import quick
-from tests.shifts.puck import ACTIONS, KEY, NAMES, VISIBLE, Puck, actor, run, setting
+from tests.shifts.puck import ACTIONS, KEY, NAMES, NEED_SERVOS, VISIBLE, Puck, actor, run, setting
 
 pytestmark = pytest.mark.filterwarnings("ignore::shifts.ShiftWarning")
 
@@ -27,7 +27,8 @@ def stacked(env, lists):
 
 
 def test_every_mode_acts_and_its_neutral_setting_does_not_in_one_program():
-    assert set(NAMES) == {(target, mode) for target, modes in MODES.items() for mode in modes}
+    registered = {(target, mode) for target, modes in MODES.items() for mode in modes}
+    assert set(NAMES) == registered - NEED_SERVOS
     lists = [[setting(name, is_strong) for name in NAMES] for is_strong in (False, True)]
 
     def outputs(env, shifts=None):
