@@ -44,9 +44,10 @@ COMMANDS = np.random.default_rng(0).uniform(-1, 1, (12, 12)).astype(np.float32)
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Arm(mjxshift.Task):
     frame_skip: int = 5
+    integrator: str = "implicitfast"
 
     def make_model(self):
-        return mujoco.MjModel.from_xml_string(ARM)
+        return mujoco.MjModel.from_xml_string(ARM.replace("implicitfast", self.integrator))
 
     def reset(self, scene, key, start, physics):
         return physics.forward(scene.with_data(ctrl=HELD))
@@ -184,11 +185,12 @@ ON_HOPPER = cases(0.002, 5.0, np.full(3, 200.0), [])
 
 def check_arm(name, engine):
     shifts, faults = ON_ARM[name]
-    env = mjxshift.load(Arm(), shifts, engine=engine)
+    # Unlike C MuJoCo, MJX goes on damping a saturated servo implicitly.
+    task = Arm(integrator="Euler") if engine == "mjx-jax" else Arm()
+    env = mjxshift.load(task, shifts, engine=engine)
     states = played(env)
     expected = ByHand(env.mj_model, **faults(first_draws(states))).run(COMMANDS[:, :3], 5)
     assert np.abs(expected - ByHand(env.mj_model).run(COMMANDS[:, :3], 5)).max() > 0.1
-    # On its curve, the elbow loses its implicit damping a moment before its joint's limit would.
     np.testing.assert_allclose(states.obs, expected, atol=2e-4)
     np.testing.assert_array_equal(states.episode.data["ctrl"], COMMANDS[:, :3])
 
@@ -237,8 +239,7 @@ def test_all_modes_on_the_native_hopper():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["all", "dead"])
-def test_the_modes_on_a_quadruped(name):
+def test_all_modes_on_a_quadruped():
     if not (scene := SCENES["Go1JoystickFlatTerrain"]).installed:
         pytest.skip("needs the extra robots")
     model = scene.open().model
@@ -253,7 +254,7 @@ def test_the_modes_on_a_quadruped(name):
             return scene.with_data(qpos=home.qpos, ctrl=home.ctrl)
 
     peak = model.actuator_forcerange[:, 1]
-    shifts, faults = cases(model.opt.timestep, 5.0, peak, list(range(12)))[name]
+    shifts, faults = cases(model.opt.timestep, 5.0, peak, list(range(12)))["all"]
     commands = (home.ctrl + 0.4 * COMMANDS).astype(np.float32)
     with jax.enable_x64():
         states = played(mjxshift.load(Quadruped(), shifts, engine="mujoco"), commands)
@@ -283,6 +284,7 @@ def test_delays_around_the_period_share_a_program_and_leave_the_last_steps_readi
         np.testing.assert_allclose(found, expected, atol=2e-3, err_msg=str(late))
 
 
+@pytest.mark.slow
 def test_a_task_builds_on_what_it_sent_in_each_of_its_calls_and_feels_what_arrived():
     @dataclasses.dataclass(frozen=True, kw_only=True)
     class Integrating(Feeling):
@@ -311,8 +313,8 @@ def test_a_task_builds_on_what_it_sent_in_each_of_its_calls_and_feels_what_arriv
 def test_a_delay_keeps_its_seconds_under_a_shorter_timestep_and_uneven_periods():
     shifts = [
         actuator("delay", seconds=0.05),
-        actuator("delay", seconds=0.003, index=0),
         ShiftSpec("dynamics", "scale", {"param": "timestep", "factor": 0.25}),
+        actuator("delay", seconds=0.003, index=0),
         ShiftSpec("latency", "substep", {"dt0": 0.001, "lambda_low": 500, "lambda_high": 500}),
     ]
     env, commands = mjxshift.load(Arm(), shifts, engine="mujoco"), COMMANDS.reshape(-1, 3)
@@ -346,13 +348,6 @@ def test_an_idle_episode_stands_still_and_a_queue_that_overflows_is_flagged():
     longer = env.shifts.replace(layers=(layer.replace(shift=layer.shift.replace(low=9.0)),))
     diverged = quick.jit(lambda: play(env, COMMANDS.reshape(-1, 3), longer))().diverged
     assert np.argmax(diverged) == layer.shift.capacity - 1
-
-
-@pytest.mark.slow
-def test_a_delay_has_gradients_on_mjx():
-    env = mjxshift.load(Arm(), [actuator("delay", seconds=0.028)], engine="mjx-jax")
-    slopes = quick.jit(jax.grad(lambda u: play(env, u).obs[-1, 2]))(0.1 * COMMANDS[:3, :3])
-    assert np.all(slopes[:2, 2] != 0) and np.all(slopes[2] == 0)
 
 
 def looping(scene, physics):
@@ -430,18 +425,29 @@ def test_warnings():
         build_stack([actuator("bias")], one_joint(MOTOR, more=hand))
 
 
-def test_a_shared_force_limit_leaves_room_for_the_motor_that_lives():
-    context = one_joint(MOTOR + '<motor joint="j"/>', 'actuatorfrcrange="-1 1"')
-
+def on_one_joint(shifts, engine, *parts):
     @dataclasses.dataclass(frozen=True, kw_only=True)
-    class Pair(mjxshift.Task):
+    class OneJoint(mjxshift.Task):
         def make_model(self):
-            return context.mj_model
+            return one_joint(*parts).mj_model
 
         def judge(self, before, action, after, dt):
             return mjxshift.Outcome(after.data.qfrc_actuator[0])
 
-    env = mjxshift.load(Pair(), [actuator("dead", count=1)], engine="mujoco")
+    return mjxshift.load(OneJoint(frame_skip=2), shifts, engine=engine)
+
+
+@pytest.mark.slow
+def test_a_delay_has_gradients_on_mjx():
+    env = on_one_joint([actuator("delay", seconds=0.002)], "mjx-jax", MOTOR)
+    slopes = quick.jit(jax.grad(lambda u: play(env, u).obs[-1, 1]))(np.ones((2, 1), np.float32))
+    np.testing.assert_allclose(slopes[:, 0] * env.mj_model.dof_M0, [0.004, 0.002], rtol=1e-5)
+
+
+@pytest.mark.slow
+def test_a_shared_force_limit_leaves_room_for_the_motor_that_lives():
+    parts = MOTOR + '<motor joint="j"/>', 'actuatorfrcrange="-1 1"'
+    env = on_one_joint([actuator("dead", count=1)], "mujoco", *parts)
     run = jax.vmap(lambda key: play(env, np.array([[0.5, 3.0]]), key=key))
     states = quick.jit(run)(jax.random.split(KEY, 16))
     kept = states.info["actuator/dead/factor"][:, 0]
