@@ -34,6 +34,7 @@ class Context:
         pinned: the elements that a user has set by hand, in place of the nominal ones.
         reads: whether the task's own code reads a field of the model, as far as that is known.
         driven: the fields of the data that the task's own code writes at every step.
+        is_robot: whether the task simulates real hardware.
         held_steps: the fewest physics steps for which the task holds a `ctrl`; 1 if unknown.
     """
 
@@ -53,6 +54,7 @@ class Context:
     pinned: Writes = dataclasses.field(default_factory=Writes)
     reads: Callable[[str], bool] = lambda field: False
     driven: Collection[str] = ()
+    is_robot: bool = False
     held_steps: int = 1
     _answers: dict[Hashable, Any] = dataclasses.field(
         default_factory=dict, repr=False, compare=False

@@ -81,6 +81,7 @@ class TaskInfo:
             has_goal=self._has_goal,
             reads=self._reads_model,
             driven=self._driven,
+            is_robot=self.task.is_robot,
             held_steps=self._held_steps,
         )
 

@@ -5,10 +5,8 @@ from typing import Any
 
 import gymnasium
 
+from mjxshift.grids.robot import Candidate, robot_axes, shift_of
 from shifts import Context, ShiftError, build_stack
-
-_Candidate = tuple[str, float, dict[str, Any]]
-"""An axis, a severity and a shift."""
 
 _FACTORS = (0.7, 0.85, 1.15, 1.3)
 # Each row gives one axis: the first of its (axis, param, index) that means what it is called.
@@ -33,7 +31,11 @@ _SIGNALS = {
 def default_grid(context: Context) -> dict[str, Any]:
     """A shift that the task refuses, or that draws a warning, is left out."""
     conditions: list[dict[str, Any]] = [{"name": "nominal"}]
-    for axis, severity, shift in [*_physical(context), *_sound(_others(context), context)]:
+    if context.is_robot and context.mj_model is not None:
+        candidates = _sound([*robot_axes(context), *_looks(context)], context)
+    else:
+        candidates = [*_physical(context), *_sound([*_looks(context), *_signals(context)], context)]
+    for axis, severity, shift in candidates:
         labels = {"axis": axis, "severity": severity}
         conditions.append({"name": f"{axis}_{severity}", **labels, "shifts": [shift]})
     return {"name": "default", "grid": conditions}
@@ -48,38 +50,39 @@ def _is_sound(shift: dict[str, Any], context: Context) -> bool:
     return not doubts
 
 
-def _sound(candidates: Iterable[_Candidate], context: Context) -> list[_Candidate]:
+def _sound(candidates: Iterable[Candidate], context: Context) -> list[Candidate]:
     return [candidate for candidate in candidates if _is_sound(candidate[-1], context)]
 
 
-def _physical(context: Context) -> Iterator[_Candidate]:
+def _physical(context: Context) -> Iterator[Candidate]:
     has_model = context.mj_model is not None
     for choices in _PHYSICAL if has_model else [[(n, n, None)] for n in context.parameters]:
         for axis, param, index in choices:
             entity = {"param": param} if index is None else {"param": param, "index": index}
-            scaled = [(axis, f, _shift("dynamics", "scale", **entity, factor=f)) for f in _FACTORS]
+            scaled = [
+                (axis, f, shift_of("dynamics", "scale", **entity, factor=f)) for f in _FACTORS
+            ]
             sound = _sound(scaled, context)
             if sound == scaled:
                 break
         yield from sound
 
 
-def _others(context: Context) -> Iterator[_Candidate]:
+def _looks(context: Context) -> Iterator[Candidate]:
     if _sees_colours(context.observation_space):
         for degrees in (15, 30, 60):
-            yield "hue", degrees, _shift("appearance", "hue", geom_prefix="", degrees=degrees)
+            yield "hue", degrees, shift_of("appearance", "hue", geom_prefix="", degrees=degrees)
         for axis, (param, factors) in _LOOKS.items():
             for factor in factors:
                 edit = {"param": param, "index": "all", "factor": factor}
-                yield axis, factor, _shift("appearance", "scale", **edit)
+                yield axis, factor, shift_of("appearance", "scale", **edit)
+
+
+def _signals(context: Context) -> Iterator[Candidate]:
     for axis, (target, mode, key, severities) in _SIGNALS.items():
         if target != "action" or isinstance(context.action_space, gymnasium.spaces.Box):
             for severity in severities:
-                yield axis, severity, _shift(target, mode, **{key: severity})
-
-
-def _shift(target: str, mode: str, **params: Any) -> dict[str, Any]:
-    return {"target": target, "mode": mode, "params": params}
+                yield axis, severity, shift_of(target, mode, **{key: severity})
 
 
 def _sees_colours(space: gymnasium.Space) -> bool:
