@@ -1,7 +1,7 @@
 """What an environment needs of the physics and what it keeps, found by tracing it without any."""
 
 import dataclasses
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -14,20 +14,12 @@ from shifts.draws import KEY_SHAPE
 from shifts.model.fields import changed_fields, get_fields, set_fields
 
 GIVEN_FIELDS = (*STATE_FIELDS, *INPUT_FIELDS)
+_KEPT = ("obs", "reward", "done", "metrics", "info")
 
 
-class Kept(NamedTuple):
-    """All of Playground's `State` but its `data`."""
-
-    obs: Any
-    reward: Any
-    done: Any
-    metrics: Any
-    info: Any
-
-    @classmethod
-    def of(cls, state: Any) -> "Kept":
-        return cls(*(getattr(state, name) for name in cls._fields))
+def kept_of(state: Any) -> dict[str, Any]:
+    """Returns all of Playground's `State` but its `data`."""
+    return {name: getattr(state, name) for name in _KEPT}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,7 +40,7 @@ class Survey:
     writes: tuple[str, ...]
     driven: tuple[str, ...]
     calls: tuple[int, ...]
-    kept: Kept
+    kept: dict[str, Any]
     kind: type
 
 
@@ -83,7 +75,7 @@ def survey(env: Any, pytrees: Pytrees) -> Survey:
         begun = run_bridged(env, pytrees.model, first, lambda env: env.reset(key))
         _check_state(env, begun)
         # Its step changes the dicts of its state in place.
-        before = jax.tree.map(jnp.asarray, Kept.of(begun))
+        before = jax.tree.map(jnp.asarray, kept_of(begun))
         data = set_fields(blank, given | computed)
         after = run_bridged(
             env, pytrees.model, later, lambda env: env.step(begun.replace(data=data), action)
@@ -95,10 +87,10 @@ def survey(env: Any, pytrees: Pytrees) -> Survey:
             writes=tuple(sorted({*_written(blank, made), *driven})),
             driven=driven,
             calls=_counts(env, later.calls),
-            kept=_common_types(env, before, Kept.of(after)),
+            kept=_common_types(env, before, kept_of(after)),
             kind=type(begun),
         )
-        return before, Kept.of(after), [get_fields(one, GIVEN_FIELDS) for one in made + stepped]
+        return before, kept_of(after), [get_fields(one, GIVEN_FIELDS) for one in made + stepped]
 
     computed = derived | {"_impl": blank._impl}
     action = jax.ShapeDtypeStruct((env.action_size,), jnp.result_type(float))
@@ -111,11 +103,7 @@ def survey(env: Any, pytrees: Pytrees) -> Survey:
     # A `cond` or a `tree.map` over the whole state touches many fields that nothing comes of.
     _, used = dce_jaxpr(closed.jaxpr, [True] * len(closed.jaxpr.outvars))
     paths = [path for path, _ in jax.tree.leaves_with_path(computed)]
-    names = {
-        jax.tree_util.keystr(path, simple=True, separator=".")
-        for path, is_used in zip(paths, used, strict=False)
-        if is_used
-    }
+    names = {_dotted(path) for path, is_used in zip(paths, used, strict=False) if is_used}
     if private := sorted(names.difference(DERIVED_FIELDS)):
         refuse(
             env,
@@ -132,7 +120,7 @@ def _written(before: Any, versions: list[Any]) -> tuple[str, ...]:
 
 def _check_state(env: Any, state: Any) -> None:
     names = {field.name for field in dataclasses.fields(state)}
-    if names != {"data", *Kept._fields}:
+    if names != {"data", *_KEPT}:
         refuse(env, f"has a state of {sorted(names)}, and not Playground's `State`")
     if jnp.ndim(state.reward) or jnp.ndim(state.done):
         refuse(env, "runs a batch of episodes. Give the environment without its training wrappers")
@@ -144,13 +132,17 @@ def _counts(env: Any, calls: list[Any]) -> tuple[int, ...]:
     return tuple(map(int, calls))
 
 
-def _common_types(env: Any, begun: Kept, stepped: Kept) -> Kept:
+def _common_types(env: Any, begun: dict[str, Any], stepped: dict[str, Any]) -> dict[str, Any]:
     first, second = (
-        {jax.tree_util.keystr(path): jnp.shape(x) for path, x in jax.tree.leaves_with_path(kept)}
+        {_dotted(path): jnp.shape(x) for path, x in jax.tree.leaves_with_path(kept)}
         for kept in (begun, stepped)
     )
     if unlike := sorted(first.items() ^ second.items()):
-        refuse(env, f"does not give `state{unlike[0][0]}` one shape in both `reset` and `step`")
+        refuse(env, f"does not give `{unlike[0][0]}` one shape in both `reset` and `step`")
     return jax.tree.map(
         lambda x, y: jax.ShapeDtypeStruct(x.shape, jnp.result_type(x, y)), begun, stepped
     )
+
+
+def _dotted(path: Any) -> str:
+    return jax.tree_util.keystr(path, simple=True, separator=".")

@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import functools
+import operator
 import warnings
 from collections.abc import Mapping
 from typing import Any, ClassVar
@@ -16,12 +17,13 @@ import numpy as np
 from mjxshift.core.scene import Physics, Scene
 from mjxshift.core.task import Outcome, Task
 from mjxshift.errors import UsageError
-from mjxshift.physics.pytrees import INPUT_FIELDS, STATE_FIELDS, put
+from mjxshift.physics.pytrees import put
 from mjxshift.tasks.playground.bridge import run_bridged, simulated_model
-from mjxshift.tasks.playground.survey import Kept, Survey, survey
+from mjxshift.tasks.playground.scene_physics import ScenePhysics
+from mjxshift.tasks.playground.survey import Survey, survey
 from shifts import Writes
 from shifts.arguments import convert
-from shifts.model.fields import get_fields, set_fields, whole_fields
+from shifts.model.fields import whole_fields
 
 
 class Surveyed:
@@ -38,47 +40,9 @@ class Surveyed:
         return type(self.env).__name__
 
 
-class _ScenePhysics:
-    """The engine as the environment sees it: data in, data out. `scene` follows its steps."""
-
-    def __init__(self, survey: Survey, scene: Scene, physics: Physics, is_one_call: bool) -> None:
-        self._survey, self._physics, self._is_one_call = survey, physics, is_one_call
-        self._given = [*STATE_FIELDS, "ctrl", *survey.writes]
-        self.scene = scene
-
-    def blank(self) -> Any:
-        return self._survey.blank
-
-    def step(self, data: Any, steps: Any) -> Any:
-        self.scene = self._physics.step(self._with(data), None if self._is_one_call else steps)
-        return self.shown(self.scene)
-
-    def forward(self, data: Any) -> Any:
-        return self.shown(self._physics.forward(self._with(data)))
-
-    def shown(self, scene: Scene) -> Any:
-        """The fields that nothing comes of are zero, where a scene's NaN could still spread."""
-        inputs = [name for name in INPUT_FIELDS if name not in self._given]
-        names = [*self._given, *inputs, *self._survey.reads]
-        return set_fields(self._survey.blank, get_fields(scene.data, names))
-
-    def ended(self, state: Any) -> Scene:
-        scene = self._with(state.data).with_data(**get_fields(state.data, self._survey.reads))
-        kept = jax.tree.map(
-            lambda leaf, like: jnp.asarray(leaf, like.dtype), Kept.of(state), self._survey.kept
-        )
-        return scene.replace(memory=kept)
-
-    def _with(self, data: Any) -> Scene:
-        own = self.scene.data
-        given = get_fields(data, self._given)
-        # What it leaves alone keeps its identity, by which the shifts tell what a task drives.
-        return self.scene.with_data(**{n: v for n, v in given.items() if v is not getattr(own, n)})
-
-
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class MjxEnvTask(Task):
-    """Its `scene.memory` has the `obs`, `reward`, `done`, `metrics` and `info` of the state.
+    """Its `scene.memory` is an `EnvMemory`.
 
     Attributes:
         frame_skip: must be the physics steps of `action_repeat` of the environment's own steps.
@@ -111,7 +75,7 @@ class MjxEnvTask(Task):
     def reset(
         self, scene: Scene, key: jax.Array, start: Mapping[str, Any], physics: Physics
     ) -> Scene:
-        bridged = _ScenePhysics(self._survey, scene, physics, False)
+        bridged = ScenePhysics(self._survey, scene, physics, False)
         state = run_bridged(self.environment.env, scene.model, bridged, lambda env: env.reset(key))
         return bridged.ended(state)
 
@@ -124,28 +88,20 @@ class MjxEnvTask(Task):
             )
         reward = 0.0
         for _ in range(self.action_repeat):
-            scene = self._stepped(
-                scene, action, _ScenePhysics(self._survey, scene, physics, is_one_call)
-            )
-            reward += scene.memory.reward
-        return scene, Outcome(reward, scene.memory.done > 0, _info(scene.memory.metrics))
+            scene = self._stepped(ScenePhysics(self._survey, scene, physics, is_one_call), action)
+            reward += scene.memory.state["reward"]
+        state = scene.memory.state
+        return scene, Outcome(reward, state["done"] > 0, _info(state["metrics"]))
 
-    def _stepped(self, scene: Scene, action: Any, bridged: _ScenePhysics) -> Scene:
-        # The environment changes the dicts of its state in place, so it gets new ones.
-        kept = jax.tree.map(jnp.asarray, scene.memory)
-        state = self._survey.kind(data=bridged.shown(scene), **kept._asdict())
-        action = jnp.asarray(action)
-        return bridged.ended(
-            run_bridged(
-                self.environment.env, scene.model, bridged, lambda env: env.step(state, action)
-            )
-        )
+    def _stepped(self, bridged: ScenePhysics, action: Any) -> Scene:
+        step = operator.methodcaller("step", bridged.state(), jnp.asarray(action))
+        return bridged.ended(run_bridged(self.environment.env, bridged.scene.model, bridged, step))
 
     def observe(self, scene: Scene) -> Any:
-        return scene.memory.obs
+        return scene.memory.state["obs"]
 
     def metrics(self, scene: Scene) -> Mapping[str, Any]:
-        return {"terminated": scene.memory.done > 0}
+        return {"terminated": scene.memory.state["done"] > 0}
 
     def reads(self) -> tuple[str, ...]:
         return self._survey.reads

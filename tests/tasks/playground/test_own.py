@@ -110,6 +110,21 @@ def test_it_reads_the_shifted_model_through_a_wrapper():
     assert first[-1] == second[-1] == 7
 
 
+@pytest.mark.slow
+def test_a_push_adds_to_the_environments_own():
+    def blown(newtons):
+        def simulate(self, data, action):
+            forces = jnp.zeros((2, 6)).at[1, 0].set(newtons)
+            return Swing.simulate(self, data.replace(xfrc_applied=forces), action)
+
+        return type("Blown", (Swing,), {"simulate": simulate})()
+
+    params = {"body": "arm", "force": 3, "direction": [1, 0, 0], "interval": 1, "duration": 1}
+    push = {"target": "dynamics", "mode": "push", "params": params}
+    ours = episode(mjxshift.load(blown(2), [push], engine="mujoco"), KEY, np.zeros((3, 1)))
+    assert_alike(ours, stock_episode(blown(5), np.zeros((3, 1))), 1e-5)
+
+
 def test_another_thread_gets_stock_mjx_during_the_trace():
     found = []
 
