@@ -35,6 +35,7 @@ from mjxshift.evaluation.search.search import search as search
 from mjxshift.learning.train import TrainingRun as TrainingRun, learner as learner, train as train
 from mjxshift.policies.files import load_policy as load_policy, save_policy as save_policy
 from mjxshift.policies.host import host_policy as host_policy
+from mjxshift.policies.importing import import_policy as import_policy
 from mjxshift.policies.policy import (
     Policy as Policy,
     with_key as with_key,

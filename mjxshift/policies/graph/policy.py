@@ -1,0 +1,133 @@
+"""The policy that a graph computes."""
+
+import math
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import gymnasium
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from mjxshift.errors import UsageError
+from mjxshift.policies.actions import discrete_range
+from mjxshift.policies.graph.elementwise import cast
+from mjxshift.policies.graph.evaluator import run_graph
+from mjxshift.policies.graph.graph import Graph, Port
+from mjxshift.policies.policy import Policy
+from mjxshift.policies.recorded_spaces import SAME_TASK
+from mjxshift.wrappers.filter import is_traced
+from shifts.pytree import static
+from shifts.spaces import shapes_in
+
+
+class GraphPolicy(Policy):
+    """Gives the graph's first output as the action, neither clipped nor rescaled.
+
+    Attributes:
+        graph: its inputs are the observation's and the memory's. An observation is reshaped to its
+            port, so a port may have axes of length 1, such as a batch's.
+        action_shape: the shape that the first output is given.
+        memory: pairs of an input and the output that it gets at the next step. It begins as zeros.
+        obs_keys: for each other input, in the graph's order, the entry of a dict observation that
+            it gets. With none given, the graph takes one array.
+        choices: set by `fitted` if the output holds scores for discrete actions: how many each
+            entry of the action has. `first` is then the action that each entry's first stands for.
+    """
+
+    graph: Graph
+    action_shape: tuple[int, ...] = static()
+    memory: tuple[tuple[str, str], ...] = static(default=())
+    obs_keys: tuple[str, ...] = static(default=())
+    choices: tuple[int, ...] = static(default=())
+    first: tuple[int, ...] = static(default=())
+
+    @property
+    def observed(self) -> list[Port]:
+        """The inputs that get the observation."""
+        return [port for port in self.graph.inputs if port.name not in dict(self.memory)]
+
+    @property
+    def actor(self) -> Callable[[Any], Any] | None:
+        return None if self.memory else self
+
+    def __call__(self, obs: Any) -> Any:
+        return super().__call__(obs) if self.memory else self.act(obs, (), None)[0]
+
+    def start(self, key: Any) -> Any:
+        ports = {port.name: port for port in self.graph.inputs}
+        return tuple(cast(jnp, np.zeros(ports[k].shape), ports[k].dtype) for k, _ in self.memory)
+
+    def act(self, obs: Any, memory: Any, key: Any) -> tuple[Any, Any]:
+        remembered = dict(zip(dict(self.memory), memory, strict=True))
+        outputs = run_graph(self.graph, self._inputs(obs) | remembered)
+        after = tuple(outputs[new].reshape(remembered[old].shape) for old, new in self.memory)
+        action = outputs[self.graph.outputs[0]]
+        if self.choices:
+            scores = jnp.split(action.ravel(), np.cumsum(self.choices)[:-1])
+            action = jnp.stack([jnp.argmax(part) for part in scores]) + jnp.array(self.first)
+        return action.reshape(self.action_shape), after
+
+    def _inputs(self, obs: Any) -> dict[str, Any]:
+        if isinstance(obs, Mapping) and not self.obs_keys:
+            raise UsageError(
+                f"The policy takes one array, and gets the entries {list(obs)}. Name one, as "
+                "`observation` (--observation)."
+            )
+        parts = [obs[key] for key in self.obs_keys] if isinstance(obs, Mapping) else [obs]
+        inputs = {}
+        for port, part in zip(self.observed, parts, strict=True):
+            if not _fits(np.shape(part), port.shape):
+                raise UsageError(
+                    f"The policy's input {port.name!r} takes one observation of the shape "
+                    f"{_squeezed(port.shape)}, not {np.shape(part)}. {SAME_TASK}"
+                )
+            inputs[port.name] = cast(jnp, part, port.dtype).reshape(port.shape)
+        return inputs
+
+    def fitted(self, observations: gymnasium.Space, actions: gymnasium.Space) -> "GraphPolicy":
+        shapes = shapes_in(observations)
+        outputs = jax.eval_shape(
+            lambda obs: run_graph(
+                self.graph,
+                self._inputs(obs) | dict(zip(dict(self.memory), self.start(None), strict=True)),
+            ),
+            shapes,
+        )
+        return self._for_actions(outputs[self.graph.outputs[0]], actions)
+
+    def _for_actions(self, output: Any, actions: gymnasium.Space) -> "GraphPolicy":
+        shape, bounds = shapes_in(actions).shape, discrete_range(actions)
+        plain = self.replace(action_shape=shape, choices=(), first=())
+        if bounds is not None and output.dtype.kind == "f":
+            counts = np.ravel(bounds[1] - bounds[0] + 1).tolist()
+            if output.size == sum(counts) > math.prod(shape):
+                self._check_weights()
+                return plain.replace(choices=tuple(counts), first=tuple(bounds[0].ravel().tolist()))
+        if not _fits(shape, output.shape):
+            raise UsageError(
+                f"The policy gives {output.size} numbers; this task's actions are {actions}. "
+                f"{SAME_TASK}"
+            )
+        return plain
+
+    def _check_weights(self) -> None:
+        """The best of scores that are NaN is a legal action, so no episode would show it."""
+        weights = list(self.graph.weights.values())
+        if not is_traced(weights) and any(np.isnan(part).any() for part in weights):
+            warnings.warn(
+                "The policy's weights hold NaN, so its choices mean nothing. Train it again.",
+                stacklevel=3,
+            )
+
+
+def _squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(size for size in shape if size != 1) or (1,)
+
+
+def _fits(one: tuple[int, ...], other: tuple[int, ...]) -> bool:
+    """A vector may stand for an array, but an image with its channels last not for one with them
+    first."""
+    one, other = _squeezed(one), _squeezed(other)
+    return math.prod(one) == math.prod(other) and (one == other or 1 in (len(one), len(other)))
