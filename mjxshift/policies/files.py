@@ -15,7 +15,7 @@ from mjxshift.envs.transform_texts import rebuilt
 from mjxshift.errors import UsageError
 from mjxshift.files import PathLike, refuse_to_overwrite, write_atomically
 from mjxshift.policies.frame_stack import FrameStackPolicy
-from mjxshift.policies.graph.graph import Graph
+from mjxshift.policies.graph.graph import PolicyGraph
 from mjxshift.policies.graph.policy import GraphPolicy
 from mjxshift.policies.mlp import ClippedMlpPolicy, MlpPolicy
 from mjxshift.policies.policy import ConstantPolicy, Policy
@@ -126,7 +126,7 @@ def _described(tree: Any, path: str, tensors: dict[str, np.ndarray]) -> Any:
         parts = {f.name: getattr(tree, f.name) for f in fields if f.name not in settings}
         described = _described(parts, path, tensors)
         return {"architecture": names[type(tree)], "settings": settings, **described}
-    if isinstance(tree, Graph):
+    if isinstance(tree, PolicyGraph):
         return {"graph": tree.to_json(), **_described(tree.weights, path, tensors)}
     if isinstance(tree, Mapping):
         return {"parts": {k: _described(v, f"{path}{k}.", tensors) for k, v in tree.items()}}
@@ -147,7 +147,7 @@ def _rebuilt(described: Any, tensors: Mapping[str, np.ndarray]) -> Any:
         return tuple(_rebuilt(part, tensors) for part in described)
     parts = {name: _rebuilt(part, tensors) for name, part in described["parts"].items()}
     if "graph" in described:
-        return Graph.from_json(described["graph"], parts)
+        return PolicyGraph.from_json(described["graph"], parts)
     if "architecture" not in described:
         return parts
     settings = {name: _hashable(value) for name, value in described["settings"].items()}

@@ -11,7 +11,7 @@ import numpy as np
 from mjxshift.errors import UsageError
 from mjxshift.policies.graph.arranging import ARRANGING
 from mjxshift.policies.graph.elementwise import ELEMENTWISE
-from mjxshift.policies.graph.graph import Graph, Node
+from mjxshift.policies.graph.graph import GraphNode, PolicyGraph
 from mjxshift.policies.graph.layers import LAYERS
 from mjxshift.policies.graph.recurrent import RECURRENT
 from mjxshift.policies.graph.windows import WINDOWS
@@ -25,7 +25,7 @@ case that it does not cover, it raises `NotImplementedError` with words that fol
 """
 
 
-def run_graph(graph: Graph, inputs: Mapping[str, Any]) -> dict[str, Any]:
+def run_graph(graph: PolicyGraph, inputs: Mapping[str, Any]) -> dict[str, Any]:
     """Returns the outputs by name. `inputs` have the shapes and types of the graph's ports."""
     values = {name: constant.array for name, constant in graph.constants}
     values |= {name: jnp.asarray(value) for name, value in {**graph.weights, **inputs}.items()}
@@ -34,7 +34,7 @@ def run_graph(graph: Graph, inputs: Mapping[str, Any]) -> dict[str, Any]:
     return {name: jnp.asarray(values[name]) for name in graph.outputs}
 
 
-def run_node(node: Node, values: Mapping[str, Any], opset: int) -> dict[str, Any]:
+def run_node(node: GraphNode, values: Mapping[str, Any], opset: int) -> dict[str, Any]:
     """Returns the node's outputs. They are NumPy arrays where they rest on constants alone."""
     check_operators([node])
     operator = OPERATORS[node.op]
@@ -59,7 +59,7 @@ def run_node(node: Node, values: Mapping[str, Any], opset: int) -> dict[str, Any
     return {name: value for name, value in zip(node.outputs, results, strict=False) if name}
 
 
-def check_operators(nodes: Sequence[Node]) -> None:
+def check_operators(nodes: Sequence[GraphNode]) -> None:
     """Refuses, by name, all the operators that are not in the table."""
     unknown = sorted({node.op for node in nodes} - OPERATORS.keys())
     if random := [op for op in unknown if op.startswith(("Random", "Multinomial", "Bernoulli"))]:

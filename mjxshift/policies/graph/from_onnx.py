@@ -7,7 +7,7 @@ import numpy as np
 
 from mjxshift.policies.graph.elementwise import DTYPES
 from mjxshift.policies.graph.evaluator import check_operators, run_graph
-from mjxshift.policies.graph.graph import Graph, Node, Port
+from mjxshift.policies.graph.graph import GraphNode, PolicyGraph, Port
 from mjxshift.policies.graph.policy import GraphPolicy
 
 
@@ -35,7 +35,7 @@ def policy_from_onnx(
             arrays[node.output[0]] = onnx.numpy_helper.to_array(given["value"])
             continue
         given = jax.tree.map(lambda v: v.decode() if isinstance(v, bytes) else v, given)
-        nodes.append(Node.of(node.op_type, node.input, node.output, **given))
+        nodes.append(GraphNode.of(node.op_type, node.input, node.output, **given))
     ports = [
         Port(
             one.name,
@@ -48,7 +48,7 @@ def policy_from_onnx(
     memory = memory or ()
     outputs = [action or model.graph.output[0].name, *dict(memory).values()]
     opset = next(one.version for one in model.opset_import if one.domain == "")
-    graph = Graph.of(nodes, ports, outputs, arrays, opset)
+    graph = PolicyGraph.of(nodes, ports, outputs, arrays, opset)
     check_operators(graph.nodes)
     zeros = {port.name: np.zeros(port.shape, port.dtype) for port in ports}
     shape = jax.eval_shape(run_graph, graph, zeros)[outputs[0]].shape

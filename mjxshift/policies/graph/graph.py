@@ -10,8 +10,8 @@ from shifts.pytree import Constant, PyTreeNode, static
 OPSET = 18
 
 
-class Node(NamedTuple):
-    """One of ONNX's operators, from named values to named values. `Node.of` makes one.
+class GraphNode(NamedTuple):
+    """One of ONNX's operators, from named values to named values. `GraphNode.of` makes one.
 
     An optional input or output that is left out has the name "". An attribute is a number, a
     string or a tuple of them.
@@ -25,7 +25,7 @@ class Node(NamedTuple):
     @classmethod
     def of(
         cls, op: str, inputs: Iterable[str], outputs: Iterable[str], **attributes: Any
-    ) -> "Node":
+    ) -> "GraphNode":
         plain = {name: np.asarray(value).tolist() for name, value in sorted(attributes.items())}
         pairs = tuple((k, tuple(v) if isinstance(v, list) else v) for k, v in plain.items())
         return cls(op, tuple(inputs), tuple(outputs), pairs)
@@ -39,8 +39,8 @@ class Port(NamedTuple):
     dtype: str = "float32"
 
 
-class Graph(PyTreeNode):
-    """Computes `outputs` from `inputs`, for one episode. `Graph.of` makes one.
+class PolicyGraph(PyTreeNode):
+    """Computes `outputs` from `inputs`, for one episode. `PolicyGraph.of` makes one.
 
     Attributes:
         weights: arrays of floats, by name. They are the only leaves.
@@ -51,7 +51,7 @@ class Graph(PyTreeNode):
     """
 
     weights: dict[str, Any]
-    nodes: tuple[Node, ...] = static()
+    nodes: tuple[GraphNode, ...] = static()
     inputs: tuple[Port, ...] = static()
     outputs: tuple[str, ...] = static()
     constants: tuple[tuple[str, Constant], ...] = static(default=())
@@ -60,12 +60,12 @@ class Graph(PyTreeNode):
     @classmethod
     def of(
         cls,
-        nodes: Sequence[Node],
+        nodes: Sequence[GraphNode],
         inputs: Iterable[Port],
         outputs: Sequence[str],
         arrays: Mapping[str, Any],
         opset: int = OPSET,
-    ) -> "Graph":
+    ) -> "PolicyGraph":
         """Drops what the outputs do not need, and sorts `arrays` into weights and constants."""
         nodes, read = needed(nodes, outputs)
         kept = {name: single(arrays[name]) for name in sorted(read & arrays.keys())}
@@ -87,8 +87,8 @@ class Graph(PyTreeNode):
         return plain | {"constants": constants}
 
     @classmethod
-    def from_json(cls, plain: Mapping[str, Any], weights: dict[str, Any]) -> "Graph":
-        nodes = tuple(Node.of(*parts, **dict(pairs)) for *parts, pairs in plain["nodes"])
+    def from_json(cls, plain: Mapping[str, Any], weights: dict[str, Any]) -> "PolicyGraph":
+        nodes = tuple(GraphNode.of(*parts, **dict(pairs)) for *parts, pairs in plain["nodes"])
         inputs = tuple(Port(name, tuple(shape), dtype) for name, shape, dtype in plain["inputs"])
         constants = tuple(
             (name, Constant(np.array(values, dtype).reshape(shape)))
@@ -97,7 +97,7 @@ class Graph(PyTreeNode):
         return cls(weights, nodes, inputs, tuple(plain["outputs"]), constants, plain["opset"])
 
 
-def needed(nodes: Sequence[Node], outputs: Iterable[str]) -> tuple[list[Node], set[str]]:
+def needed(nodes: Sequence[GraphNode], outputs: Iterable[str]) -> tuple[list[GraphNode], set[str]]:
     """Returns the nodes that `outputs` rest on, and the names of all the values that they do."""
     kept, read = [], set(outputs)
     for node in reversed(nodes):

@@ -14,7 +14,7 @@ from mjxshift.errors import UsageError
 from mjxshift.policies.actions import discrete_range
 from mjxshift.policies.graph.elementwise import cast
 from mjxshift.policies.graph.evaluator import run_graph
-from mjxshift.policies.graph.graph import Graph, Port
+from mjxshift.policies.graph.graph import PolicyGraph, Port
 from mjxshift.policies.policy import Policy
 from mjxshift.policies.recorded_spaces import SAME_TASK
 from mjxshift.wrappers.filter import is_traced
@@ -36,7 +36,7 @@ class GraphPolicy(Policy):
             entry of the action has. `first` is then the action that each entry's first stands for.
     """
 
-    graph: Graph
+    graph: PolicyGraph
     action_shape: tuple[int, ...] = static()
     memory: tuple[tuple[str, str], ...] = static(default=())
     obs_keys: tuple[str, ...] = static(default=())
