@@ -26,7 +26,9 @@ def application() -> typer.Typer:
     for found in pkgutil.iter_modules(__path__):
         module = importlib.import_module(f"{__name__}.{found.name}")
         if hasattr(module, "command"):
-            app.command(found.name.replace("_", "-"))(interruptible()(module.command))
+            # `import` cannot be a module's name.
+            name = found.name.rstrip("_").replace("_", "-")
+            app.command(name)(interruptible()(module.command))
     return app
 
 

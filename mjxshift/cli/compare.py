@@ -29,6 +29,7 @@ def command(
     overwrite: options.Overwrite = False,
     task_arg: options.TaskArgs = None,
     distributed: job_options.Distributed = False,
+    observation: options.Observation = None,
 ) -> None:
     """Compare policies or result folders on paired episodes."""
     job_options.set_up_jax(distributed)
@@ -60,7 +61,7 @@ def command(
         overwrite=overwrite,
         progress=True,
         command=options.command_line(),
-        **options.task_arguments(task_arg, compare),
+        **{"observation": observation} | options.task_arguments(task_arg, compare),
     )
     if not is_first():
         return

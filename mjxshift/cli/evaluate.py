@@ -24,6 +24,7 @@ def command(
     ] = None,
     resume: job_options.Resume = False,
     distributed: job_options.Distributed = False,
+    observation: options.Observation = None,
 ) -> None:
     """Run a policy over a grid of shifted tasks.
 
@@ -36,7 +37,8 @@ def command(
     from mjxshift.job import is_first, together
 
     with together():
-        variants = TaskVariants(task, options.key_values(task_arg, "--task-arg"), engine, shifts)
+        arguments = options.key_values(task_arg, "--task-arg")
+        variants = TaskVariants(task, arguments, engine, shifts, observation)
         planned = grid_for(variants, grid, episodes, seed)
         evaluation = Evaluation(variants, policy, planned, options.command_line(), batch_size)
     try:

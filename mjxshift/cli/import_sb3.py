@@ -10,21 +10,27 @@ from mjxshift.cli import options
 from mjxshift.files import refuse_to_overwrite
 from mjxshift.terminal import say
 
+VecNormalize = Annotated[Path | None, typer.Option(help="The .pkl that `VecNormalize.save` wrote.")]
+FrameStack = Annotated[
+    int | None, typer.Option(min=1, help="The `n_stack` of a checkpoint's `VecFrameStack`.")
+]
+NotedTask = Annotated[str | None, typer.Option(help="The task to check it against and note.")]
+MAY_LACK_STATISTICS = (
+    "Note: no --vecnormalize was given, and this checkpoint does not show whether it was trained "
+    "under VecNormalize. If it was, the policy needs it."
+)
+
 
 def command(
     checkpoint: Annotated[Path, typer.Argument(help="The .zip that `model.save` wrote.")],
-    vecnormalize: Annotated[
-        Path | None, typer.Option(help="The .pkl that `VecNormalize.save` wrote.")
-    ] = None,
+    vecnormalize: VecNormalize = None,
     out: Annotated[
         Path | None,
         typer.Option(help="The policy file to write.", show_default="the checkpoint's name, here"),
     ] = None,
-    task: Annotated[str | None, typer.Option(help="The task to check it against and note.")] = None,
+    task: NotedTask = None,
     overwrite: options.Overwrite = False,
-    frame_stack: Annotated[
-        int | None, typer.Option(min=1, help="The `n_stack` of its `VecFrameStack`.")
-    ] = None,
+    frame_stack: FrameStack = None,
 ) -> None:
     """Turn a Stable-Baselines3 checkpoint into a policy file.
 
@@ -32,6 +38,7 @@ def command(
     """
     from mjxshift.envs.spec import TaskSpec
     from mjxshift.policies.files import save_policy
+    from mjxshift.policies.fitting import fitted_policy
     from mjxshift.policies.sb3 import read_checkpoint
 
     out = out or Path(f"{checkpoint.name.removesuffix('.zip')}.safetensors")
@@ -40,15 +47,11 @@ def command(
     if task is not None:
         context = TaskSpec.read(task).context()
         with warnings.catch_warnings(record=True, action="always", category=UserWarning) as doubts:
-            policy.fitted(context.observation_space, context.action_space)
+            fitted_policy(policy, context.observation_space, context.action_space)
         for doubt in doubts:
             warnings.warn(doubt.message, stacklevel=1)
             is_whole = False
     save_policy(policy, out, task=task or "", origin=options.command_line(), overwrite=overwrite)
     say(f"Wrote {out}." + (" Its actions match the checkpoint's own." if is_whole else ""))
     if is_whole is None:
-        say(
-            "Note: no --vecnormalize was given, and this checkpoint does not show whether it was "
-            "trained under VecNormalize. If it was, the policy needs it.",
-            error=True,
-        )
+        say(MAY_LACK_STATISTICS, error=True)

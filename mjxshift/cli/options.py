@@ -22,8 +22,17 @@ TaskArgs = Annotated[
 PolicyOption = Annotated[
     str | None,
     typer.Option(
-        help="A policy file, a run's folder, module:callable, or a bundled variant's name.",
+        help="A policy file, an ONNX file, a run's folder, module:callable, or a bundled "
+        "variant's name.",
         show_default="the task's bundled policy",
+    ),
+]
+Observation = Annotated[
+    str | None,
+    typer.Option(
+        metavar="KEY",
+        help="The entry of a dict observation that the policy reads.",
+        show_default="the only one of its size",
     ),
 ]
 GridOption = Annotated[
@@ -60,9 +69,12 @@ def key_values(pairs: Iterable[str] | None, option: str) -> dict[str, Any]:
 
 
 def task_arguments(pairs: Iterable[str] | None, function: Callable[..., Any]) -> dict[str, Any]:
-    """Reads `--task-arg` for a function that takes the task's arguments beside its own."""
+    """Reads `--task-arg` for a function that takes the task's arguments beside its own.
+
+    Such a function offers its `observation` to the task first.
+    """
     values = key_values(pairs, "--task-arg")
-    for key in values.keys() & inspect.signature(function).parameters.keys():
+    for key in values.keys() & inspect.signature(function).parameters.keys() - {"observation"}:
         raise UsageError(f"--task-arg cannot set {key!r}, which is the command's own; see --help.")
     return values
 

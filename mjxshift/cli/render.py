@@ -41,6 +41,7 @@ def command(
     engine: options.Engine = "auto",
     overwrite: options.Overwrite = False,
     task_arg: options.TaskArgs = None,
+    observation: options.Observation = None,
 ) -> None:
     """Write a video of an episode in one condition, beside the same episode without shifts.
 
@@ -59,10 +60,12 @@ def command(
     if Path(task).name == RESULTS or (Path(task) / RESULTS).is_file():
         if grid is not None or task_arg or engine != "auto":
             raise UsageError("A result has its own --grid, --task-arg and --engine; give none.")
-        replay = replay_of_result(load_result(task), policy, condition, seed, view)
+        replay = replay_of_result(load_result(task), policy, condition, seed, view, observation)
     else:
         kwargs = options.key_values(task_arg, "--task-arg")
-        replay = replay_of_task(task, kwargs, engine, policy, grid, condition, seed, view)
+        replay = replay_of_task(
+            task, kwargs, engine, policy, grid, condition, seed, view, observation
+        )
     view = {"width": _SIDE, "height": _SIDE, "backend": backend} | view
     with record_episodes(replay.run, replay.names, replay.seed, view, max_frames) as videos:
         write_video(videos, out)

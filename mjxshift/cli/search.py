@@ -43,6 +43,7 @@ def command(
     overwrite: options.Overwrite = False,
     task_arg: options.TaskArgs = None,
     distributed: job_options.Distributed = False,
+    observation: options.Observation = None,
 ) -> None:
     """Find where a policy breaks along each axis, and its worst case within a box."""
     job_options.set_up_jax(distributed)
@@ -66,7 +67,7 @@ def command(
             retain=retain,
             out=out,
             overwrite=overwrite,
-            **options.task_arguments(task_arg, search),
+            **{"observation": observation} | options.task_arguments(task_arg, search),
         )
     if not is_first():
         return
@@ -95,9 +96,11 @@ def _varied(ranges: list[str]) -> dict[str, Any]:
 
 
 def _print(findings: "Findings") -> None:
+    from mjxshift.evaluation.results.result import policy_words
     from mjxshift.evaluation.results.text import ABSENT, marked, number, span, without_empty_flags
 
-    say(f"{findings.task}, policy {findings.policy}, {findings.episodes} episodes at each point")
+    policy = policy_words(findings.policy, findings.observation)
+    say(f"{findings.task}, policy {policy}, {findings.episodes} episodes at each point")
     say(f"Nominal return: {marked(number(findings.nominal_return), findings.nominal_note)}", "")
     rows = []
     for name, point in findings.breaking_points.items():

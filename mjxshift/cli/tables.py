@@ -37,10 +37,12 @@ def print_table(
 
 def print_result(result: "Result") -> None:
     from mjxshift.evaluation.results.aggregates import ranked
+    from mjxshift.evaluation.results.result import policy_words
     from mjxshift.evaluation.results.text import condition_table, summary_sentences
 
     run, names = result.run, list(result)
-    title = f"{run.task}, policy {run.policy}, {run.episodes:,} episodes each, engine {run.engine}"
+    policy = policy_words(run.policy, run.observation)
+    title = f"{run.task}, policy {policy}, {run.episodes:,} episodes each, engine {run.engine}"
     if len(names) > _MAX_ROWS:
         names = [one.condition.name for one in ranked(result.counted.values())[:_WEAKEST_ROWS]]
         say(title)

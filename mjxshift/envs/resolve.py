@@ -47,6 +47,11 @@ def with_types(card: Card, kwargs: Mapping[str, Any]) -> tuple[Card, dict[str, A
     return dataclasses.replace(card, env_kwargs=own), given
 
 
+def names_argument(task: TaskLike, name: str) -> bool:
+    """Whether the signature of what makes the task has this argument."""
+    return name in _parameters(as_card(task).env_id)
+
+
 def _parameters(task: Any) -> Mapping[str, inspect.Parameter]:
     """Those of what makes the task; none if it cannot be found, which `_resolve` will explain."""
     with contextlib.suppress(ValueError, TypeError, ImportError, gymnasium.error.Error):

@@ -53,6 +53,7 @@ def evaluate(
     resume: bool = False,
     progress: bool = False,
     batch_size: int | None = None,
+    observation: str | None = None,
     **task_kwargs: Any,
 ) -> Result:
     """Runs `policy` in every condition of `grid`, on the same seeds, and returns all episodes.
@@ -60,8 +61,8 @@ def evaluate(
     Args:
         task_id: an id, a task of your own, a Gymnasium environment, or a card.
             With a finite `TaskSampler`, each condition meets each of its starts once.
-        policy: a JAX function of one observation, a `Policy`, or a policy file. By default the
-            task's bundled policy.
+        policy: a JAX function of one observation, a `Policy`, a policy file or an ONNX file. By
+            default the task's bundled policy.
         grid: a path, or a mapping with a grid file's content. By default one made for the task.
         episodes, seed: override the grid's. Episode i has the seed `seed + i`.
         shifts: a list, a file or `file:arm`, which goes before the shifts of every condition.
@@ -73,10 +74,12 @@ def evaluate(
             shown.
         progress: whether to show a progress bar on a terminal.
         batch_size: the episodes that run side by side on a core or device.
+        observation: the entry of a dict observation that a policy of one array gets. By default
+            it is the only one of the policy's size.
         task_kwargs: the task's arguments, and `transforms` as in `load`.
     """
     with together():
-        variants = TaskVariants(task_id, task_kwargs, engine, shifts)
+        variants = TaskVariants(task_id, task_kwargs, engine, shifts, observation)
         planned = grid_for(variants, grid, episodes, seed)
         evaluation = Evaluation(variants, policy, planned, at_once=batch_size)
     return evaluation.finish(out, overwrite, progress, batch_size, resume)
@@ -139,6 +142,7 @@ class Evaluation:
             command=command,
             task_digests=task_digests([specs[key] for key in sorted(specs)], shifts),
             policy_transforms=run.policy_transforms,
+            observation=run.observation,
         )
 
     def finish(

@@ -1,5 +1,6 @@
 """One episode as a scan."""
 
+import os
 import warnings
 from typing import Any
 
@@ -11,7 +12,9 @@ from mjxshift.core.env import Env, Start
 from mjxshift.core.state import State
 from mjxshift.core.streams import Stream, stream_key
 from mjxshift.errors import UsageError, interruptible
+from mjxshift.files import PathLike
 from mjxshift.policies.actions import action_filter, legal_actions
+from mjxshift.policies.find import policy_in_file
 from mjxshift.policies.fitting import fitted_to_env
 from mjxshift.policies.host import HostPolicy
 from mjxshift.policies.policy import Policy, PolicyLike
@@ -62,12 +65,13 @@ def step_with(env: Env, state: State, action: Any) -> State:
 
 
 def rollout(
-    env: Env, policy: PolicyLike, key: jax.Array, num_steps: int, start: Start = None
+    env: Env, policy: PolicyLike | PathLike, key: jax.Array, num_steps: int, start: Start = None
 ) -> Transition:
     """Returns `num_steps` transitions from one reset, stacked. It can be jitted and vmapped.
 
-    `rollout(...).reward.sum()` is the episode's return. With an environment that resets itself,
-    every step is valid, and the policy's memory is cleared between episodes.
+    `rollout(...).reward.sum()` is the episode's return. `policy` may be a file's path. With an
+    environment that resets itself, every step is valid, and the policy's memory is cleared between
+    episodes.
 
     A discrete action out of range is refused. Under `jit` or `vmap`, where no error can be raised,
     it makes the episode diverge.
@@ -76,6 +80,10 @@ def rollout(
         raise UsageError(f"rollout takes a pure environment from mjxshift.load, not {env!r}.")
     if num_steps < 0:
         raise UsageError(f"'num_steps' cannot be negative; it is {num_steps}.")
+    if isinstance(policy, str | os.PathLike):
+        # An import computes with numbers, also while the caller's `jit` is tracing.
+        with jax.core.eval_context():
+            policy = policy_in_file(policy)
     provenance = provenance_of(policy)
     # Only a filter can be found again in an environment.
     filters = tuple(one for one in provenance.transforms if isinstance(one, Filter))

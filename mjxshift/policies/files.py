@@ -3,7 +3,6 @@
 import dataclasses
 import json
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -14,7 +13,9 @@ import safetensors.numpy
 from mjxshift.envs.transform_texts import rebuilt
 from mjxshift.errors import UsageError
 from mjxshift.files import PathLike, refuse_to_overwrite, write_atomically
+from mjxshift.policies.file_kinds import ARCHIVE, SAFETENSORS, check_kind, kind_of, suffix_of
 from mjxshift.policies.frame_stack import FrameStackPolicy
+from mjxshift.policies.graph.evaluator import OPERATORS
 from mjxshift.policies.graph.graph import PolicyGraph
 from mjxshift.policies.graph.policy import GraphPolicy
 from mjxshift.policies.mlp import ClippedMlpPolicy, MlpPolicy
@@ -67,11 +68,13 @@ def save_policy(
 
 
 def load_policy(path: PathLike) -> Policy:
-    """Returns the policy in a file that `save_policy`, `train` or `import-sb3` wrote."""
+    """Returns the policy in a file that `save_policy`, `train` or `mjxshift import` wrote."""
     description, tensors = _read(path)
     try:
         policy = _rebuilt(description["policy"], tensors)
-        return with_provenance(policy, _provenance(description, policy))
+        return with_provenance(policy, noted_provenance(description, policy))
+    except UsageError:
+        raise
     except (KeyError, TypeError, AttributeError, ValueError) as error:
         raise UsageError(f"The policy file {path} is damaged ({error!r}).") from error
 
@@ -82,7 +85,7 @@ def describe_policy(path: PathLike) -> dict[str, Any]:
     return {name: description.get(name, "") for name in ("task", "origin")}
 
 
-def _provenance(description: Mapping[str, Any], policy: Policy) -> Provenance:
+def noted_provenance(description: Mapping[str, Any], policy: Policy) -> Provenance:
     noted, origin = description, description.get("origin", "")
     if "transforms" in description:
         transforms = tuple(rebuilt(text) or text for text in description["transforms"])
@@ -99,8 +102,12 @@ def _provenance(description: Mapping[str, Any], policy: Policy) -> Provenance:
 
 
 def _read(path: PathLike) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    if not Path(path).is_file():
-        raise UsageError(f"There is no policy file {path}.")
+    if kind_of(path) == ARCHIVE and suffix_of(path) == ARCHIVE:
+        raise UsageError(
+            f"{path} is no mjxshift policy file. A Stable-Baselines3 checkpoint is a pickle, which "
+            "can run code; if you trust it, convert it with `mjxshift import` or `import-sb3`."
+        )
+    check_kind(path, SAFETENSORS)
     try:
         with safetensors.safe_open(path, "numpy") as file:
             description = json.loads((file.metadata() or {})["mjxshift"])
@@ -108,8 +115,8 @@ def _read(path: PathLike) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except (safetensors.SafetensorError, OSError, KeyError, TypeError, ValueError) as error:
         raise UsageError(
-            f"{path} is not a whole mjxshift policy file ({error}). A Stable-Baselines3 checkpoint "
-            "needs `mjxshift import-sb3` first; pass any other policy as module:callable."
+            f"{path} is not a whole mjxshift policy file ({error}). Another library's file "
+            "needs `mjxshift import` first; pass any other policy as module:callable."
         ) from error
     if version > FORMAT_VERSION:
         raise UsageError(f"{path} has the policy format {version}; upgrade mjxshift to read it.")
@@ -147,7 +154,10 @@ def _rebuilt(described: Any, tensors: Mapping[str, np.ndarray]) -> Any:
         return tuple(_rebuilt(part, tensors) for part in described)
     parts = {name: _rebuilt(part, tensors) for name, part in described["parts"].items()}
     if "graph" in described:
-        return PolicyGraph.from_json(described["graph"], parts)
+        graph = PolicyGraph.from_json(described["graph"], parts)
+        if unknown := sorted({node.op for node in graph.nodes} - OPERATORS.keys()):
+            raise UsageError(f"The policy needs {', '.join(unknown)}; upgrade mjxshift to run it.")
+        return graph
     if "architecture" not in described:
         return parts
     settings = {name: _hashable(value) for name, value in described["settings"].items()}

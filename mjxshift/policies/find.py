@@ -6,9 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from mjxshift.errors import UsageError, described
+from mjxshift.files import PathLike
 from mjxshift.policies.bundled import bundled_policies
+from mjxshift.policies.file_kinds import ONNX, SAFETENSORS, kind_of, suffix_of
 from mjxshift.policies.files import RUN_POLICY, load_policy
 from mjxshift.policies.fitting import as_policy
+from mjxshift.policies.onnx_files import import_onnx
 from mjxshift.policies.policy import Policy
 from mjxshift.policies.scripted import has_script, scripted_policy
 from mjxshift.references import import_reference, is_reference
@@ -17,8 +20,8 @@ from mjxshift.references import import_reference, is_reference
 def find_policy(source: Any, task_id: str) -> tuple[Policy, str]:
     """Returns a policy and words that say where it is from.
 
-    `source` is a policy, a file, a run's folder, `module:callable`, the name of a bundled variant,
-    or None for the task's bundled policy.
+    `source` is a policy, a policy file, an ONNX file, a run's folder, `module:callable`, the name
+    of a bundled variant, or None for the task's bundled policy.
     """
     if not isinstance(source, str | os.PathLike | None):
         return as_policy(source), getattr(source, "__qualname__", type(source).__name__)
@@ -44,7 +47,14 @@ def find_policy(source: Any, task_id: str) -> tuple[Policy, str]:
     path = Path(name) / RUN_POLICY if Path(name).is_dir() else Path(name)
     if not path.exists() and bundled:
         raise UsageError(f"There is no policy file {path}. Bundled ones: {', '.join(bundled)}.")
-    return load_policy(path), name
+    return policy_in_file(path), name
+
+
+def policy_in_file(path: PathLike) -> Policy:
+    """Opens a policy file or an ONNX file. No pickle is opened unasked."""
+    if suffix_of(path) == ONNX and kind_of(path) != SAFETENSORS:
+        return import_onnx(path)
+    return load_policy(path)
 
 
 def _imported(reference: str) -> Any:

@@ -11,6 +11,16 @@ import numpy as np
 
 from mjxshift.errors import UsageError
 from mjxshift.policies.actions import FRACTIONS
+from mjxshift.policies.entries import (
+    NAME_ONE,
+    check_entry,
+    entries_of,
+    entry_of,
+    input_size,
+    listed,
+    with_entry,
+)
+from mjxshift.policies.graph.policy import GraphPolicy
 from mjxshift.policies.host import HostPolicy, host_policy, is_host_model
 from mjxshift.policies.policy import (
     ConstantPolicy,
@@ -20,10 +30,11 @@ from mjxshift.policies.policy import (
     for_evaluation,
     loses_fractions,
 )
+from mjxshift.policies.recorded_spaces import SAME_TASK
 from mjxshift.policies.training_wrappers import check_alterations
 from shifts.draws import KEY_SHAPE
 from shifts.pytree import ByIdentity
-from shifts.spaces import shapes_in
+from shifts.spaces import flat_size, shapes_in
 
 
 def as_policy(policy: Any) -> Policy:
@@ -49,8 +60,58 @@ def fitted_to_env(policy: Any, env: Any) -> Policy:
 
 
 def fitted_policy(policy: Any, observations: gymnasium.Space, actions: gymnasium.Space) -> Policy:
-    """Returns `policy` as a `Policy` that is known to run on these spaces."""
-    fitted = as_policy(policy).fitted(observations, actions)
+    """Returns `policy` as a `Policy` that is known to run on these spaces.
+
+    One that does not run on a dict observation as a whole gets the only entry that it runs on.
+    """
+    policy = as_policy(policy)
+    if entry := entry_of(policy):
+        check_entry(entry, observations)
+    try:
+        return _checked(policy, observations, actions)
+    except UsageError as error:
+        if entries_of(policy) or not isinstance(observations, gymnasium.spaces.Dict):
+            raise
+        entry = _only_entry(policy, observations, actions, error)
+    return _checked(with_entry(policy, entry), observations, actions)
+
+
+def _only_entry(
+    policy: Policy, observations: gymnasium.spaces.Dict, actions: gymnasium.Space, error: UsageError
+) -> str:
+    """Goes by the policy's size or, where it holds code, by trying. `error` is the whole dict's."""
+
+    def takes(entry: str) -> bool:
+        if size is not None:
+            return flat_size(observations[entry]) == size
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                _checked(with_entry(policy, entry), observations, actions)
+        except UsageError:
+            return False
+        return True
+
+    size, entries = input_size(policy), observations.spaces
+    possible = {name: space for name, space in entries.items() if takes(name)}
+    if len(possible) == 1:
+        return next(iter(possible))
+    if possible:
+        raise UsageError(
+            "The policy takes one array, and fits several entries of this task's observation: "
+            f"{listed(possible)}. {NAME_ONE}"
+        ) from None
+    if isinstance(policy, GraphPolicy):
+        raise UsageError(
+            f"The policy takes one array of {size} numbers, and no entry of this task's "
+            f"observation has that size: {listed(entries)}. {SAME_TASK}"
+        ) from None
+    if size != flat_size(observations):
+        error.args = (f"{error} Nor does it fit a single entry: {listed(entries)}.",)
+    raise error
+
+
+def _checked(policy: Policy, observations: gymnasium.Space, actions: gymnasium.Space) -> Policy:
+    fitted = policy.fitted(observations, actions)
     expected = shapes_in(actions)
 
     def first_step(obs: Any, key: jax.Array) -> tuple[Any, Any, Any]:

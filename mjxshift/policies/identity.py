@@ -13,6 +13,7 @@ from mjxshift.errors import interruptible
 from mjxshift.fingerprints import digest_of, fingerprint, program_digest
 from mjxshift.policies.files import ARCHITECTURES
 from mjxshift.policies.frame_stack import FrameStackPolicy
+from mjxshift.policies.graph.policy import GraphPolicy
 from mjxshift.policies.host import HostPolicy, evaluating
 from mjxshift.policies.mlp import MlpPolicy
 from mjxshift.policies.policy import Policy
@@ -70,6 +71,9 @@ def has_digest(policy: Policy, digest: str) -> bool:
 
 
 def _weights_digest(policy: Policy) -> str:
+    if isinstance(policy, GraphPolicy):
+        # All else follows from the task, or is the entry that a result names.
+        policy = GraphPolicy(policy.graph, (), policy.memory)
     leaves, structure = jax.tree.flatten(policy)
     digest = hashlib.sha256(str(structure).encode())
     for leaf in leaves:

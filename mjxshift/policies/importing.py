@@ -1,29 +1,110 @@
 """`import_policy`: turns a foreign policy into one that JAX runs and that a file can hold."""
 
+import dataclasses
 import os
 import reprlib
-from typing import Any
+import warnings
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from mjxshift.envs.spec import TaskSpec
 from mjxshift.errors import UsageError
-from mjxshift.policies.graph.from_onnx import policy_from_onnx
+from mjxshift.files import PathLike
+from mjxshift.policies.entries import check_entry, with_entry
+from mjxshift.policies.file_kinds import ARCHIVE, ONNX, check_kind, suffix_of
+from mjxshift.policies.fitting import fitted_policy
+from mjxshift.policies.onnx_files import import_onnx
 from mjxshift.policies.policy import Policy
+from mjxshift.policies.provenance import as_trained, provenance_of, with_provenance
+from mjxshift.policies.sb3 import read_checkpoint
+from mjxshift.policies.task_spaces import spaces_of
 from mjxshift.references import is_instance
 
 
-def import_policy(source: Any, task: Any = None, observation: str | None = None) -> Policy:
-    """Returns `source` as a JAX policy that has been checked against it, and that can be saved."""
-    context = None if task is None else TaskSpec.read(task).context()
-    spaces = (context.observation_space, context.action_space) if context else (None, None)
-    return _converted(source, *spaces, observation)
+class Import(NamedTuple):
+    """`is_whole` is False after a warning, and None if a checkpoint may lack its statistics."""
+
+    policy: Policy
+    is_whole: bool | None = True
 
 
-def _converted(source: Any, observations: Any, actions: Any, observation: str | None) -> Policy:
+def import_policy(
+    source: Any,
+    task: Any = None,
+    observation: str | None = None,
+    *,
+    action: str | None = None,
+    vecnormalize: PathLike | None = None,
+    frame_stack: int | None = None,
+) -> Policy:
+    """Returns `source` as a JAX policy that has been checked against it, and that can be saved.
+
+    Args:
+        source: an ONNX file or model, or a Stable-Baselines3 checkpoint. A checkpoint is a pickle,
+            which can run code.
+        task: as for `evaluate`. The policy is fitted to it, and notes it as its own.
+        observation: the entry of a dict observation that the policy reads. By default it is the
+            only one of the policy's size.
+        action: the output of an ONNX model that is the action, where that cannot be told.
+        vecnormalize, frame_stack: as for `import_sb3`.
+    """
+    options = {"action": action, "vecnormalize": vecnormalize, "frame_stack": frame_stack}
+    return read_source(source, task, observation, options).policy
+
+
+def read_source(source: Any, task: Any, observation: str | None, options: dict[str, Any]) -> Import:
+    """`options` are the arguments of `import_policy` that only some kinds of source take."""
+    spec = None if task is None else TaskSpec.read(task)
+    observations, actions = (None, None) if spec is None else spaces_of(spec)
+    if observation is not None and observations is not None:
+        check_entry(observation, observations)
+    given = {name: value for name, value in options.items() if value is not None}
+    policy, is_whole = _converted(source, observations, actions, observation, given)
+    if observation is not None:
+        policy = with_entry(policy, observation)
+    if spec is None:
+        return Import(policy, is_whole)
+    provenance = provenance_of(policy)
+    if (completed := as_trained(spec, provenance)[0]) is not spec:
+        observations, actions = spaces_of(completed)
+    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as doubts:
+        policy = fitted_policy(policy, observations, actions)
+    for doubt in doubts:
+        warnings.warn(doubt.message, stacklevel=3)
+    noted = dataclasses.replace(provenance, task=provenance.task or spec.recipe.name)
+    return Import(with_provenance(policy, noted), False if doubts else is_whole)
+
+
+def _converted(
+    source: Any, observations: Any, actions: Any, observation: str | None, options: dict[str, Any]
+) -> Import:
     """Each kind of source has a branch here. Without a task, the two spaces are None."""
-    if isinstance(source, str | os.PathLike):
-        import onnx
+    suffix = suffix_of(source) if isinstance(source, str | os.PathLike) else None
+    if suffix == ONNX or is_instance(source, "onnx:ModelProto"):
+        policy = import_onnx(source, *_only(options, "action"))
+        for caveat in provenance_of(policy).caveats:
+            warnings.warn(caveat, stacklevel=4)
+        return Import(policy, not provenance_of(policy).caveats)
+    if suffix is not None and os.path.isfile(f"{source}.zip") and not os.path.exists(source):
+        source, suffix = Path(f"{source}.zip"), ARCHIVE
+    if suffix == ARCHIVE:
+        check_kind(source, ARCHIVE)
+        return Import(*read_checkpoint(source, *_only(options, "vecnormalize", "frame_stack")))
+    _only(options)
+    if suffix is not None:
+        check_kind(source, "")
+        raise UsageError(f"{source} is of no kind that can be imported: {_KINDS}.")
+    raise UsageError(f"No policy can be imported from {reprlib.repr(source)}. Give {_KINDS}.")
 
-        return policy_from_onnx(onnx.load(source))
-    if is_instance(source, "onnx:ModelProto"):
-        return policy_from_onnx(source)
-    raise UsageError(f"No policy can be imported from {reprlib.repr(source)}.")
+
+_KINDS = "an ONNX model (*.onnx) or a Stable-Baselines3 checkpoint (*.zip)"
+
+
+def _only(options: dict[str, Any], *names: str) -> list[Any]:
+    """Returns the options that a kind of source takes, and refuses any other."""
+    for name in options.keys() - set(names):
+        flag = name.replace("_", "-")
+        raise UsageError(
+            f"`{name}` (--{flag}) does not apply to this kind of policy. Leave it out."
+        )
+    return [options.get(name) for name in names]

@@ -25,6 +25,7 @@ from mjxshift.grids.conditions import Grid
 from mjxshift.grids.read import GridLike
 from mjxshift.job import is_first, together, writing_to
 from mjxshift.learning.run_folder import CHECKPOINT
+from mjxshift.policies.file_kinds import ONNX, suffix_of
 from mjxshift.policies.files import RUN_POLICY, describe_policy
 
 
@@ -48,6 +49,7 @@ def compare(
     overwrite: bool = False,
     progress: bool = False,
     command: str = "",
+    observation: str | None = None,
     **task_kwargs: Any,
 ) -> Comparison:
     """Compares methods on paired episodes.
@@ -55,7 +57,8 @@ def compare(
     Each method is one run or a list of them: a `Result`, a result folder, a policy as `evaluate`
     takes it, or a pattern such as `runs/ppo/*`. Policies are evaluated here: on `task_id` or else
     the task that their file names, and on `grid` or else that of a result among the runs.
-    In a list of paths, each is a method of its own.
+    In a list of paths, each is a method of its own. `observation` is as for `evaluate`, and holds
+    for every policy.
     """
     if not isinstance(methods, Mapping):
         is_list = isinstance(methods, list | tuple)
@@ -66,7 +69,9 @@ def compare(
         raise UsageError("Give at least one method to compare.")
     with writing_to(out, FILES, overwrite):
         with together():
-            runs = _prepared(methods, task_id, grid, episodes, seed, engine, command, task_kwargs)
+            runs = _prepared(
+                methods, task_id, grid, episodes, seed, engine, command, observation, task_kwargs
+            )
         for given in runs.values():
             given[:] = [r if isinstance(r, Result) else r.finish(progress=progress) for r in given]
         comparison = Comparison(runs)
@@ -84,17 +89,22 @@ def _prepared(
     seed: int | None,
     engine: str,
     command: str,
+    observation: str | None,
     task_kwargs: Mapping[str, Any],
 ) -> dict[str, list[Any]]:
     """Returns each method's runs as results, or as evaluations that are checked and yet to run."""
-    afresh = any(option is not None for option in (grid, episodes, seed)) or bool(task_kwargs)
+    options = grid, episodes, seed, observation
+    afresh = any(option is not None for option in options) or bool(task_kwargs)
     runs = {method: _runs(method, given, afresh) for method, given in methods.items()}
     # Policies follow a current result or, without one, the result that one of them has outdated.
     listed = [run for given in runs.values() for run in given]
     models = [run.result for run in listed if isinstance(run, _Retrained)]
     stored = {r.run.task: r for r in (*models, *listed) if isinstance(r, Result)}
     if afresh and all(isinstance(run, Result) for given in runs.values() for run in given):
-        raise UsageError("These results are already made: a grid, episodes or a seed cannot apply.")
+        raise UsageError(
+            "These results are already made: a grid, episodes, a seed or an observation "
+            "cannot apply."
+        )
     plans: dict[int | str, tuple[TaskVariants, Grid]] = {}
 
     def prepared(policy: Any) -> Evaluation:
@@ -104,7 +114,7 @@ def _prepared(
         if key not in plans:
             like = stored.get(task) if isinstance(task, str) else None
             arguments = task_kwargs or (like.run.bare_task_args if like else {})
-            variants = TaskVariants(task, arguments, _engine_beside(like, engine))
+            variants = TaskVariants(task, arguments, _engine_beside(like, engine), (), observation)
             like = stored.get(variants.spec.recipe.name)
             given = grid_of(like) if like and grid is None else grid
             plans[key] = variants, grid_for(variants, given, episodes, seed)
@@ -164,7 +174,7 @@ def _opened(name: str, afresh: bool) -> Any:
 
 
 def _task_of(policy: Any, known: Sequence[str]) -> str:
-    if isinstance(policy, str) and os.path.exists(policy):
+    if isinstance(policy, str) and os.path.exists(policy) and suffix_of(policy) != ONNX:
         path = Path(policy) / RUN_POLICY if os.path.isdir(policy) else policy
         if task := describe_policy(path)["task"]:
             return task

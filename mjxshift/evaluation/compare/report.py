@@ -21,7 +21,7 @@ from mjxshift.evaluation.compare.task_runs import NOMINAL
 from mjxshift.evaluation.report import contents, figures
 from mjxshift.evaluation.report.page import Section, write_page
 from mjxshift.evaluation.results.counting import Basis, basis_of
-from mjxshift.evaluation.results.result import Result
+from mjxshift.evaluation.results.result import Result, policy_words
 
 
 def write_comparison_report(comparison: Comparison, folder: Path, command: str) -> None:
@@ -66,7 +66,8 @@ def write_comparison_report(comparison: Comparison, folder: Path, command: str) 
 
 def _run_row(method: str, result: Result) -> list[str]:
     run, diverged = result.run, basis_of(result.counted.values()).diverged
-    policy = ", with ".join(filter(None, [run.policy, ", ".join(run.policy_transforms)]))
+    named = policy_words(run.policy, run.observation)
+    policy = ", with ".join(filter(None, [named, ", ".join(run.policy_transforms)]))
     return [method, run.task, policy, run.policy_digest, run.engine, str(diverged)]
 
 

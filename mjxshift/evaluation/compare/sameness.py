@@ -8,13 +8,17 @@ from mjxshift.envs.identity import WORDS, differing_parts
 from mjxshift.errors import UsageError
 from mjxshift.evaluation.results.result import Result, RunInfo
 from mjxshift.json_values import meaning
+from mjxshift.policies.entries import entries_of, with_entry
 from mjxshift.policies.files import load_policy
 from mjxshift.policies.identity import has_digest
 
 
 def is_of_policy(result: Result, path: Path) -> bool:
     """Whether the policy that is now in the file earned the result."""
-    return has_digest(load_policy(path), result.run.policy_digest)
+    policy, entry = load_policy(path), result.run.observation
+    if entry and len(entries_of(policy)) < 2:
+        policy = with_entry(policy, entry)
+    return has_digest(policy, result.run.policy_digest)
 
 
 def check_same_tasks(methods: Mapping[str, Sequence[RunInfo]]) -> None:

@@ -13,7 +13,7 @@ from mjxshift.evaluation.report.page import Section, write_page
 from mjxshift.evaluation.results.aggregates import by_axis, by_curve, ranked
 from mjxshift.evaluation.results.condition_result import FLAGS, ConditionResult, nominal_of
 from mjxshift.evaluation.results.counting import Basis, CountedCondition, basis_of
-from mjxshift.evaluation.results.result import Result, RunInfo, some_names
+from mjxshift.evaluation.results.result import Result, RunInfo, policy_words, some_names
 from mjxshift.evaluation.results.text import (
     condition_table,
     condition_words,
@@ -88,7 +88,8 @@ def write_report(result: Result, folder: Path) -> None:
             code=run.command,
         ),
     ]
-    lead = [f"Policy: {run.policy}. Episodes in each condition: {run.episodes:,}."]
+    policy = policy_words(run.policy, run.observation)
+    lead = [f"Policy: {policy}. Episodes in each condition: {run.episodes:,}."]
     write_page(folder, f"{run.task} under shifts", lead + summary_sentences(result), sections)
 
 
@@ -97,6 +98,7 @@ def run_facts(run: RunInfo) -> list[list[str]]:
     return [
         ["Task", f"{run.task} {canonical(run.task_args) if run.task_args else ''}"],
         ["Policy", f"{run.policy}, with the digest {run.policy_digest}"],
+        *([["Observation entry", run.observation]] if run.observation else []),
         *([["Policy's transforms", transforms]] if transforms else []),
         ["Grid", run.grid or "unnamed"],
         ["Episodes", f"{run.episodes:,} in each condition, with the seeds from {run.seed} on"],

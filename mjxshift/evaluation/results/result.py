@@ -27,6 +27,7 @@ class RunInfo:
         grid: the grid's name; the conditions themselves are part of the result.
         task_digests: fingerprints of the task's `model`, `code` and `sampler`, as far as known.
         policy_transforms: those that the policy was trained with and ran with, in words.
+        observation: the entry of a dict observation that the policy read, if it read just one.
     """
 
     task: str
@@ -42,6 +43,7 @@ class RunInfo:
     command: str = ""
     task_digests: Mapping[str, str] = dataclasses.field(default_factory=dict)
     policy_transforms: list[str] = dataclasses.field(default_factory=list)
+    observation: str = ""
 
     @property
     def bare_task_args(self) -> dict[str, Any]:
@@ -52,6 +54,10 @@ class RunInfo:
     def has_arguments_of(self, other: "RunInfo") -> bool:
         pairs = (self.task_args, other.task_args), (self.bare_task_args, other.bare_task_args)
         return any(meaning(ours) == meaning(theirs) for ours, theirs in pairs)
+
+
+def policy_words(policy: str, observation: str) -> str:
+    return f"{policy} (reads {observation})" if observation else policy
 
 
 class Result(Mapping[str, ConditionResult]):

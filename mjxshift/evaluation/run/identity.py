@@ -64,11 +64,14 @@ class RunIdentity:
             "seed": info.seed,
             "number of episodes": info.episodes,
             "transforms": [transforms_digest(self.variants.card.filters), *info.policy_transforms],
+            "observation entry": info.observation,
             "precision": 64 if jax.enable_x64.value else 32,
         }
 
     def differences(self, stored: Mapping[str, Any]) -> Differences:
         ours, stored = dict(self.header), {**_UNRECORDED, **stored}
+        # Nor could its entry be chosen.
+        stored.setdefault("observation entry", ours["observation entry"])
         digests = ours.pop("task_digests")
         parts = differing_parts(stored.get("task_digests", {}), digests)
         certain = [name for name, value in ours.items() if stored.get(name) != value]

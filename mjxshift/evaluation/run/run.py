@@ -13,12 +13,14 @@ from mjxshift.envs.spec import TaskSpec
 from mjxshift.envs.transform_texts import text_of
 from mjxshift.errors import UsageError, interruptible
 from mjxshift.evaluation.results.condition_result import ConditionResult
+from mjxshift.evaluation.run.attacks import aimed_attacks
 from mjxshift.evaluation.run.batches import Recorder, run_group
 from mjxshift.evaluation.run.episode_table import EpisodeTable
 from mjxshift.evaluation.run.groups import Group, Notes, plan_groups
 from mjxshift.evaluation.run.hosted import HostedRunner
 from mjxshift.evaluation.run.variants import TaskVariants
 from mjxshift.grids.conditions import Condition, Grid
+from mjxshift.policies.entries import entry_of, with_entry
 from mjxshift.policies.policy import Policy
 from mjxshift.policies.provenance import as_trained, doubts_about, provenance_of
 
@@ -40,6 +42,8 @@ class Run:
         self.groups: list[Group] = []
         self.hosted: list[HostedRunner] = []
         self.policy_transforms: list[str] = []
+        if variants.observation is not None:
+            policy = with_entry(policy, variants.observation)
         provenance = provenance_of(policy)
         self.notes.doubt(*provenance.caveats, *doubts_about(variants.spec, provenance))
         self._positions = {condition.name: n for n, condition in enumerate(grid.conditions)}
@@ -69,6 +73,13 @@ class Run:
             return self.groups[0].policy, self.groups[0].env.observation_space
         runner = next(runner for runner in self.hosted if runner.conditions)
         return runner.policy, runner.observation_space
+
+    @property
+    def observation(self) -> str:
+        """The entry of a dict observation that the policy reads, if it is the same throughout."""
+        parts: list[Group | HostedRunner] = [*self.groups, *self.hosted]
+        entries = {entry_of(part.policy) for part in parts if part.conditions}
+        return entries.pop() if len(entries) == 1 else ""
 
     @property
     def size(self) -> int:
@@ -140,6 +151,7 @@ class Run:
         for condition in conditions:
             self.notes.warnings.pop(condition.name, None)
             self.notes.skipped.pop(condition.name, None)
+        policy, conditions = aimed_attacks(spec, policy, conditions)
         if spec.recipe.hosted:
             self.hosted.append(HostedRunner(spec, conditions, policy, self.notes))
         else:

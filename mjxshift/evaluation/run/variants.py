@@ -5,12 +5,13 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from mjxshift.envs.identity import changed_fields
-from mjxshift.envs.resolve import TaskLike
+from mjxshift.envs.resolve import TaskLike, names_argument
 from mjxshift.envs.shift_files import ShiftsLike
 from mjxshift.envs.spec import TaskSpec
 from mjxshift.envs.transform_texts import rebuilt
-from mjxshift.errors import located
+from mjxshift.errors import UsageError, located
 from mjxshift.grids.conditions import Condition
+from shifts.spaces import entries
 
 
 class TaskVariants:
@@ -21,11 +22,21 @@ class TaskVariants:
         shifts: those given beside the grid.
         card, sampler: what the task was given as.
         task_args: all that the task was given, `transforms` included, as a result records it.
+        observation: the entry of a dict observation that is chosen for the policy. A task that
+            takes an argument of that name has the first claim to it.
     """
 
     def __init__(
-        self, task: TaskLike, task_kwargs: Mapping[str, Any], engine: str, shifts: ShiftsLike = ()
+        self,
+        task: TaskLike,
+        task_kwargs: Mapping[str, Any],
+        engine: str,
+        shifts: ShiftsLike = (),
+        observation: Any = None,
     ) -> None:
+        if observation is not None and _claims(task, task_kwargs, observation):
+            task_kwargs, observation = {**task_kwargs, "observation": observation}, None
+        self.observation: str | None = observation
         self._arguments = dict(task_kwargs)
         transforms = self._arguments.pop("transforms", ())
         if isinstance(transforms, list):
@@ -60,3 +71,18 @@ class TaskVariants:
             recipe = self.sampler.unshifted(condition.env_id, arguments)
             card, arguments = dataclasses.replace(card, env_id=recipe, env_kwargs={}), {}
         return TaskSpec.read(card, arguments, (), transforms, self.spec.engine)
+
+
+def _claims(task: TaskLike, arguments: Mapping[str, Any], observation: Any) -> bool:
+    """Whether the task takes `observation` as an argument of its own."""
+    if "observation" in arguments:
+        return False
+    if not isinstance(observation, str) or names_argument(task, "observation"):
+        return True
+    own = {name: value for name, value in arguments.items() if name != "transforms"}
+    try:
+        spec = TaskSpec.read(task, own | {"observation": observation})
+    except UsageError:
+        return False
+    # A maker that takes any keyword may also just drop it.
+    return observation not in (entries(spec.context().observation_space) or ())

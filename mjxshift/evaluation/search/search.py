@@ -50,6 +50,7 @@ class Findings:
         passed_over: axes that could not be searched, with the reason.
         nominal_note: the flags of the nominal episodes, in words.
         warnings: all that the search warned of.
+        observation: the entry of a dict observation that the policy read, if it read just one.
     """
 
     task: str
@@ -63,6 +64,7 @@ class Findings:
     passed_over: dict[str, str]
     nominal_note: str = ""
     warnings: list[str] = dataclasses.field(default_factory=list)
+    observation: str = ""
 
     @property
     def grid(self) -> dict[str, Any]:
@@ -85,6 +87,7 @@ def search(
     retain: float | None = None,
     out: PathLike | None = None,
     overwrite: bool = False,
+    observation: str | None = None,
     **task_kwargs: Any,
 ) -> Findings:
     """Finds the breaking point of each axis of `grid`, and the worst case of each of its boxes.
@@ -96,7 +99,7 @@ def search(
     """
     with writing_to(out, (SEARCH, WORST_GRID), overwrite):
         with together():
-            variants = TaskVariants(task_id, task_kwargs, engine, shifts)
+            variants = TaskVariants(task_id, task_kwargs, engine, shifts, observation)
             findings = _findings(variants, policy, grid, episodes, seed, threshold, retain)
         with together():
             if out is not None and is_first():
@@ -177,6 +180,7 @@ def _findings(
         dict.fromkeys(unfit, "its conditions do not differ in exactly one number") | skipped,
         sound.basis.words,
         doubts + idle,
+        evaluation.info.observation,
     )
 
 

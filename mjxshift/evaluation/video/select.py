@@ -39,9 +39,10 @@ def replay_of_task(
     name: str | None,
     seed: int | None,
     view: Mapping[str, Any],
+    observation: str | None = None,
 ) -> Replay:
     """Without a `name`, shows a given grid's only shifted condition, or else the nominal task."""
-    variants = _variants(task, task_kwargs, engine, view)
+    variants = _variants(task, task_kwargs, engine, view, observation)
     planned = grid_for(variants, grid, 1, seed)
     shifted = [condition.name for condition in planned.conditions if not condition.is_nominal]
     if name is None and grid is not None and shifted:
@@ -55,7 +56,12 @@ def replay_of_task(
 
 
 def replay_of_result(
-    result: Result, policy: Any, name: str | None, seed: int | None, view: Mapping[str, Any]
+    result: Result,
+    policy: Any,
+    name: str | None,
+    seed: int | None,
+    view: Mapping[str, Any],
+    observation: str | None = None,
 ) -> Replay:
     """By default shows the episode with the lowest score, by the policy that earned it."""
     info, ran = result.run, {one.condition.name: one for one in result.ran}
@@ -78,7 +84,9 @@ def replay_of_result(
     if start := {key: values[episode] for key, values in worst.prefixed("start/").items()}:
         task = TaskSampler(task, [start], **info.task_args)
     engine = info.engine if info.engine in ENGINES else "auto"
-    variants = _variants(task, info.task_args, engine, view)
+    if observation is None and policy is None:
+        observation = info.observation or None
+    variants = _variants(task, info.task_args, engine, view, observation)
     # The whole grid is planned again, since its conditions shape the program that they share.
     grid, names = _with_nominal(grid_of(result), worst.condition.name)
     source = re.sub(r"^bundled \((.*)\)$", r"\1", info.policy) if policy is None else policy
@@ -108,19 +116,26 @@ def replay_of_result(
     if now.engine != info.engine:
         message = f"The result was made on {info.engine}, and this replay runs on {now.engine}."
         warnings.warn(message, stacklevel=2)
+    is_same = is_same and now.observation == (info.observation or now.observation)
     recorded = float(worst.returns[episode]) if is_same else None
     return Replay(evaluation.run, names, info.seed + episode, recorded)
 
 
 def _variants(
-    task: Any, kwargs: Mapping[str, Any], engine: str, view: Mapping[str, Any]
+    task: Any,
+    kwargs: Mapping[str, Any],
+    engine: str,
+    view: Mapping[str, Any],
+    observation: str | None,
 ) -> TaskVariants:
     """A hosted task draws itself, so it takes the view's arguments as its own."""
-    variants = TaskVariants(task, kwargs, engine)
+    variants = TaskVariants(task, kwargs, engine, (), observation)
     if not variants.spec.recipe.hosted:
         return variants
     own = {"camera_name" if name == "camera" else name: value for name, value in view.items()}
-    return TaskVariants(task, {**kwargs, **own, "render_mode": "rgb_array"}, engine)
+    return TaskVariants(
+        task, {**kwargs, **own, "render_mode": "rgb_array"}, engine, (), observation
+    )
 
 
 def _with_nominal(grid: Grid, name: str | None) -> tuple[Grid, list[str]]:

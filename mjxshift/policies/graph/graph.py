@@ -38,6 +38,10 @@ class Port(NamedTuple):
     shape: tuple[int, ...]
     dtype: str = "float32"
 
+    @property
+    def example(self) -> np.ndarray:
+        return np.zeros(self.shape, self.dtype)
+
 
 class PolicyGraph(PyTreeNode):
     """Computes `outputs` from `inputs`, for one episode. `PolicyGraph.of` makes one.

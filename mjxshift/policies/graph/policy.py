@@ -1,7 +1,6 @@
 """The policy that a graph computes."""
 
 import math
-import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -17,7 +16,6 @@ from mjxshift.policies.graph.evaluator import run_graph
 from mjxshift.policies.graph.graph import PolicyGraph, Port
 from mjxshift.policies.policy import Policy
 from mjxshift.policies.recorded_spaces import SAME_TASK
-from mjxshift.wrappers.filter import is_traced
 from shifts.pytree import static
 from shifts.spaces import shapes_in
 
@@ -50,7 +48,10 @@ class GraphPolicy(Policy):
 
     @property
     def actor(self) -> Callable[[Any], Any] | None:
-        return None if self.memory else self
+        """Among discrete actions, an attack aims at the scores."""
+        if self.memory:
+            return None
+        return self.replace(choices=(), action_shape=(-1,)) if self.choices else self
 
     def __call__(self, obs: Any) -> Any:
         return super().__call__(obs) if self.memory else self.act(obs, (), None)[0]
@@ -60,40 +61,48 @@ class GraphPolicy(Policy):
         return tuple(cast(jnp, np.zeros(ports[k].shape), ports[k].dtype) for k, _ in self.memory)
 
     def act(self, obs: Any, memory: Any, key: Any) -> tuple[Any, Any]:
-        remembered = dict(zip(dict(self.memory), memory, strict=True))
-        outputs = run_graph(self.graph, self._inputs(obs) | remembered)
-        after = tuple(outputs[new].reshape(remembered[old].shape) for old, new in self.memory)
+        outputs = self._outputs(obs, memory)
+        pairs = zip(self.memory, memory, strict=True)
+        after = tuple(outputs[name].reshape(old.shape) for (_, name), old in pairs)
         action = outputs[self.graph.outputs[0]]
         if self.choices:
             scores = jnp.split(action.ravel(), np.cumsum(self.choices)[:-1])
             action = jnp.stack([jnp.argmax(part) for part in scores]) + jnp.array(self.first)
         return action.reshape(self.action_shape), after
 
-    def _inputs(self, obs: Any) -> dict[str, Any]:
-        if isinstance(obs, Mapping) and not self.obs_keys:
-            raise UsageError(
-                f"The policy takes one array, and gets the entries {list(obs)}. Name one, as "
-                "`observation` (--observation)."
-            )
-        parts = [obs[key] for key in self.obs_keys] if isinstance(obs, Mapping) else [obs]
-        inputs = {}
-        for port, part in zip(self.observed, parts, strict=True):
+    def _outputs(self, obs: Any, memory: Any) -> dict[str, Any]:
+        inputs = dict(zip(dict(self.memory), memory, strict=True))
+        for port, part in zip(self.observed, self._parts(obs), strict=True):
             if not _fits(np.shape(part), port.shape):
                 raise UsageError(
                     f"The policy's input {port.name!r} takes one observation of the shape "
                     f"{_squeezed(port.shape)}, not {np.shape(part)}. {SAME_TASK}"
                 )
             inputs[port.name] = cast(jnp, part, port.dtype).reshape(port.shape)
-        return inputs
+        return run_graph(self.graph, inputs)
+
+    def _parts(self, obs: Any) -> list[Any]:
+        """Returns the observation for each input."""
+        if not isinstance(obs, Mapping) and len(self.observed) == 1:
+            return [obs]
+        entries = list(obs) if isinstance(obs, Mapping) else []
+        if not self.obs_keys:
+            raise UsageError(
+                f"The policy takes one array, and gets the entries {', '.join(entries)}. Give it "
+                "one of them, or import it with its `task` or its `observation`."
+            )
+        if set(self.obs_keys) - set(entries):
+            has = f"has {', '.join(entries)}" if entries else "is one array"
+            raise UsageError(
+                f"The policy's inputs {', '.join(self.obs_keys)} get the entries of those names, "
+                f"and this observation {has}. Export it with the entries' names; an input that is "
+                "recurrent state needs an output to match, as h_in has h_out."
+            )
+        return [obs[key] for key in self.obs_keys]
 
     def fitted(self, observations: gymnasium.Space, actions: gymnasium.Space) -> "GraphPolicy":
-        shapes = shapes_in(observations)
         outputs = jax.eval_shape(
-            lambda obs: run_graph(
-                self.graph,
-                self._inputs(obs) | dict(zip(dict(self.memory), self.start(None), strict=True)),
-            ),
-            shapes,
+            lambda obs: self._outputs(obs, self.start(None)), shapes_in(observations)
         )
         return self._for_actions(outputs[self.graph.outputs[0]], actions)
 
@@ -103,23 +112,17 @@ class GraphPolicy(Policy):
         if bounds is not None and output.dtype.kind == "f":
             counts = np.ravel(bounds[1] - bounds[0] + 1).tolist()
             if output.size == sum(counts) > math.prod(shape):
-                self._check_weights()
                 return plain.replace(choices=tuple(counts), first=tuple(bounds[0].ravel().tolist()))
+        if output.dtype.kind != "f" and np.issubdtype(actions.dtype, np.floating):
+            raise UsageError(
+                f"The policy chooses among discrete actions; this task takes {actions}. {SAME_TASK}"
+            )
         if not _fits(shape, output.shape):
             raise UsageError(
                 f"The policy gives {output.size} numbers; this task's actions are {actions}. "
                 f"{SAME_TASK}"
             )
         return plain
-
-    def _check_weights(self) -> None:
-        """The best of scores that are NaN is a legal action, so no episode would show it."""
-        weights = list(self.graph.weights.values())
-        if not is_traced(weights) and any(np.isnan(part).any() for part in weights):
-            warnings.warn(
-                "The policy's weights hold NaN, so its choices mean nothing. Train it again.",
-                stacklevel=3,
-            )
 
 
 def _squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:

@@ -1,0 +1,122 @@
+"""Gives a policy that takes one array an entry of a dict observation."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import gymnasium
+import jax
+
+from mjxshift.errors import UsageError, unknown_name
+from mjxshift.policies.frame_stack import FrameStackPolicy
+from mjxshift.policies.graph.policy import GraphPolicy
+from mjxshift.policies.host import HostPolicy
+from mjxshift.policies.mlp import MlpPolicy
+from mjxshift.policies.policy import Policy
+from mjxshift.policies.provenance import provenance_of, with_provenance
+from shifts.pytree import static
+from shifts.spaces import flat_size
+
+NAME_ONE = "Name one as `observation` (--observation)."
+
+
+class EntryPolicy(Policy):
+    """Shows `inner` one entry. It is for policies that hold code; the others name their entry."""
+
+    inner: Policy
+    entry: str = static()
+
+    def __call__(self, obs: Any) -> Any:
+        return self.inner(obs[self.entry])
+
+    def start(self, key: jax.Array) -> Any:
+        return self.inner.start(key)
+
+    def act(self, obs: Any, memory: Any, key: jax.Array) -> tuple[Any, Any]:
+        return self.inner.act(obs[self.entry], memory, key)
+
+    def fitted(self, observations: Any, actions: gymnasium.Space) -> Policy:
+        return with_entry(self.inner.fitted(observations[self.entry], actions), self.entry)
+
+    @property
+    def actor(self) -> Callable[[Any], Any] | None:
+        actor = self.inner.actor
+        return None if actor is None else lambda obs: actor(obs[self.entry])
+
+
+class EntryHostPolicy(HostPolicy):
+    """The same for host code, which the loops that run it must still know as such."""
+
+    entry: str = static(default="")
+
+    def act(self, obs: Any, memory: Any, key: jax.Array) -> tuple[Any, Any]:
+        return super().act(obs[self.entry], memory, key)
+
+    def fitted(self, observations: Any, actions: gymnasium.Space) -> Any:
+        inner = HostPolicy(**_host_fields(self))
+        return with_entry(inner.fitted(observations[self.entry], actions), self.entry)
+
+
+def _host_fields(policy: HostPolicy) -> dict[str, Any]:
+    names = [field.name for field in dataclasses.fields(HostPolicy)]  # type: ignore[arg-type]
+    return {name: getattr(policy, name) for name in names}
+
+
+def entries_of(policy: Policy) -> tuple[str, ...]:
+    """Returns the entries that the policy reads by name; none if it takes all that it is given."""
+    if isinstance(policy, EntryPolicy | EntryHostPolicy):
+        return (policy.entry,)
+    if isinstance(policy, FrameStackPolicy):
+        return tuple(policy.blank) if isinstance(policy.blank, dict) else ()
+    return policy.obs_keys if isinstance(policy, MlpPolicy | GraphPolicy) else ()
+
+
+def entry_of(policy: Policy) -> str:
+    """Returns the one entry that the policy reads, or else ""."""
+    entries = entries_of(policy)
+    return entries[0] if len(entries) == 1 else ""
+
+
+def with_entry(policy: Policy, entry: str) -> Policy:
+    """Returns the policy that reads `entry`, in place of any other that it had."""
+    if len(entries := entries_of(policy)) > 1:
+        raise UsageError(
+            f"The policy reads the entries {', '.join(entries)} by their names, so `observation` "
+            "(--observation) cannot choose one for it."
+        )
+    chosen: Policy
+    if isinstance(policy, MlpPolicy | GraphPolicy):
+        chosen = policy.replace(obs_keys=(entry,))
+    elif isinstance(policy, FrameStackPolicy):
+        (blank,) = jax.tree.leaves(policy.blank)
+        chosen = policy.replace(blank={entry: blank}, network=with_entry(policy.network, entry))
+    elif isinstance(policy, HostPolicy):
+        chosen = EntryHostPolicy(**_host_fields(policy), entry=entry)
+    else:
+        chosen = EntryPolicy(policy.inner if isinstance(policy, EntryPolicy) else policy, entry)
+    return with_provenance(chosen, provenance_of(policy))
+
+
+def check_entry(entry: str, observations: gymnasium.Space) -> None:
+    if not isinstance(observations, gymnasium.spaces.Dict):
+        raise UsageError(
+            f"The policy is to read the observation's entry {entry!r}, but this task does not "
+            "observe a dict. Leave out `observation` (--observation), or use a policy that was "
+            "trained on this task."
+        )
+    if entry not in observations.spaces:
+        raise UsageError(unknown_name("observation entry", entry, observations.spaces))
+
+
+def input_size(policy: Policy) -> int | None:
+    """Returns how many numbers the policy's one array has, if the policy shows that."""
+    if isinstance(policy, MlpPolicy):
+        return len(policy.weights[0])
+    if isinstance(policy, GraphPolicy):
+        return math.prod(policy.observed[0].shape)
+    return policy.blank.size if isinstance(policy, FrameStackPolicy) else None
+
+
+def listed(entries: Mapping[str, gymnasium.Space]) -> str:
+    return ", ".join(f"{name} ({flat_size(space)})" for name, space in entries.items())
