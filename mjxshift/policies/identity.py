@@ -72,8 +72,9 @@ def has_digest(policy: Policy, digest: str) -> bool:
 
 def _weights_digest(policy: Policy) -> str:
     if isinstance(policy, GraphPolicy):
-        # All else follows from the task, or is the entry that a result names.
-        policy = GraphPolicy(policy.graph, (), policy.memory)
+        # These follow from the task, or are the entry that a result names.
+        keys = policy.obs_keys if len(policy.obs_keys) > 1 else ()
+        policy = policy.replace(action_shape=(), obs_keys=keys, choices=(), first=())
     leaves, structure = jax.tree.flatten(policy)
     digest = hashlib.sha256(str(structure).encode())
     for leaf in leaves:

@@ -1,6 +1,7 @@
 """Opens an ONNX file as a policy."""
 
 import dataclasses
+import functools
 import json
 from pathlib import Path
 from typing import Any
@@ -24,11 +25,22 @@ def import_onnx(source: Any, action: str | None = None) -> GraphPolicy:
     model = _loaded(source) if is_path else source
     name = source if is_path else "the ONNX model"
     try:
+        if is_path:
+            return _of_content(model.SerializeToString(), action)
         return _with_notes(policy_from_onnx(model, action=action), model)
     except UsageError as error:
         raise UsageError(f"Cannot import {name}. {error}") from error
     except Exception as error:  # A damaged model can break any of the steps, in any way.
         raise UsageError(f"Cannot import {name}. It is damaged ({error!r}).") from error
+
+
+@functools.lru_cache(maxsize=4)
+def _of_content(content: bytes, action: str | None) -> GraphPolicy:
+    """A file that is evaluated again and again is checked once."""
+    import onnx
+
+    model = onnx.load_from_string(content)
+    return _with_notes(policy_from_onnx(model, action=action), model)
 
 
 def _loaded(path: PathLike) -> Any:

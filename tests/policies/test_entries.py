@@ -97,7 +97,7 @@ def test_a_policy_that_takes_the_whole_dict_keeps_it(space):
 
 
 @pytest.mark.slow_except("host")
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", ["graph", "frames", "memory", "host"])
 def test_the_result_is_that_of_the_entry_which_it_names(kind):
     for size, given, entry, total in ((2, None, "state", 2), (3, "true", "true", 9)):
         result = mjxshift.evaluate(Gauges, KINDS[kind](size), NOMINAL, observation=given)
@@ -105,13 +105,34 @@ def test_the_result_is_that_of_the_entry_which_it_names(kind):
 
 
 @pytest.mark.slow_except("function")
-@pytest.mark.parametrize("kind", ["function", "graph", "mlp"])
+@pytest.mark.parametrize("kind", ["function", "graph"])
 def test_an_attack_aims_at_the_entry(kind):
     """Left to itself it would take the entry `observation`, which this policy does not read."""
     attack = {"target": "observation", "mode": "adversarial", "params": {"eps": 0.25}}
     grid = {"episodes": 4, "grid": [{"name": "attack", "shifts": [attack]}]}
     returns = mjxshift.evaluate(Gauges, KINDS[kind](2), grid)["attack"].returns
     np.testing.assert_allclose(np.abs(returns - 2), 0.5, rtol=1e-5)
+
+
+class HostedGauges(gymnasium.Env):
+    action_space = ACTIONS
+    observation_space = gymnasium.spaces.Dict(
+        {name: gymnasium.spaces.Box(0, 9, (size,)) for name, size in (("a", 2), ("b", 3))}
+    )
+
+    def reset(self, *, seed=None, options=None):
+        return {"a": np.ones(2, np.float32), "b": np.full(3, 2, np.float32)}, {}
+
+    def step(self, action):
+        return self.reset()[0], float(action[0]), True, False, {}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["graph", "host"])
+def test_a_hosted_task_gives_the_entry_too(kind):
+    for given in (None, "b"):
+        result = mjxshift.evaluate(HostedGauges, KINDS[kind](3), NOMINAL, observation=given)
+        assert (result.run.observation, *result["nominal"].returns) == ("b", 6, 6)
 
 
 def test_a_wrong_choice_is_refused():

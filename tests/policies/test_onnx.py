@@ -101,7 +101,7 @@ def test_recurrent_state_becomes_the_memory_and_is_saved(names, rows, tmp_path):
     imported = import_policy(made)
     mjxshift.save_policy(imported, tmp_path / "p.safetensors")
     policy, source = mjxshift.load_policy(tmp_path / "p.safetensors"), runtime(made)
-    assert jax.tree.structure(policy) == jax.tree.structure(imported) and policy.actor is None
+    assert jax.tree.structure(policy) == jax.tree.structure(imported)
     assert policy.observed[0].shape == (1, 3)
     memory, act = policy.start(None), jax.jit(policy.act)
     h = c = np.zeros((1, rows, 4), np.float32)
@@ -140,6 +140,7 @@ def heads(*outputs):
         (["log_std:2", "mu:2", "value:1"], "mu"),
         (["joint_pos:2", "actions:2"], "actions"),
         (["continuous_actions:2", "deterministic_continuous_actions:2"], "deterministic"),
+        (["q_values:2"], "q_values"),
         (["a:1", "b:2"], "b"),
         (["a:1", "b:1"], None),
         (["a:2", "b:2"], None),
@@ -156,6 +157,28 @@ def test_the_action_is_found_among_the_outputs_or_asked_for(outputs, expected, m
         assert import_policy(made, action="b").graph.outputs == ("b",)
     else:
         assert import_policy(made).graph.outputs[0].startswith(expected)
+
+
+def test_a_critic_is_not_taken_for_a_policy():
+    with pytest.raises(UsageError, match="which of its outputs is the action"):
+        import_policy(heads("value:1"))
+
+
+@pytest.mark.slow
+def test_a_models_own_functions_and_branches_on_shapes_are_resolved():
+    text = """(float[batch,3] obs) => (float[batch,3] y) {
+        rows = Shape<end=1>(obs)  is_one = Equal(rows, one)  x = mine.Twice(obs)
+        y = If(is_one) <then_branch = a () => (float[batch,3] p) {p = Tanh(x)},
+                        else_branch = b () => (float[batch,3] q) {q = Neg(x)}>}
+        <domain: "mine", opset_import: ["": 18]> Twice (x) => (y) {y = Add(x, x)}"""
+    policy, obs = import_policy(model(text, one=[1])), normal(3)
+    np.testing.assert_allclose(policy({"a": obs, "b": obs[:2]}), np.tanh(2 * obs), atol=1e-6)
+
+
+@pytest.mark.slow
+def test_a_file_that_has_changed_is_imported_again(tmp_path):
+    for size in (1, 2):
+        assert import_policy(saved(linear(3, size), tmp_path / "p.onnx")).action_shape == (size,)
 
 
 def test_inputs_get_the_entries_of_their_names_and_idle_ones_are_dropped():

@@ -29,7 +29,7 @@ class GraphPolicy(Policy):
         action_shape: the shape that the first output is given.
         memory: pairs of an input and the output that it gets at the next step. It begins as zeros.
         obs_keys: for each other input, in the graph's order, the entry of a dict observation that
-            it gets. With none given, the graph takes one array.
+            it gets. With none given, the graph takes one array, or a dict's only one of its size.
         choices: set by `fitted` if the output holds scores for discrete actions: how many each
             entry of the action has. `first` is then the action that each entry's first stands for.
     """
@@ -87,9 +87,12 @@ class GraphPolicy(Policy):
             return [obs]
         entries = list(obs) if isinstance(obs, Mapping) else []
         if not self.obs_keys:
+            size = math.prod(self.observed[0].shape)
+            if len(fitting := [part for part in obs.values() if np.size(part) == size]) == 1:
+                return fitting
             raise UsageError(
-                f"The policy takes one array, and gets the entries {', '.join(entries)}. Give it "
-                "one of them, or import it with its `task` or its `observation`."
+                f"The policy takes one array of {size} numbers, and gets the entries "
+                f"{', '.join(entries)}. Give it one of them, or import it with its `observation`."
             )
         if set(self.obs_keys) - set(entries):
             has = f"has {', '.join(entries)}" if entries else "is one array"
@@ -101,6 +104,8 @@ class GraphPolicy(Policy):
         return [obs[key] for key in self.obs_keys]
 
     def fitted(self, observations: gymnasium.Space, actions: gymnasium.Space) -> "GraphPolicy":
+        if isinstance(observations, gymnasium.spaces.Dict) and not self.obs_keys:
+            raise UsageError("The policy takes one array, and has not been given its entry.")
         outputs = jax.eval_shape(
             lambda obs: self._outputs(obs, self.start(None)), shapes_in(observations)
         )

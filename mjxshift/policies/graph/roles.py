@@ -35,7 +35,10 @@ class Memory(NamedTuple):
 def find_memory(model: FoldedModel, outputs: Sequence[str]) -> Memory:
     """Goes by the recurrent operators, then by names such as `h_in` and `h_out`, then by order."""
     inputs = [port.name for port in model.ports]
-    outputs = [name for name in outputs if not _ACTION.search(_words(name))]
+    # Beside one that is named `actions` and no more, `last_action_out` may be a state.
+    actions = [name for name in outputs if _ACTION.fullmatch(_words(name))]
+    actions = actions or [name for name in outputs if _ACTION.search(_words(name))]
+    outputs = [name for name in outputs if name not in actions]
     sizes = {name: shape.size for name, shape in model.shapes.items()}
     pairs: dict[str, str] = {}
 
@@ -95,8 +98,14 @@ def find_action(model: FoldedModel, outputs: Sequence[str], rows: int) -> str:
     words = {name: _words(name) for name in outputs}
     possible = [name for name in outputs if not _NO_ACTION.search(words[name])]
     named = [name for name in possible if _ACTION.search(words[name])]
+    # Values and log-probabilities are single floats.
+    larger = [
+        name
+        for name in outputs
+        if (shape := model.shapes.get(name)) is None or shape.size > rows or shape.dtype.kind != "f"
+    ]
     for chosen in (
-        outputs,
+        larger if len(outputs) == 1 else [],
         [name for name in named if "deterministic" in words[name]],
         [name for name in named if _ACTION.fullmatch(words[name])],
         named,
@@ -106,14 +115,8 @@ def find_action(model: FoldedModel, outputs: Sequence[str], rows: int) -> str:
             return chosen[0]
     if _is_actor_critic(model, outputs):
         return outputs[0]
-    # Values and log-probabilities are single floats.
-    larger = [
-        name
-        for name in possible
-        if (shape := model.shapes.get(name)) is None or shape.size > rows or shape.dtype.kind != "f"
-    ]
-    if len(larger) == 1:
-        return larger[0]
+    if len(chosen := [name for name in larger if name in possible]) == 1:
+        return chosen[0]
     shown = [f"{n!r} {model.shapes[n].shape if n in model.shapes else ''}".strip() for n in outputs]
     raise UsageError(
         f"It does not show which of its outputs is the action: {', '.join(shown)}. Name it with "
