@@ -68,6 +68,10 @@ def command(
     print_table(INTERVALS, *axis_table(comparison), left=2)
     if comparison.improvements:
         print_table(f"Is one better? {IMPROVEMENTS}", *improvement_table(comparison), left=5)
+    for method, by_task in comparison.runs.items():
+        entries = {result.run.observation for results in by_task.values() for result in results}
+        if named := sorted(entries - {""}):
+            say(f"{method} reads the observation's entry {', '.join(named)}.")
     say(*footnotes(comparison))
     if out is not None:
         say(f"Wrote {', '.join(FILES)} to {out}")

@@ -69,6 +69,8 @@ def command(
     view = {"width": _SIDE, "height": _SIDE, "backend": backend} | view
     with record_episodes(replay.run, replay.names, replay.seed, view, max_frames) as videos:
         write_video(videos, out)
+    if replay.run.observation:
+        say(f"The policy reads the observation's entry {replay.run.observation}.")
     for video in videos:
         steps, episode_return, _ = video.last
         say(f"{video.name}, seed {replay.seed}: return {episode_return:.6g} in {steps} steps")

@@ -62,7 +62,7 @@ def read_source(source: Any, task: Any, observation: str | None, options: dict[s
     policy, is_whole = _converted(source, observations, actions, observation, given)
     if observation is not None:
         policy = with_entry(policy, observation)
-    if spec is None:
+    if spec is None or observations is None or actions is None:
         return Import(policy, is_whole)
     provenance = provenance_of(policy)
     if (completed := as_trained(spec, provenance)[0]) is not spec:

@@ -45,7 +45,7 @@ def _of_content(content: bytes, action: str | None) -> GraphPolicy:
 
 def _loaded(path: PathLike) -> Any:
     import onnx
-    from google.protobuf.message import DecodeError
+    from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
     try:
         model = onnx.load(path, "protobuf", load_external_data=False)

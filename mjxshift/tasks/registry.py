@@ -15,7 +15,7 @@ from mjxshift.errors import UsageError
 EXTRAS = {
     "dmc": "dm_control",
     "metaworld": "metaworld",
-    "onnx": "onnxruntime",
+    "onnx": "onnx onnxruntime",
     "playground": "mujoco_playground",
     "robotics": "gymnasium_robotics",
     "sb3": "stable_baselines3",
@@ -73,7 +73,7 @@ def register_task(
 
 
 def is_installed(extra: str | None) -> bool:
-    return extra is None or importlib.util.find_spec(EXTRAS[extra]) is not None
+    return extra is None or all(map(importlib.util.find_spec, EXTRAS[extra].split()))
 
 
 def require_extra(extra: str | None, purpose: str) -> None:

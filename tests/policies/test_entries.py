@@ -138,7 +138,7 @@ def test_a_hosted_task_gives_the_entry_too(kind):
 def test_a_wrong_choice_is_refused():
     with pytest.raises(UsageError, match="Unknown observation entry 'stat'"):
         mjxshift.evaluate(Gauges, mlp(2), NOMINAL, observation="stat")
-    with pytest.raises(UsageError, match="takes 2 observations .* has 3"):
+    with pytest.raises(UsageError, match=r"takes 2 observations .* has 3"):
         mjxshift.evaluate(Gauges, mlp(2), NOMINAL, observation="true")
     with pytest.raises(UsageError, match="does not observe a dict"):
         mjxshift.evaluate("Pendulum-v1", mlp(3), NOMINAL, observation="state")
@@ -199,4 +199,4 @@ def test_the_commands_take_an_onnx_file_and_name_the_entry(tmp_path, capsys, mon
     again = mjxshift.evaluate(task, "p.safetensors", NOMINAL).run
     assert (again.observation, again.policy_digest) == ("true", result.run.policy_digest)
     run("compare", "p.onnx", "p.safetensors", "--task", task, "--grid=grid.json", *choice)
-    run("compare", "r", "p.onnx", *choice)
+    assert "p.onnx reads the observation's entry true" in run("compare", "r", "p.onnx", *choice)

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import warnings
 import zipfile
 
 import gymnasium
@@ -189,7 +190,7 @@ def test_inputs_get_the_entries_of_their_names_and_idle_ones_are_dropped():
     space = gymnasium.spaces.Dict(at=box(2), goal=box(2), more=box(1))
     obs = {"at": np.array([1.0, 2]), "goal": np.array([5.0, 5]), "more": np.zeros(1)}
     assert fitted_policy(policy, space, box(2))(obs).tolist() == [4, 3]
-    with pytest.raises(UsageError, match="inputs goal, at get the entries .* has at, aim"):
+    with pytest.raises(UsageError, match=r"inputs goal, at get the entries .* has at, aim"):
         policy({"at": obs["at"], "aim": obs["goal"]})
     with pytest.raises(UsageError, match="is one array"):
         fitted_policy(policy, box(4), box(2))
@@ -225,14 +226,50 @@ def test_discrete_actions_come_from_scores_or_as_they_are():
         ("y = MatMul(x, w)", "MatMul that gives 'y' cannot be computed"),
         ("y = Add(x, absent)", "Nothing gives 'absent'"),
         ("y = Neg(w)", "does not depend on any observation"),
-        ("y = Add(x, nan)", "NaN"),
+        ("y = Add(x, nan)", "gives NaN"),
+        ("s = Add(x, nan)  y = ArgMax<axis=1>(s)", "weights hold NaN"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_what_cannot_be_computed_is_refused_by_name(nodes, message):
-    made = model(f"(float[1,3] x) => (float[1,3] y) {{{nodes}}}", w=(2, 3), nan=np.nan)
+    made = model(f"(float[1,3] x) => (float[1,3] y) {{{nodes}}}", w=(2, 3), nan=[np.nan] * 3)
     with pytest.raises(UsageError, match=message):
         import_policy(made)
+
+
+OPERATORS_BY_OPSET = {
+    9: """Clip<min=-0.5,max=1.0>(x); Softmax(x); LogSoftmax<axis=2>(x); Dropout<ratio=0.5>(x);
+        Slice<starts=[1,-3],ends=[9,-1],axes=[1,2]>(x); Pad<pads=[0,1,0,0,0,2],value=2.0>(x);
+        Squeeze<axes=[0]>(x); Unsqueeze<axes=[0,4]>(x); ReduceSum<axes=[1],keepdims=0>(x); Selu(x);
+        BatchNormalization(x, three, three, three, three); InstanceNormalization(x, three, three);
+        Conv<auto_pad="SAME_LOWER",strides=[2]>(x, kernel); MaxPool<kernel_shape=[2]>(x);
+        LpNormalization<p=1>(x); Hardmax(x); Shrink(x); Sum(x, x, x); Erf(x); GlobalMaxPool(x)""",
+    18: """Slice(x, last, lowest, two, last); Pad<mode="reflect">(x, pads); Gather<axis=1>(x, last);
+        ReduceL2(x, two); ReduceLogSumExp(x); CumSum<exclusive=1,reverse=1>(x, two); Trilu(x);
+        Einsum<equation="bij,bkj->ik">(x, x); Mod<fmod=1>(x, half); Pow(x, two); Tile(x, repeats);
+        ThresholdedRelu(x); AveragePool<kernel_shape=[3],strides=[2],ceil_mode=1>(x); Round(x);
+        RNN<hidden_size=3,direction="reverse",activations=["Relu"]>(x, w3, r3);
+        GRU<hidden_size=1,linear_before_reset=0>(x, w3, r1)""",
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("opset", OPERATORS_BY_OPSET)
+def test_operators_mean_what_their_opset_says(opset):
+    calls = OPERATORS_BY_OPSET[opset].split(";")
+    nodes = " ".join(f"a{i} = {call} b{i} = Flatten<axis=0>(a{i})" for i, call in enumerate(calls))
+    joined = ", ".join(f"b{i}" for i in range(len(calls)))
+    text = f"(float[1,3,4] x) => (float[1,n] y) {{{nodes} y = Concat<axis=1>({joined})}}"
+    whole = {"last": [-1], "lowest": [-(2**63)], "two": [2], "pads": [0, 1, 2, 0, 0, 1]}
+    floats = {"three": [0.5, 1, 2], "kernel": (2, 3, 3), "half": 0.5}
+    recurrent = {"w3": (1, 3, 4), "r3": (1, 3, 3), "r1": (1, 3, 1)}
+    made, obs = (
+        model(text, opset, repeats=[1, 2, 1], **whole, **floats, **recurrent),
+        normal(1, 3, 4),
+    )
+    with warnings.catch_warnings(action="ignore"):
+        policy = import_policy(made)
+    np.testing.assert_allclose(jax.jit(policy)(obs), runtime(made)(obs)[0][0], atol=1e-5)
 
 
 def test_the_check_sees_a_wrong_operator_behind_a_narrow_normaliser(monkeypatch):
@@ -286,7 +323,7 @@ def test_a_bad_file_gets_one_message(name, content, message, tmp_path):
 
 def test_other_mistakes_name_their_remedy(tmp_path, monkeypatch):
     path = saved(linear(3, 1), tmp_path / "p.onnx")
-    with pytest.raises(UsageError, match="--frame-stack.* does not apply"):
+    with pytest.raises(UsageError, match=r"--frame-stack.* does not apply"):
         import_policy(path, frame_stack=2)
     with pytest.raises(UsageError, match="`import_policy` then take it"):
         mjxshift.load_policy(path)
@@ -296,11 +333,13 @@ def test_other_mistakes_name_their_remedy(tmp_path, monkeypatch):
         archive.writestr("data", "{}")
     with pytest.raises(UsageError, match="if you trust it, convert it with `mjxshift import`"):
         mjxshift.evaluate("Pendulum-v1", tmp_path / "model.zip", NOMINAL)
-    monkeypatch.setitem(sys.modules, "onnxruntime", None)
-    with pytest.raises(UsageError, match="needs the extra 'onnx'"):
-        import_policy(path)
+    for package in ("onnx", "onnxruntime"):
+        with monkeypatch.context() as patch, pytest.raises(UsageError, match="the extra 'onnx'"):
+            patch.setitem(sys.modules, package, None)
+            import_policy(path)
 
 
+@pytest.mark.slow
 def test_weights_in_a_file_of_their_own_are_read_from_beside_the_model(tmp_path):
     obs, path = normal(1, 3), tmp_path / "p.onnx"
     onnx.save(linear(3, 2), path, save_as_external_data=True, location="p.data", size_threshold=0)

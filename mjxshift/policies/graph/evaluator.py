@@ -27,7 +27,7 @@ case that it does not cover, it raises `NotImplementedError` with words that fol
 
 def run_graph(graph: PolicyGraph, inputs: Mapping[str, Any]) -> dict[str, Any]:
     """Returns the outputs by name. `inputs` have the shapes and types of the graph's ports."""
-    values = {name: constant.array for name, constant in graph.constants}
+    values: dict[str, Any] = {name: constant.array for name, constant in graph.constants}
     values |= {name: jnp.asarray(value) for name, value in {**graph.weights, **inputs}.items()}
     for node in graph.nodes:
         values |= run_node(node, values, graph.opset)

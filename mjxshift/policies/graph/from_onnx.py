@@ -65,6 +65,10 @@ def policy_from_onnx(
         layers = [node for node in graph.nodes if node.op in RECURRENT]
         short = [node.op for node in layers if folded.shapes[node.inputs[0]].shape[0] == 1]
         caveats += [_FORGETS.format(op) for op in short[:1]]
+    # The best of scores that are NaN is a legal action, so no episode would show it.
+    is_whole = folded.shapes[action].dtype.kind != "f"
+    if is_whole and any(np.isnan(part).any() for part in graph.weights.values()):
+        raise UsageError("Its weights hold NaN, so its choices mean nothing. Export it again.")
     policy = _one_row(model, folded, graph, pairs, rows)
     if policy is None:
         policy = _policy(graph, pairs, folded.shapes[action])

@@ -184,7 +184,7 @@ def _attention(
     if mask is not None:
         scores = jnp.where(mask, scores, -jnp.inf) if mask.dtype == bool else scores + mask
     if is_causal:
-        scores = jnp.where(jnp.tri(*scores.shape[2:], dtype=bool), scores, -jnp.inf)
+        scores = jnp.where(jnp.tril(jnp.ones(scores.shape[2:], bool)), scores, -jnp.inf)
     result = product(jax.nn.softmax(scores, where=scores != -jnp.inf), value)
     return result.swapaxes(1, 2).reshape(len(result), result.shape[2], -1) if is_joined else result
 

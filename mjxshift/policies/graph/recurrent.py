@@ -48,7 +48,7 @@ def _lstm_step(cell: _Cell, x: Any, h: Any, c: Any, input_forget: int = 0) -> tu
     return gate(leave if cell.peepholes is None else leave + to_leave * c) * emit(c), c
 
 
-def _activations(names: Sequence[str], *numbers: Sequence[float]) -> list[Callable[[Any], Any]]:
+def _activations(names: Sequence[str], *numbers: Sequence[float]) -> Sequence[Callable[[Any], Any]]:
     """`numbers` are the alphas and the betas, which the activations that take one use up."""
     by_name = {name.lower(): name for name in ELEMENTWISE}
     left, functions = [list(one) for one in numbers], []

@@ -49,7 +49,7 @@ def find_memory(model: FoldedModel, outputs: Sequence[str]) -> Memory:
 
     for new in outputs:
         if len(found := _states_behind(model, new) & set(inputs)) == 1:
-            pair(*found, new)
+            pair(found.pop(), new)
     for old in inputs:
         for new in outputs:
             if _stem(old) == _stem(new) not in ("", "obs", "observation"):
