@@ -29,6 +29,7 @@ def command(
     overwrite: options.Overwrite = False,
     task_arg: options.TaskArgs = None,
     distributed: job_options.Distributed = False,
+    observation: options.Observation = None,
 ) -> None:
     """Compare policies or result folders on paired episodes."""
     job_options.set_up_jax(distributed)
@@ -60,13 +61,17 @@ def command(
         overwrite=overwrite,
         progress=True,
         command=options.command_line(),
-        **options.task_arguments(task_arg, compare),
+        **{"observation": observation} | options.task_arguments(task_arg, compare),
     )
     if not is_first():
         return
     print_table(INTERVALS, *axis_table(comparison), left=2)
     if comparison.improvements:
         print_table(f"Is one better? {IMPROVEMENTS}", *improvement_table(comparison), left=5)
+    for method, by_task in comparison.runs.items():
+        entries = {result.run.observation for results in by_task.values() for result in results}
+        if named := sorted(entries - {""}):
+            say(f"{method} reads the observation's entry {', '.join(named)}.")
     say(*footnotes(comparison))
     if out is not None:
         say(f"Wrote {', '.join(FILES)} to {out}")

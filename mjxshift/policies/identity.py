@@ -13,6 +13,7 @@ from mjxshift.errors import interruptible
 from mjxshift.fingerprints import digest_of, fingerprint, program_digest
 from mjxshift.policies.files import ARCHITECTURES
 from mjxshift.policies.frame_stack import FrameStackPolicy
+from mjxshift.policies.graph.policy import GraphPolicy
 from mjxshift.policies.host import HostPolicy, evaluating
 from mjxshift.policies.mlp import MlpPolicy
 from mjxshift.policies.policy import Policy
@@ -70,6 +71,10 @@ def has_digest(policy: Policy, digest: str) -> bool:
 
 
 def _weights_digest(policy: Policy) -> str:
+    if isinstance(policy, GraphPolicy):
+        # These follow from the task, or are the entry that a result names.
+        keys = policy.obs_keys if len(policy.obs_keys) > 1 else ()
+        policy = policy.replace(action_shape=(), obs_keys=keys, choices=(), first=())
     leaves, structure = jax.tree.flatten(policy)
     digest = hashlib.sha256(str(structure).encode())
     for leaf in leaves:
