@@ -6,6 +6,7 @@ Each becomes a function of Brax's own, so no network is written here a second ti
 import dataclasses
 import inspect
 import json
+import os
 import types
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -38,7 +39,9 @@ class BraxPolicy:
 
 
 def is_brax(source: Any) -> bool:
-    """Whether it is an inference function, or the parameters that `train` returns."""
+    """Whether it is an inference function, the parameters from `train`, or a checkpoint."""
+    if isinstance(source, str | os.PathLike):
+        return _latest_checkpoint(Path(source)) is not None
     if isinstance(source, tuple | list) and len(source) > 1:
         return is_instance(source[0], "brax.training.acme.running_statistics:NestedMeanStd")
     function = inspect.unwrap(source) if callable(source) else None
@@ -46,7 +49,18 @@ def is_brax(source: Any) -> bool:
     return is_own and "deterministic" in function.__code__.co_freevars  # type: ignore[union-attr]
 
 
-def from_inference_function(source: Callable[..., Any]) -> BraxPolicy:
+def brax_policy(source: Any, activation: str | None, observation: str | None) -> BraxPolicy:
+    """Takes what `is_brax` accepts. Only bare parameters need the other two."""
+    if isinstance(source, tuple | list):
+        return _from_parameters(source, activation, observation)
+    if callable(source):
+        return _from_inference_function(source)
+    folder = _latest_checkpoint(Path(source))
+    assert folder is not None
+    return _from_checkpoint(folder)
+
+
+def _from_inference_function(source: Callable[..., Any]) -> BraxPolicy:
     """One that samples, as it does by default, is made again with `deterministic=True`."""
     function = inspect.unwrap(source)
     cells = dict(zip(function.__code__.co_freevars, function.__closure__, strict=True))
@@ -62,7 +76,9 @@ def from_inference_function(source: Callable[..., Any]) -> BraxPolicy:
     return BraxPolicy(made, shapes, (caveat,))
 
 
-def from_parameters(parameters: Any, activation: str | None, observation: str | None) -> BraxPolicy:
+def _from_parameters(
+    parameters: Any, activation: str | None, observation: str | None
+) -> BraxPolicy:
     """Takes (normaliser, policy) from SAC, or (normaliser, policy, value) from PPO."""
     assumed = []
     if activation is None:
@@ -94,7 +110,11 @@ def from_parameters(parameters: Any, activation: str | None, observation: str | 
     else:
         only = next(iter(shapes)) if isinstance(shapes, dict) and len(shapes) == 1 else "state"
         key = observation or only
-        settings |= {"policy_hidden_layer_sizes": sizes, "policy_obs_key": key, "value_obs_key": key}
+        settings |= {
+            "policy_hidden_layer_sizes": sizes,
+            "policy_obs_key": key,
+            "value_obs_key": key,
+        }
     if not is_squashed:
         assumed.append("mean_clip_scale was None")
         settings["distribution_type"] = "normal"
@@ -108,7 +128,7 @@ def from_parameters(parameters: Any, activation: str | None, observation: str | 
     return BraxPolicy(function, shapes, (caveat,) if assumed else ())
 
 
-def latest_checkpoint(folder: Path) -> Path | None:
+def _latest_checkpoint(folder: Path) -> Path | None:
     """Takes a checkpoint, a folder of them named by their steps, or Playground's run around that."""
     steps = [*folder.glob("[0-9]*"), *folder.glob("checkpoints/[0-9]*")]
     newest_first = sorted(steps, key=lambda one: (len(one.name), one.name), reverse=True)
@@ -118,8 +138,8 @@ def latest_checkpoint(folder: Path) -> Path | None:
     return None
 
 
-def from_checkpoint(folder: Path) -> BraxPolicy:
-    """Takes what `latest_checkpoint` has found."""
+def _from_checkpoint(folder: Path) -> BraxPolicy:
+    """Takes what `_latest_checkpoint` has found."""
     require_extra("playground", "A Brax checkpoint")
     from brax.training import checkpoint
 
@@ -151,7 +171,9 @@ def _inference_function(
     from brax.training.agents.sac import networks as sac
     from brax.training.networks import ACTIVATION
 
-    module, factory = (ppo, ppo.make_ppo_networks) if algorithm == "ppo" else (sac, sac.make_sac_networks)
+    module, factory = (
+        (ppo, ppo.make_ppo_networks) if algorithm == "ppo" else (sac, sac.make_sac_networks)
+    )
     if "normalise_channels" in settings:
         factory = networks_vision.make_ppo_networks_vision
     if "activation" in settings:
@@ -188,4 +210,6 @@ def _recorded_shapes(sizes: Any, normaliser: Any) -> Any:
     if not isinstance(shapes, dict):
         return shapes
     pictures = {name: size for name, size in sizes.items() if name not in shapes}
-    return shapes | {name: jax.ShapeDtypeStruct(size, np.float32) for name, size in pictures.items()}
+    return shapes | {
+        name: jax.ShapeDtypeStruct(size, np.float32) for name, size in pictures.items()
+    }

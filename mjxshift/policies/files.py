@@ -17,6 +17,7 @@ from mjxshift.files import PathLike, refuse_to_overwrite, write_atomically
 from mjxshift.policies.frame_stack import FrameStackPolicy
 from mjxshift.policies.graph.graph import PolicyGraph
 from mjxshift.policies.graph.policy import GraphPolicy
+from mjxshift.policies.jax_import import graph_for_file
 from mjxshift.policies.mlp import ClippedMlpPolicy, MlpPolicy
 from mjxshift.policies.policy import ConstantPolicy, Policy
 from mjxshift.policies.provenance import (
@@ -44,11 +45,13 @@ ARCHITECTURES = _VERSION_1 | {
 
 
 def save_policy(
-    policy: Policy, path: PathLike, *, task: str = "", origin: str = "", overwrite: bool = False
+    policy: Any, path: PathLike, *, task: str = "", origin: str = "", overwrite: bool = False
 ) -> None:
     """Writes `policy` with all that it knows of its training, the task that it is for and how it
-    was made."""
+    was made. JAX code, such as a Flax module, is saved as its graph on that task."""
     refuse_to_overwrite(path, overwrite)
+    if type(policy) not in ARCHITECTURES.values():
+        policy = graph_for_file(policy, task)
     tensors: dict[str, np.ndarray] = {}
     provenance = provenance_of(policy)
     is_plain = type(policy) in _VERSION_1.values() and not provenance.transforms

@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from mjxshift.errors import UsageError, described
+from mjxshift.policies.brax_networks import is_brax
 from mjxshift.policies.bundled import bundled_policies
 from mjxshift.policies.files import RUN_POLICY, load_policy
 from mjxshift.policies.fitting import as_policy
+from mjxshift.policies.jax_import import function_policy, is_linen, policy_from_jax
 from mjxshift.policies.policy import Policy
 from mjxshift.policies.scripted import has_script, scripted_policy
 from mjxshift.references import import_reference, is_reference
@@ -21,7 +23,7 @@ def find_policy(source: Any, task_id: str) -> tuple[Policy, str]:
     or None for the task's bundled policy.
     """
     if not isinstance(source, str | os.PathLike | None):
-        return as_policy(source), getattr(source, "__qualname__", type(source).__name__)
+        return _as_policy(source), getattr(source, "__qualname__", type(source).__name__)
     name, bundled = os.fspath(source or "default"), bundled_policies(task_id)
     asks_for_script = source is None or (name == "scripted" and not os.path.exists(name))
     if asks_for_script and has_script(task_id):
@@ -34,17 +36,25 @@ def find_policy(source: Any, task_id: str) -> tuple[Policy, str]:
     if name in bundled and not (source and os.path.exists(name)):
         return load_policy(bundled[name]), f"bundled ({name})"
     if is_reference(name) and not os.path.exists(name):
-        return as_policy(_imported(name)), name
+        return _as_policy(_imported(name)), name
     if name.partition(":")[0].endswith(".py"):
         raise UsageError(
             f"Name a policy in {name.partition(':')[0]} as module:callable, such as "
             f"{Path(name.partition(':')[0]).stem}:act, with its folder as the current one or on "
             "PYTHONPATH."
         )
+    if is_brax(name):
+        return policy_from_jax(name), name
     path = Path(name) / RUN_POLICY if Path(name).is_dir() else Path(name)
     if not path.exists() and bundled:
         raise UsageError(f"There is no policy file {path}. Bundled ones: {', '.join(bundled)}.")
     return load_policy(path), name
+
+
+def _as_policy(source: Any) -> Policy:
+    if is_brax(source):
+        return policy_from_jax(source)
+    return function_policy(source) if is_linen(source) else as_policy(source)
 
 
 def _imported(reference: str) -> Any:

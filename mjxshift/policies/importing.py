@@ -7,6 +7,7 @@ from typing import Any
 from mjxshift.envs.spec import TaskSpec
 from mjxshift.errors import UsageError
 from mjxshift.policies.graph.from_onnx import policy_from_onnx
+from mjxshift.policies.jax_import import is_jax_source, policy_from_jax
 from mjxshift.policies.policy import Policy
 from mjxshift.references import is_instance
 
@@ -20,6 +21,8 @@ def import_policy(source: Any, task: Any = None, observation: str | None = None)
 
 def _converted(source: Any, observations: Any, actions: Any, observation: str | None) -> Policy:
     """Each kind of source has a branch here. Without a task, the two spaces are None."""
+    if is_jax_source(source):
+        return policy_from_jax(source, observations, observation)
     if isinstance(source, str | os.PathLike):
         import onnx
 

@@ -129,7 +129,9 @@ def _convolve(graph: Builder, x: Value, kernel: Value, **given: Any) -> Value:
     reach = (np.array(kernel.shape[2:]) - 1) * dilations + 1
     shape = len(kernel), *_windows(picture[1:], reach, strides, padding)
     # The function's own batch joins that of the graph, and leaves it again when next needed.
-    pictures = x.reshape(picture) if count == 1 else graph.emit("Reshape", x, integers(-1, *picture))
+    pictures = (
+        x.reshape(picture) if count == 1 else graph.emit("Reshape", x, integers(-1, *picture))
+    )
     result = graph.node(
         "Conv",
         [pictures, kernel],

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from mjxshift.policies.graph.elementwise import DTYPES
-from mjxshift.policies.graph.graph import Graph, Node, Port, needed
+from mjxshift.policies.graph.graph import GraphNode, PolicyGraph, Port, needed
 
 Shape = tuple[int, ...]
 
@@ -59,7 +59,7 @@ class Builder:
 
     def __init__(self) -> None:
         self._inputs: list[Varying] = []
-        self._nodes: dict[Node, str] = {}
+        self._nodes: dict[GraphNode, str] = {}
         self._constants: dict[str, np.ndarray] = {}
         self._names: dict[Any, str] = {}
 
@@ -67,7 +67,7 @@ class Builder:
         self._inputs.append(Varying(name, shape, shape, np.dtype(dtype)))
         return self._inputs[-1]
 
-    def finished(self, outputs: Mapping[str, Value], observed: int) -> Graph:
+    def finished(self, outputs: Mapping[str, Value], observed: int) -> PolicyGraph:
         """Returns the graph for a batch of one, with only the inputs that it reads.
 
         The first `observed` inputs are the observation's, of which at least one stays.
@@ -89,11 +89,11 @@ class Builder:
         nodes = [n._replace(inputs=renamed(n.inputs), outputs=renamed(n.outputs)) for n in nodes]
         inputs = (*seen, *self._inputs[observed:])
         ports = [Port(one.name, (1, *one.shape), one.dtype.name) for one in inputs]
-        return Graph.of(nodes, ports, list(outputs), self._constants, OPSET)
+        return PolicyGraph.of(nodes, ports, list(outputs), self._constants, OPSET)
 
     def emit(self, operator: str, *inputs: Value | str, **attributes: Any) -> str:
         """Adds a node, and returns the name of its output."""
-        node = Node.of(operator, map(self.name, inputs), (), **attributes)
+        node = GraphNode.of(operator, map(self.name, inputs), (), **attributes)
         return self._nodes.setdefault(node, f"{operator}_{len(self._nodes)}")
 
     def node(

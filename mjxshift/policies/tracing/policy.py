@@ -91,7 +91,9 @@ def _traced(policy: Policy, shapes: Any) -> tuple[Any, list[Any]]:
 
     states = [*first, *[np.zeros(1, np.float32)] * has_flag]
     single = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, jnp.result_type(x.dtype)), shapes)
-    program = jax.make_jaxpr(step)(dict(single) if isinstance(single, Mapping) else single, states, KEY_SHAPE)
+    program = jax.make_jaxpr(step)(
+        dict(single) if isinstance(single, Mapping) else single, states, KEY_SHAPE
+    )
     for like in (*program.in_avals, *program.out_avals):
         if str(like.dtype) not in TYPE_CODES:
             raise NoOperator(f"the type {like.dtype}")

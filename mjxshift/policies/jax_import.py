@@ -1,0 +1,203 @@
+"""Imports what is JAX code already: functions, Flax's modules and Brax's policies."""
+
+import inspect
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import jax
+import numpy as np
+
+from mjxshift.envs.spec import TaskSpec
+from mjxshift.errors import UsageError, described, unknown_name
+from mjxshift.policies import brax_networks
+from mjxshift.policies.graph.policy import GraphPolicy
+from mjxshift.policies.host import HostPolicy, is_host_model
+from mjxshift.policies.policy import FunctionPolicy, KeyedPolicy, Policy, for_evaluation
+from mjxshift.policies.provenance import Provenance, provenance_of, with_provenance
+from mjxshift.policies.task_spaces import spaces_of
+from mjxshift.policies.tracing.policy import traced_policy
+from mjxshift.references import is_instance
+from shifts.draws import KEY_SHAPE
+from shifts.pytree import ByIdentity
+from shifts.spaces import shapes_in
+
+_LINEN = "flax.linen:Module"
+
+
+def is_jax_source(source: Any) -> bool:
+    """Whatever else is callable counts as a JAX function, so ask this last."""
+    return callable(source) or brax_networks.is_brax(source) or is_linen(source)
+
+
+def is_linen(source: Any) -> bool:
+    """Whether it is a linen module, alone or in a pair with its variables."""
+    is_pair = isinstance(source, tuple | list) and len(source) == 2
+    return is_instance(source[0] if is_pair else source, _LINEN)
+
+
+def policy_from_jax(
+    source: Any,
+    observations: Any = None,
+    observation: str | None = None,
+    activation: str | None = None,
+) -> GraphPolicy:
+    """Returns the checked graph of what `is_jax_source` accepts.
+
+    `observations` is the task's space, if there is a task, and `observation` the entry to read.
+    """
+    shapes = None if observations is None else shapes_in(observations)
+    if not brax_networks.is_brax(source):
+        policy = source if isinstance(source, Policy) else function_policy(source)
+        shapes = _vector_for(source, policy) if shapes is None else shapes
+        return with_provenance(_converted(policy, shapes, observation), provenance_of(source))
+    brax = brax_networks.brax_policy(source, activation, observation)
+    policy, caveats = function_policy(brax.function), brax.caveats
+    if isinstance(shapes, dict) and isinstance(brax.shapes, dict):
+        shapes = shapes | brax.shapes
+    elif brax.shapes is not None:
+        shapes = brax.shapes
+    converted = _converted(policy, _vector_for(None, policy) if shapes is None else shapes, None)
+    if observation is not None and converted.obs_keys not in ((), (observation,)):
+        raise UsageError(
+            f"The policy was trained on {', '.join(converted.obs_keys)}, not on {observation}. "
+            "Leave out `observation` (--observation)."
+        )
+    for caveat in caveats:
+        warnings.warn(caveat, stacklevel=4)
+    return with_provenance(converted, Provenance(caveats=caveats))
+
+
+def graph_for_file(source: Any, task: str) -> GraphPolicy:
+    """Converts what `save_policy` is given, if that is JAX code."""
+    if isinstance(source, HostPolicy) or is_host_model(source) or not is_jax_source(source):
+        raise UsageError(
+            f"A {type(source).__name__} holds code or is no policy, so no file can hold it. Save "
+            "what mjxshift.import_policy makes of the network."
+        )
+    task = task or provenance_of(source).task
+    return policy_from_jax(source, spaces_of(TaskSpec.read(task))[0] if task else None)
+
+
+def function_policy(source: Any) -> Policy:
+    """Takes `function(obs)`, Brax's `function(obs, key) -> (action, extras)` or a Flax module."""
+    function = linen_function(source) if is_linen(source) else for_evaluation(source)
+    if not _takes_two(function):
+        return FunctionPolicy(ByIdentity(function))
+
+    def action(obs: Any, key: jax.Array) -> Any:
+        result = function(obs, key)
+        has_extras = isinstance(result, tuple) and isinstance(result[-1], Mapping)
+        return result[0] if has_extras else result
+
+    return KeyedPolicy(ByIdentity(action))
+
+
+def linen_function(source: Any) -> Callable[[Any], Any]:
+    if is_instance(source, _LINEN):
+        if source.scope is None:
+            raise UsageError(
+                "A linen module holds no weights. Give the pair (module, variables), or "
+                "module.bind(variables)."
+            )
+        source = source.unbind()
+    module, variables = source
+    if not isinstance(variables, Mapping) or (variables and "params" not in variables):
+        raise UsageError(
+            "Give a linen module with all its variables, as `init` returns them: "
+            "(module, {'params': ...})."
+        )
+    return lambda obs: module.apply(variables, obs)
+
+
+def _takes_two(function: Any) -> bool:
+    try:
+        inspect.signature(function).bind(None)
+    except TypeError:
+        return True
+    except ValueError:
+        pass
+    return False
+
+
+def _converted(policy: Policy, shapes: Any, observation: str | None) -> GraphPolicy:
+    """A policy that fails on a dict gets the only entry on which it does not."""
+    keys: list[str | None] = [None]
+    if isinstance(shapes, dict):
+        if observation is not None and observation not in shapes:
+            raise UsageError(unknown_name("observation entry", observation, shapes))
+        keys = [observation] if observation else [None, *shapes]
+    working, failures = {}, []
+    for key in keys:
+        for attempt in (policy, _OnBatchOfOne(policy)):
+            failure = _failure(attempt, shapes if key is None else shapes[key])
+            if failure is None:
+                working[key] = attempt
+                break
+            failures.append(failure)
+        if None in working:
+            return traced_policy(working[None], shapes)
+    if not working:
+        raise _refusal(failures[0], shapes) from failures[0]
+    if len(working) > 1:
+        raise UsageError(
+            f"The policy takes one array, and runs on each of {', '.join(map(str, working))}. Name "
+            "the one that it was trained on, as `observation` (--observation)."
+        )
+    ((key, attempt),) = working.items()
+    return traced_policy(attempt, shapes[key]).replace(obs_keys=(key,))
+
+
+class _OnBatchOfOne(Policy):
+    """For a network that needs a batch, as one does that flattens all axes but the first."""
+
+    inner: Policy
+
+    def start(self, key: jax.Array) -> Any:
+        return self.inner.start(key)
+
+    def act(self, obs: Any, memory: Any, key: jax.Array) -> tuple[Any, Any]:
+        action, memory = self.inner.act(jax.tree.map(lambda part: part[None], obs), memory, key)
+        return action.squeeze(0), memory
+
+
+def _failure(policy: Policy, shapes: Any) -> Exception | None:
+    def first_step(obs: Any, key: jax.Array) -> Any:
+        return policy.act(obs, jax.tree.map(jax.numpy.asarray, policy.start(key)), key)
+
+    try:
+        jax.eval_shape(first_step, shapes, KEY_SHAPE)
+    except Exception as error:
+        return error
+    return None
+
+
+def _refusal(error: Exception, shapes: Any) -> UsageError:
+    if isinstance(error, jax.errors.JAXTypeError):
+        return UsageError(
+            "The policy is not a JAX function, so it cannot be converted. Write it with jax.numpy, "
+            f"or evaluate it through mjxshift.host_policy. JAX says: {str(error).splitlines()[0]}"
+        )
+    return UsageError(
+        f"The policy fails on an observation of the shape {jax.tree.map(np.shape, shapes)}, with "
+        f"{described(error)}. It must be a pure function of the observation alone; one with a "
+        "memory needs mjxshift.with_memory."
+    )
+
+
+def _vector_for(source: Any, policy: Policy) -> Any:
+    """Without a task, a Flax module's observation is the only vector that its matrices take."""
+    weights = []
+    if is_linen(source):
+        weights = jax.tree.leaves(source.variables if is_instance(source, _LINEN) else source[1])
+    elif is_instance(source, "flax.nnx:Module"):
+        weights = jax.tree.leaves(source)
+    sizes = {np.shape(one)[0] for one in weights if np.ndim(one) == 2}
+    vectors = [jax.ShapeDtypeStruct((size,), np.float32) for size in sizes]
+    fitting = [one for one in vectors if _failure(policy, one) is None]
+    if len(fitting) != 1:
+        raise UsageError(
+            "The policy holds code, and to convert that mjxshift must know the shape of its "
+            "observation. Name its task, as `task` (--task)."
+        )
+    return fitting[0]
