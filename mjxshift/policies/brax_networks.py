@@ -184,7 +184,8 @@ def _inference_function(
         settings = settings | {"preprocess_observations_fn": running_statistics.normalize}
     remedy = "Make the network with your own factory, and import its inference function."
     try:
-        network = factory(jax.tree.map(np.shape, shapes), actions, **settings)
+        sizes = jax.tree.map(lambda x: x.shape if x.ndim > 1 else x.size, shapes)
+        network = factory(sizes, actions, **settings)
         expected = jax.eval_shape(network.policy_network.init, jax.random.key(0))
     except (KeyError, TypeError, ValueError) as error:
         raise UsageError(f"Brax cannot make this network ({error!r}). {remedy}") from error

@@ -12,17 +12,21 @@ from mjxshift.policies.policy import Policy
 from mjxshift.references import is_instance
 
 
-def import_policy(source: Any, task: Any = None, observation: str | None = None) -> Policy:
+def import_policy(
+    source: Any, task: Any = None, observation: str | None = None, *, activation: str | None = None
+) -> Policy:
     """Returns `source` as a JAX policy that has been checked against it, and that can be saved."""
     context = None if task is None else TaskSpec.read(task).context()
     spaces = (context.observation_space, context.action_space) if context else (None, None)
-    return _converted(source, *spaces, observation)
+    return _converted(source, *spaces, observation, activation)
 
 
-def _converted(source: Any, observations: Any, actions: Any, observation: str | None) -> Policy:
+def _converted(
+    source: Any, observations: Any, actions: Any, observation: str | None, activation: str | None
+) -> Policy:
     """Each kind of source has a branch here. Without a task, the two spaces are None."""
     if is_jax_source(source):
-        return policy_from_jax(source, observations, observation)
+        return policy_from_jax(source, observations, observation, activation)
     if isinstance(source, str | os.PathLike):
         import onnx
 
