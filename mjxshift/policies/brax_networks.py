@@ -42,16 +42,21 @@ def is_brax(source: Any) -> bool:
     """Whether it is an inference function, the parameters from `train`, or a checkpoint."""
     if isinstance(source, str | os.PathLike):
         return _latest_checkpoint(Path(source)) is not None
-    if isinstance(source, tuple | list) and len(source) > 1:
-        return is_instance(source[0], "brax.training.acme.running_statistics:NestedMeanStd")
+    if is_brax_parameters(source):
+        return True
     function = inspect.unwrap(source) if callable(source) else None
-    is_own = inspect.isfunction(function) and function.__module__.startswith("brax.training")
+    is_own = inspect.isfunction(function) and str(function.__module__).startswith("brax.training")
     return is_own and "deterministic" in function.__code__.co_freevars  # type: ignore[union-attr]
+
+
+def is_brax_parameters(source: Any) -> bool:
+    first = source[0] if isinstance(source, tuple | list) and len(source) > 1 else None
+    return is_instance(first, "brax.training.acme.running_statistics:NestedMeanStd")
 
 
 def brax_policy(source: Any, activation: str | None, observation: str | None) -> BraxPolicy:
     """Takes what `is_brax` accepts. Only bare parameters need the other two."""
-    if isinstance(source, tuple | list):
+    if is_brax_parameters(source):
         return _from_parameters(source, activation, observation)
     if callable(source):
         return _from_inference_function(source)

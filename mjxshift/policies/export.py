@@ -21,7 +21,7 @@ from mjxshift.policies.find import find_policy
 from mjxshift.policies.fitting import fitted_policy
 from mjxshift.policies.frame_stack import FrameStackPolicy
 from mjxshift.policies.graph.policy import GraphPolicy
-from mjxshift.policies.identity import is_stored
+from mjxshift.policies.host import HostPolicy
 from mjxshift.policies.importing import import_policy
 from mjxshift.policies.mlp import MlpPolicy
 from mjxshift.policies.policy import Policy
@@ -85,7 +85,7 @@ def export_onnx(policy: Any, path: PathLike, *, task: Any = None, overwrite: boo
             f"[{', '.join(provenance.texts)}]. The code that runs it must apply them."
         )
     notes = vars(provenance) | {"version": 1, "transforms": provenance.texts}
-    notes |= {"obs_keys": traced.obs_keys, "memory": traced.memory}
+    notes |= {"obs_keys": traced.obs_keys}
     model = onnx_model(traced, {"mjxshift": json.dumps(notes)})
     for text in (*doubts, *caveats):
         warnings.warn(text, stacklevel=2)
@@ -99,7 +99,8 @@ def _found(source: Any, task: Any) -> Policy:
         return find_policy(None, source)[0]
     if isinstance(source, str | os.PathLike):
         source = find_policy(source, task if isinstance(task, str) else "")[0]
-    return source if is_stored(source) else import_policy(source, task)
+    is_ready = isinstance(source, Policy) and not isinstance(source, HostPolicy)
+    return source if is_ready else import_policy(source, task)
 
 
 def _own_task(policy: Policy) -> TaskSpec | None:

@@ -6,11 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from mjxshift.errors import UsageError, described
+from mjxshift.files import PathLike
 from mjxshift.policies.brax_networks import is_brax
 from mjxshift.policies.bundled import bundled_policies
+from mjxshift.policies.file_kinds import ONNX, SAFETENSORS, kind_of, suffix_of
 from mjxshift.policies.files import RUN_POLICY, load_policy
 from mjxshift.policies.fitting import as_policy
-from mjxshift.policies.jax_import import function_policy, is_linen, policy_from_jax
+from mjxshift.policies.jax_import import function_policy, is_linen, policy_from_brax
+from mjxshift.policies.onnx_files import import_onnx
 from mjxshift.policies.policy import Policy
 from mjxshift.policies.scripted import has_script, scripted_policy
 from mjxshift.references import import_reference, is_reference
@@ -19,8 +22,8 @@ from mjxshift.references import import_reference, is_reference
 def find_policy(source: Any, task_id: str) -> tuple[Policy, str]:
     """Returns a policy and words that say where it is from.
 
-    `source` is a policy, a file, a run's folder, `module:callable`, the name of a bundled variant,
-    or None for the task's bundled policy.
+    `source` is a policy, a policy file, an ONNX file, a run's folder, `module:callable`, the name
+    of a bundled variant, or None for the task's bundled policy.
     """
     if not isinstance(source, str | os.PathLike | None):
         return _as_policy(source), getattr(source, "__qualname__", type(source).__name__)
@@ -44,16 +47,23 @@ def find_policy(source: Any, task_id: str) -> tuple[Policy, str]:
             "PYTHONPATH."
         )
     if is_brax(name):
-        return policy_from_jax(name), name
+        return policy_from_brax(name), name
     path = Path(name) / RUN_POLICY if Path(name).is_dir() else Path(name)
     if not path.exists() and bundled:
         raise UsageError(f"There is no policy file {path}. Bundled ones: {', '.join(bundled)}.")
-    return load_policy(path), name
+    return policy_in_file(path), name
+
+
+def policy_in_file(path: PathLike) -> Policy:
+    """Opens a policy file or an ONNX file. No pickle is opened unasked."""
+    if suffix_of(path) == ONNX and kind_of(path) != SAFETENSORS:
+        return import_onnx(path)
+    return load_policy(path)
 
 
 def _as_policy(source: Any) -> Policy:
     if is_brax(source):
-        return policy_from_jax(source)
+        return policy_from_brax(source)
     return function_policy(source) if is_linen(source) else as_policy(source)
 
 

@@ -9,12 +9,13 @@ import jax
 import numpy as np
 
 from mjxshift.envs.spec import TaskSpec
-from mjxshift.errors import UsageError, described, unknown_name
+from mjxshift.errors import UsageError, described
 from mjxshift.policies import brax_networks
+from mjxshift.policies.entries import NAME_ONE
 from mjxshift.policies.graph.policy import GraphPolicy
 from mjxshift.policies.host import HostPolicy, is_host_model
 from mjxshift.policies.policy import FunctionPolicy, KeyedPolicy, Policy, for_evaluation
-from mjxshift.policies.provenance import Provenance, provenance_of, with_provenance
+from mjxshift.policies.provenance import Provenance, as_trained, provenance_of, with_provenance
 from mjxshift.policies.task_spaces import spaces_of
 from mjxshift.policies.tracing.policy import traced_policy
 from mjxshift.references import is_instance
@@ -27,6 +28,8 @@ _LINEN = "flax.linen:Module"
 
 def is_jax_source(source: Any) -> bool:
     """Whatever else is callable counts as a JAX function, so ask this last."""
+    if isinstance(source, HostPolicy) or is_host_model(source):
+        return False
     return callable(source) or brax_networks.is_brax(source) or is_linen(source)
 
 
@@ -39,20 +42,34 @@ def is_linen(source: Any) -> bool:
 def policy_from_jax(
     source: Any,
     observations: Any = None,
+    actions: Any = None,
     observation: str | None = None,
     activation: str | None = None,
 ) -> GraphPolicy:
-    """Returns the checked graph of what `is_jax_source` accepts.
+    """Returns the checked graph of what `is_jax_source` accepts, and warns of what it assumes.
 
-    `observations` is the task's space, if there is a task, and `observation` the entry to read.
+    The spaces are the task's, if there is a task, and `observation` is the entry to read.
     """
     shapes = None if observations is None else shapes_in(observations)
-    if not brax_networks.is_brax(source):
-        policy = source if isinstance(source, Policy) else function_policy(source)
-        shapes = _vector_for(source, policy) if shapes is None else shapes
-        return with_provenance(_converted(policy, shapes, observation), provenance_of(source))
+    if brax_networks.is_brax(source):
+        converted = policy_from_brax(source, shapes, observation, activation)
+        for caveat in provenance_of(converted).caveats:
+            warnings.warn(caveat, stacklevel=5)
+        return converted
+    policy = source if isinstance(source, Policy) else function_policy(source)
+    if shapes is None:
+        shapes = _vector_for(source, policy)
+    else:
+        policy = policy.fitted(observations[observation] if observation else observations, actions)
+    return with_provenance(_converted(policy, shapes, observation), provenance_of(source))
+
+
+def policy_from_brax(
+    source: Any, shapes: Any = None, observation: str | None = None, activation: str | None = None
+) -> GraphPolicy:
+    """The task's `shapes` count only where the policy does not show its own."""
     brax = brax_networks.brax_policy(source, activation, observation)
-    policy, caveats = function_policy(brax.function), brax.caveats
+    policy = function_policy(brax.function)
     if isinstance(shapes, dict) and isinstance(brax.shapes, dict):
         shapes = shapes | brax.shapes
     elif brax.shapes is not None:
@@ -63,20 +80,21 @@ def policy_from_jax(
             f"The policy was trained on {', '.join(converted.obs_keys)}, not on {observation}. "
             "Leave out `observation` (--observation)."
         )
-    for caveat in caveats:
-        warnings.warn(caveat, stacklevel=4)
-    return with_provenance(converted, Provenance(caveats=caveats))
+    return with_provenance(converted, Provenance(caveats=brax.caveats))
 
 
 def graph_for_file(source: Any, task: str) -> GraphPolicy:
     """Converts what `save_policy` is given, if that is JAX code."""
-    if isinstance(source, HostPolicy) or is_host_model(source) or not is_jax_source(source):
+    if not is_jax_source(source):
         raise UsageError(
             f"A {type(source).__name__} holds code or is no policy, so no file can hold it. Save "
             "what mjxshift.import_policy makes of the network."
         )
-    task = task or provenance_of(source).task
-    return policy_from_jax(source, spaces_of(TaskSpec.read(task))[0] if task else None)
+    own = provenance_of(source)
+    if not (task or own.task):
+        return policy_from_jax(source)
+    spec = TaskSpec.read(task or own.task, own.task_args if task in ("", own.task) else {})
+    return policy_from_jax(source, *spaces_of(as_trained(spec, own)[0]))
 
 
 def function_policy(source: Any) -> Policy:
@@ -124,8 +142,6 @@ def _converted(policy: Policy, shapes: Any, observation: str | None) -> GraphPol
     """A policy that fails on a dict gets the only entry on which it does not."""
     keys: list[str | None] = [None]
     if isinstance(shapes, dict):
-        if observation is not None and observation not in shapes:
-            raise UsageError(unknown_name("observation entry", observation, shapes))
         keys = [observation] if observation else [None, *shapes]
     working, failures = {}, []
     for key in keys:
@@ -141,8 +157,8 @@ def _converted(policy: Policy, shapes: Any, observation: str | None) -> GraphPol
         raise _refusal(failures[0], shapes) from failures[0]
     if len(working) > 1:
         raise UsageError(
-            f"The policy takes one array, and runs on each of {', '.join(map(str, working))}. Name "
-            "the one that it was trained on, as `observation` (--observation)."
+            f"The policy takes one array, and runs on each of {', '.join(map(str, working))}. "
+            + NAME_ONE
         )
     ((key, attempt),) = working.items()
     return traced_policy(attempt, shapes[key]).replace(obs_keys=(key,))
