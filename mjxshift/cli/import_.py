@@ -14,7 +14,7 @@ def command(
     file: Annotated[
         Path,
         typer.Argument(
-            help="An ONNX model, a Stable-Baselines3 checkpoint's .zip, or a Brax checkpoint's folder."
+            help="An ONNX model, a Stable-Baselines3 .zip, or a Brax checkpoint's folder."
         ),
     ],
     out: Annotated[

@@ -54,15 +54,17 @@ def is_brax_parameters(source: Any) -> bool:
     return is_instance(first, "brax.training.acme.running_statistics:NestedMeanStd")
 
 
-def brax_policy(source: Any, activation: str | None, observation: str | None) -> BraxPolicy:
-    """Takes what `is_brax` accepts. Only bare parameters need the other two."""
+def brax_policy(
+    source: Any, offered: Any, activation: str | None, observation: str | None
+) -> BraxPolicy:
+    """Takes what `is_brax` accepts, and the shapes of the task's observation if there is a task."""
     if is_brax_parameters(source):
         return _from_parameters(source, activation, observation)
     if callable(source):
         return _from_inference_function(source)
     folder = _latest_checkpoint(Path(source))
     assert folder is not None
-    return _from_checkpoint(folder)
+    return _from_checkpoint(folder, offered)
 
 
 def _from_inference_function(source: Callable[..., Any]) -> BraxPolicy:
@@ -127,14 +129,14 @@ def _from_parameters(
         settings["state_dependent_std"] = "Dense_1" in layers
     function = _inference_function(algorithm, parameters, shapes, action_size, True, settings)
     caveat = (
-        f"Brax's parameters do not record their network. It is assumed that {', that '.join(assumed)}"
-        f", as in Playground. Otherwise the actions are wrong: {_EXACT}."
+        "Brax's parameters do not record their network. As in Playground, it is assumed that "
+        f"{', that '.join(assumed)}. Otherwise the actions are wrong: {_EXACT}."
     )
     return BraxPolicy(function, shapes, (caveat,) if assumed else ())
 
 
 def _latest_checkpoint(folder: Path) -> Path | None:
-    """Takes a checkpoint, a folder of them named by their steps, or Playground's run around that."""
+    """Takes a checkpoint, a folder of them named by their steps, or a run of Playground's."""
     steps = [*folder.glob("[0-9]*"), *folder.glob("checkpoints/[0-9]*")]
     newest_first = sorted(steps, key=lambda one: (len(one.name), one.name), reverse=True)
     for one in (folder, *newest_first):
@@ -143,7 +145,7 @@ def _latest_checkpoint(folder: Path) -> Path | None:
     return None
 
 
-def _from_checkpoint(folder: Path) -> BraxPolicy:
+def _from_checkpoint(folder: Path, offered: Any) -> BraxPolicy:
     """Takes what `_latest_checkpoint` has found."""
     require_extra("playground", "A Brax checkpoint")
     from brax.training import checkpoint
@@ -155,10 +157,18 @@ def _from_checkpoint(folder: Path) -> BraxPolicy:
         given = config["network_factory_kwargs"]
         settings = {name: value for name, value in given.items() if "kernel_init" not in name}
         parameters = checkpoint.load(folder.resolve())
-        shapes = _recorded_shapes(config["observation_size"], parameters[0])
+        shapes = _shapes(parameters[0])
+        pictures = config["observation_size"].keys() - shapes if isinstance(shapes, dict) else ()
         size, normalised = config["action_size"], config["normalize_observations"]
     except Exception as error:
         raise UsageError(f"{folder} is not a whole Brax checkpoint ({error!r}).") from error
+    for name in pictures:
+        if not (isinstance(offered, dict) and name in offered):
+            raise UsageError(
+                f"The checkpoint does not record the size of its picture {name!r}. Import it with "
+                "a task that has that entry, as `task` (mjxshift import --task)."
+            )
+        shapes[name] = jax.ShapeDtypeStruct(offered[name].shape, np.float32)
     function = _inference_function(algorithm, parameters, shapes, size, normalised, settings)
     caveat = (
         f"The checkpoint records no activation, so Brax's default for {algorithm.upper()} is "
@@ -189,7 +199,7 @@ def _inference_function(
         settings = settings | {"preprocess_observations_fn": running_statistics.normalize}
     remedy = "Make the network with your own factory, and import its inference function."
     try:
-        sizes = jax.tree.map(lambda x: x.shape if x.ndim > 1 else x.size, shapes)
+        sizes = jax.tree.map(np.shape, shapes) if isinstance(shapes, dict) else shapes.shape[-1]
         network = factory(sizes, actions, **settings)
         expected = jax.eval_shape(network.policy_network.init, jax.random.key(0))
     except (KeyError, TypeError, ValueError) as error:
@@ -208,14 +218,3 @@ def _shapes(normaliser: Any) -> Any:
     mean = getattr(normaliser, "mean", None)
     mean = dict(mean) if isinstance(mean, Mapping) else mean
     return jax.tree.map(lambda part: jax.ShapeDtypeStruct(np.shape(part), np.float32), mean)
-
-
-def _recorded_shapes(sizes: Any, normaliser: Any) -> Any:
-    """Only the configuration knows the pictures, of which the normaliser keeps no statistics."""
-    shapes = _shapes(normaliser)
-    if not isinstance(shapes, dict):
-        return shapes
-    pictures = {name: size for name, size in sizes.items() if name not in shapes}
-    return shapes | {
-        name: jax.ShapeDtypeStruct(size, np.float32) for name, size in pictures.items()
-    }

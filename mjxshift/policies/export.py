@@ -110,7 +110,7 @@ def _own_task(policy: Policy) -> TaskSpec | None:
     """
     provenance = provenance_of(policy)
     entry = entries().get(provenance.task)
-    knows_input = isinstance(policy, MlpPolicy) and len(policy.obs_keys) == 1
+    knows_input = isinstance(policy, MlpPolicy | GraphPolicy) and len(policy.obs_keys) == 1
     if (
         entry is None
         or not is_installed(entry.extra)

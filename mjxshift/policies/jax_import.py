@@ -68,7 +68,7 @@ def policy_from_brax(
     source: Any, shapes: Any = None, observation: str | None = None, activation: str | None = None
 ) -> GraphPolicy:
     """The task's `shapes` count only where the policy does not show its own."""
-    brax = brax_networks.brax_policy(source, activation, observation)
+    brax = brax_networks.brax_policy(source, shapes, activation, observation)
     policy = function_policy(brax.function)
     if isinstance(shapes, dict) and isinstance(brax.shapes, dict):
         shapes = shapes | brax.shapes

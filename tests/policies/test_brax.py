@@ -12,6 +12,7 @@ from flax import linen as nn
 from mjxshift import UsageError, import_policy, load_policy
 from mjxshift.cli import main
 from mjxshift.policies.find import find_policy
+from mjxshift.policies.jax_import import policy_from_brax
 
 pytestmark = pytest.mark.slow
 RANDOM = np.random.default_rng(0)
@@ -116,4 +117,6 @@ def test_a_checkpoint_with_pictures(tmp_path):
     settings = {"cnn_output_channels": (2,), "cnn_kernel_size": (3,), "cnn_stride": (2,)}
     settings |= {"policy_hidden_layer_sizes": (4,), "policy_obs_key": "state"}
     source = trained("ppo", sizes, tmp_path, factory, cnn_activation="relu", **settings)
-    assert_same(import_policy(tmp_path), *source, sizes)
+    with pytest.raises(UsageError, match="size of its picture"):
+        import_policy(tmp_path)
+    assert_same(policy_from_brax(tmp_path, observed(sizes)), *source, sizes)

@@ -1,4 +1,4 @@
-"""Turns a policy that is JAX code into one that is a graph, and checks the two against each other."""
+"""Turns a policy that is JAX code into one that is a graph, and checks that against it."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -143,7 +143,10 @@ def check_same(found: np.ndarray, expected: np.ndarray, what: str) -> None:
     found, expected = np.asarray(found, float).reshape(expected.shape), expected.astype(float)
     if np.isnan(expected).all():
         raise UsageError("The policy's actions are NaN. Check its weights and its statistics.")
-    same = np.isclose(found, expected, _TOLERANCE, _TOLERANCE / 10, equal_nan=True)
+    # Rounding follows the size of the whole action, also in an entry that is near zero.
+    finite = np.where(np.isfinite(expected), abs(expected), 0)
+    size = finite.max(tuple(range(2, finite.ndim)), keepdims=True, initial=1)
+    same = np.isclose(found, expected, _TOLERANCE, size * _TOLERANCE / 10, equal_nan=True)
     if np.sum(~same.swapaxes(0, 1).reshape(_EPISODES, -1).all(1)) > 1:
         gap = np.nan_to_num(abs(found - expected), nan=np.inf)[~same].max()
         raise UsageError(
