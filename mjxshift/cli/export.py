@@ -31,7 +31,7 @@ def command(
     import onnx
 
     graph = onnx.load_model_from_string(out.read_bytes()).graph
-    say(f"Wrote {out}. ONNX Runtime gives the policy's own actions.")
+    say(f"Wrote {out}, and checked it in ONNX Runtime.")
     for side, values in (("Input", graph.input), ("Output", graph.output)):
         for value in values:
             kind = value.type.tensor_type

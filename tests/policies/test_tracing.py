@@ -168,3 +168,10 @@ def test_flax_layers_give_the_same_numbers(module, shape):
 def test_what_no_graph_holds_is_refused_by_name(function, words):
     with pytest.raises(mjxshift.UsageError, match=words):
         traced_policy(function_policy(function), jax.ShapeDtypeStruct((3,), np.float32))
+
+
+@pytest.mark.slow
+def test_a_function_of_64_bits_becomes_a_graph_of_32():
+    with jax.enable_x64():
+        weights = jnp.asarray(TABLE, float)
+        assert_converts(lambda x: jnp.tanh(x @ weights) + x[x.argmax()] * jnp.arange(12), (12,))

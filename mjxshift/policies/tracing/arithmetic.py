@@ -16,6 +16,7 @@ from mjxshift.policies.tracing.builder import (
     Varying,
     after_batch,
     integers,
+    narrowed,
 )
 
 _SAME_NAME = "abs acos acosh add asin asinh atan atanh ceil cos cosh div erf exp floor log max min"
@@ -92,7 +93,7 @@ def _best(operator: str, graph: Builder, x: Value, axes: tuple[int], index_dtype
 
 
 def _dot(graph: Builder, left: Value, right: Value, dimension_numbers: Any, **given: Any) -> Value:
-    dtype = given["preferred_element_type"] or left.dtype
+    dtype = narrowed(given["preferred_element_type"] or left.dtype)
     sides = []
     for x, summed, shared in zip((left, right), *dimension_numbers, strict=True):
         free = [axis for axis in range(len(x.shape)) if axis not in (*summed, *shared)]

@@ -22,6 +22,7 @@ OPSET = 13
 TYPE_CODES = {name: code for code, name in sorted(DTYPES.items(), reverse=True)}
 """ONNX's number for each type that a graph computes in."""
 
+_NARROWER = {f"{kind}64": np.dtype(f"{kind}32") for kind in ("float", "int", "uint")}
 _ANY_INPUT = " any input"
 
 
@@ -64,7 +65,7 @@ class Builder:
         self._names: dict[Any, str] = {}
 
     def input(self, name: str, shape: Shape, dtype: Any) -> Varying:
-        self._inputs.append(Varying(name, shape, shape, np.dtype(dtype)))
+        self._inputs.append(Varying(name, shape, shape, narrowed(dtype)))
         return self._inputs[-1]
 
     def finished(self, outputs: Mapping[str, Value], observed: int) -> PolicyGraph:
@@ -150,6 +151,7 @@ class Builder:
         return self.node(operator, parts, shape, dtype, **given)
 
     def cast(self, value: Value, dtype: Any) -> Value:
+        dtype = narrowed(dtype)
         if not isinstance(value, Varying):
             return value.astype(dtype)
         if value.dtype == dtype:
@@ -199,6 +201,11 @@ class Builder:
         wanted = positions.reshape((positions.size,))
         found = self.node(operator, [flat, wanted], wanted.shape, flat.dtype, axis=1)
         return found.reshape(positions.shape)
+
+
+def narrowed(dtype: Any) -> Any:
+    """A graph computes with 32 bits, also for a function that was traced with 64."""
+    return _NARROWER.get(str(dtype), dtype)
 
 
 def integers(*values: int) -> np.ndarray:

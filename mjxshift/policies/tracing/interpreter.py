@@ -9,7 +9,7 @@ import numpy as np
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal
 
 from mjxshift.policies.tracing import arithmetic, indexing
-from mjxshift.policies.tracing.builder import TYPE_CODES, Builder, NoOperator, Varying
+from mjxshift.policies.tracing.builder import TYPE_CODES, Builder, NoOperator, Varying, narrowed
 
 _LONGEST_LOOP = 256
 _CALLS = {
@@ -35,7 +35,7 @@ def interpret(graph: Builder, program: ClosedJaxpr | Jaxpr, values: Sequence[Any
     known.update(zip(jaxpr.invars, values, strict=True))
 
     def read(atom: Any) -> Any:
-        return np.asarray(atom.val, atom.aval.dtype) if isinstance(atom, Literal) else known[atom]
+        return known[atom] if not isinstance(atom, Literal) else _constant(atom.val, atom.aval)
 
     for equation in jaxpr.eqns:
         name = equation.primitive.name
@@ -51,7 +51,7 @@ def interpret(graph: Builder, program: ClosedJaxpr | Jaxpr, values: Sequence[Any
             results = [refusal] * len(equation.outvars)
         results = results if isinstance(results, list) else [results]
         for variable, result in zip(equation.outvars, results, strict=True):
-            shape, dtype = variable.aval.shape, variable.aval.dtype
+            shape, dtype = variable.aval.shape, narrowed(variable.aval.dtype)
             # An empty tensor could not be reshaped with a free batch.
             known[variable] = np.zeros(shape, dtype) if 0 in shape else result
     return [read(atom) for atom in jaxpr.outvars]
@@ -77,7 +77,7 @@ def _apply(graph: Builder, equation: JaxprEqn, values: list[Any]) -> Any:
     is_plain = all(isinstance(one, Varying | np.ndarray) for one in values)
     if varies:
         for atom in (*equation.invars, *equation.outvars):
-            if str(atom.aval.dtype) not in TYPE_CODES and name != "scan":
+            if str(narrowed(atom.aval.dtype)) not in TYPE_CODES and name != "scan":
                 raise NoOperator(f"`{name}` with the type {atom.aval.dtype}")
     if name == "broadcast_in_dim" and is_plain:
         return indexing.broadcast(graph, *values, **given)
@@ -153,8 +153,9 @@ def _raise_refusal(values: Sequence[Any]) -> None:
             raise value
 
 
-def _constant(value: Any) -> Any:
+def _constant(value: Any, like: Any = None) -> Any:
     """A key stays JAX's array; NumPy has no type for it."""
-    if jax.dtypes.issubdtype(jax.typeof(value).dtype, jax.dtypes.prng_key):
+    dtype = (like or jax.typeof(value)).dtype
+    if jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key):
         return value
-    return np.asarray(value, jax.dtypes.canonicalize_dtype(jax.typeof(value).dtype))
+    return np.asarray(value, narrowed(dtype))

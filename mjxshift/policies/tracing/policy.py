@@ -10,7 +10,7 @@ import numpy as np
 from mjxshift.errors import UsageError
 from mjxshift.policies.graph.policy import GraphPolicy
 from mjxshift.policies.policy import Policy, check_memory
-from mjxshift.policies.tracing.builder import TYPE_CODES, Builder, NoOperator
+from mjxshift.policies.tracing.builder import TYPE_CODES, Builder, NoOperator, narrowed
 from mjxshift.policies.tracing.interpreter import in_full, interpret
 from shifts.draws import KEY_SHAPE
 
@@ -34,8 +34,8 @@ def traced_policy(policy: Policy, shapes: Any) -> GraphPolicy:
             "task the transform FlattenObservation."
         )
     try:
+        program, states = _traced(policy, shapes)
         with jax.enable_x64(False):
-            program, states = _traced(policy, shapes)
             graph = Builder()
             memory = {f"memory_{i}_in": f"memory_{i}_out" for i in range(len(states))}
             names = [*entries, *memory]
@@ -90,12 +90,12 @@ def _traced(policy: Policy, shapes: Any) -> tuple[Any, list[Any]]:
         return [jnp.asarray(action), *kept, *[jnp.ones(1)] * has_flag]
 
     states = [*first, *[np.zeros(1, np.float32)] * has_flag]
-    single = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, jnp.result_type(x.dtype)), shapes)
+    single = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, narrowed(x.dtype)), shapes)
     program = jax.make_jaxpr(step)(
         dict(single) if isinstance(single, Mapping) else single, states, KEY_SHAPE
     )
     for like in (*program.in_avals, *program.out_avals):
-        if str(like.dtype) not in TYPE_CODES:
+        if str(narrowed(like.dtype)) not in TYPE_CODES:
             raise NoOperator(f"the type {like.dtype}")
     return program, states
 
@@ -105,7 +105,8 @@ def _first_memory(policy: Policy) -> tuple[list[np.ndarray], Any]:
     if any(jax.dtypes.issubdtype(one.dtype, jax.dtypes.prng_key) for one in program.out_avals):
         raise _Random
     graph = Builder()
-    first = in_full(graph, interpret(graph, program, [_Random()]), program.out_avals)
+    with jax.enable_x64(False):
+        first = in_full(graph, interpret(graph, program, [_Random()]), program.out_avals)
     return first, jax.tree.structure(like)
 
 
