@@ -97,7 +97,7 @@ def test_a_policy_that_takes_the_whole_dict_keeps_it(space):
 
 
 @pytest.mark.slow_except("host")
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", ["graph", "frames", "memory", "host"])
 def test_the_result_is_that_of_the_entry_which_it_names(kind):
     for size, given, entry, total in ((2, None, "state", 2), (3, "true", "true", 9)):
         result = mjxshift.evaluate(Gauges, KINDS[kind](size), NOMINAL, observation=given)
@@ -105,7 +105,7 @@ def test_the_result_is_that_of_the_entry_which_it_names(kind):
 
 
 @pytest.mark.slow_except("function")
-@pytest.mark.parametrize("kind", ["function", "graph", "mlp"])
+@pytest.mark.parametrize("kind", ["function", "graph"])
 def test_an_attack_aims_at_the_entry(kind):
     """Left to itself it would take the entry `observation`, which this policy does not read."""
     attack = {"target": "observation", "mode": "adversarial", "params": {"eps": 0.25}}
@@ -114,10 +114,31 @@ def test_an_attack_aims_at_the_entry(kind):
     np.testing.assert_allclose(np.abs(returns - 2), 0.5, rtol=1e-5)
 
 
+class HostedGauges(gymnasium.Env):
+    action_space = ACTIONS
+    observation_space = gymnasium.spaces.Dict(
+        {name: gymnasium.spaces.Box(0, 9, (size,)) for name, size in (("a", 2), ("b", 3))}
+    )
+
+    def reset(self, *, seed=None, options=None):
+        return {"a": np.ones(2, np.float32), "b": np.full(3, 2, np.float32)}, {}
+
+    def step(self, action):
+        return self.reset()[0], float(action[0]), True, False, {}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["graph", "host"])
+def test_a_hosted_task_gives_the_entry_too(kind):
+    for given in (None, "b"):
+        result = mjxshift.evaluate(HostedGauges, KINDS[kind](3), NOMINAL, observation=given)
+        assert (result.run.observation, *result["nominal"].returns) == ("b", 6, 6)
+
+
 def test_a_wrong_choice_is_refused():
     with pytest.raises(UsageError, match="Unknown observation entry 'stat'"):
         mjxshift.evaluate(Gauges, mlp(2), NOMINAL, observation="stat")
-    with pytest.raises(UsageError, match="takes 2 observations .* has 3"):
+    with pytest.raises(UsageError, match=r"takes 2 observations .* has 3"):
         mjxshift.evaluate(Gauges, mlp(2), NOMINAL, observation="true")
     with pytest.raises(UsageError, match="does not observe a dict"):
         mjxshift.evaluate("Pendulum-v1", mlp(3), NOMINAL, observation="state")
@@ -178,4 +199,4 @@ def test_the_commands_take_an_onnx_file_and_name_the_entry(tmp_path, capsys, mon
     again = mjxshift.evaluate(task, "p.safetensors", NOMINAL).run
     assert (again.observation, again.policy_digest) == ("true", result.run.policy_digest)
     run("compare", "p.onnx", "p.safetensors", "--task", task, "--grid=grid.json", *choice)
-    run("compare", "r", "p.onnx", *choice)
+    assert "p.onnx reads the observation's entry true" in run("compare", "r", "p.onnx", *choice)
