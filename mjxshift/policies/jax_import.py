@@ -99,7 +99,7 @@ def graph_for_file(source: Any, task: str) -> GraphPolicy:
 
 def function_policy(source: Any) -> Policy:
     """Takes `function(obs)`, Brax's `function(obs, key) -> (action, extras)` or a Flax module."""
-    function = linen_function(source) if is_linen(source) else for_evaluation(source)
+    function: Any = linen_function(source) if is_linen(source) else for_evaluation(source)
     if not _takes_two(function):
         return FunctionPolicy(ByIdentity(function))
 

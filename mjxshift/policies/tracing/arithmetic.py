@@ -106,6 +106,7 @@ def _dot(graph: Builder, left: Value, right: Value, dimension_numbers: Any, **gi
     columns = math.prod(b_sizes[1])
     a = graph.transposed(a, [axis for axes in a_axes for axis in axes])
     b = graph.transposed(b, [*b_shared, *b_summed, *b_free])
+    factors: tuple[Value, Value]
     if groups == 1 and not isinstance(b, Varying):
         lead = a_sizes[1] if rows > 1 else []
         factors = a.reshape([*lead, inner]), b.reshape([inner, columns])

@@ -6,7 +6,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal
+from jax.extend.core import ClosedJaxpr, Jaxpr, Literal
 
 from mjxshift.policies.tracing import arithmetic, indexing
 from mjxshift.policies.tracing.builder import TYPE_CODES, Builder, NoOperator, Varying, narrowed
@@ -30,7 +30,7 @@ def interpret(graph: Builder, program: ClosedJaxpr | Jaxpr, values: Sequence[Any
     What cannot be converted gives a `NoOperator` in place of a value, and so does all that follows
     from it. It thus does no harm where the action does not need it, as with an unused sample.
     """
-    jaxpr = program.jaxpr if isinstance(program, ClosedJaxpr) else program
+    jaxpr: Any = program.jaxpr if isinstance(program, ClosedJaxpr) else program
     known = dict(zip(jaxpr.constvars, map(_constant, getattr(program, "consts", ())), strict=True))
     known.update(zip(jaxpr.invars, values, strict=True))
 
@@ -63,7 +63,7 @@ def in_full(graph: Builder, values: Sequence[Any], shapes: Sequence[Any]) -> lis
     return [graph.expanded(x, like.shape) for x, like in zip(values, shapes, strict=True)]
 
 
-def _apply(graph: Builder, equation: JaxprEqn, values: list[Any]) -> Any:
+def _apply(graph: Builder, equation: Any, values: list[Any]) -> Any:
     name, given = equation.primitive.name, equation.params
     if name in _CALLS:
         program = given[_CALLS[name]]
@@ -99,7 +99,7 @@ def _apply(graph: Builder, equation: JaxprEqn, values: list[Any]) -> Any:
     raise NoOperator(f"the JAX primitive `{name}`")
 
 
-def _ranked(result: Any, equation: JaxprEqn) -> Any:
+def _ranked(result: Any, equation: Any) -> Any:
     """A result may lack first axes of length 1, where only a constant had them."""
     missing = len(equation.outvars[0].aval.shape) - len(result.shape)
     return result.reshape((1,) * missing + result.shape)

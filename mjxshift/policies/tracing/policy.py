@@ -126,7 +126,7 @@ def probes(shapes: Any, remembers: bool) -> Any:
 
 def actions_on(policy: Policy, observations: Any) -> np.ndarray:
     """Plays `probes`, with the memory carried along. Returns (steps, episodes, ...)."""
-    key = np.zeros(KEY_SHAPE.shape, KEY_SHAPE.dtype)
+    key = jnp.zeros(KEY_SHAPE.shape, KEY_SHAPE.dtype)
 
     def step(memory: Any, obs: Any) -> tuple[Any, Any]:
         action, after = policy.act(obs, memory, key)
