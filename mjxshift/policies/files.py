@@ -25,6 +25,7 @@ from mjxshift.policies.provenance import (
     provenance_of,
     with_provenance,
 )
+from mjxshift.policies.sb3_graph import BoundedGraphPolicy
 from mjxshift.policies.vision import VisionPolicy
 
 FORMAT_VERSION = 2
@@ -40,6 +41,7 @@ ARCHITECTURES = _VERSION_1 | {
     "clipped_mlp": ClippedMlpPolicy,
     "frame_stack": FrameStackPolicy,
     "graph": GraphPolicy,
+    "bounded_graph": BoundedGraphPolicy,
 }
 
 

@@ -11,6 +11,7 @@ from mjxshift.policies.files import RUN_POLICY, load_policy
 from mjxshift.policies.fitting import as_policy
 from mjxshift.policies.policy import Policy
 from mjxshift.policies.scripted import has_script, scripted_policy
+from mjxshift.policies.torch_files import TORCH_SUFFIXES, load_script
 from mjxshift.references import import_reference, is_reference
 
 
@@ -44,6 +45,8 @@ def find_policy(source: Any, task_id: str) -> tuple[Policy, str]:
     path = Path(name) / RUN_POLICY if Path(name).is_dir() else Path(name)
     if not path.exists() and bundled:
         raise UsageError(f"There is no policy file {path}. Bundled ones: {', '.join(bundled)}.")
+    if path.suffix.lower() in TORCH_SUFFIXES:
+        return as_policy(load_script(path)), name
     return load_policy(path), name
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from mjxshift.errors import UsageError
 from mjxshift.policies.actions import FRACTIONS
+from mjxshift.policies.converting import ConvertiblePolicy, convertible
 from mjxshift.policies.host import HostPolicy, host_policy, is_host_model
 from mjxshift.policies.policy import (
     ConstantPolicy,
@@ -31,7 +32,7 @@ def as_policy(policy: Any) -> Policy:
     if isinstance(policy, Policy):
         return policy
     if is_host_model(policy):
-        return host_policy(policy)
+        return convertible(policy, host_policy(policy))
     if callable(policy):
         return FunctionPolicy(ByIdentity(for_evaluation(policy)))
     if isinstance(policy, np.ndarray | jax.Array | list | tuple):
@@ -43,8 +44,9 @@ def as_policy(policy: Any) -> Policy:
 def fitted_to_env(policy: Any, env: Any) -> Policy:
     """`fitted_policy` for a pure or a hosted environment, whose wrappers are checked too."""
     policy = as_policy(policy)
-    if isinstance(policy, HostPolicy) and policy.model is not None:
-        check_alterations(policy.model.alterations(), env)
+    host = policy.host if isinstance(policy, ConvertiblePolicy) else policy
+    if isinstance(host, HostPolicy) and host.model is not None:
+        check_alterations(host.model.alterations(), env)
     return fitted_policy(policy, env.observation_space, env.action_space)
 
 

@@ -11,6 +11,7 @@ from mjxshift.errors import UsageError
 from mjxshift.policies.mlp import MlpPolicy
 from mjxshift.policies.policy import Policy
 from mjxshift.policies.recorded_spaces import SAME_TASK
+from shifts.modes.attack import RecurrentActor
 from shifts.pytree import static
 from shifts.spaces import shapes_in
 
@@ -38,6 +39,10 @@ class FrameStackPolicy(Policy):
         )
         stacked = jax.tree.map(lambda part: jnp.concatenate(list(part), self.axis), frames)
         return self.network(stacked), frames
+
+    @property
+    def actor(self) -> RecurrentActor:
+        return RecurrentActor(self)
 
     def fitted(self, observations: gymnasium.Space, actions: gymnasium.Space) -> Policy:
         """On a task that stacks its observations itself, this is the network alone."""

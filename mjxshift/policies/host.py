@@ -129,7 +129,7 @@ def _on_cpu() -> bool:
     return jax.default_backend() == "cpu"
 
 
-def host_policy(function: Any, initial: Any = None) -> Policy:
+def host_policy(function: Any, initial: Any = None) -> HostPolicy:
     """Makes a policy of any callable from a NumPy batch of observations to one of actions.
 
     It must keep no state between calls: a row of the batch passes from one episode to the next.

@@ -8,6 +8,7 @@ from mjxshift.envs.spec import TaskSpec
 from mjxshift.errors import UsageError
 from mjxshift.policies.graph.from_onnx import policy_from_onnx
 from mjxshift.policies.policy import Policy
+from mjxshift.policies.torch_import import import_torch, is_torch_source
 from mjxshift.references import is_instance
 
 
@@ -20,6 +21,8 @@ def import_policy(source: Any, task: Any = None, observation: str | None = None)
 
 def _converted(source: Any, observations: Any, actions: Any, observation: str | None) -> Policy:
     """Each kind of source has a branch here. Without a task, the two spaces are None."""
+    if is_torch_source(source):
+        return import_torch(source, observations, observation)
     if isinstance(source, str | os.PathLike):
         import onnx
 

@@ -17,7 +17,9 @@ from mjxshift.files import PathLike
 from mjxshift.policies.frame_stack import FrameStackPolicy
 from mjxshift.policies.mlp import MlpPolicy
 from mjxshift.policies.provenance import Provenance, with_provenance
-from mjxshift.policies.sb3_network import converted, not_an_mlp
+from mjxshift.policies.sb3_graph import BoundedGraphPolicy, with_bounds
+from mjxshift.policies.sb3_model import Sb3Model, is_picture
+from mjxshift.policies.sb3_network import NotAnMlpError, converted
 from mjxshift.policies.sb3_pipeline import (
     Normalize,
     StackOnZeros,
@@ -31,6 +33,7 @@ from mjxshift.policies.sb3_pipeline import (
 from mjxshift.policies.sb3_statistics import choose_statistics, shows_normalization
 from mjxshift.tasks.registry import require_extra
 from shifts.arguments import convert
+from shifts.spaces import shapes_in
 
 _PROBES = 256
 # Float32 sums in another order differ by about 1e-6; a wrong layer is off by order one.
@@ -38,19 +41,20 @@ _TOLERANCE = 1e-3
 _GIVE_STATISTICS = "Give the file that VecNormalize.save wrote, as `vecnormalize` (--vecnormalize)."
 
 Shapes = dict[str, tuple[int, ...]]
+Sb3Policy = MlpPolicy | FrameStackPolicy | BoundedGraphPolicy
 
 
 class Imported(NamedTuple):
     """`is_whole` is None if the checkpoint does not show whether statistics are missing."""
 
-    policy: MlpPolicy | FrameStackPolicy
+    policy: Sb3Policy
     is_whole: bool | None
 
 
 def import_sb3(
     checkpoint: PathLike, vecnormalize: PathLike | None = None, frame_stack: int | None = None
-) -> MlpPolicy | FrameStackPolicy:
-    """Returns the deterministic policy of a PPO, A2C, SAC, TD3, DDPG or DQN checkpoint.
+) -> Sb3Policy:
+    """Returns the deterministic policy of a checkpoint of Stable-Baselines3 or sb3-contrib.
 
     `vecnormalize` is the saved `VecNormalize` that it was trained under, if any. `frame_stack` is
     the `n_stack` of its `VecFrameStack`; one around that `VecNormalize` is found without it. The
@@ -84,12 +88,56 @@ def read_checkpoint(
     )
     ordered = (statistics, stack) if is_inside else (stack, statistics)
     stages: list[Stage] = [stage for stage in ordered if stage is not None]
-    policy = _assembled(source, stages, stack)
-    _check(policy, source, stages, stack)
+    policy: Sb3Policy
+    try:
+        policy = _assembled(source, stages, stack)
+        _check(policy, source, stages, stack)
+    except NotAnMlpError:
+        policy = _as_graph(source, stages, stack)
     if problem:
         policy = with_provenance(policy, Provenance(caveats=(problem,)))
     is_open = normalizer is None and statistics is None and shows_normalization(record) is None
     return Imported(policy, None if is_open else not problem)
+
+
+def import_model(agent: Any, observations: gymnasium.Space | None) -> BoundedGraphPolicy:
+    """Imports a live model with its wrappers, for a task's `observations` or else for its own."""
+    from mjxshift.policies.pytorch.sb3 import model_policy
+
+    model = Sb3Model(agent)
+    observations = model.observation_space if observations is None else observations
+    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as doubts:
+        stages = model.stages_for(observations)
+    caveats = [str(doubt.message) for doubt in doubts]
+    if names := [one.name for one in model.alterations()]:
+        caveats.append(
+            f"The model's environment had {', '.join(names)}, which may change observations or "
+            "actions and which the imported policy lacks. The task must do the same."
+        )
+    for caveat in caveats:
+        warnings.warn(caveat, stacklevel=4)
+    graph = model_policy(model, stages, shapes_in(observations))
+    policy = with_bounds(graph, model.network.action_space)
+    return with_provenance(policy, Provenance(caveats=tuple(caveats)))
+
+
+def _as_graph(source: Any, stages: list[Stage], stack: StackOnZeros | None) -> BoundedGraphPolicy:
+    from mjxshift.policies.pytorch.sb3 import sb3_policy
+
+    if any(map(is_picture, parts_of(source.observation_space).values())):
+        raise UsageError(
+            "The checkpoint takes pictures, and does not say how its wrappers arranged them. Load "
+            "it with its environment, and give mjxshift.import_policy the model."
+        )
+    frame = _frame_shapes(shapes_of(source.observation_space), stack)
+    shapes = {key: jax.ShapeDtypeStruct(shape, np.float32) for key, shape in frame.items()}
+    try:
+        return with_bounds(sb3_policy(source, stages, joined(shapes)), source.action_space)
+    except UsageError as error:
+        raise UsageError(
+            f"The checkpoint cannot be imported. {error} Pass the loaded model to `evaluate` as it "
+            "is: it then runs on the host."
+        ) from error
 
 
 def _load_policy(path: Path) -> tuple[Any, dict[str, Any]]:
@@ -212,6 +260,4 @@ def _check(policy: Any, source: Any, stages: list[Stage], stack: StackOnZeros | 
     # Rounding may tip a choice between two logits that are all but equal.
     worst = np.quantile(relative, 0.99 if network.head == "choice" else 1)
     if not worst < _TOLERANCE:
-        raise not_an_mlp(
-            f"a part that makes its actions differ by {worst:.2g} from a plain network's"
-        )
+        raise NotAnMlpError

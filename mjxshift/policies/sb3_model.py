@@ -42,6 +42,10 @@ def sb3_agent(given: Any) -> Any:
     return given if is_instance(given, _ALGORITHM) or is_instance(given, _POLICY) else None
 
 
+def is_from_library(method: Any) -> bool:
+    return (getattr(method, "__module__", None) or "").startswith(_LIBRARIES)
+
+
 class Sb3Model:
     """Reads the model afresh whenever it is asked, because its training may go on.
 
@@ -55,8 +59,12 @@ class Sb3Model:
         self._model = agent if is_model else _owner_of(agent)
         self.network = agent.policy if is_model else agent
         # The library's models only pass the call on, and hold much that is no part of the policy.
-        passes_on = getattr(agent.predict, "__module__", "").startswith(_LIBRARIES)
-        self.predictor = self.network if passes_on else agent
+        self.predictor = self.network if is_from_library(agent.predict) else agent
+
+    @property
+    def observation_space(self) -> gymnasium.Space:
+        """That of the environment that it was trained in, below all its wrappers."""
+        return self._pipeline(warn=False)[1][0]
 
     def stages_for(self, observations: gymnasium.Space) -> list[Stage]:
         """Returns the way from a task's observations to the network's, or raises `UsageError`.
@@ -71,7 +79,7 @@ class Sb3Model:
                     check_observations(space, observations)
                 return [*normalization_after(stages[:done]), *stages[done:]]
         # Like `predict`, this turns a picture around even if no wrapper is attached to say so.
-        pictures = tuple(key for key, part in parts_of(observations).items() if _is_picture(part))
+        pictures = tuple(key for key, part in parts_of(observations).items() if is_picture(part))
         turned = shapes | {key: (shapes[key][-1], *shapes[key][:-1]) for key in pictures}
         if turned == shapes_of(spaces[0]):
             return [TransposeImages(pictures), *stages]
@@ -126,7 +134,7 @@ class Sb3Model:
         return layers
 
 
-def _is_picture(space: Any) -> bool:
+def is_picture(space: Any) -> bool:
     return space.dtype == np.uint8 and len(space.shape) == 3
 
 

@@ -6,11 +6,14 @@ import gymnasium
 import jax
 import numpy as np
 
-from mjxshift.errors import UsageError
 from mjxshift.policies.mlp import ACTIVATIONS, ClippedMlpPolicy, MlpPolicy
 from mjxshift.policies.sb3_pipeline import WHOLE, Parts, shapes_of
 
 _TORCH_ACTIVATIONS = {name.replace("_", ""): name for name in ACTIVATIONS}
+
+
+class NotAnMlpError(Exception):
+    """The network needs a graph."""
 
 
 def converted(source: Any, scaling: Parts) -> MlpPolicy:
@@ -21,7 +24,7 @@ def converted(source: Any, scaling: Parts) -> MlpPolicy:
     others = {type(module).__name__ for module in modules} - {"Linear"}
     activations = {_TORCH_ACTIVATIONS.get(name.lower()) for name in others} or {"identity"}
     if None in activations or len(activations) > 1:
-        raise not_an_mlp(f"layers of {', '.join(sorted(others))}")
+        raise NotAnMlpError
     shapes = shapes_of(source.observation_space)
     unscaled = {k: np.multiply.outer([0, 1, np.inf], np.ones(shape)) for k, shape in shapes.items()}
     mean, std, clip = np.hstack([part.reshape(3, -1) for part in (unscaled | scaling).values()])
@@ -42,18 +45,11 @@ def converted(source: Any, scaling: Parts) -> MlpPolicy:
     )
 
 
-def not_an_mlp(what: str) -> UsageError:
-    return UsageError(
-        f"The checkpoint has {what}, which cannot be imported. Pass the loaded model to `evaluate` "
-        "as it is: it then runs on the host."
-    )
-
-
 def _head(space: gymnasium.Space, squashed: bool) -> dict[str, Any]:
     if isinstance(space, gymnasium.spaces.Box):
         return {"low": space.low, "high": space.high, "head": "squash" if squashed else "clip"}
     if not isinstance(space, gymnasium.spaces.Discrete | gymnasium.spaces.MultiDiscrete):
-        raise not_an_mlp(f"the action space {space}")
+        raise NotAnMlpError
     counts = np.asarray(space.nvec if hasattr(space, "nvec") else space.n, np.int32)
     choices = tuple(counts.ravel().tolist())
     return {"low": 0 * counts, "high": counts - 1, "head": "choice", "choices": choices}
@@ -67,7 +63,7 @@ def _actor_modules(source: Any) -> tuple[list[Any], bool]:
     )
     has_weights = extractor is not None and any(True for _ in extractor.parameters())
     if has_weights or hasattr(source, "lstm_actor"):
-        raise not_an_mlp("a feature extractor with weights, or a memory")
+        raise NotAnMlpError
     if hasattr(source, "mlp_extractor"):
         return [*source.mlp_extractor.policy_net, source.action_net], source.squash_output
     if hasattr(actor, "latent_pi"):
@@ -77,4 +73,4 @@ def _actor_modules(source: Any) -> tuple[list[Any], bool]:
         return list(actor.mu)[:-1], True
     if hasattr(source, "q_net"):
         return list(source.q_net.q_net), False
-    raise not_an_mlp(f"a {type(source).__name__}")
+    raise NotAnMlpError

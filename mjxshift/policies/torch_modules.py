@@ -129,6 +129,10 @@ def through_torch(module: Any) -> Callable[..., Any]:
     return forward
 
 
+def float_types(module: Any) -> set[Any]:
+    return {weight.dtype for weight in module.parameters() if weight.is_floating_point()}
+
+
 def like(weight: Any, tensor: Any) -> Any:
     """Brings `tensor` to the weight's device and, if both hold fractions, to its precision."""
     if weight is None:

@@ -1,5 +1,6 @@
 """The gradient attack on a policy's observation."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any
 
@@ -18,18 +19,47 @@ _STRIDE = 2.5
 """How many radii the steps add up to: enough to cross the box from any start."""
 
 
+@dataclasses.dataclass(frozen=True)
+class RecurrentActor:
+    """A policy with memory, as `start(None)` and `act(obs, memory, None) -> (action, memory)`."""
+
+    policy: Any
+
+    def __call__(self, obs: Any) -> Any:
+        """Only a transform of observations calls it so, and that hides the memory."""
+        raise ShiftError("An actor with memory cannot be attacked through a transform.")
+
+
+@dataclasses.dataclass(frozen=True)
+class DeferredActor:
+    """An actor that `make` gives for the shapes of an observation. It may give None."""
+
+    make: Callable[[Any], Any]
+
+    def __call__(self, obs: Any) -> Any:
+        return self.make(obs)(obs)
+
+
 class Attack(Perturbation):
+    """Its memory is a twin of a recurrent actor's, which it feeds the attacked observations."""
+
     switchable = False
     eps: Any
     steps: int = static()
     actor: ByIdentity = static()
     keys: tuple[str, ...] | None = static()
 
+    def start(self, size: int, key: jax.Array) -> Any:
+        return _first_memory(self.actor.function)
+
     def __call__(self, signal: jax.Array, memory: Any, frame: Frame, key: jax.Array) -> Perturbing:
         radius = jnp.maximum(self.eps * frame.strength, 0)
 
+        def step(seen: jax.Array) -> tuple[Any, Any]:
+            return _step(self.actor.function, spaces.put_back(frame.obs, self.keys, seen), memory)
+
         def act(seen: jax.Array) -> jax.Array:
-            return spaces.flatten(self.actor(spaces.put_back(frame.obs, self.keys, seen)))
+            return spaces.flatten(step(seen)[0])
 
         clean = act(signal)
         slope = jax.grad(lambda change: jnp.sum((act(signal + change) - clean) ** 2))
@@ -42,7 +72,18 @@ class Attack(Perturbation):
         attacked = signal + jax.lax.fori_loop(0, self.steps, climb, start)
         rounded_outward = jnp.abs(attacked - signal) > radius
         inward = jnp.nextafter(*jax.lax.stop_gradient((attacked, signal)))
-        return jnp.where(rounded_outward, inward, attacked), memory
+        attacked = jnp.where(rounded_outward, inward, attacked)
+        return attacked, step(attacked)[1] if jax.tree.leaves(memory) else memory
+
+
+def _first_memory(actor: Any) -> Any:
+    return actor.policy.start(None) if isinstance(actor, RecurrentActor) else ()
+
+
+def _step(actor: Any, obs: Any, memory: Any) -> tuple[Any, Any]:
+    if isinstance(actor, RecurrentActor):
+        return actor.policy.act(obs, memory, None)
+    return actor(obs), memory
 
 
 def checked_actor(context: Context, actor: Any) -> Callable[[Any], Any]:
@@ -53,6 +94,8 @@ def checked_actor(context: Context, actor: Any) -> Callable[[Any], Any]:
             "An attack needs an observation of floats; whole numbers have no gradient."
         )
     function = context.actor if actor is None else actor
+    if isinstance(function, DeferredActor):
+        function = function.make(observation)
     if function is None:
         raise NeedsActor(
             "An attack needs the policy as a differentiable JAX function. "
@@ -60,9 +103,13 @@ def checked_actor(context: Context, actor: Any) -> Callable[[Any], Any]:
         )
     if not callable(function):
         raise ShiftError(f"'actor' must be a JAX function of one observation, not {function!r}.")
+
+    def first_action(obs: Any) -> Any:
+        return _step(function, obs, _first_memory(function))[0]
+
     try:
-        action = jax.eval_shape(lambda obs: function(obs), observation)
-        jax.eval_shape(jax.grad(lambda obs: spaces.flatten(function(obs)).sum()), observation)
+        action = jax.eval_shape(first_action, observation)
+        jax.eval_shape(jax.grad(lambda obs: spaces.flatten(first_action(obs)).sum()), observation)
     except Exception as error:
         reason = str(error).partition("\n")[0]
         raise (NeedsActor if actor is None else ShiftError)(

@@ -18,6 +18,7 @@ from mjxshift.policies.graph.graph import PolicyGraph, Port
 from mjxshift.policies.policy import Policy
 from mjxshift.policies.recorded_spaces import SAME_TASK
 from mjxshift.wrappers.filter import is_traced
+from shifts.modes.attack import RecurrentActor
 from shifts.pytree import static
 from shifts.spaces import shapes_in
 
@@ -50,7 +51,7 @@ class GraphPolicy(Policy):
 
     @property
     def actor(self) -> Callable[[Any], Any] | None:
-        return None if self.memory else self
+        return RecurrentActor(self) if self.memory else self
 
     def __call__(self, obs: Any) -> Any:
         return super().__call__(obs) if self.memory else self.act(obs, (), None)[0]
