@@ -36,16 +36,28 @@ class ConvertiblePolicy(Policy):
     Attributes:
         convert: from the shapes of an observation to the policy, or to the error that says why
             there is none.
+        obs_keys: the one entry of a dict observation that it is to read, if one is named.
     """
 
     host: HostPolicy
     convert: Callable[[Any], GraphPolicy | UsageError] = static()
+    obs_keys: tuple[str, ...] = static(default=())
 
     @property
     def actor(self) -> DeferredActor:
         # Conditions share a program only if their attacks have the very same actor.
-        actor_of = functools.cache(lambda converted: getattr(converted, "actor", None))
-        return DeferredActor(lambda shapes: actor_of(self.convert(shapes)))
+        @functools.cache
+        def actor_of(converted: GraphPolicy | UsageError, entry: str | None) -> Any:
+            return None if isinstance(converted, UsageError) else _reading(converted, entry).actor
+
+        return DeferredActor(lambda shapes: actor_of(*self._conversion(shapes)))
+
+    def _conversion(self, shapes: Any) -> tuple[GraphPolicy | UsageError, str | None]:
+        """Also returns the entry that it was made for, unless it was for the whole observation."""
+        # A source that takes a dict of one entry is said to read that entry too.
+        if not self.obs_keys or (len(shapes) == 1 and isinstance(self.convert(shapes), Policy)):
+            return self.convert(shapes), None
+        return self.convert(shapes[self.obs_keys[0]]), self.obs_keys[0]
 
     def fitted(self, observations: gymnasium.Space, actions: gymnasium.Space) -> Policy:
         try:
@@ -56,23 +68,23 @@ class ConvertiblePolicy(Policy):
             host = self.host.fitted(observations, actions)
         except UsageError as error:
             # A reason with a cause is a failed call, which the host has just reported too.
-            if reason.__cause__ is None:
+            if self.host.model is None and reason.__cause__ is None:
                 error.args = (f"{str(error).rstrip('.')}. Nor can it be converted: {reason}",)
             raise
         warnings.warn(f"{ON_THE_HOST} {reason} {_SILENCE}", stacklevel=2)
         return host
 
-    def _converted(self, observations: gymnasium.Space, actions: gymnasium.Space) -> Policy:
+    def _converted(self, observations: Any, actions: gymnasium.Space) -> Policy:
         if is_traced(jax.lax.neg(0)):
             problem = "Under jax.jit a converted module would not follow its training; "
             raise _NotConvertedError(UsageError(f"{problem}mjxshift.import_policy converts it."))
-        converted = self.convert(shapes_in(observations))
+        converted, entry = self._conversion(shapes_in(observations))
         if isinstance(converted, UsageError):
             raise _NotConvertedError(converted)
         if self.host.model is not None:
-            self.host.model.stages_for(observations)
+            self.host.model.stages_for(observations if entry is None else observations[entry])
             self.host.model.check_actions(actions)
-        fitted = ConvertedPolicy(**vars(converted)).fitted(observations, actions)
+        fitted = ConvertedPolicy(**vars(_reading(converted, entry))).fitted(observations, actions)
         if discrete_range(actions) is not None:
             action, _ = jax.eval_shape(
                 fitted.act, shapes_in(observations), fitted.start(None), None
@@ -81,6 +93,10 @@ class ConvertiblePolicy(Policy):
                 problem = "The module gives floats as discrete actions, of which each is checked."
                 raise _NotConvertedError(UsageError(problem))
         return fitted
+
+
+def _reading(policy: GraphPolicy, entry: str | None) -> GraphPolicy:
+    return policy if entry is None else policy.replace(obs_keys=(entry,))
 
 
 class _NotConvertedError(Exception):

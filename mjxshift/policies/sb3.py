@@ -92,7 +92,8 @@ def read_checkpoint(
     try:
         policy = _assembled(source, stages, stack)
         _check(policy, source, stages, stack)
-    except NotAnMlpError:
+    # A plain network also refuses features that an extractor has given another size.
+    except (NotAnMlpError, UsageError):
         policy = _as_graph(source, stages, stack)
     if problem:
         policy = with_provenance(policy, Provenance(caveats=(problem,)))

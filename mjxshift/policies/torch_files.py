@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from mjxshift.errors import UsageError
+from mjxshift.policies.file_kinds import ARCHIVE, check_kind
 
 TORCH_SUFFIXES = (".pt", ".pth", ".jit", ".pt2", ".ckpt", ".torchscript")
 BUILD_IT = (
@@ -54,8 +55,7 @@ def load_exported(path: Path) -> tuple[Any, tuple[Any, ...]]:
 
 def _members(path: Path) -> dict[str, str]:
     """Returns an archive's members by their names below its one folder; none for another file."""
-    if not path.is_file():
-        raise UsageError(f"There is no policy file {path}.")
+    check_kind(path, ARCHIVE)
     try:
         with zipfile.ZipFile(path) as archive:
             # PyTorch reads damaged weights without a word.

@@ -8,6 +8,7 @@ from typing import Any
 import gymnasium
 
 from mjxshift.errors import UsageError
+from mjxshift.policies.file_kinds import suffix_of
 from mjxshift.policies.policy import Policy
 from mjxshift.policies.sb3 import import_model
 from mjxshift.policies.sb3_model import sb3_agent
@@ -21,7 +22,7 @@ _PROGRAM = "torch.export:ExportedProgram"
 
 def is_torch_source(source: Any) -> bool:
     if isinstance(source, str | os.PathLike):
-        return Path(source).suffix.lower() in TORCH_SUFFIXES
+        return suffix_of(source) in TORCH_SUFFIXES
     is_code = is_instance(source, TORCH_MODULE) or is_instance(source, _PROGRAM)
     return is_code or sb3_agent(source) is not None or _holds_tensors(source)
 
@@ -31,7 +32,7 @@ def import_torch(source: Any, observations: gymnasium.Space | None, entry: str |
     example: tuple[Any, ...] = ()
     if isinstance(source, str | os.PathLike):
         path = Path(source)
-        is_exported = path.suffix.lower() == ".pt2"
+        is_exported = suffix_of(path) == ".pt2"
         source, example = load_exported(path) if is_exported else (load_script(path), ())
     elif is_instance(source, _PROGRAM):
         source, example = source.module(), (source.example_inputs or [()])[0]

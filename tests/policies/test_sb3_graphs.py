@@ -125,7 +125,7 @@ def test_a_checkpoint_with_its_own_extractor_imports(algorithm, tmp_path):
 @pytest.mark.parametrize("algorithm", ["PPO", "SAC", "TQC"])
 def test_import_policy_takes_gsde_and_frame_stacks(algorithm, tmp_path, monkeypatch):
     monkeypatch.setattr(sb3, "TQC", contrib.TQC, raising=False)
-    model = trained(normalize(), stack(), algorithm=algorithm, use_sde=True)
+    model = trained(stack(), normalize(), algorithm=algorithm, use_sde=True)
     assert_same(
         returns(through_a_file(mjxshift.import_policy(model), tmp_path)), own_returns(model)
     )

@@ -341,7 +341,7 @@ def test_a_file_without_a_network_gets_a_remedy_and_is_not_unpickled(tmp_path, m
         "checkpoint.pt": "but no network.*torch.jit.script",
         "pickled.pth": "pickled module.*weights_only=False",
         "cut.pt": "damaged",
-        "empty.pt2": "damaged",
+        "empty.pt2": "empty",
         "absent.jit": "There is no",
     }.items():
         for use in (mjxshift.import_policy, lambda path: mjxshift.evaluate(Countdown, path)):
@@ -413,3 +413,28 @@ def test_a_modules_digest_follows_its_weights_and_its_hooks():
     np.testing.assert_allclose(hooked["nominal"].returns, expected, 1e-5)
     nn.init.zeros_(module[0].bias)
     assert len({one.run.policy_digest for one in (first, hooked, run(module))}) == 3
+
+
+class OnEntries(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.actor = mlp()
+
+    def forward(self, obs):
+        return self.actor(obs["near"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("entries", [("near", "far"), ("near",)])
+def test_a_module_gets_a_whole_dict_or_the_one_entry_that_it_takes(entries):
+    from tests.policies.test_sb3 import ENTRIES, Noise
+
+    task, whole = Noise(type(ENTRIES)({key: ENTRIES[key] for key in entries})), OnEntries()
+    expected = mjxshift.evaluate(task, mjxshift.host_policy(whole), grid_of(), 2, 0)["nominal"]
+    named = (whole.actor, "near")
+    imported = (mjxshift.import_policy(whole.actor, task), None)
+    for policy, entry in ((whole, None), (whole.actor, None), named, imported):
+        result = mjxshift.evaluate(task, policy, grid_of(hit=ATTACK), 2, 0, observation=entry)
+        np.testing.assert_allclose(result["nominal"].returns, expected.returns, 1e-5)
+        assert not result["hit"].skipped
+        assert policy is whole or result.run.observation == "near"
