@@ -12,7 +12,8 @@ from mjxshift.terminal import say
 
 def command(
     file: Annotated[
-        Path, typer.Argument(help="An ONNX model, or a Stable-Baselines3 checkpoint's .zip.")
+        Path,
+        typer.Argument(help="An ONNX model, PyTorch's .pt or .pt2, or Stable-Baselines3's .zip."),
     ],
     out: Annotated[
         Path | None,
@@ -30,8 +31,8 @@ def command(
 ) -> None:
     """Turn another library's policy into a policy file, which opens without that library.
 
-    Stable-Baselines3's checkpoints are pickles, which can run code: import only those that you
-    trust.
+    Stable-Baselines3's checkpoints and .pt2 files hold pickles, which can run code: import only
+    those that you trust.
     """
     from mjxshift.policies.entries import entry_of
     from mjxshift.policies.files import save_policy

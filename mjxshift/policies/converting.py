@@ -15,14 +15,15 @@ from mjxshift.policies.graph.policy import GraphPolicy
 from mjxshift.policies.host import HostPolicy
 from mjxshift.policies.policy import Policy
 from mjxshift.policies.sb3_model import Sb3Model
-from mjxshift.policies.torch_modules import TORCH_MODULE, float_types
+from mjxshift.policies.torch_modules import TORCH_MODULE, HiddenStateError, float_types
 from mjxshift.references import is_instance
 from mjxshift.wrappers.filter import is_traced
 from shifts.modes.attack import DeferredActor
 from shifts.pytree import static
 from shifts.spaces import shapes_in
 
-ON_THE_HOST = "PyTorch is called on the host, which is slower and leaves attacks out."
+_ON_THE_HOST = "PyTorch is called on the host, which is slower and leaves attacks out."
+_SHARED = "On the host all episodes share that state, so the results are wrong if it matters."
 _SILENCE = "With mjxshift.host_policy around it there is no such warning."
 
 
@@ -71,7 +72,8 @@ class ConvertiblePolicy(Policy):
             if self.host.model is None and reason.__cause__ is None:
                 error.args = (f"{str(error).rstrip('.')}. Nor can it be converted: {reason}",)
             raise
-        warnings.warn(f"{ON_THE_HOST} {reason} {_SILENCE}", stacklevel=2)
+        ending = _SHARED if isinstance(reason, HiddenStateError) else _SILENCE
+        warnings.warn(f"{_ON_THE_HOST} {reason} {ending}", stacklevel=2)
         return host
 
     def _converted(self, observations: Any, actions: gymnasium.Space) -> Policy:

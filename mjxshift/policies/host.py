@@ -15,7 +15,7 @@ from mjxshift.policies.actions import FRACTIONS
 from mjxshift.policies.policy import Policy, check_memory
 from mjxshift.policies.sb3_model import Sb3Model, sb3_agent
 from mjxshift.policies.sb3_pipeline import Stage, run_stages
-from mjxshift.policies.torch_modules import TORCH_MODULE, TorchModules, through_torch
+from mjxshift.policies.torch_modules import TORCH_MODULE, TorchModules, cause_of, through_torch
 from mjxshift.references import is_instance
 from shifts.pytree import static
 from shifts.spaces import shapes_in
@@ -57,7 +57,7 @@ class HostPolicy(Policy):
                 found, next_memory = self.function(obs, memory)
             except Exception as error:
                 raise UsageError(
-                    f"The policy fails on a batch of this task's observations: {error}"
+                    f"The policy fails on a batch of this task's observations: {cause_of(error)}"
                 ) from error
         if np.shape(found) != (2, *action.shape):
             raise UsageError(

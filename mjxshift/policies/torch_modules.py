@@ -12,6 +12,7 @@ from typing import Any
 
 import jax
 
+from mjxshift.errors import UsageError
 from mjxshift.fingerprints import names_in
 
 TORCH_MODULE = "torch.nn:Module"
@@ -27,6 +28,10 @@ _TRAINING_ARGUMENT = {
     "aten::feature_dropout": 2,
     "aten::alpha_dropout": 2,
 }
+
+
+class HiddenStateError(UsageError):
+    """A module remembers something that cannot be made the memory of an episode."""
 
 
 class TorchModules:
@@ -127,6 +132,12 @@ def through_torch(module: Any) -> Callable[..., Any]:
             return jax.tree.map(as_numpy, module(*tensors))
 
     return forward
+
+
+def cause_of(error: Exception) -> str:
+    """Returns an error's text, without the tracebacks that TorchScript puts before it."""
+    text = str(error).strip()
+    return text.rpartition("\n")[2] if "Traceback of TorchScript" in text else text
 
 
 def float_types(module: Any) -> set[Any]:

@@ -76,6 +76,7 @@ def in_place(x):
     view.tanh_().add_(1)
     x[:, [0, 7]] = x[:, [9, 1]]
     x[0, 3] = 0.5
+    x[x < -0.3] = 0.1
     out = torch.zeros(1, 20)
     out[:, 4:16] = x
     out[:, 5].zero_()
@@ -127,7 +128,12 @@ FUNCTIONS = {
     ),
     "arranging": lambda: each(
         *(lambda x: x.view(2, 3, 2).permute(2, 0, 1), lambda x: x.repeat(2, 3).t()),
-        *(lambda x: x[:, [3, 1, 1]], lambda x: x[:, ::5], lambda x: x.roll(2, 1)),
+        *(
+            lambda x: x[:, [3, 1, 1]],
+            lambda x: x[:, ::5],
+            lambda x: torch.arange(24.0).view(12, 2)[x.argmax(1)],
+            lambda x: x.roll(2, 1),
+        ),
         *(lambda x: torch.stack(x.chunk(3, 1), 2), lambda x: F.pad(x, (1, 2), value=3.0)),
         *(lambda x: x.view(3, 4).t().tanh(), lambda x: x.expand(3, 12), lambda x: x.double() / 3),
     ),
@@ -297,7 +303,7 @@ REFUSED = {
     "scripted_branch": (lambda: torch.jit.script(Branching()), "takes a value out"),
     "numpy": (lambda: Through(lambda x: x * float(x.detach().numpy().max() < 1e4)), "a value out"),
     "list": (lambda: Through(lambda x: torch.tensor([[x.detach()[0, 0]]])), "takes a value out"),
-    "mask": (lambda: Through(lambda x: x[x < 1e4][None]), "aten.index"),
+    "mask": (lambda: Through(lambda x: x[x < 1e4][None]), "selects with a mask"),
     "noise": (lambda: Through(lambda x: x + 1e-9 * torch.randn_like(x)), "random"),
     "dropout": (lambda: Through(lambda x: F.dropout(x, 1e-6)), "random"),
     "rare_chance": (lambda: Through(lambda x: x * (random.random() > 1e-6)), "random"),

@@ -9,7 +9,7 @@ import torch
 from torch.utils._pytree import tree_leaves, tree_map
 
 from mjxshift.fingerprints import fingerprint
-from mjxshift.policies.pytorch.recorder import refusal
+from mjxshift.policies.torch_modules import HiddenStateError
 
 Place = tuple[torch.nn.Module, str]
 
@@ -46,7 +46,7 @@ class Attributes:
                 tensor.data.copy_(value)
 
 
-class Memory:
+class ModuleMemory:
     """The tensors that a call changes, and that the start of an episode puts back.
 
     `play` makes a few calls. `original` puts the module back as its owner gave it.
@@ -71,9 +71,9 @@ class Memory:
             if (owner, name) not in self._places and name in dict(
                 owner.named_buffers(recurse=False)
             ):
-                raise refusal(
-                    f"changes its buffer {name!r} at each call, and no method `reset` or "
-                    "`reset_memory` says how an episode begins"
+                raise HiddenStateError(
+                    f"The module changes its buffer {name!r} at each call, and no method "
+                    "`reset` or `reset_memory` says how an episode begins."
                 )
         self.initial = [first[place] for place in self._places]
         self.begin()

@@ -12,7 +12,7 @@ from torch.utils._pytree import tree_leaves, tree_map
 
 from mjxshift.errors import UsageError
 from mjxshift.policies.pytorch.recorder import refusal
-from mjxshift.policies.torch_modules import like
+from mjxshift.policies.torch_modules import cause_of, like
 
 _MAX_SIZE = 100_000
 
@@ -71,8 +71,7 @@ def call_of(module: torch.nn.Module, obs: Any, example: Sequence[Any]) -> Call:
     forms += "and return (action, state)"
     if others:
         raise refusal(f"returns a {others[0]}. {forms}")
-    # TorchScript puts a whole traceback before the cause.
-    cause = str(failures[0]).strip().rpartition("\n")[2].rstrip(".")
+    cause = cause_of(failures[0]).rstrip(".")
     shapes = jax.tree.map(np.shape, obs)
     raise refusal(f"fails on an observation of the shape {shapes}: {cause}. {forms}") from failures[
         0

@@ -1,5 +1,6 @@
 """Records one step of a PyTorch policy as a graph, and checks the graph against its source."""
 
+import itertools
 import random
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -13,6 +14,7 @@ from mjxshift.policies.graph.graph import PolicyGraph, Port
 from mjxshift.policies.graph.policy import GraphPolicy
 from mjxshift.policies.pytorch.recorder import RANDOM, Recorder, refusal
 from mjxshift.policies.pytorch.tape import Tape, type_name
+from mjxshift.policies.torch_modules import HiddenStateError
 
 Step = Callable[[Any, list[torch.Tensor]], tuple[torch.Tensor, Sequence[torch.Tensor]]]
 """From one observation and the memory to the action and the next memory, all as tensors."""
@@ -51,7 +53,7 @@ def recorded(
     """
     tapes, policies, states = [Tape(), Tape(), Tape()], [], []
     generators = _generators()
-    for earlier, tape in zip(tapes, tapes[1:], strict=False):
+    for earlier, tape in itertools.pairwise(tapes):
         policies.append(_record(step, obs, initial, Recorder(tape, earlier)))
         states.append(state())
     if generators != _generators():
@@ -61,9 +63,10 @@ def recorded(
         one.tobytes() == other.tobytes() for one, other in zip(first, second, strict=True)
     )
     if not is_same or states[0] != states[1]:
-        raise refusal(
-            "changes from call to call in more than its memory, as with a counter, a list or a "
-            "random generator; hold what it remembers in buffers that a method `reset` clears"
+        raise HiddenStateError(
+            "The module changes from call to call in more than its memory, as with a counter, a "
+            "list or a random generator; hold what it remembers in buffers that a method `reset` "
+            "clears."
         )
     return policies[0]
 

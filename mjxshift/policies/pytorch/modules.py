@@ -8,13 +8,13 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_map, tree_unflatten
 
-from mjxshift.errors import UsageError, described
+from mjxshift.errors import UsageError
 from mjxshift.policies.graph.policy import GraphPolicy
-from mjxshift.policies.pytorch.attributes import Attributes, Memory, state_digest
+from mjxshift.policies.pytorch.attributes import Attributes, ModuleMemory, state_digest
 from mjxshift.policies.pytorch.calling import Call, call_of, own_shape
 from mjxshift.policies.pytorch.conversion import TOLERANCE, check, probes, recorded
 from mjxshift.policies.pytorch.recorder import BRANCHES, refusal
-from mjxshift.policies.torch_modules import TorchModules, as_numpy, float_types
+from mjxshift.policies.torch_modules import TorchModules, as_numpy, cause_of, float_types
 
 
 def module_policy(module: torch.nn.Module, shapes: Any, example: Sequence[Any] = ()) -> GraphPolicy:
@@ -23,7 +23,8 @@ def module_policy(module: torch.nn.Module, shapes: Any, example: Sequence[Any] =
     `shapes` are those of one observation; with None the module must show them. `example` holds the
     arguments that it was exported with.
     """
-    entry = None
+    # What `torch.compile` returns would compile anew for each shape that is tried.
+    module, entry = getattr(module, "_orig_mod", module), None
     with borrowed(module) as original:
         if shapes is None:
             shapes = own_shape(module, example)
@@ -43,7 +44,6 @@ def borrowed(module: torch.nn.Module) -> Iterator[Attributes]:
     try:
         with (
             warnings.catch_warnings(action="ignore"),
-            torch.inference_mode(False),
             torch.no_grad(),
             # Its LSTM is one opaque operator, and takes an input of the wrong size without a word.
             torch.backends.mkldnn.flags(enabled=False, allow_tf32=None),
@@ -57,8 +57,7 @@ def borrowed(module: torch.nn.Module) -> Iterator[Attributes]:
     except UsageError:
         raise
     except Exception as error:
-        cause = described(error).strip().rpartition("\n")[2]
-        raise refusal(f"cannot be converted: {cause}") from error
+        raise refusal(f"cannot be converted: {cause_of(error).rstrip('.')}") from error
 
 
 def _only_entry(module: Any, shapes: Mapping[str, Any], example: Sequence[Any]) -> str | None:
@@ -89,7 +88,7 @@ def _converted(call: Call, original: Attributes, episodes: list[list[Any]]) -> G
             actions.append(as_numpy(action).copy())
         return actions
 
-    memory = Memory(module, original, lambda: play(episodes[2][:3]))
+    memory = ModuleMemory(module, original, lambda: play(episodes[2][:3]))
     initial, structure = tree_flatten((memory.initial, call.state))
 
     def step(obs: Any, tensors: list[torch.Tensor]) -> Any:

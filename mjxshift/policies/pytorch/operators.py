@@ -327,7 +327,7 @@ REWRITES: dict[str, Rule] = {
     "max": _extreme(torch.amax, torch.argmax, torch.maximum),
     "min": _extreme(torch.amin, torch.argmin, torch.minimum),
     "nan_to_num": _nan_to_num,
-    "ne": lambda x, y: ~(x == y),  # noqa: SIM201
+    "ne": lambda x, y: ~(x == y),
     "one_hot": _one_hot,
     "remainder": lambda x, y: x - y * torch.div(x, y, rounding_mode="floor"),
     "rms_norm": _rms_norm,
@@ -343,6 +343,24 @@ REWRITES: dict[str, Rule] = {
 }
 """Each is a PyTorch function, whose own operators are then recorded. A name with an overload
 leaves the others to PyTorch, which composes them of this one."""
+
+
+def _look_up(table: Any, index: Any) -> Any:
+    if len(index) != 1 or index[0].dtype == torch.bool:
+        raise NotImplementedError("selects with a mask or several indices that it has computed")
+    rows = torch.embedding(table.reshape(len(table), -1), index[0] % len(table))
+    return rows.reshape((*index[0].shape, *table.shape[1:]))
+
+
+def _put_masked(x: Any, index: Any, value: Any, accumulate: bool) -> Any:
+    is_mask = len(index) == 1 and index[0].dtype == torch.bool and index[0].shape == x.shape
+    if accumulate or value.numel() != 1 or not is_mask:
+        raise NotImplementedError("writes at indices that it has computed; use torch.where")
+    return x.copy_(torch.where(index[0], value.reshape(()), x))
+
+
+WITH_VARYING_INDEX: dict[str, Rule] = {"index": _look_up, "index_put_": _put_masked}
+"""Rewrites for an index that rests on the observation."""
 
 MOVES = {
     *("clone", "flip", "index", "index_select", "repeat", "roll", "stack", "tril", "triu"),

@@ -1,8 +1,8 @@
-"""Follows every operator that PyTorch runs, in Python or in TorchScript, and writes it to a tape."""
+"""Writes every operator that PyTorch runs, in Python or in TorchScript, to a tape."""
 
 import contextlib
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import torch
@@ -11,14 +11,26 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from mjxshift.errors import UsageError
-from mjxshift.policies.pytorch.operators import BLIND, MOVES, REWRITES, RULES, Writer
+from mjxshift.policies.pytorch.operators import (
+    BLIND,
+    MOVES,
+    REWRITES,
+    RULES,
+    WITH_VARYING_INDEX,
+    Writer,
+)
 from mjxshift.policies.pytorch.tape import Tape
+from mjxshift.policies.torch_modules import HiddenStateError
 
 BRANCHES = (
     "takes a value out of a tensor (as `if`, `item` and `numpy` do), and a recording would freeze "
     "what follows from that; write it with torch.where"
 )
 RANDOM = "draws random numbers; give one that returns the deterministic action, such as the mean"
+_KEEPS_TENSOR = (
+    "The module keeps a tensor from one call to the next that no method `reset` sets to a first "
+    "value; hold it in a buffer, and give it one."
+)
 _LEAVE_PYTORCH = {"numpy", "tolist", "data_ptr", "__array__", "__dlpack__"}
 # They share their argument's storage, though their schemas do not say so.
 _VIEWS = {"_unsafe_view", "unsafe_split", "unsafe_split_with_sizes"}
@@ -34,7 +46,7 @@ class Recorder(TorchDispatchMode):
     def __init__(self, tape: Tape, earlier: Tape) -> None:
         super().__init__()
         self.tape, self._earlier = tape, earlier
-        self._problems: list[str] = []
+        self._problems: list[UsageError] = []
         self.is_writing = False
 
     @classmethod
@@ -56,19 +68,16 @@ class Recorder(TorchDispatchMode):
                 yield
         finally:
             if self._problems:
-                raise refusal(self._problems[0]) from None
+                raise self._problems[0] from None
 
-    def refuse(self, problem: str) -> None:
-        self._problems.append(problem)
-        raise refusal(problem)
+    def refuse(self, error: UsageError) -> NoReturn:
+        self._problems.append(error)
+        raise error
 
     def varies(self, arguments: Any) -> bool:
         tensors = tree_leaves(arguments)
         if any(map(self._earlier.varies, tensors)):
-            self.refuse(
-                "keeps a tensor from one call to the next that is no memory; hold it in a buffer "
-                "that a method `reset` clears"
-            )
+            self.refuse(HiddenStateError(_KEEPS_TENSOR))
         return any(map(self.tape.varies, tensors))
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -76,7 +85,7 @@ class Recorder(TorchDispatchMode):
         try:
             return self._run(func, args, kwargs or {})
         except NotImplementedError as error:
-            self.refuse(str(error))
+            self.refuse(refusal(str(error)))
         finally:
             self.is_writing = was_writing
 
@@ -115,6 +124,9 @@ class Recorder(TorchDispatchMode):
             return self._move(func, args, kwargs)
         if name == "index_put_" and not (self.varies(given[1]) or given[3]):
             return self._put(*given[:3])
+        if name in WITH_VARYING_INDEX:
+            with self:
+                return WITH_VARYING_INDEX[name](*given)
         if name == "constant_pad_nd":
             return self._move(func, args, kwargs, (given[1], 0))
         if name.endswith("_") and (pure := getattr(torch.ops.aten, name[:-1], None)):
@@ -166,5 +178,5 @@ class _Exits(TorchFunctionMode):
         read = [one for one in args if isinstance(one, list | tuple)] if reads_list else args
         may_leave = (reads_list or name in _LEAVE_PYTORCH) and not recorder.is_writing
         if may_leave and recorder.varies(read):
-            recorder.refuse(BRANCHES)
+            recorder.refuse(refusal(BRANCHES))
         return func(*args, **(kwargs or {}))

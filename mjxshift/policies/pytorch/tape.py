@@ -62,6 +62,8 @@ class Tape:
         owner, twin = self._twins[storage._cdata]
         if owner.dtype != tensor.dtype:
             raise NotImplementedError("reads a tensor's bits as another type")
+        if twin.size != storage.nbytes() // tensor.element_size():
+            raise NotImplementedError("resizes a tensor in place")
         strides = [twin.itemsize * stride for stride in tensor.stride()]
         return np.lib.stride_tricks.as_strided(
             twin[tensor.storage_offset() :], tuple(tensor.shape), strides
