@@ -1,5 +1,6 @@
 """A network runs in evaluation mode, and its owner gets it back as it was."""
 
+import contextlib
 import copy
 
 import jax
@@ -14,7 +15,7 @@ torch = pytest.importorskip("torch")
 nn = torch.nn
 
 pytestmark = pytest.mark.filterwarnings(
-    "ignore:`torch.jit", "ignore:Converting", "error:The policy"
+    "ignore:`torch.jit", "ignore:Converting", "error:The policy", "error:PyTorch is called"
 )
 
 EPISODES = 6
@@ -66,6 +67,7 @@ def in_a_closure(module):
     ("prepare", "give", "tolerance"),
     [
         pytest.param(None, None, 1e-5, id="plain"),
+        pytest.param(None, mjxshift.host_policy, 1e-5, id="hosted"),
         pytest.param(None, Agent, 1e-5, id="agent"),
         pytest.param(None, in_a_closure, 1e-5, id="closure"),
         pytest.param(nn.Module.double, None, 1e-5, id="double"),
@@ -77,7 +79,9 @@ def in_a_closure(module):
 def test_a_module_runs_in_evaluation_mode_and_is_left_as_it_was(prepare, give, tolerance):
     module = prepare(network()) if prepare else network()
     before = state_of(module)
-    found = returns(give(module) if give else module)
+    stays_on_host = next(module.parameters()).dtype != torch.float32
+    with pytest.warns(match="computes in") if stays_on_host else contextlib.nullcontext():
+        found = returns(give(module) if give else module)
     np.testing.assert_equal(state_of(module), before)
     np.testing.assert_allclose(found, expected_returns(in_evaluation_mode(network())), tolerance)
 
@@ -100,7 +104,8 @@ def test_a_module_without_a_mode_to_switch_runs(form):
 def test_a_rollout_under_jit_leaves_the_module_as_it_was():
     module, env = network(), mjxshift.load(Countdown)
     before = state_of(module)
-    steps = jax.jit(lambda key: mjxshift.rollout(env, module, key, 30))(jax.random.key(0))
+    with pytest.warns(match="Under jax.jit"):
+        steps = jax.jit(lambda key: mjxshift.rollout(env, module, key, 30))(jax.random.key(0))
     expected = expected_returns(in_evaluation_mode(module))[0]
     assert steps.reward.sum() == pytest.approx(expected, rel=1e-5)
     np.testing.assert_equal(state_of(module), before)
@@ -129,7 +134,7 @@ class Centring(nn.Module):
 def test_a_module_that_cannot_stop_training_draws_a_warning_and_is_put_back(make, message):
     module = make()
     before = state_of(module)
-    with pytest.warns(UserWarning, match=message):
+    with pytest.warns(match="on the host"), pytest.warns(UserWarning, match=message):
         returns(module)
     np.testing.assert_equal(state_of(module), before)
 

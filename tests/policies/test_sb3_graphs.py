@@ -33,6 +33,8 @@ contrib = pytest.importorskip("sb3_contrib")
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
+ATTACK = [{"target": "observation", "mode": "adversarial", "params": {"eps": 0.3}}]
+
 
 def recurrent(*wrappers, make=Noise, **network):
     env = vec.DummyVecEnv([make])
@@ -72,7 +74,7 @@ RECURRENT = {
 }
 
 
-@pytest.mark.slow_except("stacked")
+@pytest.mark.slow
 @pytest.mark.parametrize("name", RECURRENT)
 def test_recurrent_ppo_acts_as_its_predict_over_whole_episodes(name, tmp_path):
     observations, actions, wrappers, network = RECURRENT[name]
@@ -90,10 +92,9 @@ def test_recurrent_ppo_acts_as_its_predict_over_whole_episodes(name, tmp_path):
 def test_recurrent_ppo_plays_a_batch_of_a_native_task_and_is_attacked():
     task = functools.partial(mjxshift.make, "Pendulum-v1", max_episode_steps=8)
     model = recurrent(stack(), normalize(), make=task)
-    attack = [{"target": "observation", "mode": "adversarial", "params": {"eps": 0.3}}]
     for policy in (model, mjxshift.import_policy(model)):
         result = mjxshift.evaluate(
-            "Pendulum-v1", policy, grid_of(hit=attack), 3, 0, max_episode_steps=8, batch_size=2
+            "Pendulum-v1", policy, grid_of(hit=ATTACK), 3, 0, max_episode_steps=8, batch_size=2
         )
         assert_same(result["nominal"].returns, recurrent_returns(model))
         assert (result["hit"].returns != result["nominal"].returns).any()
@@ -131,6 +132,23 @@ def test_import_policy_takes_gsde_and_frame_stacks(algorithm, tmp_path, monkeypa
     )
     bare = trained(algorithm=algorithm, use_sde=True)
     assert_same(returns(mjxshift.import_policy(saved(bare, tmp_path)[0])), own_returns(bare))
+
+
+@pytest.mark.slow
+def test_a_stack_of_frames_is_attacked_on_a_hosted_task(tmp_path):
+    policy = mjxshift.import_sb3(*saved(trained(normalize(), stack()), tmp_path))
+    result = mjxshift.evaluate(Noise, policy, grid_of(hit=ATTACK), 2, 0)
+    assert (result["hit"].returns != result["nominal"].returns).any()
+
+
+@pytest.mark.slow
+def test_a_model_of_discrete_observations_is_converted():
+    class Cells(Noise):
+        def _seen(self, space):
+            return self.np_random.integers(space.n)
+
+    model = trained(make=lambda: Cells(Discrete(6)))
+    assert_same(returns(model, Cells(Discrete(6))), own_returns(model))
 
 
 @pytest.mark.slow

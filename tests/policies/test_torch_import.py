@@ -12,7 +12,6 @@ import pytest
 
 import mjxshift
 from mjxshift import UsageError
-from mjxshift.policies.host import HostPolicy
 from tests.toys import Countdown, countdown_lengths, grid_of
 
 torch = pytest.importorskip("torch")
@@ -213,7 +212,7 @@ def in_a_file(module, form, folder, rows=1):
     return path
 
 
-@pytest.mark.slow_except("scripted-ExporterWithReset")
+@pytest.mark.slow
 @pytest.mark.parametrize("make", [mlp, Exporter, ExporterWithReset])
 @pytest.mark.parametrize("form", ["scripted", "traced", "exported"])
 def test_a_file_is_imported_silently_and_saved(form, make, tmp_path, capfd):
@@ -402,7 +401,7 @@ def test_what_cannot_be_converted_runs_on_the_host_with_one_warning():
     assert [str(one.message) for one in caught] == list(result["nominal"].warnings)
     assert len(caught) == 1 and result["attacked"].skipped
     np.testing.assert_array_equal(result["nominal"].returns, lengths * (1 + lengths))
-    assert isinstance(mjxshift.host_policy(mlp()), HostPolicy)
+    mjxshift.evaluate(Countdown, mjxshift.host_policy(Branching()), grid_of(), 4, 0)
 
 
 @pytest.mark.slow
