@@ -14,7 +14,8 @@ def command(
     file: Annotated[
         Path,
         typer.Argument(
-            help="An ONNX model, a Stable-Baselines3 .zip, or a Brax checkpoint's folder."
+            help="An ONNX model, PyTorch's .pt or .pt2, Stable-Baselines3's .zip, or the folder of "
+            "a Brax checkpoint."
         ),
     ],
     out: Annotated[
@@ -33,8 +34,8 @@ def command(
 ) -> None:
     """Turn another library's policy into a policy file, which opens without that library.
 
-    Stable-Baselines3's checkpoints are pickles, which can run code: import only those that you
-    trust.
+    Stable-Baselines3's checkpoints and .pt2 files hold pickles, which can run code: import only
+    those that you trust.
     """
     from mjxshift.policies.entries import entry_of
     from mjxshift.policies.files import save_policy

@@ -9,6 +9,7 @@ import gymnasium
 import jax
 
 from mjxshift.errors import UsageError, unknown_name
+from mjxshift.policies.converting import ConvertiblePolicy
 from mjxshift.policies.frame_stack import FrameStackPolicy
 from mjxshift.policies.graph.policy import GraphPolicy
 from mjxshift.policies.host import HostPolicy
@@ -69,7 +70,9 @@ def entries_of(policy: Policy) -> tuple[str, ...]:
         return (policy.entry,)
     if isinstance(policy, FrameStackPolicy):
         return tuple(policy.blank) if isinstance(policy.blank, dict) else ()
-    return policy.obs_keys if isinstance(policy, MlpPolicy | GraphPolicy) else ()
+    return (
+        policy.obs_keys if isinstance(policy, MlpPolicy | GraphPolicy | ConvertiblePolicy) else ()
+    )
 
 
 def entry_of(policy: Policy) -> str:
@@ -91,6 +94,8 @@ def with_entry(policy: Policy, entry: str) -> Policy:
     elif isinstance(policy, FrameStackPolicy):
         (blank,) = jax.tree.leaves(policy.blank)
         chosen = policy.replace(blank={entry: blank}, network=with_entry(policy.network, entry))
+    elif isinstance(policy, ConvertiblePolicy):
+        chosen = policy.replace(obs_keys=(entry,), host=with_entry(policy.host, entry))
     elif isinstance(policy, HostPolicy):
         chosen = EntryHostPolicy(**_host_fields(policy), entry=entry)
     else:

@@ -27,6 +27,7 @@ from mjxshift.policies.provenance import (
     provenance_of,
     with_provenance,
 )
+from mjxshift.policies.sb3_graph import BoundedGraphPolicy
 from mjxshift.policies.vision import VisionPolicy
 
 FORMAT_VERSION = 2
@@ -42,6 +43,7 @@ ARCHITECTURES = _VERSION_1 | {
     "clipped_mlp": ClippedMlpPolicy,
     "frame_stack": FrameStackPolicy,
     "graph": GraphPolicy,
+    "bounded_graph": BoundedGraphPolicy,
 }
 
 

@@ -16,6 +16,7 @@ from mjxshift.policies.jax_import import function_policy, is_linen, policy_from_
 from mjxshift.policies.onnx_files import import_onnx
 from mjxshift.policies.policy import Policy
 from mjxshift.policies.scripted import has_script, scripted_policy
+from mjxshift.policies.torch_files import TORCH_SUFFIXES, load_script
 from mjxshift.references import import_reference, is_reference
 
 
@@ -55,9 +56,11 @@ def find_policy(source: Any, task_id: str) -> tuple[Policy, str]:
 
 
 def policy_in_file(path: PathLike) -> Policy:
-    """Opens a policy file or an ONNX file. No pickle is opened unasked."""
+    """Opens a policy file, an ONNX file or a TorchScript file. No pickle is opened unasked."""
     if suffix_of(path) == ONNX and kind_of(path) != SAFETENSORS:
         return import_onnx(path)
+    if suffix_of(path) in TORCH_SUFFIXES and kind_of(path) != SAFETENSORS:
+        return as_policy(load_script(Path(path)))
     return load_policy(path)
 
 

@@ -21,6 +21,7 @@ from mjxshift.policies.policy import Policy
 from mjxshift.policies.provenance import as_trained, provenance_of, with_provenance
 from mjxshift.policies.sb3 import read_checkpoint
 from mjxshift.policies.task_spaces import spaces_of
+from mjxshift.policies.torch_import import import_torch, is_torch_source
 from mjxshift.references import is_instance
 
 
@@ -44,9 +45,10 @@ def import_policy(
     """Returns `source` as a JAX policy that has been checked against it, and that can be saved.
 
     Args:
-        source: an ONNX file or model, or a Stable-Baselines3 checkpoint. A checkpoint is a pickle,
-            which can run code. Also a JAX function, a Flax module (linen's with its variables, as a
-            pair or bound), or Brax's inference function, parameters or checkpoint folder.
+        source: an ONNX file or model, a PyTorch module, a TorchScript or `torch.export` file, or a
+            Stable-Baselines3 model or checkpoint. A checkpoint and a `torch.export` file hold
+            pickles, which can run code. Also a JAX function, a Flax module (linen's with its
+            variables, as a pair or bound), or Brax's inference function, parameters or folder.
         task: as for `evaluate`. The policy is fitted to it, and notes it as its own.
         observation: the entry of a dict observation that the policy reads. By default it is the
             only one of the policy's size.
@@ -99,11 +101,14 @@ def _converted(
     if isinstance(source, Policy) and is_stored(source):
         _only(options)
         return Import(source)
-    if is_jax_source(source):
+    if is_jax_source(source) and not is_torch_source(source):
         given = _only(options, *["activation"] * is_brax_parameters(source))
         policy = policy_from_jax(source, observations, actions, observation, *given)
         return Import(policy, not provenance_of(policy).caveats)
     _only(options)
+    if is_torch_source(source):
+        policy = import_torch(source, observations, observation)
+        return Import(policy, not provenance_of(policy).caveats)
     if suffix is not None:
         if not os.path.isdir(source):
             check_kind(source, "")
@@ -112,8 +117,8 @@ def _converted(
 
 
 _KINDS = (
-    "an ONNX model (*.onnx), a Stable-Baselines3 checkpoint (*.zip), a Brax checkpoint's folder "
-    "with its *_network_config.json, a Flax module or a JAX function"
+    "an ONNX model (*.onnx), a PyTorch module (*.pt, *.pt2), a Stable-Baselines3 model (*.zip), a "
+    "Brax checkpoint's folder with its *_network_config.json, a Flax module or a JAX function"
 )
 
 

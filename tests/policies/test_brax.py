@@ -95,7 +95,7 @@ def test_an_inference_function_that_samples_gives_its_mode(run):
 @pytest.mark.parametrize("settings", [{}, {"distribution_type": "normal", "noise_std_type": "log"}])
 def test_bare_parameters_say_what_is_assumed(settings):
     make, parameters = trained("ppo", SIZES, policy_hidden_layer_sizes=(4,), **settings)
-    with pytest.warns(UserWarning, match="activation is swish.*normalize_observations.*'state'"):
+    with pytest.warns(UserWarning, match=r"activation is swish.*normalize_observations.*'state'"):
         assert_same(import_policy(parameters), make, parameters, SIZES)
 
 

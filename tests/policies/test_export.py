@@ -111,7 +111,7 @@ def test_transforms_go_into_the_graph_or_are_named(path):
     assert provenance_of(import_policy(path)).transforms == ()
 
     unknown = with_provenance(inner, Provenance("Mine", transforms=transforms))
-    with pytest.warns(UserWarning, match="StackFrames.*RescaleAction.*does not hold"):
+    with pytest.warns(UserWarning, match=r"StackFrames.*RescaleAction.*does not hold"):
         export_onnx(unknown, path, overwrite=True)
     assert provenance_of(import_policy(path)).texts == provenance_of(unknown).texts
 

@@ -27,6 +27,7 @@ from mjxshift.job import is_first, together, writing_to
 from mjxshift.learning.run_folder import CHECKPOINT
 from mjxshift.policies.file_kinds import ONNX, suffix_of
 from mjxshift.policies.files import RUN_POLICY, describe_policy
+from mjxshift.policies.torch_files import TORCH_SUFFIXES
 
 
 @dataclasses.dataclass(frozen=True)
@@ -174,7 +175,8 @@ def _opened(name: str, afresh: bool) -> Any:
 
 
 def _task_of(policy: Any, known: Sequence[str]) -> str:
-    if isinstance(policy, str) and os.path.exists(policy) and suffix_of(policy) != ONNX:
+    is_own = isinstance(policy, str) and suffix_of(policy) not in (ONNX, *TORCH_SUFFIXES)
+    if is_own and os.path.exists(policy):
         path = Path(policy) / RUN_POLICY if os.path.isdir(policy) else policy
         if task := describe_policy(path)["task"]:
             return task
