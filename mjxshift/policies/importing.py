@@ -94,8 +94,8 @@ def _converted(
         return Import(*read_checkpoint(source, *_only(options, "vecnormalize", "frame_stack")))
     _only(options)
     if is_torch_source(source):
-        policy = import_torch(source, observations, observation)
-        return Import(policy, not provenance_of(policy).caveats)
+        recorded = import_torch(source, observations, observation)
+        return Import(recorded, not provenance_of(recorded).caveats)
     if suffix is not None:
         check_kind(source, "")
         raise UsageError(f"{source} is of no kind that can be imported: {_KINDS}.")

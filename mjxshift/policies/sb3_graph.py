@@ -28,7 +28,7 @@ class BoundedGraphPolicy(GraphPolicy):
     def _actions(self) -> gymnasium.Space:
         if not self.counts:
             low, high = (
-                np.reshape(np.float32(b), self.action_shape) for b in (self.low, self.high)
+                np.array(b, np.float32).reshape(self.action_shape) for b in (self.low, self.high)
             )
             return gymnasium.spaces.Box(low, high)
         if not self.action_shape:

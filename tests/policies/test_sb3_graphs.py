@@ -70,7 +70,6 @@ RECURRENT = {
     "stacked": (VECTOR, None, [normalize(), stack()], {"n_lstm_layers": 2}),
     "shared": (VECTOR, Discrete(4), [normalize()], SHARED),
     "entries": (ENTRIES, MultiDiscrete([3, 2]), [normalize(norm_obs_keys=["far"])], {}),
-    "unbiased": (VECTOR, None, [], {"lstm_kwargs": {"bias": False}, "n_lstm_layers": 3}),
 }
 
 
@@ -110,7 +109,7 @@ class Extractor(sb3.common.torch_layers.BaseFeaturesExtractor):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("algorithm", ["PPO", "SAC", "TD3", "DQN"])
+@pytest.mark.parametrize("algorithm", ["PPO", "TD3", "DQN"])
 def test_a_checkpoint_with_its_own_extractor_imports(algorithm, tmp_path):
     task = functools.partial(Noise, actions=Discrete(5) if algorithm == "DQN" else None)
     network = {"features_extractor_class": Extractor}

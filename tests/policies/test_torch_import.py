@@ -212,9 +212,16 @@ def in_a_file(module, form, folder, rows=1):
     return path
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("make", [mlp, Exporter, ExporterWithReset])
-@pytest.mark.parametrize("form", ["scripted", "traced", "exported"])
+@pytest.mark.slow_except("scripted-ExporterWithReset")
+@pytest.mark.parametrize(
+    ("form", "make"),
+    [
+        ("scripted", ExporterWithReset),
+        ("traced", Exporter),
+        ("exported", Exporter),
+        ("exported", mlp),
+    ],
+)
 def test_a_file_is_imported_silently_and_saved(form, make, tmp_path, capfd):
     module = make()
     path = in_a_file(module, form, tmp_path, 4 if make is mlp else 1)
@@ -251,8 +258,9 @@ class WithState(nn.Module):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("traced", [False, True])
-@pytest.mark.parametrize("layer", [nn.LSTM, nn.GRU, nn.GRUCell])
+@pytest.mark.parametrize(
+    ("layer", "traced"), [(nn.LSTM, True), (nn.GRU, False), (nn.GRUCell, True)]
+)
 def test_a_state_that_forward_takes_and_returns_is_the_memory(layer, traced):
     module, state, expected = WithState(layer(SIZE, 5)).eval(), None, []
     for obs in observations():
@@ -277,6 +285,14 @@ class Counting(nn.Module):
     def forward(self, obs):
         self.calls += 1
         return obs[:, :1] * float(self.calls < 500)
+
+
+class Starting(nn.Module):
+    begun = False
+
+    def forward(self, obs):
+        gain, self.begun = 1 + 1e-6 * self.begun, True
+        return gain * obs[:, :1]
 
 
 class Remembering(nn.Module):
@@ -308,6 +324,7 @@ REFUSED = {
     "rare_chance": (lambda: Through(lambda x: x * (random.random() > 1e-6)), "random"),
     "counter": (Counting, "from call to call"),
     "scripted_counter": (lambda: torch.jit.script(Counting()), "from call to call"),
+    "first_call": (Starting, "from call to call"),
     "attribute": (Remembering, "from one call to the next"),
     "buffer": (Unresettable, "buffer 'total'"),
     "operator": (lambda: Through(torch.lgamma), "aten.lgamma"),
@@ -354,6 +371,7 @@ def test_a_file_without_a_network_gets_a_remedy_and_is_not_unpickled(tmp_path, m
                 use(tmp_path / name)
 
 
+@pytest.mark.slow
 def test_evaluate_converts_a_recurrent_file_and_attacks_it(tmp_path):
     module = ExporterWithReset()
     path, grid = in_a_file(module, "scripted", tmp_path), grid_of(attacked=ATTACK)

@@ -116,7 +116,7 @@ def state_digest(module: torch.nn.Module) -> str:
 
 
 def _attributes(module: torch.nn.Module) -> dict[Place, Any]:
-    found = {}
+    found: dict[Place, Any] = {}
     for owner in module.modules():
         if _is_script(owner):
             own = dict(torch._C._jit_debug_module_iterators(owner._c)["named_attributes"])

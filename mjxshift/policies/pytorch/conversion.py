@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from mjxshift.errors import UsageError
+from mjxshift.fingerprints import fingerprint
 from mjxshift.policies.graph.graph import PolicyGraph, Port
 from mjxshift.policies.graph.policy import GraphPolicy
 from mjxshift.policies.pytorch.recorder import RANDOM, Recorder, refusal
@@ -58,11 +59,8 @@ def recorded(
         states.append(state())
     if generators != _generators():
         raise refusal(RANDOM)
-    (first, first_tree), (second, second_tree) = map(jax.tree.flatten, policies)
-    is_same = first_tree == second_tree and all(
-        one.tobytes() == other.tobytes() for one, other in zip(first, second, strict=True)
-    )
-    if not is_same or states[0] != states[1]:
+    first, second = (fingerprint(policy).digest for policy in policies)
+    if first != second or states[0] != states[1]:
         raise HiddenStateError(
             "The module changes from call to call in more than its memory, as with a counter, a "
             "list or a random generator; hold what it remembers in buffers that a method `reset` "
