@@ -12,6 +12,7 @@ from shifts.base import Frame
 from shifts.context import Context
 from shifts.errors import NeedsActor, ShiftError
 from shifts.modes.noise import Perturbing
+from shifts.modes.parts import ObservationPart
 from shifts.modes.signals import Perturbation
 from shifts.pytree import ByIdentity, static
 
@@ -47,7 +48,7 @@ class Attack(Perturbation):
     eps: Any
     steps: int = static()
     actor: ByIdentity = static()
-    keys: tuple[str, ...] | None = static()
+    part: ObservationPart = static()
 
     def start(self, size: int, key: jax.Array) -> Any:
         return _first_memory(self.actor.function)
@@ -56,7 +57,7 @@ class Attack(Perturbation):
         radius = jnp.maximum(self.eps * frame.strength, 0)
 
         def step(seen: jax.Array) -> tuple[Any, Any]:
-            return _step(self.actor.function, spaces.put_back(frame.obs, self.keys, seen), memory)
+            return _step(self.actor.function, self.part.put_back(frame.obs, seen), memory)
 
         def act(seen: jax.Array) -> jax.Array:
             return spaces.flatten(step(seen)[0])

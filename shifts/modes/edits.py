@@ -13,6 +13,7 @@ from shifts.model.colours import shown_rgba
 from shifts.model.fields import Writes, get_field, set_fields
 from shifts.model.selection import Selection
 from shifts.model.slots import Change, Slot
+from shifts.model.terrain import lifted
 from shifts.pytree import PyTreeNode, static
 
 # A normal draw this many standard deviations out turns up about once in 30,000 episodes.
@@ -53,7 +54,10 @@ class Edit(Shift):
     def writes(self) -> Writes:
         masks = {slot.field: self.varying(slot) for slot in self.selection.slots}
         masks = {field: mask for field, mask in masks.items() if mask.any()}
-        return Writes(data=masks) if self.selection.in_data else Writes(model=masks)
+        if self.selection.in_data:
+            return Writes(data=masks)
+        moved = [footing.moves.array for footing in self.selection.footings]
+        return Writes(masks, {"qpos": np.any(moved, 0)} if moved else {})
 
     def edit_model(self, model: Any, strength: ArrayLike, key: jax.Array) -> Any:
         return model if self.selection.in_data else self._write(model, strength, key)
@@ -61,6 +65,8 @@ class Edit(Shift):
     def reset(self, frame: Frame, key: jax.Array) -> tuple[Frame, Any]:
         if self.selection.in_data:
             frame = frame.replace(data=self._write(frame.data, frame.strength, key))
+        if self.selection.footings:
+            frame = self._lift(frame, key)
         frame = self._flag_unphysical(frame)
         return frame.replace(obs=frame.observe(frame)) if self.rereads else frame, ()
 
@@ -76,6 +82,13 @@ class Edit(Shift):
             values[slot.field] = jnp.where(slot.mask.array, target, live)
         return set_fields(tree, values)
 
+    def _lift(self, frame: Frame, key: jax.Array) -> Frame:
+        # The live model holds only a share of the edit on a ramp, and so will the frame.
+        slot = self.selection.slots[0]
+        sizes = slot.limited(self.target(slot, slot.nominal.array, frame.strength, key), jnp)
+        qpos = lifted(frame.data.qpos, self.selection.footings, (sizes - slot.nominal.array)[:, 2])
+        return frame.replace(data=frame.data.replace(qpos=qpos))
+
     def _flag_unphysical(self, frame: Frame) -> Frame:
         if not self.selection.parameter.positive:
             return frame
@@ -89,7 +102,7 @@ class Set(Edit):
     value: Any
 
     def target(self, slot: Slot, live: Any, strength: ArrayLike, key: jax.Array) -> ArrayLike:
-        return self.value
+        return slot.at(self.value)
 
     def extremes(self, strengths: tuple[float, float]) -> list[Change]:
         return [Change(0.0, self.value)]
@@ -108,7 +121,7 @@ class Translate(Edit):
         return False
 
     def target(self, slot: Slot, live: Any, strength: ArrayLike, key: jax.Array) -> ArrayLike:
-        return live + self.offset * strength
+        return slot.raised(live, self.offset * strength)
 
     def extremes(self, strengths: tuple[float, float]) -> list[Change]:
         return [Change(1.0, self.offset * strength) for strength in set(strengths)]
@@ -146,6 +159,64 @@ class Factor(PyTreeNode):
         return self.a * (self.b / self.a) ** share
 
 
+class Add(Edit):
+    """Adds `amount * strength` to the live value.
+
+    Each entry of a vector has a draw of its own, and with `independent` so has each entity.
+    """
+
+    amount: Factor
+    independent: bool = static()
+
+    @property
+    def random(self) -> bool:  # type: ignore[override]
+        return self.amount.kind != "fixed"
+
+    @property
+    def overwrites(self) -> bool:
+        return self.selection.moves_partners
+
+    def target(self, slot: Slot, live: Any, strength: ArrayLike, key: jax.Array) -> ArrayLike:
+        drawn, shape = self._draw(key), slot.mask.array.shape
+        if (elements := self.selection.elements) is not None:
+            offsets = jnp.zeros(slot.mask.array.size).at[elements.array].set(drawn).reshape(shape)
+        elif self.independent:
+            offsets = drawn[slot.owners.array].reshape((-1,) + (1,) * (len(shape) - 1))
+        else:
+            offsets = drawn[0]
+        return slot.raised(slot.nominal.array if self.overwrites else live, offsets * strength)
+
+    def extremes(self, strengths: tuple[float, float]) -> list[Change]:
+        ends = self.amount.ends(_PLAUSIBLE_DEVIATIONS)
+        return [Change(1.0, end * strength) for end in ends for strength in set(strengths)]
+
+    def lowest(self, slot: Slot, live: np.ndarray, strengths: tuple[float, float]) -> np.ndarray:
+        least = min(end * s for end in self.amount.ends(draws.NORMAL_LIMIT) for s in strengths)
+        return np.asarray((slot.nominal.array if self.overwrites else live) + least)
+
+    def reset(self, frame: Frame, key: jax.Array) -> tuple[Frame, Any]:
+        frame, _ = super().reset(frame, key)
+        return frame, self._remembered(key)
+
+    def report(self, memory: Any) -> dict[str, jax.Array]:
+        return {"offset": memory} if self.random else {}
+
+    def _remembered(self, key: jax.Array) -> Any:
+        is_single = not self.independent and self.selection.nominal.ndim == 1
+        return self._draw(key).reshape(() if is_single else -1) if self.random else ()
+
+    def _draw(self, key: jax.Array) -> jax.Array:
+        entities, *entries = self.selection.nominal.shape
+        return self.amount.draw(key, (entities if self.independent else 1, *entries))
+
+
+class ScheduledAdd(Add):
+    """An `Add` that is written, and drawn, again before every step."""
+
+    def before_step(self, frame: Frame, memory: Any, key: jax.Array) -> tuple[Frame, Any]:
+        return self._flag_unphysical(frame), self._remembered(key)
+
+
 class Scale(Edit):
     """Writes `nominal * factor * strength`.
 
@@ -170,7 +241,7 @@ class Scale(Edit):
         if self.independent:
             factor = factor[slot.owners.array].reshape((-1,) + (1,) * (slot.mask.array.ndim - 1))
         if self.origin is not None:
-            return self.origin + (factor - self.origin) * strength
+            return slot.at(self.origin + (factor - self.origin) * strength)
         return slot.scaled(slot.nominal.array if self.rereads else live, factor * strength, jnp)
 
     def extremes(self, strengths: tuple[float, float]) -> list[Change]:

@@ -94,6 +94,7 @@ SETTINGS = {
     | {
         "push": amount("force", 50, interval=4),
         "torque": amount("torque", 5, interval=4, axis="random_z"),
+        "kick": amount("speed", 1, interval=4, body="torso"),
     },
     "appearance": edits(
         ("light_pos", 0, None),
@@ -114,22 +115,33 @@ SETTINGS = {
     | {
         "relative": amount("frac", 1),
         "bias": ({}, {"low": 0, "high": 0}, {"sigma": 1}),
+        "drift": amount("sigma", 1, slice="1:4"),
         "adversarial": amount("eps", 0.1),
     },
     "action": ADDITIVE
     | FAULTS
     | {name: amount("eps", 0.5) for name in ("adversarial", "oppose", "oppose_goal")}
     | {"rotate": amount("degrees", 60), "stuck": amount("prob", 1)},
+    "actuator": {
+        "delay": amount("seconds", 0.01),
+        "lag": amount("seconds", 0.02),
+        "bias": ({}, {"low": 0, "high": 0}, {"sigma": 0.5}),
+        "torque_speed": ({}, {"no_load_speed": 1e9}, {"no_load_speed": 0.5}),
+        "weak": ({}, {"factor": 1}, {"factor": 0.5}),
+        "dead": amount("count", 1),
+    },
     "reward": ADDITIVE | {"delay": DELAY},
     "cost": ADDITIVE,
     "latency": {
         "fixed": amount("steps", 2),
         "buffer": ({}, {"high": 0}, {"low": 1, "high": 5}),
         "interp": ({}, {"high": 0}, {"low": 0.005, "high": 0.02}),
+        "observation": amount("steps", 2, index=[4, 0]),
         "substep": ({}, {"lambda_low": 1e9, "lambda_high": 1e9}, {}),
         "delay": DELAY,
     },
 }
+NEED_SERVOS = {("actuator", "backlash")}
 NAMES = [(target, mode) for target, modes in SETTINGS.items() for mode in modes]
 
 
