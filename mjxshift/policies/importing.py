@@ -107,8 +107,8 @@ def _converted(
         return Import(policy, not provenance_of(policy).caveats)
     _only(options)
     if is_torch_source(source):
-        policy = import_torch(source, observations, observation)
-        return Import(policy, not provenance_of(policy).caveats)
+        recorded = import_torch(source, observations, observation)
+        return Import(recorded, not provenance_of(recorded).caveats)
     if suffix is not None:
         if not os.path.isdir(source):
             check_kind(source, "")
