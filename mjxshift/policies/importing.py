@@ -87,6 +87,7 @@ def _converted(
     source: Any, observations: Any, actions: Any, observation: str | None, options: dict[str, Any]
 ) -> Import:
     """Each kind of source has a branch here. Without a task, the two spaces are None."""
+    policy: Policy
     suffix = suffix_of(source) if isinstance(source, str | os.PathLike) else None
     if suffix == ONNX or is_instance(source, "onnx:ModelProto"):
         policy = import_onnx(source, *_only(options, "action"))
