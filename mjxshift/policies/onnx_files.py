@@ -70,6 +70,8 @@ def _with_notes(policy: GraphPolicy, model: Any) -> GraphPolicy:
     notes = json.loads(text)
     noted = noted_provenance(notes, policy)
     caveats = (*noted.caveats, *provenance_of(policy).caveats)
-    if notes.get("obs_keys"):
-        policy = policy.replace(obs_keys=tuple(port.name for port in policy.observed))
+    if keys := tuple(notes.get("obs_keys", ())):
+        # Only a single entry has an input of another name.
+        names = tuple(port.name for port in policy.observed)
+        policy = policy.replace(obs_keys=keys if len(keys) == 1 else names)
     return with_provenance(policy, dataclasses.replace(noted, caveats=caveats))

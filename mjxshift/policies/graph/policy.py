@@ -16,6 +16,7 @@ from mjxshift.policies.graph.evaluator import run_graph
 from mjxshift.policies.graph.graph import PolicyGraph, Port
 from mjxshift.policies.policy import Policy
 from mjxshift.policies.recorded_spaces import SAME_TASK
+from shifts.modes.attack import RecurrentActor
 from shifts.pytree import static
 from shifts.spaces import shapes_in
 
@@ -49,9 +50,8 @@ class GraphPolicy(Policy):
     @property
     def actor(self) -> Callable[[Any], Any] | None:
         """Among discrete actions, an attack aims at the scores."""
-        if self.memory:
-            return None
-        return self.replace(choices=(), action_shape=(-1,)) if self.choices else self
+        scores = self.replace(choices=(), action_shape=(-1,)) if self.choices else self
+        return RecurrentActor(scores) if self.memory else scores
 
     def __call__(self, obs: Any) -> Any:
         return super().__call__(obs) if self.memory else self.act(obs, (), None)[0]
