@@ -41,6 +41,10 @@ STACKS = {
     "schedule": ([shift("uniform", FALLING, low=0.5, high=1)], 0.5),
     "towards": ([shift("scale", FALLING, factor=3, operation="set", nominal=0)], 1.5),
     "sum": ([shift("set", value=1), shift("translate", FALLING, offset=-0.7)], 0.3),
+    "added": (
+        [shift("scale", factor=0.5), shift("uniform", low=-0.6, high=1, operation="add")],
+        0.4,
+    ),
     "undone": ([shift("set", value=0.1), shift("set", value=1)], 0.1),
     "contacts": ([shift("uniform", None, "contact_friction", "all", low=0.5, high=2)], 1),
 }

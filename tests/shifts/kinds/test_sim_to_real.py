@@ -33,7 +33,8 @@ def walker(ground=PLANE, foot='size=".05"'):
           <body><joint name="hip" axis="0 1 0" damping="[kd .3]" actuatorfrcrange="[limit -1 1]"
               range="-.2 .3" stiffness="1" springref=".1" armature=".01"/>
             <geom {foot} pos=".15 0 -.03" mass=".5" solref="[soft .02] 1"/></body></body>""",
-        f"""<asset><hfield name="hills" nrow="3" ncol="11" size="1 1 [high .05] .1"
+        f"""<asset><material name="mjx_rays_need_one"/><hfield name="hills"
+          nrow="3" ncol="11" size="1 1 [high .05] .1"
           elevation="{RAMP}"/></asset>
         <actuator><position joint="hip" kp="[kp 4]"/></actuator>
         <sensor><gyro site="chip"/><velocimeter site="chip"/><rangefinder site="eye"/>
