@@ -74,7 +74,7 @@ def select_rows(mj_model: mujoco.MjModel, entity: str, index: Any, key: str = "i
 
     A role, such as `base`, counts only where no entity has that name.
     """
-    names, roles, items = entity_names(mj_model, entity), ROLES.get(entity, {}), []
+    names, roles, items = entity_names(mj_model, entity), ROLES.get(entity, {}), list[Any]()
     for item in index_items(index):
         is_role = isinstance(item, str) and item in roles and item not in names
         items += np.flatnonzero(roles[item](mj_model)).tolist() if is_role else [item]

@@ -17,7 +17,8 @@ def floating_base(model: mujoco.MjModel) -> int:
 
     A loose object is no base, unless the model has no actuators.
     """
-    driven, trees, bases = driven_joints(model).any(0), model.body_treeid[model.jnt_bodyid], []
+    driven = np.asarray(driven_joints(model).any(0))
+    trees, bases = model.body_treeid[model.jnt_bodyid], []
     for tree in range(model.ntree):
         root = int(model.jnt_bodyid[trees == tree][0])
         own = model.jnt_bodyid == root

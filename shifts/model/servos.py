@@ -74,7 +74,7 @@ def limit_terms(
     gear = _gear(model, actuator)
     ranges = [("actuator_forcerange", actuator, gear)] * int(model.actuator_forcelimited[actuator])
     for field, bounded in shared.items():
-        rows = np.flatnonzero(bounded[actuator] & ~np.delete(bounded, selected, 0).any(0))
+        rows = np.flatnonzero(bounded[actuator] & ~np.delete(bounded, selected, 0).any(0)).tolist()
         ranges += [(field, row, 1.0 if field == "jnt_actfrcrange" else gear) for row in rows]
     if is_limited_by_command(model, actuator):
         force = gear * abs(model.actuator_gainprm[actuator, 0])
@@ -82,7 +82,7 @@ def limit_terms(
     for field, row, scale in ranges:
         ends = get_field(model, field)[row]
         limit = np.abs(ends).max() * scale
-        for side in np.flatnonzero(ends) if 0 < limit < np.inf else ():
+        for side in np.flatnonzero(ends).tolist() if 0 < limit < np.inf else ():
             yield Term(field, (row, side), ends[side] / limit)
 
 

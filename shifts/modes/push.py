@@ -54,7 +54,7 @@ class Kick(Strike):
     rates: Constant = static()
 
     def writes(self) -> Writes:
-        return Writes(data={"qvel": self.rates.array.any(1)})
+        return Writes(data={"qvel": np.asarray(self.rates.array.any(1))})
 
     def before_step(self, frame: Frame, memory: Any, key: jax.Array) -> tuple[Frame, Any]:
         velocity, memory = self._now(frame, memory, key, 1)
