@@ -204,12 +204,12 @@ def test_every_attribute_of_the_original_is_known(task_id):
 def test_a_write_through_an_accessor_acts_or_is_refused():
     env = mjxshift.make("InvertedPendulum-v5")
     env.reset(seed=0)
-    model, data, nominal = env.model, env.data, env.model.geom_solref.copy()
-    model.geom("cart").solref[0] = 1
-    model.actuator(0).ctrlrange = [-9, 9]
-    with pytest.raises(UsageError, match=r"actuator_ctrlrange, model\.geom_solref"):
+    model, data, nominal = env.model, env.data, env.model.geom_solimp.copy()
+    model.geom("cart").solimp[0] = 1
+    model.actuator(0).actrange = [-9, 9]
+    with pytest.raises(UsageError, match=r"actuator_actrange, model\.geom_solimp"):
         env.step([0.0])
-    assert_allclose(model.geom_solref, nominal)
+    assert_allclose(model.geom_solimp, nominal)
     # Gymnasium's users call these, which write what MuJoCo derives.
     model.body("cart").mass *= 2
     mujoco.mj_setConst(model, mujoco.MjData(model))
