@@ -14,6 +14,7 @@ from shifts.context import Context
 from shifts.doubts.case import listed
 from shifts.doubts.sites import PULLS, pulling_sites
 from shifts.errors import ShiftError
+from shifts.model import mjx_import  # noqa: F401 (it must be the first to import MJX)
 from shifts.model.contacts import find_contacts
 from shifts.model.entities import select_rows, shown_names
 from shifts.model.fields import Writes
