@@ -86,7 +86,7 @@ def lag(
     return Lag(*amounts, chosen.controls, Constant(clamped_controls(chosen.model)))
 
 
-class Bias(SignalShift):
+class CommandBias(SignalShift):
     """Remembers the offsets."""
 
     random = switchable = True
@@ -121,7 +121,7 @@ def bias(
     check_not_negative(sigma=sigma)
     if low > high:
         raise ShiftError(f"'low' ({low}) is above 'high' ({high}).")
-    return Bias(sigma, low, high, _with_one_control(context, index).controls)
+    return CommandBias(sigma, low, high, _with_one_control(context, index).controls)
 
 
 class Backlash(Follower):
