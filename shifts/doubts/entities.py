@@ -6,13 +6,17 @@ from typing import Any
 import numpy as np
 
 from shifts.context import Context
-from shifts.doubts import actuators, bodies, geoms, joints, looks, options
+from shifts.doubts import actuators, bodies, geoms, ground, joints, looks, options, servos, sites
 from shifts.doubts.case import Case, Doubt, idle, listed
-from shifts.model.entities import entity_names, index_items, is_number, select_named, shown_names
+from shifts.model.entities import index_items, is_number, select_rows, shown_names
+from shifts.model.parameters import JOINT_ZERO
 from shifts.model.selection import Selection
 
 RULES = options.RULES | bodies.RULES | joints.RULES | geoms.RULES | actuators.RULES | looks.RULES
 """By field, so that a parameter under any name gets the rule of what it writes."""
+RULES |= sites.RULES
+
+_OWN_RULES = servos.RULES | ground.RULES | {JOINT_ZERO: joints.zero}
 
 ZERO = "it is zero; use 'set' to raise it"
 
@@ -24,8 +28,7 @@ def entity_doubts(
     model, entity = context.mj_model, selection.parameter.entity
     assert model is not None and entity is not None
     items = index_items(selection.parameter.default_index if index is None else index)
-    own_names = entity_names(model, entity)
-    parts = [select_named(own_names, entity, item) for item in items]
+    parts = [select_rows(model, entity, item) for item in items]
     named = [rows for item, rows in zip(items, parts, strict=True) if not is_number(item)]
     case = Case(context, model, selection, multiplies, frozenset().union(*named), index is not None)
     doubts = {row: _judged(case, place, row) for place, row in enumerate(selection.rows)}
@@ -47,10 +50,12 @@ def entity_doubts(
 
 def _judged(case: Case, place: int, row: int) -> Doubt | None:
     selection = case.selection
-    rule = RULES.get(selection.parameter.field)
+    rule = _OWN_RULES.get(selection.parameter) or RULES.get(selection.parameter.field)
     doubt = rule(case, row) if rule else None
     if doubt or not case.multiplies:
         return doubt
+    if selection.elements is None and selection.slots[0].units is not None:
+        return None if selection.nominal[place] else idle(ZERO)
     further = (
         (slot.nominal.array * slot.mask.array)[slot.owners.array == place]
         for slot in selection.slots[1:]

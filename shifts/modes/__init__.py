@@ -4,7 +4,7 @@ import importlib
 
 from shifts.registry import MODES
 
-_MODULES = "action actuator dynamics appearance latency observation push reward transition"
+_MODULES = "action actuator dynamics appearance latency observation push reward tilts transition"
 for _name in _MODULES.split():
     importlib.import_module(f"{__name__}.{_name}")
 

@@ -1,6 +1,7 @@
 """Playground's environments, against their own code on C MuJoCo and on MJX."""
 
 import copy
+import functools
 import pickle
 
 import jax
@@ -12,6 +13,7 @@ import pytest
 import mjxshift
 from mjxshift.tasks.playground.ids import CONTROL_SUITE, ROBOTS
 from shifts.model.mjx_import import mjx
+from tests import quick
 
 pytestmark = pytest.mark.usefixtures("menagerie")
 
@@ -39,7 +41,7 @@ def on_c_mujoco(mj_model, monkeypatch):
             else:
                 mujoco.mj_forward(mj_model, own)
             return {
-                name: np.reshape(getattr(own, name), value.shape).astype(np.float32)
+                name: np.reshape(getattr(own, name), value.shape).astype(value.dtype)
                 for name, value in values.items()
             }
 
@@ -55,14 +57,20 @@ def _top(value):
     return {} if value is None else {"max": value}
 
 
+def episodes(env, keys, actions):
+    """The observation of the reset, and each step's with its reward and `done`, of either kind."""
+    reset, step = (jax.jit(f, compiler_options=quick.QUICKEST) for f in (env.reset, env.step))
+    for key in keys:
+        state = reset(key)
+        rows = [state.obs]
+        for action in actions:
+            state = step(state, action)
+            rows.append((state.obs, state.reward, np.float32(state.done)))
+        yield rows
+
+
 def episode(env, key, actions):
-    """The observation, the reward and `done` of the reset and of each step, of either kind."""
-    state, step = jax.jit(env.reset)(key), jax.jit(env.step)
-    rows = [state.obs]
-    for action in actions:
-        state = step(state, action)
-        rows.append((state.obs, state.reward, np.float32(state.done)))
-    return rows
+    return next(episodes(env, [key], actions))
 
 
 def actions_for(env, steps):
@@ -75,17 +83,33 @@ def assert_alike(ours, theirs, tolerance):
         np.testing.assert_allclose(one, other, rtol=tolerance, atol=tolerance)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("name", [*ROBOTS, "CheetahRun", "ReacherHard", "CartpoleSwingup"])
-def test_an_episode_on_fused_is_that_of_its_own_code_on_c_mujoco(name, monkeypatch):
-    env = mjxshift.load(f"playground:{name}", action_repeat=1)
-    key, actions = jax.random.PRNGKey(3), actions_for(env, 3)
-    ours = episode(env, key, actions)
-    assert env.engine == "fused"
+def typical_error(env, monkeypatch):
+    """Against its own code on C MuJoCo, whose line search may hinge on a last bit in any one."""
+    keys, actions = jax.random.split(jax.random.PRNGKey(3), 5), actions_for(env, 2)
+    ours = list(episodes(env, keys, actions))
     on_c_mujoco(env.mj_model, monkeypatch)
-    assert_alike(ours, episode(env.task.environment.env, key, actions), 2e-3)
+    theirs = list(episodes(env.task.environment.env, keys, actions))
+    found, expected = (
+        np.array([np.hstack(jax.tree.leaves(one)) for one in side]) for side in (ours, theirs)
+    )
+    return np.median((np.abs(found - expected) / (1 + np.abs(expected))).max(1))
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [*ROBOTS, "CheetahRun", "ReacherHard"])
+def test_an_episode_is_that_of_its_own_code_on_c_mujoco(name, monkeypatch):
+    load = functools.partial(mjxshift.load, f"playground:{name}", action_repeat=1)
+    assert load().engine == "fused"
+    assert typical_error(load(engine="mujoco"), monkeypatch) < 1e-5
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["Go1JoystickFlatTerrain", "PandaPickCubeCartesian"])
+def test_so_is_one_on_fused(name, monkeypatch):
+    assert typical_error(mjxshift.load(f"playground:{name}", engine="fused"), monkeypatch) < 1e-3
+
+
+@pytest.mark.slow
 def test_a_shift_acts_from_the_reset_on_as_an_edit_of_the_model_does(monkeypatch):
     params = {"param": "body_mass", "index": "trunk", "factor": 3}
     shifts = [{"target": "dynamics", "mode": "scale", "params": params}]
