@@ -23,10 +23,10 @@ _ROUNDING = 0.499
 
 
 class CommandDelay(SignalShift):
-    """Remembers the delay, and the latest commands with the seconds until each arrives.
+    """Remembers the delay, the step, and the latest commands with the seconds until each arrives.
 
-    They are newest first, and one is kept only if it differs from the one before. So a control step
-    takes one entry, and splits into two spans at most. Without `high`, the delay is `low`.
+    They are newest first. A control step in which the task sends one command takes one entry, and
+    splits into two spans at most. Without `high`, the delay is `low`.
     """
 
     stage = -4
@@ -48,14 +48,14 @@ class CommandDelay(SignalShift):
             self.low + (self.high - self.low) * draws.uniform(key) if self.random else self.low
         )
         commands = jnp.tile(frame.data.ctrl[self.controls.array], (self.capacity, 1))
-        return frame, (seconds, jnp.zeros(self.capacity), commands)
+        return frame, (seconds, jnp.int32(-1), jnp.zeros(self.capacity), commands)
 
     def actuate(self, drive: Drive, memory: Any) -> tuple[Drive, Any]:
-        seconds, waits, commands = memory
+        seconds, last_step, waits, commands = memory
         waits = jnp.maximum(waits - drive.elapsed, 0)
         sent, wait = drive.ctrl[self.controls.array], jnp.maximum(seconds * drive.strength, 0)
-        # Under a falling schedule, the repeat of a command overtakes it.
-        is_new = jnp.any(sent != commands[0]) | (wait < waits[0])
+        # A repeated command counts too: it has its own gradient and, on a schedule, its own delay.
+        is_new = jnp.any(sent != commands[0]) | (drive.t != last_step)
         waits = jnp.where(is_new, jnp.concatenate([wait[None], waits[:-1]]), waits)
         commands = jnp.where(is_new, jnp.concatenate([sent[None], commands[:-1]]), commands)
 
@@ -66,7 +66,7 @@ class CommandDelay(SignalShift):
         due = commands.at[newest].get(mode="fill", fill_value=jnp.nan)
         span = jnp.min(jnp.where(places < newest, steps, drive.steps)).astype(jnp.int32)
         ctrl = drive.ctrl.at[self.controls.array].set(due)
-        return drive.replace(ctrl=ctrl, steps=span), (seconds, waits, commands)
+        return drive.replace(ctrl=ctrl, steps=span), (seconds, jnp.int32(drive.t), waits, commands)
 
     def report(self, memory: Any) -> dict[str, jax.Array]:
         return {"seconds": memory[0]} if self.random else {}
