@@ -141,7 +141,6 @@ SETTINGS = {
         "delay": DELAY,
     },
 }
-NEED_SERVOS = {("actuator", "backlash")}
 NAMES = [(target, mode) for target, modes in SETTINGS.items() for mode in modes]
 
 
