@@ -1,7 +1,5 @@
 """Runs an environment's own `reset` or `step`, with its calls of MJX led to other physics."""
 
-import copy
-import dataclasses
 import sys
 from collections.abc import Callable, Iterator
 from types import ModuleType
@@ -9,8 +7,6 @@ from typing import Any, NoReturn, Protocol
 
 import jax
 import jax.numpy as jnp
-import mujoco
-import numpy as np
 from jax.extend.core import get_opaque_trace_state
 
 from mjxshift.errors import UsageError
@@ -94,24 +90,6 @@ def run_bridged(env: Any, model: Any, physics: DataPhysics, call: Callable[[Any]
 
 def refuse(env: Any, reason: str) -> NoReturn:
     raise UsageError(f"{type(env).__name__} cannot run on this library's physics: it {reason}.")
-
-
-def simulated_model(env: Any) -> mujoco.MjModel:
-    """Returns `mj_model`, with the values of `mjx_model` where only one of them was edited."""
-    model = copy.copy(env.mj_model)
-    for own, simulated in ((model, env.mjx_model), (model.opt, env.mjx_model.opt)):
-        for field in dataclasses.fields(simulated):
-            value, old = getattr(simulated, field.name), getattr(own, field.name, None)
-            if not (isinstance(old, np.ndarray | int | float) and np.size(old)):
-                continue
-            if np.size(value) != np.size(old):
-                refuse(env, f"has an `mjx_model` and an `mj_model` unlike in {field.name}")
-            value = np.reshape(np.asarray(value), np.shape(old))
-            # The doubles stay wherever MJX has only rounded them.
-            if np.any(differs := value != np.asarray(old).astype(value.dtype)):
-                new = np.where(differs, value, old)
-                setattr(own, field.name, new if new.ndim else new.item())
-    return model
 
 
 def _with_model(env: Any, nominal: Any, model: Any) -> Any:

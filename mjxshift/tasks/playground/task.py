@@ -18,7 +18,8 @@ from mjxshift.core.scene import Physics, Scene
 from mjxshift.core.task import Outcome, Task
 from mjxshift.errors import UsageError
 from mjxshift.physics.pytrees import put
-from mjxshift.tasks.playground.bridge import run_bridged, simulated_model
+from mjxshift.tasks.playground.bridge import run_bridged
+from mjxshift.tasks.playground.model import simulated_model
 from mjxshift.tasks.playground.scene_physics import ScenePhysics
 from mjxshift.tasks.playground.survey import Survey, survey
 from shifts import Writes

@@ -24,7 +24,7 @@ XML = """
     <body name="arm">
       <joint name="hinge" axis="0 1 0" damping="0.1"/>
       <geom type="capsule" fromto="0 0 0 0 0 -0.5" size="0.05" contype="0"/>
-      <site name="tip" pos="0 0 -0.5"/>
+      <site name="tip"/>
     </body>
   </worldbody>
   <actuator><motor joint="hinge" gear="5"/></actuator>
@@ -75,7 +75,8 @@ class OwnLoop(Swing):
 
     def __init__(self):
         super().__init__()
-        self._device = self._device.tree_replace({"opt.gravity": jnp.array([1.0, 0, -3])})
+        edits = {"opt.gravity": jnp.array([1.0, 0, -3]), "site_pos": jnp.array([[0.1, 0, -0.5]])}
+        self._device = self._device.tree_replace(edits)
 
     def simulate(self, data, action):
         def substep(data, _):
