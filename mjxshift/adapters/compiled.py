@@ -1,6 +1,5 @@
 """The compiled functions behind a single Gymnasium environment."""
 
-import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,11 +11,9 @@ from mjxshift.adapters.packing import Packer
 from mjxshift.core.cache import cached_program
 from mjxshift.core.env import Env
 from mjxshift.core.state import State
+from mjxshift.envs.reuse import program_key
 from mjxshift.envs.shifted import ShiftedEnv
 from mjxshift.envs.spec import TaskSpec
-from mjxshift.physics.engine import model_digest
-from shifts import is_attack
-from shifts.pytree import signature_of
 
 Packed = list[jax.Array]
 
@@ -68,21 +65,5 @@ class CompiledAdapter:
 
 def compiled_adapter(env: Env, spec: TaskSpec | None) -> CompiledAdapter:
     """A loop that makes an environment for each condition of a grid then compiles once a kind."""
-    if spec is None or not isinstance(env, ShiftedEnv):
-        return CompiledAdapter(env)
-    settings = [getattr(env.task, field.name) for field in dataclasses.fields(env.task)]
-    # No key tells whether a user's code, or what it closes over, is still the same.
-    if not (
-        spec.recipe.built_in
-        and all(isinstance(value, str | int | float) for value in jax.tree.leaves(settings))
-        and all(layer.built_in for layer in env.shifts.layers)
-        and not any(map(is_attack, spec.shifts))
-    ):
-        return CompiledAdapter(env)
-    masks = (*env.carried.model.items(), *env.carried.data.items())
-    key = (
-        (type(env.task), repr(settings), env.mj_model and model_digest(env.mj_model)),
-        (signature_of(env.shifts), *((path, mask.tobytes()) for path, mask in masks)),
-        (env.engine, env.engine_variant, jax.dtypes.canonicalize_dtype(float)),
-    )
+    key = spec and program_key(env, spec.recipe, spec.shifts)
     return cached_program(key, lambda: CompiledAdapter(env))

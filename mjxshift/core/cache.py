@@ -6,8 +6,8 @@ from typing import Any
 
 
 def cached_program(key: Any, make: Callable[[], Any]) -> Any:
-    """Returns the program under `key`, which `make` gives if there is none yet."""
-    slot = _slot(key)
+    """Returns the program under `key`, which `make` gives if there is none yet. None keeps none."""
+    slot = [] if key is None else _slot(key)
     if not slot:
         slot.append(make())
     return slot[0]

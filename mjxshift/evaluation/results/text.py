@@ -18,6 +18,7 @@ CONDITION_COLUMNS = (
     "score",
     "retained",
     "success",
+    "terminated",
     "cost",
     "length",
     "flags",
@@ -74,6 +75,7 @@ def condition_cells(result: CountedCondition, metrics: Metrics) -> dict[str, str
         ("score", "score", ".1f"),
         ("retained", "retention", ".0%"),
         ("success", "success_rate", ".0%"),
+        ("terminated", "metric/terminated", ".0%"),
         ("cost", "cost_mean", ".3g"),
         ("length", "episode_length_mean", ".0f"),
     ):

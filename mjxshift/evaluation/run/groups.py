@@ -5,20 +5,23 @@ import functools
 import operator
 import os
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import jax
 
 from mjxshift.core.env import Env
+from mjxshift.envs.reuse import program_key
 from mjxshift.envs.shifted import Use
 from mjxshift.envs.spec import TaskSpec
 from mjxshift.errors import located
 from mjxshift.grids.conditions import Condition
 from mjxshift.physics.fused.precision import Float32Range
 from mjxshift.policies.fitting import fitted_to_env
+from mjxshift.policies.graph.policy import GraphPolicy
 from mjxshift.policies.host import HostPolicy
+from mjxshift.policies.mlp import MlpPolicy
 from mjxshift.policies.policy import Policy
 from mjxshift.wrappers.filter import actor_inside
 from mjxshift.wrappers.observe_draws import ObserveDraws
@@ -83,6 +86,7 @@ class Group:
     Attributes:
         numbers: `env.shifts`, with one row in each leaf for each of `conditions`.
         labels: for each condition, the labels of its own shifts, by their labels in `env.shifts`.
+        key: with the shapes of the policy, it settles the programs; None if it cannot.
     """
 
     env: Env
@@ -90,6 +94,7 @@ class Group:
     conditions: tuple[Condition, ...]
     numbers: Stack
     labels: tuple[Mapping[str, str], ...]
+    key: Hashable | None = None
 
     @property
     def is_serial(self) -> bool:
@@ -136,7 +141,10 @@ def plan_groups(
         if spaces != (env.observation_space, env.action_space):
             spaces = env.observation_space, env.action_space
             fitted = fitted_to(policy, env, members[0], notes)
-        groups.append(Group(env, fitted, members, numbers, shared.labels))
+        key = program_key(env, spec.recipe, (one for each in members for one in each.shifts))
+        # A policy that holds code may compute something else by the next run.
+        key = key if type(fitted) in (MlpPolicy, GraphPolicy) else None
+        groups.append(Group(env, fitted, members, numbers, shared.labels, key))
     return groups
 
 

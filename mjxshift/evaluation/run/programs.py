@@ -1,5 +1,6 @@
 """The two compiled programs of a group: one starts a batch of episodes, one advances it."""
 
+import dataclasses
 import hashlib
 import threading
 from collections.abc import Callable
@@ -19,7 +20,7 @@ from mjxshift.policies.actions import LegalActions, legal_actions
 from mjxshift.policies.mlp import MlpPolicy
 from mjxshift.policies.policy import Policy
 from shifts import Stack
-from shifts.pytree import PyTreeNode
+from shifts.pytree import PyTreeNode, signature_of
 
 
 class Lane(PyTreeNode):
@@ -38,6 +39,19 @@ def success_flag(info: Any) -> Any:
     return info.get("success", info.get("is_success"))
 
 
+@dataclasses.dataclass
+class _Programs:
+    """Program 0 starts and program 1 advances. Each waits, lowered, with its CPU options."""
+
+    tree: Any
+    state_bytes: int
+    waiting: dict[int, tuple[Any, dict[str, Any]]]
+    compiled: dict[int, Any] = dataclasses.field(default_factory=dict)
+    compiling: tuple[threading.Lock, ...] = dataclasses.field(
+        default_factory=lambda: (threading.Lock(), threading.Lock())
+    )
+
+
 class BatchPrograms:
     """`start(keys, numbers) -> lanes` and `advance(lanes, max_steps) -> lanes`, for `size` lanes.
 
@@ -47,42 +61,53 @@ class BatchPrograms:
     def __init__(self, group: Group, size: int) -> None:
         self.env, self.size, self._legal = group.env, size, _to_check(group)
         self._policy = jax.tree.map(jnp.asarray, group.policy)
-        keys = jax.ShapeDtypeStruct((size, 2), np.uint32)
+        # Tracing a robot takes as long as a hundred of its episodes.
+        shapes = size, signature_of(self._policy), self._legal is None, jax.local_device_count()
+        self._shared: _Programs = cached_program(
+            group.key and (group.key, shapes), lambda: self._lowered(group.numbers)
+        )
+        self.state_bytes = self._shared.state_bytes
+
+    def _lowered(self, table: Stack) -> _Programs:
+        keys = jax.ShapeDtypeStruct((self.size, 2), np.uint32)
         numbers = jax.tree.map(
-            lambda leaf: jax.ShapeDtypeStruct((size, *leaf.shape[1:]), leaf.dtype), group.numbers
+            lambda leaf: jax.ShapeDtypeStruct((self.size, *leaf.shape[1:]), leaf.dtype), table
         )
         each, shared = PartitionSpec("lanes"), PartitionSpec()
         start = _sharded(jax.vmap(self._start, (0, 0, None)), (each, each, shared))
         lowered = jax.jit(start).lower(keys, numbers, self._policy)
         lanes = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), lowered.out_info)
-        self._tree: Any = jax.tree.structure(lanes)
-        self.state_bytes = sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(lanes))
+        leaves, tree = jax.tree.flatten(lanes)
 
         def advance(leaves: list[jax.Array], max_steps: jax.Array, policy: Policy) -> Any:
-            return jax.tree.leaves(self._advance(self._tree.unflatten(leaves), max_steps, policy))
+            return jax.tree.leaves(self._advance(tree.unflatten(leaves), max_steps, policy))
 
-        self._lowered = (
-            lowered,
-            jax.jit(_sharded(advance, (each, shared, shared))).lower(
-                jax.tree.leaves(lanes), np.int32(0), self._policy
-            ),
-        )
+        stepping = jax.jit(_sharded(advance, (each, shared, shared)))
         # A reset runs once in an episode, and costs little unless it draws a picture.
         sees = any(part.ndim > 2 for part in jax.tree.leaves(lanes.state.obs))
-        self._options = (XLA_CPU_OPTIONS if sees else XLA_CPU_UNOPTIMISED, XLA_CPU_OPTIONS)
-        self._compiled: list[Any] = [None, None]
-        self._compiling = [threading.Lock(), threading.Lock()]
+        return _Programs(
+            tree,
+            sum(leaf.size * leaf.dtype.itemsize for leaf in leaves),
+            {
+                0: (lowered, XLA_CPU_OPTIONS if sees else XLA_CPU_UNOPTIMISED),
+                1: (stepping.lower(leaves, np.int32(0), self._policy), XLA_CPU_OPTIONS),
+            },
+        )
 
     def compile(self, first: int = 0) -> None:
         """Two threads that begin with different programs compile them side by side."""
+        shared = self._shared
         for index in (first % 2, 1 - first % 2):
-            with self._compiling[index]:
-                if self._compiled[index] is None:
-                    self._compiled[index] = _compiled(self._lowered[index], self._options[index])
+            with shared.compiling[index]:
+                if index in shared.waiting:
+                    shared.compiled[index] = _compiled(*shared.waiting[index])
+                    del shared.waiting[index]
 
     def working_bytes(self) -> int:
         """Returns the most memory that a call takes on each device, once both are compiled."""
-        needs = filter(None, (program.memory_analysis() for program in self._compiled))
+        needs = filter(
+            None, (program.memory_analysis() for program in self._shared.compiled.values())
+        )
         return max(
             (
                 n.argument_size_in_bytes + n.temp_size_in_bytes + n.output_size_in_bytes
@@ -92,15 +117,17 @@ class BatchPrograms:
         )
 
     def start(self, keys: np.ndarray, numbers: Stack) -> list[np.ndarray]:
-        lanes = self._compiled[0](keys, numbers, self._policy)
+        lanes = self._shared.compiled[0](keys, numbers, self._policy)
         return [np.asarray(leaf) for leaf in jax.tree.leaves(lanes)]
 
     def advance(self, leaves: list[np.ndarray], max_steps: int) -> list[np.ndarray]:
-        return [np.array(x) for x in self._compiled[1](leaves, np.int32(max_steps), self._policy)]
+        return [
+            np.array(x) for x in self._shared.compiled[1](leaves, np.int32(max_steps), self._policy)
+        ]
 
     def view(self, leaves: list[np.ndarray]) -> Lane:
         """Returns the lanes as a tree over the very same arrays."""
-        return self._tree.unflatten(leaves)
+        return self._shared.tree.unflatten(leaves)
 
     def check_actions(self, view: Lane) -> None:
         """Raises `UsageError` if an action out of range has ended an episode."""

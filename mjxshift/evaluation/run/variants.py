@@ -6,6 +6,7 @@ from typing import Any
 
 from mjxshift.envs.identity import changed_fields
 from mjxshift.envs.resolve import TaskLike, names_argument
+from mjxshift.envs.reuse import with_shared_info
 from mjxshift.envs.shift_files import ShiftsLike
 from mjxshift.envs.spec import TaskSpec
 from mjxshift.envs.transform_texts import rebuilt
@@ -42,7 +43,8 @@ class TaskVariants:
         if isinstance(transforms, list):
             # A stored result has their texts.
             transforms = [(rebuilt(t) or t) if isinstance(t, str) else t for t in transforms]
-        self.spec = TaskSpec.read(task, self._arguments, shifts, transforms, engine)
+        spec = TaskSpec.read(task, self._arguments, shifts, transforms, engine)
+        self.spec = with_shared_info(spec)
         self.card, self.shifts = self.spec.card, self.spec.shifts
         self.sampler = self.spec.recipe.sampler
         sampled = self.sampler.task_kwargs if self.sampler else {}

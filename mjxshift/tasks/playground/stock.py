@@ -49,8 +49,9 @@ def stock_task(environment: str, max_episode_steps: int | None = None, **config:
         return task_of(made, max_episode_steps, repeat, environment in ROBOTS)
 
 
+@jax.tree_util.register_static
 class _Stock(Surveyed):
-    """Its name and its config say all of it, so that is what a digest or a pickle holds."""
+    """Its name and its config say all of it, so that is what a key, a digest or a pickle holds."""
 
     def __init__(self, name: str, changes: str, menagerie: str) -> None:
         super().__init__(_constructed(name, json.loads(changes), menagerie))
