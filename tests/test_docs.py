@@ -11,7 +11,9 @@ from tests.manual import BLOCK, PAGES, run_examples
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if "```python" in p.read_text("utf-8")], ids=lambda page: page.stem
 )
-def test_the_examples_run(page, tmp_path, monkeypatch):
+def test_the_examples_run(page, tmp_path, monkeypatch, request):
+    if page.stem in ("playground", "robots"):
+        request.getfixturevalue("menagerie")
     run_examples(page, tmp_path, monkeypatch)
 
 
