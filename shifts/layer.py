@@ -11,6 +11,7 @@ from shifts.draws import fold_in, nth_key
 from shifts.drive import Drive
 from shifts.model.fields import get_fields, merge_fields
 from shifts.modes.edits import Edit
+from shifts.modes.tilts import Tilt
 from shifts.pytree import PyTreeNode, static, strongly_typed, tree_where
 from shifts.schedules import Schedule
 
@@ -55,7 +56,13 @@ class Layer(PyTreeNode):
         return self.shift.overrides("actuate")
 
     def strength(self, t: Any) -> Any:
-        return 1.0 if self.schedule is None else self.schedule(t)
+        strength = 1.0 if self.schedule is None else self.schedule(t)
+        # Halfway between two poses lies no rigid turn, so a tilt's severity goes into its angle.
+        return strength * self.severity if self._turns_partly else strength
+
+    @property
+    def _turns_partly(self) -> bool:
+        return self.coin is not None and isinstance(self.shift, Tilt)
 
     def with_key(self, key: jax.Array) -> Self:
         """Returns the layer at the beginning of the episode in which it has this key."""
@@ -118,7 +125,7 @@ class Layer(PyTreeNode):
         return jnp.where(self.coin if self.all_or_nothing else self.severity > 0, new, old)
 
     def _partly(self, old: Any, new: Any) -> Any:
-        if self.coin is None or self.all_or_nothing:
+        if self.coin is None or self.all_or_nothing or self._turns_partly:
             return self.if_acting(old, new)
         if not jnp.issubdtype(jnp.result_type(new), jnp.floating):
             return jnp.where(self.coin, new, old)

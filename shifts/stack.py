@@ -65,8 +65,13 @@ class Stack(PyTreeNode):
         return self.replace(layers=tuple(x.replace(severity=severity) for x in self.layers))
 
     def edited(self, model: Any, key: jax.Array, refresh: Refresh) -> Any:
-        """Returns the model with the edits that `reset` will make."""
+        """Returns the model with the edits that `reset` will make, except to the terrain's height.
+
+        `reset` lifts the robot by what the terrain has risen, so a task must not do that too.
+        """
         _, edited = self._begun(model, jnp.int32(0), key)
+        if "hfield_size" in changed_fields(model, edited):
+            edited = edited.replace(hfield_size=model.hfield_size)
         return model if edited is model else refresh(edited)
 
     def looks(self, model: Any, key: jax.Array) -> Any:

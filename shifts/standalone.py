@@ -12,7 +12,7 @@ from shifts.context import Context
 from shifts.draws import key_data
 from shifts.errors import ShiftError
 from shifts.model.constants import derived_fields, set_const
-from shifts.model.fields import Masks, changed_fields
+from shifts.model.fields import Masks, Writes, changed_fields
 from shifts.model.local import make_data, put_model
 from shifts.model.mjx_import import mjx
 from shifts.spec import SpecLike
@@ -34,6 +34,11 @@ def build(
             raise ShiftError(
                 f"Shift {position} ({layer.label}) acts while an episode runs, and shifts.build "
                 "only edits a model. Use mjxshift.load, or run the hooks of shifts.build_stack."
+            )
+        if "hfield_size" in (layer.shift.writes() or Writes()).model:
+            raise ShiftError(
+                f"Shift {position} ({layer.label}) changes a height field's size, which MJX fixes "
+                "when it converts the model. Use mjxshift.load, or set `hfield_size` before that."
             )
     sample = Frame(put_model(mj_model), make_data(mj_model))
     varying = stack.writes(sample).model

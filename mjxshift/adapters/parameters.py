@@ -61,7 +61,7 @@ class ParameterAdapter:
 
     def set_param(self, param: str, value: Any, index: Any = None) -> None:
         selection = select(self._context, param, index)
-        if selection.parameter.also_scales and selection.parameter != CONTACT_FRICTION:
+        if selection.only_multiplies:
             raise UsageError(f"{param} stands for several fields; scale it with apply(factor=...).")
         values = selection.spread("value", convert("value", value, np.ndarray))
         self._write(selection, Change(0.0, values), index)

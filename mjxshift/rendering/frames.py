@@ -210,6 +210,8 @@ class _OpenGl:
         for name, value in fields.items():
             write_model_field(model, name, value)
         self._written = dict(fields)
+        if "hfield_size" in fields:
+            self._upload_terrain()
         # A tracking camera or light keeps the offset that it has in the reference pose.
         modes = model.cam_mode.copy(), model.light_mode.copy()
         model.cam_mode = model.light_mode = model.geom_sameframe = model.site_sameframe = 0
@@ -222,6 +224,17 @@ class _OpenGl:
             place, body = getattr(rest, f"{kind}_xpos"), getattr(model, f"{kind}_bodyid")
             setattr(model, f"{kind}_pos0", place - rest.xpos[body])
             setattr(model, f"{kind}_poscom0", place - rest.subtree_com[body])
+
+    def _upload_terrain(self) -> None:
+        """The context holds a height field's triangles, at the size that it had when they came."""
+        target = self._target
+        if self._is_window:
+            target.make_context_current()
+        else:
+            target._gl_context.make_current()
+        context = target.con if self._is_window else target._mjr_context
+        for field in range(self._model.nhfield):
+            mujoco.mjr_uploadHField(self._model, context, field)
 
 
 def _has_display() -> bool:

@@ -28,16 +28,22 @@ _LEAST_SHARE = 1e-9
 
 
 def strength_slots(
-    model: mujoco.MjModel, actuators: Sequence[int], limits: dict[str, np.ndarray]
+    model: mujoco.MjModel,
+    actuators: Sequence[int],
+    limits: dict[str, np.ndarray],
+    with_zeros: bool = False,
 ) -> tuple[Slot, ...]:
-    """`limits` is what `shared_limits` returns. One follows if all its actuators are selected."""
+    """`limits` is what `shared_limits` returns. One follows if all its actuators are selected.
+
+    `with_zeros` takes in terms that are 0 in the model, to which another shift may give a value.
+    """
     fields = (_GAINS, _BIASES, _DYNAMICS, "actuator_forcerange")
     powers = {field: np.zeros(get_field(model, field).shape, int) for field in fields}
     for actuator in actuators:
         for field, columns in _force_terms(model, actuator):
             powers[field][actuator, list(columns)] = list(columns.values())
     owners = owners_of(model.nactuator, actuators)
-    slots = [_own_slot(model, field, powers[field], owners) for field in fields]
+    slots = [_own_slot(model, field, powers[field], owners, with_zeros) for field in fields]
     for field, bounded in limits.items():
         selected = bounded[list(actuators)]
         follows = selected.any(0) & (selected.sum(0) == bounded.sum(0))
@@ -91,10 +97,15 @@ def _force_terms(model: mujoco.MjModel, actuator: int) -> Iterator[tuple[str, di
         yield field, {peak: 1} if is_muscle[field] else {0: 1, 1: 1, 2: 1}
 
 
-def _own_slot(model: mujoco.MjModel, field: str, powers: np.ndarray, owners: Constant) -> Slot:
+def _own_slot(
+    model: mujoco.MjModel, field: str, powers: np.ndarray, owners: Constant, with_zeros: bool
+) -> Slot:
     nominal = get_field(model, field)
     mask = (powers != 0) & (nominal != 0)
-    of_dc_motor = mask & (model.actuator_gaintype == int(_GAIN.mjGAIN_DCMOTOR))[:, None]
+    is_dc_motor = (model.actuator_gaintype == int(_GAIN.mjGAIN_DCMOTOR))[:, None]
+    of_dc_motor = mask & is_dc_motor
+    if with_zeros and mask.any():
+        mask |= (powers != 0) & ~is_dc_motor
     if not of_dc_motor.any():
         return Slot(field, Constant(mask), Constant(nominal), owners)
     ends = np.sort([nominal * _LEAST_SHARE, nominal / _LEAST_SHARE], axis=0)

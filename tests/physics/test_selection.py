@@ -22,13 +22,15 @@ XML = """
   <worldbody>
     <geom type="{ground}" size="1 1 0.1"/>
     <body name="load" pos="0 0 0.3">
-      <joint type="slide" {joint}/><geom type="{load}" size="0.1 0.1 0.1"/>
+      <joint name="lift" type="slide" {joint}/><geom type="{load}" size="0.1 0.1 0.1"/>
     </body>
   </worldbody>
   <equality>{equality}</equality>
+  <actuator>{actuator}</actuator>
 </mujoco>
 """
 PLAIN = {"option": "", "ground": "plane", "load": "sphere", "joint": "", "equality": ""}
+PLAIN |= {"actuator": ""}
 REFUSED = {
     "noslip solver": {"option": 'noslip_iterations="3"'},
     "polynomial damping": {"joint": 'damping="1 2"'},
@@ -37,6 +39,10 @@ REFUSED = {
 APPROXIMATED = {
     "welds": {"equality": '<weld body1="load"/>'},
     "box-box contacts": {"ground": "box", "load": "box"},
+    "damped servos": {
+        "option": 'integrator="implicitfast"',
+        "actuator": '<position joint="lift" kv="1" forcerange="-1 1"/>',
+    },
 }
 
 

@@ -80,21 +80,28 @@ def _spanning(condition: Condition, dimension: Dimension) -> Sweep:
 
 
 def _directions(line: SearchSpace) -> Iterator[SearchSpace]:
-    """A factor is mildest at 1, so a range around 1 is searched outwards in both directions."""
+    """A range around the value at which a factor does nothing is searched outwards both ways."""
     (dimension,) = line.swept
     low, high = sorted(dimension.sweep.ends)
     if dimension.key != "factor":
         yield line
         return
-    ways = []
-    if low < 1:
-        ways.append((min(high, 1), low, "down"))
-    if high > 1:
-        ways.append((max(low, 1), high, "up"))
+    neutral, ways = _neutral_factor(line.condition.shifts[dimension.position]), []
+    if low < neutral:
+        ways.append((min(high, neutral), low, "down"))
+    if high > neutral:
+        ways.append((max(low, neutral), high, "up"))
     for first, last, word in ways:
         sweep = dataclasses.replace(dimension.sweep, sample=np.array([first, last], float))
         name = f"{line.name} {word}" if len(ways) > 1 else line.name
         yield SearchSpace(name, line.condition, [dimension._replace(sweep=sweep)])
+
+
+def _neutral_factor(shift: Mapping[str, Any]) -> float:
+    params = shift["params"]
+    if params.get("operation") == "set" and isinstance(params.get("nominal"), int | float):
+        return float(params["nominal"])
+    return 0.0 if params.get("operation") == "add" else 1.0
 
 
 def _line_through(axis: str, conditions: Sequence[Condition]) -> SearchSpace | None:
@@ -112,15 +119,22 @@ def _line_through(axis: str, conditions: Sequence[Condition]) -> SearchSpace | N
     except (TypeError, ValueError):
         return None
     # The search begins where the shift does nothing, if that is known.
-    mildest = 1.0 if key == "factor" else 0.0 if key in _ZERO_IS_NEUTRAL else values[0]
-    ends = [min(*values, 1), max(*values, 1)] if key == "factor" else [mildest, values[-1]]
     shifts = list(first.shifts)
+    if key == "factor":
+        neutral = _neutral_factor(shifts[position])
+        ends = [min(*values, neutral), max(*values, neutral)]
+    elif key in _MORE_IS_MILDER:
+        ends = [values[-1], values[0]]
+    else:
+        ends = [0.0 if key in _ZERO_IS_NEUTRAL else values[0], values[-1]]
     swept = {**shifts[position][section], key: {"sample": ends}}
     shifts[position] = {**shifts[position], section: swept}
     return SearchSpace(axis, first, sweeps.dimensions(shifts))
 
 
-_ZERO_IS_NEUTRAL = ("sigma", "frac", "range", "eps", "shift", "force", "steps", "degrees")
+_ZERO_IS_NEUTRAL = {"sigma", "frac", "range", "eps", "shift", "force", "steps", "degrees"}
+_ZERO_IS_NEUTRAL |= {"seconds", "width", "speed", "count"}
+_MORE_IS_MILDER = {"no_load_speed", "stall_torque", "after"}
 
 
 def _settings(condition: Condition) -> Iterator[tuple[tuple[int, str, str], Any]]:

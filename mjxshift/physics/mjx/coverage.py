@@ -31,6 +31,7 @@ _EXACT_PAIRS = frozenset(
     sphere-capsule sphere-box capsule-capsule""".split()  # noqa: SIM905
 )
 _ANCHORED = (int(mujoco.mjtEq.mjEQ_CONNECT), int(mujoco.mjtEq.mjEQ_WELD))
+_BIAS, _GAIN = int(mujoco.mjtBias.mjBIAS_AFFINE), int(mujoco.mjtGain.mjGAIN_AFFINE)
 _INTEGRATORS = ("euler", "rk4", "implicitfast")
 
 
@@ -53,6 +54,12 @@ def approximated(mj_model: mujoco.MjModel) -> list[str]:
     # It leaves the Jacobian's derivative out of their reference acceleration.
     if np.isin(mj_model.eq_type, _ANCHORED).any():
         found.append("welds and connects")
+    # Unlike MuJoCo, it keeps their damping in the implicit solve while their force is clamped.
+    is_damped = (mj_model.actuator_biasprm[:, 2] != 0) & (mj_model.actuator_biastype == _BIAS)
+    is_damped |= (mj_model.actuator_gainprm[:, 2] != 0) & (mj_model.actuator_gaintype == _GAIN)
+    is_implicit = mj_model.opt.integrator == mujoco.mjtIntegrator.mjINT_IMPLICITFAST
+    if is_implicit and mj_model.actuator_forcelimited[is_damped].any():
+        found.append("damped servos at their force limit")
     bits = mujoco.mjtDisableBit
     if not mj_model.opt.disableflags & (int(bits.mjDSBL_CONTACT) | int(bits.mjDSBL_CONSTRAINT)):
         shapes = [_word(mujoco.mjtGeom, shape) for shape in mj_model.geom_type]

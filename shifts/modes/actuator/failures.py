@@ -47,7 +47,7 @@ class Weak(Shift):
         return self.high is not None or self.count is not None
 
     def writes(self) -> Writes:
-        own = {slot.field: slot.mask.array for slot in self.slots}
+        own = {slot.field: slot.mask.array & (slot.nominal.array != 0) for slot in self.slots}
         return Writes(own | {f: np.outer(rows.array, [True, True]) for f, rows, _ in self.limits})
 
     def reset(self, frame: Frame, key: jax.Array) -> tuple[Frame, Any]:
@@ -113,7 +113,7 @@ def weak(
         own, others = bounded[chosen.rows], np.delete(bounded, chosen.rows, 0).any(0)
         if (follows := own.any(0) & ~others).any():
             limits.append((field, Constant(follows), Constant(own)))
-    slots = strength_slots(chosen.model, chosen.rows, {})
+    slots = strength_slots(chosen.model, chosen.rows, {}, with_zeros=True)
     return Weak(low, high, count, after, len(chosen.rows), slots, tuple(limits))
 
 

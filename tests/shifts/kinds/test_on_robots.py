@@ -68,7 +68,8 @@ def test_the_fused_engine_steps_them_in_float32_as_mujoco_does(name):
     states = {f: v for f, v in visited_states(rollout, 64).items() if f in oracle.STATE and v.size}
 
     def step(state):
-        edited = stack.edited(engine.model, np.zeros(2, np.uint32), engine.refresh)
+        frame = Frame(engine.model, engine.data)
+        edited = stack.reset(frame, np.zeros(2, np.uint32), engine.refresh)[1].model
         return engine.step(edited, set_fields(engine.data, state), 1)[0].qvel
 
     found = jax.jit(jax.vmap(step))(states)
