@@ -19,6 +19,7 @@ from mjxshift.hosted.box2d_simulator import Box2dSimulator
 from mjxshift.hosted.hooks import Hooks, Values
 from mjxshift.hosted.mujoco_simulator import MujocoSimulator
 from mjxshift.hosted.simulator import Edits, Fields, Simulator
+from mjxshift.physics.simulations import with_digits
 from mjxshift.references import is_instance
 from shifts import NeedsActor, ShiftError, Stack, build_stack, is_attack
 from shifts.errors import UnknownParameter
@@ -126,7 +127,7 @@ class HostedShifts(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
             self._stack, after = hooks.after_step(self._stack, live)
             self._absorb(live, after)
             obs = _merged(self.observation_space, obs, after.get("obs"))
-            reward = float(_with_digits(reward, after["reward"])) if "reward" in after else reward
+            reward = float(with_digits(reward, after["reward"])) if "reward" in after else reward
             info |= _on_host(after["info"])
         if self._blown_up(obs, reward):
             obs, reward, terminated = jax.tree.map(np.zeros_like, obs), 0.0, True
@@ -182,8 +183,8 @@ class HostedShifts(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
         assert self._running is not None
         live = self._live(substeps=np.int32(substeps))
         self._stack, span = self._running.actuate(self._stack, live)
-        model = {path: _with_digits(live["model"][path], v) for path, v in span["model"].items()}
-        return model, _with_digits(live["data"]["ctrl"], span["ctrl"]), int(span["substeps"])
+        model = {path: with_digits(live["model"][path], v) for path, v in span["model"].items()}
+        return model, with_digits(live["data"]["ctrl"], span["ctrl"]), int(span["substeps"])
 
     def _live(
         self, obs: Any = None, action: Any = None, info: Mapping[Any, Any] = {}, **more: Any
@@ -211,7 +212,7 @@ class HostedShifts(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
             {
                 path: value
                 for path, new in changed[name].items()
-                if ((value := _with_digits(live[name][path], new)) != live[name][path]).any()
+                if ((value := with_digits(live[name][path], new)) != live[name][path]).any()
             }
             for name in ("model", "data")
         )
@@ -259,18 +260,11 @@ def _fitted(value: Any, shapes: Any) -> Any:
     )
 
 
-def _with_digits(old: Any, new: Any) -> np.ndarray:
-    """Returns `new`, in which an element that is unchanged keeps the digits that JAX dropped."""
-    old, new = np.asarray(old), np.asarray(new)
-    new = new.reshape(old.shape) if new.size == old.size else new
-    return np.where(new == old.astype(new.dtype), old, new)
-
-
 def _merged(space: gymnasium.Space, old: Any, new: Any) -> Any:
     if new is None:
         return old
     old = old if isinstance(new, jax.Array) else as_arrays(old)
-    return as_member(space, jax.tree.map(lambda a, b: _with_digits(b, a), new, old))
+    return as_member(space, jax.tree.map(lambda a, b: with_digits(b, a), new, old))
 
 
 def _same(first: Any, second: Any) -> bool:

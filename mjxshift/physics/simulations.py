@@ -86,7 +86,7 @@ class Simulations:
                 continue
             self._loaded[name] = raw
             field, nominal = self._batch.expand(name), np.asarray(get_field(self._model, name))
-            values = _with_digits(np.asarray(values).reshape(field.shape), nominal)
+            values = with_digits(nominal, np.asarray(values).reshape(field.shape))
             if name in mujoco.MjModel._setconst_inputs:
                 stale |= self._any(field != values)
             field[...] = values
@@ -174,7 +174,7 @@ class LoneSimulation(Simulations):
         for path, values in parameters.items():
             owner, nominal = self._model, np.asarray(get_field(self._nominal, path))
             owner = owner.opt if path.startswith("opt.") else owner
-            values = _with_digits(np.reshape(values, nominal.shape), nominal)
+            values = with_digits(nominal, values)
             setattr(owner, path.removeprefix("opt."), values[()])
         try:
             mujoco.mj_setConst(*self._scratch)
@@ -183,9 +183,11 @@ class LoneSimulation(Simulations):
         self._batch.set_models(self._model)
 
 
-def _with_digits(values: np.ndarray, nominal: np.ndarray) -> np.ndarray:
-    """An element that is still nominal keeps the digits that float32 dropped."""
-    return np.where(values == nominal.astype(values.dtype), nominal, values)
+def with_digits(old: Any, new: Any) -> np.ndarray:
+    """Returns `new`, in which an element that is unchanged keeps the digits that JAX dropped."""
+    old, new = np.asarray(old), np.asarray(new)
+    new = new.reshape(old.shape) if new.size == old.size else new
+    return np.where(new == old.astype(new.dtype), old, new)
 
 
 def _last_stage(mj_model: mujoco.MjModel, outputs: Collection[str]) -> int:

@@ -95,7 +95,7 @@ def _gain(case: Case, actuator: int) -> Doubt | None:
     return None
 
 
-def _is_led_by_mocap(model: mujoco.MjModel) -> bool:
+def is_led_by_mocap(model: mujoco.MjModel) -> bool:
     welds = (model.eq_type == int(mujoco.mjtEq.mjEQ_WELD)) & model.eq_active0.astype(bool)
     ends = np.stack([model.eq_obj1id, model.eq_obj2id], 1)
     on_sites = model.eq_objtype == int(mujoco.mjtObj.mjOBJ_SITE)
@@ -105,7 +105,7 @@ def _is_led_by_mocap(model: mujoco.MjModel) -> bool:
 
 def _strength(case: Case, actuator: int) -> Doubt | None:
     model = case.model
-    if len(case.selection.rows) == model.nu and case.context.found(_is_led_by_mocap):
+    if len(case.selection.rows) == model.nu and case.context.found(is_led_by_mocap):
         return Doubt(
             "does not weaken the robot as a whole: a mocap body pulls it along by a weld, which "
             "is no actuator"

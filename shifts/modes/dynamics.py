@@ -9,6 +9,7 @@ from shifts.context import Context
 from shifts.errors import ShiftError
 from shifts.model.parameters import CONTACT_SOFTNESS
 from shifts.model.selection import Selection, select
+from shifts.modes.checks import check_not_negative, check_order
 from shifts.modes.edit_checks import check_changes, check_selection
 from shifts.modes.edits import (
     Add,
@@ -68,8 +69,7 @@ def gauss(
 
     One draw serves all of `index`; with `independent`, each entity has its own.
     """
-    if sigma < 0:
-        raise ShiftError(f"'sigma' cannot be negative; it is {sigma}.")
+    check_not_negative(sigma=sigma)
     _check_given(operation, sigma=sigma)
     factor = Factor("gauss", 0.0 if operation == "add" and mu is _ONE else mu, sigma)
     return _scaled(context, param, index, factor, operation, nominal, independent)
@@ -151,8 +151,7 @@ def _check_given(operation: Operation, **numbers: float) -> None:
 
 
 def _between(kind: Literal["uniform", "loguniform"], low: float, high: float) -> Factor:
-    if low > high:
-        raise ShiftError(f"'low' ({low}) is above 'high' ({high}).")
+    check_order(low, high)
     return Factor(kind, low, high)
 
 

@@ -15,6 +15,7 @@ from shifts.model.entities import entity_names, index_items, select_rows
 from shifts.model.fields import Writes, get_field, set_fields
 from shifts.model.mobility import find_mobility, gives_way
 from shifts.model.roles import FREE, SLIDE, floating_base
+from shifts.modes.checks import mujoco_model
 from shifts.modes.directions import Direction, read_direction
 from shifts.pytree import Constant, static
 from shifts.registry import register_mode
@@ -169,15 +170,14 @@ def _rates(model: mujoco.MjModel, body: int) -> np.ndarray:
 
 
 def _model_for(context: Context, strike: str, interval: int) -> mujoco.MjModel:
-    if context.mj_model is None:
-        raise ShiftError("It needs a MuJoCo task, and this task has no MuJoCo bodies.")
+    model = mujoco_model(context)
     _check_steps("interval", interval)
     if context.horizon is not None and interval > context.horizon:
         context.warn(
             f"Some episodes get no {strike}: the first comes within {interval} steps, "
             f"and episodes end after {context.horizon}."
         )
-    return context.mj_model
+    return model
 
 
 def _check_steps(name: str, steps: int) -> None:

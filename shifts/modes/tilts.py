@@ -19,6 +19,7 @@ from shifts.model.contacts import find_contacts
 from shifts.model.entities import select_rows, shown_names
 from shifts.model.fields import Writes
 from shifts.model.roles import FREE, floating_base
+from shifts.modes.checks import check_order, mujoco_model
 from shifts.modes.directions import Direction, read_direction
 from shifts.modes.edits import Factor
 from shifts.pytree import Constant, static
@@ -166,7 +167,7 @@ def slope(
     The ground rises towards `direction`, which is horizontal and given as for `push`. With `low`,
     each episode draws its angle from `low` to `degrees`.
     """
-    model, angle = _model(context), _angle(degrees, low)
+    model, angle = mujoco_model(context), _angle(degrees, low)
     uphill = read_direction("direction", direction)
     if uphill.axes[2]:
         raise ShiftError("'direction' must be horizontal, such as [1, 0, 0] or random_xy.")
@@ -212,7 +213,7 @@ def sensor_tilt(
     `axis` is given like a direction of `push`. With `low`, each episode draws its angle from `low`
     to `degrees`.
     """
-    model = _model(context)
+    model = mujoco_model(context)
     rows = select_rows(model, "site", site, "site")
     sites = Constant(np.isin(np.arange(model.nsite), rows))
     if pulling := [row for row in rows if row in pulling_sites(model, turned=True)]:
@@ -225,15 +226,8 @@ def sensor_tilt(
     return tilt
 
 
-def _model(context: Context) -> mujoco.MjModel:
-    if context.mj_model is None:
-        raise ShiftError("It needs a MuJoCo task, and this task has no MuJoCo model.")
-    return context.mj_model
-
-
 def _angle(degrees: float, low: float | None) -> Factor:
     if low is None:
         return Factor("fixed", degrees)
-    if low > degrees:
-        raise ShiftError(f"'low' ({low}) is above 'degrees' ({degrees}).")
+    check_order(low, degrees, "degrees")
     return Factor("uniform", low, degrees)

@@ -54,6 +54,7 @@ def test_severity_1_is_the_plain_shift_and_0_is_none(name, unshifted):
         np.testing.assert_allclose(whole, plain, atol=1e-6, rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_all_modes_together_are_whole_at_1_and_gone_at_0(unshifted):
     env = mjxshift.load(Puck(), list(STRONG.values()), actor=actor, engine="mujoco")
     at = jax.vmap(lambda severity: outputs(env, env.shifts.at_severity(severity)))

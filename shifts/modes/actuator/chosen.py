@@ -8,7 +8,7 @@ import mujoco
 import numpy as np
 
 from shifts.context import Context
-from shifts.doubts.actuators import _is_led_by_mocap
+from shifts.doubts.actuators import is_led_by_mocap
 from shifts.doubts.case import listed
 from shifts.errors import ShiftError
 from shifts.model.entities import select_rows, shown_names
@@ -55,7 +55,7 @@ def choose(context: Context, index: Any) -> Chosen:
             "'action' and 'latency' act on any task's action."
         )
     chosen = Chosen(model, select_rows(model, "actuator", index))
-    if context.found(_is_led_by_mocap) and len(chosen.rows) == model.nactuator:
+    if context.found(is_led_by_mocap) and len(chosen.rows) == model.nactuator:
         context.warn(
             f"It acts only on {chosen.names(np.ones(model.nactuator, bool))}: a mocap body pulls "
             "the robot along by a weld, which is no actuator. The targets 'action' and 'latency' "
@@ -85,26 +85,6 @@ def choose_forces(context: Context, index: Any) -> Chosen:
         "actuators whose joints do not add gravity compensation to their force (actuatorgravcomp)",
     )
     return chosen
-
-
-def check_not_negative(**numbers: float | None) -> None:
-    for name, number in numbers.items():
-        if number is not None and number < 0:
-            raise ShiftError(f"{name!r} cannot be negative; it is {number}.")
-
-
-def fixed_or_drawn(
-    name: str, fixed: float | None, low: float | None, high: float | None
-) -> tuple[float, float | None]:
-    """Returns `(fixed, None)` or `(low, high)`, whichever was given. `low` defaults to 0."""
-    check_not_negative(**{name: fixed}, low=low, high=high)
-    if fixed is not None and low is None and high is None:
-        return fixed, None
-    if fixed is not None or high is None:
-        raise ShiftError(f"Give either {name!r}, or 'low' and 'high' for a draw in each episode.")
-    if (low := low or 0.0) > high:
-        raise ShiftError(f"'low' ({low}) is above 'high' ({high}).")
-    return low, high
 
 
 def joint_of(model: mujoco.MjModel, row: int) -> int | None:

@@ -9,40 +9,32 @@ from shifts import draws
 from shifts.base import Frame, Shift, SignalShift
 from shifts.context import Context
 from shifts.drive import Drive
-from shifts.errors import ShiftError
+from shifts.modes.actuator.amounts import OfAmount, fixed_or_drawn
 from shifts.modes.actuator.chosen import (
     Chosen,
-    check_not_negative,
     choose_controls,
     clamped_controls,
-    fixed_or_drawn,
     takes_position,
 )
+from shifts.modes.checks import check_not_negative, check_order
 from shifts.pytree import Constant, static
 from shifts.registry import register_mode
 
 
-class Follower(SignalShift):
-    """Remembers its amount, which is `low` without `high`, and where its output has got to.
+class Follower(OfAmount):
+    """Remembers its amount and where its output has got to.
 
     It follows the command as MuJoCo clamps it: a larger one would get the output there sooner.
     """
 
-    low: Any
-    high: Any
     controls: Constant = static()
     clamped: Constant = static()
-
-    @property
-    def random(self) -> bool:  # type: ignore[override]
-        return self.high is not None
 
     def follow(self, drive: Drive, command: jax.Array, output: jax.Array, amount: Any) -> jax.Array:
         raise NotImplementedError
 
     def reset(self, frame: Frame, key: jax.Array) -> tuple[Frame, Any]:
-        amount = self.low + (self.high - self.low) * draws.uniform(key) if self.random else self.low
-        return frame, (amount, self._command(frame.model, frame.data.ctrl))
+        return frame, (self.amount(key), self._command(frame.model, frame.data.ctrl))
 
     def actuate(self, drive: Drive, memory: Any) -> tuple[Drive, Any]:
         amount, output = memory
@@ -119,8 +111,7 @@ def bias(
     clamps the sum to the control's range.
     """
     check_not_negative(sigma=sigma)
-    if low > high:
-        raise ShiftError(f"'low' ({low}) is above 'high' ({high}).")
+    check_order(low, high)
     return CommandBias(sigma, low, high, _with_one_control(context, index).controls)
 
 

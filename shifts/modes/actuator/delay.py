@@ -6,12 +6,12 @@ from typing import Any, Self
 import jax
 import jax.numpy as jnp
 
-from shifts import draws
-from shifts.base import Frame, Shift, SignalShift
+from shifts.base import Frame, Shift
 from shifts.context import Context
 from shifts.drive import Drive
 from shifts.errors import ShiftError
-from shifts.modes.actuator.chosen import choose_controls, fixed_or_drawn
+from shifts.modes.actuator.amounts import OfAmount, fixed_or_drawn
+from shifts.modes.actuator.chosen import choose_controls
 from shifts.pytree import Constant, static
 from shifts.registry import register_mode
 
@@ -22,33 +22,24 @@ _SHORT_QUEUE = 16
 _ROUNDING = 0.499
 
 
-class CommandDelay(SignalShift):
+class CommandDelay(OfAmount):
     """Remembers the delay, the step, and the latest commands with the seconds until each arrives.
 
     They are newest first. A control step in which the task sends one command takes one entry, and
-    splits into two spans at most. Without `high`, the delay is `low`.
+    splits into two spans at most.
     """
 
     stage = -4
-    low: Any
-    high: Any
     controls: Constant = static()
     capacity: int = static()
-
-    @property
-    def random(self) -> bool:  # type: ignore[override]
-        return self.high is not None
 
     @property
     def switchable(self) -> bool:  # type: ignore[override]
         return self.capacity <= _SHORT_QUEUE
 
     def reset(self, frame: Frame, key: jax.Array) -> tuple[Frame, Any]:
-        seconds = (
-            self.low + (self.high - self.low) * draws.uniform(key) if self.random else self.low
-        )
         commands = jnp.tile(frame.data.ctrl[self.controls.array], (self.capacity, 1))
-        return frame, (seconds, jnp.int32(-1), jnp.zeros(self.capacity), commands)
+        return frame, (self.amount(key), jnp.int32(-1), jnp.zeros(self.capacity), commands)
 
     def actuate(self, drive: Drive, memory: Any) -> tuple[Drive, Any]:
         seconds, last_step, waits, commands = memory

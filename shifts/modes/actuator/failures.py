@@ -15,7 +15,8 @@ from shifts.errors import ShiftError
 from shifts.model.actuator_strength import shared_limits, strength_slots
 from shifts.model.fields import Writes, get_field, set_fields
 from shifts.model.slots import Slot
-from shifts.modes.actuator.chosen import choose_forces, fixed_or_drawn
+from shifts.modes.actuator.amounts import fixed_or_drawn
+from shifts.modes.actuator.chosen import choose_forces
 from shifts.pytree import Constant, static
 from shifts.registry import register_mode
 

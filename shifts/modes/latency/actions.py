@@ -9,11 +9,11 @@ from shifts import draws, spaces
 from shifts.base import Frame, Shift, SignalShift
 from shifts.context import Context
 from shifts.errors import ShiftError
+from shifts.modes.checks import check_not_negative
 from shifts.modes.latency.delays import (
     SHORT_HISTORY,
     Stepped,
     check_range,
-    check_steps,
     history_length,
     ignore_schedule,
     is_redrawn,
@@ -72,7 +72,7 @@ def _commands(context: Context, longest: int) -> jax.ShapeDtypeStruct:
 @register_mode("latency", "fixed")
 def fixed(context: Context, steps: int) -> Shift:
     """Executes each action `steps` control steps late; until then, the episode's first."""
-    check_steps(steps)
+    check_not_negative(steps=steps)
     return ActionDelay(steps, None, False, _commands(context, steps))
 
 

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from shifts.base import Frame
 from shifts.context import Context
 from shifts.errors import ShiftError
+from shifts.modes.checks import check_not_negative, check_order
 
 MAX_DELAY = 4096
 """In control steps."""
@@ -49,12 +50,5 @@ def is_redrawn(context: Context, resample: str | None) -> bool:
 
 
 def check_range(low: float, high: float) -> None:
-    if low < 0:
-        raise ShiftError(f"'low' cannot be negative; it is {low}.")
-    if low > high:
-        raise ShiftError(f"'low' ({low}) is above 'high' ({high}).")
-
-
-def check_steps(steps: int) -> None:
-    if steps < 0:
-        raise ShiftError(f"'steps' cannot be negative; it is {steps}.")
+    check_not_negative(low=low)
+    check_order(low, high)

@@ -11,11 +11,11 @@ from shifts import draws
 from shifts.base import Frame, Shift, SignalShift
 from shifts.context import Context
 from shifts.errors import ShiftError
+from shifts.modes.checks import check_not_negative
 from shifts.modes.latency.delays import (
     SHORT_HISTORY,
     Stepped,
     check_range,
-    check_steps,
     history_length,
     ignore_schedule,
     is_redrawn,
@@ -138,7 +138,7 @@ def observation(
     context: Context, steps: int, keys: Any = None, slice: Any = None, index: Any = None
 ) -> Shift:
     """Shows the observation as it was `steps` control steps ago; until then, the first."""
-    check_steps(steps)
+    check_not_negative(steps=steps)
     ignore_schedule(context)
     part = choose_part(context, keys, slice, index)
     return StepDelay(steps, part, history_length(steps, part.size, 4))

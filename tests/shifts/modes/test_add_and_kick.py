@@ -62,6 +62,7 @@ def test_offsets_lie_on_top_of_factors_and_each_entry_has_its_draw(play):
     np.testing.assert_allclose(drawn.T @ drawn / 500, 0.05**2 * np.eye(3), atol=5e-4)
 
 
+@pytest.mark.slow
 def test_a_scheduled_offset_does_not_pile_up(play):
     spec = added("scale", factor=3) | {"schedule": {"type": "linear", "start": 0, "t1": 3}}
     apart = added("uniform", "body_com", ["base", "leg"], low=1, high=2, independent=True)
@@ -85,6 +86,7 @@ def test_the_default_of_a_factor_is_no_offset(spec, missing):
         build_stack([spec], Context(MODEL))
 
 
+@pytest.mark.slow
 def test_kicks_add_their_speed_to_the_base_once_in_each_interval(play):
     data = {"qvel": np.zeros(MODEL.nv)}
     seen = play(shift("kick", interval=3, speed=2), steps=9, episodes=8, mj_model=MODEL, data=data)

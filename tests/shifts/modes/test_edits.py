@@ -29,6 +29,7 @@ XML = """
       <body name="hand" pos="0.05 0.02 -0.4">
         <joint name="elbow" axis="0 1 0" range="-60 90"/>
         <geom name="palm" type="box" size="0.05 0.06 0.07" pos="0.1 0.02 0.03" material="paint"/>
+        <site name="tip" pos="0.1 0.2 0.3"/>
       </body>
     </body>
     <body name="ball" pos="1 0.5 0.3">
@@ -44,6 +45,8 @@ XML = """
 """
 MJ_MODEL = mujoco.MjModel.from_xml_string(XML)
 DERIVED = derived_fields(MJ_MODEL, SET_CONST_INPUTS)
+# Stock MJX takes a height field's size for structure.
+INPUTS = sorted({*SET_CONST_INPUTS, "actuator_gear"} - {"hfield_size"})
 
 # Each parameter's index and the elements that it means, spelt out apart from the library's table.
 CASES = {
@@ -68,6 +71,7 @@ CASES = {
     "actuator_gain": ("drive", {"actuator_gainprm": np.s_[0, 0]}),
     "servo_gain": ("hold", {"actuator_gainprm": np.s_[1, 0], "actuator_biasprm": np.s_[1]}),
     "freejoint_pos": ("ball", {"qpos": np.s_[5:8]}),
+    "site_pos": ("tip", {"site_pos": np.s_[0]}),
     "geom_rgba": ("skin", {"geom_rgba": np.s_[3]}),
     "mat_rgba": ("paint", {"mat_rgba": np.s_[0]}),
     "light_diffuse": ("sun", {"light_diffuse": np.s_[0]}),
@@ -101,7 +105,7 @@ def derive(inputs):
 def refresh(model):
     """Takes only the constants that the library deems stale, so that a forgotten one shows."""
     stale = derived_fields(MJ_MODEL, changed_fields(nominal()[0], model))
-    derived = derive(get_fields(model, sorted({*SET_CONST_INPUTS, "actuator_gear"})))
+    derived = derive(get_fields(model, INPUTS))
     return set_fields(model, {field: derived[field] for field in stale})
 
 
@@ -111,8 +115,10 @@ def start(*specs, seed=0):
 
 
 def test_every_parameter_has_a_case():
-    """What the three others write depends on the model, so `kinds/` tests them by their effect."""
-    assert set(PARAMETERS) == {*CASES, "contact_friction", "actuator_strength", "timestep"}
+    """What the others write depends on the model, so `kinds/` tests them by their effect."""
+    others = {"contact_friction", "contact_softness", "terrain_height", "timestep", "joint_zero"}
+    others |= {"actuator_strength", "torque_limit", "servo_kp", "servo_kd"}
+    assert set(PARAMETERS) == {*CASES, *others}
 
 
 @pytest.mark.parametrize(

@@ -141,6 +141,7 @@ def test_a_mode_treats_a_slice_as_it_would_an_observation_of_just_that(play, mon
     assert same_bits(found["privileged_state"][0], OBS[:, :5])
 
 
+@pytest.mark.slow
 def test_sensors_draw_independently_however_their_slices_are_typed(play):
     def biases(*slices):
         specs = [shift("observation", "bias", sigma=1, keys="state", slice=one) for one in slices]
@@ -295,6 +296,7 @@ def check_faults(seen, true, period):
     return z
 
 
+@pytest.mark.slow
 def test_a_dict_task_shows_the_same_faults_native_and_hosted():
     actions, shifts, draws = np.zeros((60, 1), np.float32), sensor_faults(0.02, keys="state"), []
     for episode, task in ((native_episode, Waves), (hosted_episode, HostedWaves())):
