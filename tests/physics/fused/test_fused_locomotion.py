@@ -15,7 +15,9 @@ from tests.physics.fused import oracle
 FRAME_SKIPS = {"hopper": 4, "walker2d_v5": 4, "half_cheetah": 5}
 APPEARANCE = ("geom_rgba", "mat_", "light_", "cam_")
 # tests/shifts/kinds runs these on this engine.
-BY_EFFECT = ("freejoint_pos", "contact_friction", "actuator_strength", "timestep")
+BY_EFFECT = {"freejoint_pos", "contact_friction", "actuator_strength", "timestep", "torque_limit"}
+BY_EFFECT |= {"servo_kp", "servo_kd", "joint_zero", "contact_softness", "terrain_height"}
+BY_EFFECT |= {"site_pos"}
 PHYSICAL = {
     name: parameter
     for name, parameter in PARAMETERS.items()
