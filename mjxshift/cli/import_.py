@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from mjxshift.cli import import_sb3, options
+from mjxshift.errors import UsageError
 from mjxshift.files import refuse_to_overwrite
 from mjxshift.terminal import say
 
@@ -38,10 +39,13 @@ def command(
     those that you trust.
     """
     from mjxshift.policies.entries import entry_of
+    from mjxshift.policies.file_kinds import ONNX, suffix_of
     from mjxshift.policies.files import save_policy
     from mjxshift.policies.importing import read_source
 
     out = out or Path(f"{file.stem}.safetensors")
+    if suffix_of(out) == ONNX:
+        raise UsageError("An import writes a *.safetensors file; `mjxshift export` writes ONNX.")
     refuse_to_overwrite(out, overwrite)
     given = {"action": action, "vecnormalize": vecnormalize, "frame_stack": frame_stack}
     policy, is_whole = read_source(file, task, observation, given)

@@ -14,9 +14,10 @@ from mjxshift.core.streams import Stream, stream_key
 from mjxshift.errors import UsageError, interruptible
 from mjxshift.files import PathLike
 from mjxshift.policies.actions import action_filter, legal_actions
-from mjxshift.policies.find import policy_in_file
+from mjxshift.policies.find import open_policy
 from mjxshift.policies.fitting import fitted_to_env
 from mjxshift.policies.host import HostPolicy
+from mjxshift.policies.jax_import import function_policy, is_linen
 from mjxshift.policies.policy import Policy, PolicyLike
 from mjxshift.policies.provenance import (
     Provenance,
@@ -83,7 +84,9 @@ def rollout(
     if isinstance(policy, str | os.PathLike):
         # An import computes with numbers, also while the caller's `jit` is tracing.
         with jax.core.eval_context():
-            policy = policy_in_file(policy)
+            policy = open_policy(policy)
+    elif is_linen(policy):
+        policy = function_policy(policy)
     provenance = provenance_of(policy)
     # Only a filter can be found again in an environment.
     filters = tuple(one for one in provenance.transforms if isinstance(one, Filter))

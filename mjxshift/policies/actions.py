@@ -1,8 +1,11 @@
 """Which of a policy's actions a task can take."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import gymnasium
+import jax
+import jax.numpy as jnp
 import numpy as np
 
 from mjxshift.errors import UsageError
@@ -27,6 +30,17 @@ def discrete_range(space: gymnasium.Space) -> tuple[np.ndarray, np.ndarray] | No
     else:
         return None
     return np.asarray(start, int), np.asarray(start, int) + np.asarray(counts, int) - 1
+
+
+def choice_counts(space: gymnasium.Space) -> tuple[int, ...]:
+    """Returns how many values each entry of a discrete space has; none for another space."""
+    bounds = discrete_range(space)
+    return () if bounds is None else tuple(np.ravel(bounds[1] - bounds[0] + 1).tolist())
+
+
+def best_choices(scores: jax.Array, counts: Sequence[int]) -> jax.Array:
+    """Returns the place of the best score in each run of `counts` scores."""
+    return jnp.stack([jnp.argmax(part) for part in jnp.split(scores, np.cumsum(counts)[:-1])])
 
 
 class LegalActions:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium
@@ -17,9 +17,6 @@ from mjxshift.policies.mlp import MlpPolicy
 from mjxshift.policies.policy import Policy
 from mjxshift.policies.provenance import provenance_of, with_provenance
 from shifts.pytree import static
-from shifts.spaces import flat_size
-
-NAME_ONE = "Name one as `observation` (--observation)."
 
 
 class EntryPolicy(Policy):
@@ -121,7 +118,3 @@ def input_size(policy: Policy) -> int | None:
     if isinstance(policy, GraphPolicy):
         return math.prod(policy.observed[0].shape)
     return policy.blank.size if isinstance(policy, FrameStackPolicy) else None
-
-
-def listed(entries: Mapping[str, gymnasium.Space]) -> str:
-    return ", ".join(f"{name} ({flat_size(space)})" for name, space in entries.items())

@@ -16,7 +16,9 @@ from mjxshift.envs.spec import TaskSpec
 from mjxshift.errors import UsageError
 from mjxshift.files import PathLike, refuse_to_overwrite, write_atomically
 from mjxshift.policies import vision_network as network
+from mjxshift.policies.actions import best_choices
 from mjxshift.policies.bundled import bundled_policies
+from mjxshift.policies.converting import ConvertiblePolicy
 from mjxshift.policies.find import find_policy
 from mjxshift.policies.fitting import fitted_policy
 from mjxshift.policies.frame_stack import FrameStackPolicy
@@ -98,7 +100,9 @@ def _found(source: Any, task: Any) -> Policy:
             raise UsageError(f"{source} has no bundled policy; `mjxshift train` makes one.")
         return find_policy(None, source)[0]
     if isinstance(source, str | os.PathLike):
-        source = find_policy(source, task if isinstance(task, str) else "")[0]
+        path, source = source, find_policy(source, task if isinstance(task, str) else "")[0]
+        if isinstance(source, ConvertiblePolicy) and os.path.isfile(path):
+            return import_policy(path, task)
     is_ready = isinstance(source, Policy) and not isinstance(source, HostPolicy)
     return source if is_ready else import_policy(source, task)
 
@@ -176,7 +180,7 @@ class _BestChoice(VisionPolicy):
         gates = network.with_action(self.layers, gates[0], memory.action)
         hidden = network.remember(self.layers, memory.hidden, gates)
         logits = self.offset + self.scale * network.decide(self.layers, features[0], hidden)
-        best = jnp.stack([jnp.argmax(part) for part in self.split(logits)])
+        best = best_choices(logits, self.choices)
         action = best.reshape(np.shape(self.low)) + jnp.asarray(self.low, best.dtype)
         return action, RecurrentState(hidden, self.encode(action))
 

@@ -7,13 +7,21 @@ from mjxshift.errors import UsageError
 from mjxshift.files import PathLike
 
 ONNX, SAFETENSORS, ARCHIVE = ".onnx", ".safetensors", ".zip"
-_REMEDIES = {
-    ONNX: "looks like an ONNX model. Name it *.onnx; `evaluate` and `import_policy` then take it.",
-    SAFETENSORS: "is a safetensors file. If it is mjxshift's, name it *.safetensors, and give it "
-    "to `evaluate` or `load_policy`.",
-    ARCHIVE: "is an archive. Name it *.zip if it is Stable-Baselines3's, or *.pt if it is "
-    "PyTorch's, and convert it with `mjxshift import`.",
+TORCH_SUFFIXES = (".pt", ".pth", ".jit", ".pt2", ".ckpt", ".torchscript")
+_KINDS = {
+    ONNX: ("an ONNX model", "Name it *.onnx.", "`evaluate` and `import_policy` take such a file."),
+    SAFETENSORS: (
+        "a safetensors file",
+        "Name it *.safetensors.",
+        "If it is mjxshift's, it needs no import: give it to `evaluate` or `load_policy`.",
+    ),
+    ARCHIVE: (
+        "an archive",
+        "Name it *.zip if it is Stable-Baselines3's, or *.pt if it is PyTorch's.",
+        "`mjxshift import` converts such a file.",
+    ),
 }
+_SUFFIXES = {ONNX: (ONNX,), SAFETENSORS: (SAFETENSORS,), ARCHIVE: (ARCHIVE, *TORCH_SUFFIXES)}
 
 
 def suffix_of(path: PathLike) -> str:
@@ -53,4 +61,6 @@ def kind_of(path: PathLike) -> str:
 def check_kind(path: PathLike, expected: str) -> None:
     """Also refuses a file that is of another known kind."""
     if (kind := kind_of(path)) not in ("", expected):
-        raise UsageError(f"{path} {_REMEDIES[kind]}")
+        what, renaming, use = _KINDS[kind]
+        remedy = use if suffix_of(path) in _SUFFIXES[kind] else f"{renaming} {use}"
+        raise UsageError(f"{path} looks like {what}. {remedy}")

@@ -2,22 +2,22 @@
 
 import inspect
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from mjxshift.errors import UsageError, described
-from mjxshift.files import PathLike
-from mjxshift.policies.brax_networks import is_brax
+from mjxshift.policies.brax_networks import is_brax, is_brax_parameters
 from mjxshift.policies.bundled import bundled_policies
-from mjxshift.policies.file_kinds import ONNX, SAFETENSORS, kind_of, suffix_of
+from mjxshift.policies.file_kinds import ONNX, SAFETENSORS, TORCH_SUFFIXES, kind_of, suffix_of
 from mjxshift.policies.files import RUN_POLICY, load_policy
 from mjxshift.policies.fitting import as_policy
 from mjxshift.policies.jax_import import function_policy, is_linen, policy_from_brax
 from mjxshift.policies.onnx_files import import_onnx
 from mjxshift.policies.policy import Policy
 from mjxshift.policies.scripted import has_script, scripted_policy
-from mjxshift.policies.torch_files import TORCH_SUFFIXES, load_script
-from mjxshift.references import import_reference, is_reference
+from mjxshift.policies.torch_files import EXPORTED_PROGRAM, load_script
+from mjxshift.references import import_reference, is_instance, is_reference
 
 
 def find_policy(source: Any, task_id: str) -> tuple[Policy, str]:
@@ -27,7 +27,7 @@ def find_policy(source: Any, task_id: str) -> tuple[Policy, str]:
     of a bundled variant, or None for the task's bundled policy.
     """
     if not isinstance(source, str | os.PathLike | None):
-        return _as_policy(source), getattr(source, "__qualname__", type(source).__name__)
+        return open_policy(source), getattr(source, "__qualname__", type(source).__name__)
     name, bundled = os.fspath(source or "default"), bundled_policies(task_id)
     asks_for_script = source is None or (name == "scripted" and not os.path.exists(name))
     if asks_for_script and has_script(task_id):
@@ -40,33 +40,45 @@ def find_policy(source: Any, task_id: str) -> tuple[Policy, str]:
     if name in bundled and not (source and os.path.exists(name)):
         return load_policy(bundled[name]), f"bundled ({name})"
     if is_reference(name) and not os.path.exists(name):
-        return _as_policy(_imported(name)), name
+        return _from_object(_imported(name)), name
     if name.partition(":")[0].endswith(".py"):
         raise UsageError(
             f"Name a policy in {name.partition(':')[0]} as module:callable, such as "
             f"{Path(name.partition(':')[0]).stem}:act, with its folder as the current one or on "
             "PYTHONPATH."
         )
-    if is_brax(name):
-        return policy_from_brax(name), name
-    path = Path(name) / RUN_POLICY if Path(name).is_dir() else Path(name)
-    if not path.exists() and bundled:
-        raise UsageError(f"There is no policy file {path}. Bundled ones: {', '.join(bundled)}.")
-    return policy_in_file(path), name
+    if not os.path.exists(name) and bundled:
+        raise UsageError(f"There is no policy file {name}. Bundled ones: {', '.join(bundled)}.")
+    return open_policy(name), name
 
 
-def policy_in_file(path: PathLike) -> Policy:
-    """Opens a policy file, an ONNX file or a TorchScript file. No pickle is opened unasked."""
+def open_policy(source: Any) -> Policy:
+    """Takes an object, a file or a folder. No pickle is opened unasked."""
+    if not isinstance(source, str | os.PathLike):
+        return _from_object(source)
+    if is_brax(source):
+        return policy_from_brax(source)
+    path = Path(source) / RUN_POLICY if os.path.isdir(source) else Path(source)
     if suffix_of(path) == ONNX and kind_of(path) != SAFETENSORS:
         return import_onnx(path)
     if suffix_of(path) in TORCH_SUFFIXES and kind_of(path) != SAFETENSORS:
-        return as_policy(load_script(Path(path)))
+        return as_policy(load_script(path))
     return load_policy(path)
 
 
-def _as_policy(source: Any) -> Policy:
+def is_one_policy(parts: Any) -> bool:
+    """Whether a tuple or a list is a single policy: a linen pair, or Brax's parameters."""
+    is_pair = is_linen(parts) and isinstance(parts[1], Mapping)
+    return is_pair or is_brax_parameters(parts)
+
+
+def _from_object(source: Any) -> Policy:
     if is_brax(source):
         return policy_from_brax(source)
+    if is_instance(source, "onnx:ModelProto"):
+        return import_onnx(source)
+    if is_instance(source, EXPORTED_PROGRAM):
+        return as_policy(source.module())
     return function_policy(source) if is_linen(source) else as_policy(source)
 
 

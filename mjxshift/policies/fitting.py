@@ -9,18 +9,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mjxshift.errors import UsageError
+from mjxshift.errors import UsageError, described
 from mjxshift.policies.actions import FRACTIONS
 from mjxshift.policies.converting import ConvertiblePolicy, convertible
 from mjxshift.policies.entries import (
-    NAME_ONE,
     check_entry,
     entries_of,
     entry_of,
     input_size,
-    listed,
     with_entry,
 )
+from mjxshift.policies.entry_choice import listed, only_entry
 from mjxshift.policies.graph.policy import GraphPolicy
 from mjxshift.policies.host import HostPolicy, host_policy, is_host_model
 from mjxshift.policies.policy import (
@@ -32,6 +31,7 @@ from mjxshift.policies.policy import (
     loses_fractions,
 )
 from mjxshift.policies.recorded_spaces import SAME_TASK
+from mjxshift.policies.torch_modules import GIVE_A_MODULE, calls_torch, cause_of
 from mjxshift.policies.training_wrappers import check_alterations
 from shifts.draws import KEY_SHAPE
 from shifts.pytree import ByIdentity
@@ -49,7 +49,10 @@ def as_policy(policy: Any) -> Policy:
     if isinstance(policy, np.ndarray | jax.Array | list | tuple):
         return ConstantPolicy(jnp.asarray(policy))
     shown = reprlib.repr(policy)
-    raise UsageError(f"A policy is a function from an observation to an action, not {shown}.")
+    raise UsageError(
+        f"A policy is a function from an observation to an action, not {shown}. Another library's "
+        "network may need mjxshift.import_policy."
+    )
 
 
 def fitted_to_env(policy: Any, env: Any) -> Policy:
@@ -72,6 +75,8 @@ def fitted_policy(policy: Any, observations: gymnasium.Space, actions: gymnasium
     try:
         return _checked(policy, observations, actions)
     except UsageError as error:
+        if entry and input_size(policy) is None:
+            error.args = (f"{_sentence(error)} It gets only the observation's entry {entry!r}.",)
         if entries_of(policy) or not isinstance(observations, gymnasium.spaces.Dict):
             raise
         entry = _only_entry(policy, observations, actions, error)
@@ -89,27 +94,32 @@ def _only_entry(
         try:
             with warnings.catch_warnings(action="ignore"):
                 _checked(with_entry(policy, entry), observations, actions)
-        except UsageError:
+        except UsageError as failure:
+            failures[entry] = failure
             return False
         return True
 
-    size, entries = input_size(policy), observations.spaces
-    possible = {name: space for name, space in entries.items() if takes(name)}
-    if len(possible) == 1:
-        return next(iter(possible))
-    if possible:
-        raise UsageError(
-            "The policy takes one array, and fits several entries of this task's observation: "
-            f"{listed(possible)}. {NAME_ONE}"
-        ) from None
+    size, entries = input_size(policy), shapes_in(observations)
+    failures: dict[str, UsageError] = {}
+    if (entry := only_entry(entries, takes)) is not None:
+        return entry
     if isinstance(policy, GraphPolicy):
         raise UsageError(
             f"The policy takes one array of {size} numbers, and no entry of this task's "
             f"observation has that size: {listed(entries)}. {SAME_TASK}"
         ) from None
     if size != flat_size(observations):
-        error.args = (f"{error} Nor does it fit a single entry: {listed(entries)}.",)
+        text = f"{_sentence(error)} Nor does it fit a single entry: {listed(entries)}."
+        # A network's own complaint names the size that it wants; one example of that will do.
+        if causes := {name: one.__cause__ for name, one in failures.items() if one.__cause__}:
+            name = min(causes, key=lambda name: flat_size(observations[name]))
+            text += f" On {name} it fails with: {_sentence(cause_of(causes[name]))}"
+        error.args = (text,)
     raise error
+
+
+def _sentence(text: object) -> str:
+    return f"{str(text).rstrip('.')}."
 
 
 def _checked(policy: Policy, observations: gymnasium.Space, actions: gymnasium.Space) -> Policy:
@@ -131,6 +141,8 @@ def _checked(policy: Policy, observations: gymnasium.Space, actions: gymnasium.S
             f"batches, wrap it in mjxshift.host_policy. JAX says: {str(error).splitlines()[0]}"
         ) from error
     except Exception as error:
+        if calls_torch(policy):
+            raise UsageError(f"{GIVE_A_MODULE} It fails with {described(error)}.") from error
         raise UsageError(
             f"The policy fails on this task's observations, {observations}: {error}. A policy "
             "that is no JAX function needs mjxshift.host_policy; one that takes a key or a memory "

@@ -11,12 +11,14 @@ import numpy as np
 
 from mjxshift.errors import interruptible
 from mjxshift.fingerprints import digest_of, fingerprint, program_digest
+from mjxshift.policies.converting import ConvertedPolicy
 from mjxshift.policies.files import ARCHITECTURES
 from mjxshift.policies.frame_stack import FrameStackPolicy
 from mjxshift.policies.graph.policy import GraphPolicy
 from mjxshift.policies.host import HostPolicy, evaluating
 from mjxshift.policies.mlp import MlpPolicy
 from mjxshift.policies.policy import Policy
+from mjxshift.policies.probes import actions_on
 from shifts.draws import KEY_SHAPE
 from shifts.spaces import shapes_in
 
@@ -30,11 +32,13 @@ class PolicyIdentity:
     Attributes:
         exact: whether it is of weights or of a traced program, and so differs only if they do.
         hidden: the types of the objects in host code whose content cannot be read.
+        converted: whether it is of PyTorch code, which the first release knew by another digest.
     """
 
     digest: str
     exact: bool = True
     hidden: tuple[str, ...] = ()
+    converted: bool = False
 
 
 def policy_identity(policy: Policy, observations: gymnasium.Space) -> PolicyIdentity:
@@ -48,7 +52,8 @@ def policy_identity(policy: Policy, observations: gymnasium.Space) -> PolicyIden
     weights = jax.tree.map(jnp.asarray, policy)
     memory = jax.eval_shape(weights.start, KEY_SHAPE)
     if program := program_digest(step, weights, shapes_in(observations), memory, KEY_SHAPE):
-        return PolicyIdentity(digest_of(program, fingerprint(jax.tree.leaves(weights)).digest))
+        digest = digest_of(program, fingerprint(jax.tree.leaves(weights)).digest)
+        return PolicyIdentity(digest, converted=isinstance(policy, ConvertedPolicy))
     # Host code may also read what no object holds, such as a file. Its actions show that.
     with interruptible(), evaluating(policy):
         answers = fingerprint(_answers(policy, observations)).digest
@@ -84,19 +89,11 @@ def _weights_digest(policy: Policy) -> str:
 
 def _answers(policy: Policy, observations: gymnasium.Space) -> Any:
     """Returns the actions on fixed observations; a memory is carried over some steps."""
-    random, key = np.random.default_rng(0), jnp.zeros(2, np.uint32)
-    first = jax.tree.map(jnp.asarray, policy.start(key))
+    random, first = np.random.default_rng(0), policy.start(jnp.zeros(2, np.uint32))
     steps = _PROBE_STEPS if jax.tree.leaves(first) else 1
     episodes = 1 if getattr(policy, "keeps_state", False) else _PROBES
     probes = jax.tree.map(
         lambda part: random.uniform(-0.5, 1.5, (episodes, steps, *part.shape)).astype(part.dtype),
         shapes_in(observations),
     )
-
-    def step(memory: Any, obs: Any) -> tuple[Any, Any]:
-        action, after = policy.act(obs, memory, key)
-        return jax.tree.map(lambda new, old: jnp.asarray(new, old.dtype), after, memory), action
-
-    return jax.device_get(
-        jax.jit(jax.vmap(lambda seen: jax.lax.scan(step, first, seen)[1]))(probes)
-    )
+    return jax.device_get(actions_on(policy, probes))

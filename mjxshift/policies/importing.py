@@ -126,8 +126,6 @@ _KINDS = (
 def _only(options: dict[str, Any], *names: str) -> list[Any]:
     """Returns the options that a kind of source takes, and refuses any other."""
     for name in options.keys() - set(names):
-        flag = name.replace("_", "-")
-        raise UsageError(
-            f"`{name}` (--{flag}) does not apply to this kind of policy. Leave it out."
-        )
+        flag = "" if name == "activation" else f" (--{name.replace('_', '-')})"
+        raise UsageError(f"`{name}`{flag} does not apply to this kind of policy. Leave it out.")
     return [options.get(name) for name in names]

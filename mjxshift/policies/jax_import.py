@@ -11,12 +11,13 @@ import numpy as np
 from mjxshift.envs.spec import TaskSpec
 from mjxshift.errors import UsageError, described
 from mjxshift.policies import brax_networks
-from mjxshift.policies.entries import NAME_ONE
+from mjxshift.policies.entry_choice import only_entry
 from mjxshift.policies.graph.policy import GraphPolicy
 from mjxshift.policies.host import HostPolicy, is_host_model
 from mjxshift.policies.policy import FunctionPolicy, KeyedPolicy, Policy, for_evaluation
 from mjxshift.policies.provenance import Provenance, as_trained, provenance_of, with_provenance
 from mjxshift.policies.task_spaces import spaces_of
+from mjxshift.policies.torch_modules import GIVE_A_MODULE, calls_torch
 from mjxshift.policies.tracing.policy import traced_policy
 from mjxshift.references import is_instance
 from shifts.draws import KEY_SHAPE
@@ -140,28 +141,22 @@ def _takes_two(function: Any) -> bool:
 
 def _converted(policy: Policy, shapes: Any, observation: str | None) -> GraphPolicy:
     """A policy that fails on a dict gets the only entry on which it does not."""
-    keys: list[str | None] = [None]
-    if isinstance(shapes, dict):
-        keys = [observation] if observation else [None, *shapes]
-    working, failures = {}, []
-    for key in keys:
-        for attempt in (policy, _OnBatchOfOne(policy)):
-            failure = _failure(attempt, shapes if key is None else shapes[key])
-            if failure is None:
-                working[key] = attempt
-                break
-            failures.append(failure)
-        if None in working:
-            return traced_policy(working[None], shapes)
-    if not working:
-        raise _refusal(failures[0], shapes) from failures[0]
-    if len(working) > 1:
-        raise UsageError(
-            f"The policy takes one array, and runs on each of {', '.join(map(str, working))}. "
-            + NAME_ONE
-        )
-    ((key, attempt),) = working.items()
-    return traced_policy(attempt, shapes[key]).replace(obs_keys=(key,))
+    is_dict = isinstance(shapes, dict)
+    entry = observation if is_dict else None
+    if is_dict and entry is None and _working(policy, shapes) is None:
+        entry = only_entry(shapes, lambda name: _working(policy, shapes[name]) is not None)
+    seen = shapes if entry is None else shapes[entry]
+    if (working := _working(policy, seen)) is None:
+        failure = _failure(policy, seen)
+        assert failure is not None
+        raise _refusal(policy, failure, seen) from failure
+    traced = traced_policy(working, seen)
+    return traced if entry is None else traced.replace(obs_keys=(entry,))
+
+
+def _working(policy: Policy, shapes: Any) -> Policy | None:
+    forms = policy, _OnBatchOfOne(policy)
+    return next((form for form in forms if _failure(form, shapes) is None), None)
 
 
 class _OnBatchOfOne(Policy):
@@ -188,7 +183,9 @@ def _failure(policy: Policy, shapes: Any) -> Exception | None:
     return None
 
 
-def _refusal(error: Exception, shapes: Any) -> UsageError:
+def _refusal(policy: Policy, error: Exception, shapes: Any) -> UsageError:
+    if calls_torch(policy):
+        return UsageError(f"{GIVE_A_MODULE} It fails with {described(error)}.")
     if isinstance(error, jax.errors.JAXTypeError):
         return UsageError(
             "The policy is not a JAX function, so it cannot be converted. Write it with jax.numpy, "

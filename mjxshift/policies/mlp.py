@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from mjxshift.errors import UsageError
-from mjxshift.policies.actions import discrete_range
+from mjxshift.policies.actions import best_choices, choice_counts
 from mjxshift.policies.policy import Policy
 from mjxshift.policies.recorded_spaces import SAME_TASK, check_action_bounds
 from mjxshift.wrappers.discretizer import OneHot
@@ -116,13 +116,12 @@ class MlpPolicy(Policy):
         return fitted
 
     def _check_choices(self, actions: gymnasium.Space) -> None:
-        if (bounds := discrete_range(actions)) is not None:
-            counts = tuple(np.ravel(bounds[1] - bounds[0] + 1).tolist())
-            if getattr(actions, "blocks", counts) != self.choices:
-                raise UsageError(
-                    f"The policy chooses among {', '.join(map(str, self.choices))} actions; this "
-                    f"task takes {actions}. {SAME_TASK}"
-                )
+        counts = choice_counts(actions)
+        if counts and getattr(actions, "blocks", counts) != self.choices:
+            raise UsageError(
+                f"The policy chooses among {', '.join(map(str, self.choices))} actions; this "
+                f"task takes {actions}. {SAME_TASK}"
+            )
         numbers = (*self.weights, *self.biases, self.obs_mean, self.obs_std)
         # The best of logits that are NaN is a legal action, so no episode would show it.
         if not is_traced(numbers) and any(np.isnan(part).any() for part in numbers):
@@ -145,7 +144,7 @@ class MlpPolicy(Policy):
 
     def _chosen(self, logits: jax.Array) -> jax.Array:
         starts = np.cumsum(self.choices) - self.choices
-        best = jnp.stack([jnp.argmax(part) for part in jnp.split(logits, starts[1:])])
+        best = best_choices(logits, self.choices)
         if self.answer == "one_hot":
             return jnp.zeros(len(logits), int).at[starts + best].set(1)
         if self.answer == "level":

@@ -27,7 +27,7 @@ def import_onnx(source: Any, action: str | None = None) -> GraphPolicy:
     try:
         if is_path:
             return _of_content(model.SerializeToString(), action)
-        return _with_notes(policy_from_onnx(model, action=action), model)
+        return _of_model(model, action)
     except UsageError as error:
         raise UsageError(f"Cannot import {name}. {error}") from error
     except Exception as error:  # A damaged model can break any of the steps, in any way.
@@ -39,8 +39,7 @@ def _of_content(content: bytes, action: str | None) -> GraphPolicy:
     """A file that is evaluated again and again is checked once."""
     import onnx
 
-    model = onnx.load_from_string(content)
-    return _with_notes(policy_from_onnx(model, action=action), model)
+    return _of_model(onnx.load_from_string(content), action)
 
 
 def _loaded(path: PathLike) -> Any:
@@ -62,8 +61,9 @@ def _loaded(path: PathLike) -> Any:
     return model
 
 
-def _with_notes(policy: GraphPolicy, model: Any) -> GraphPolicy:
+def _of_model(model: Any, action: str | None) -> GraphPolicy:
     """A model that mjxshift has exported notes what a policy file does."""
+    policy = policy_from_onnx(model, action)
     text = next((one.value for one in model.metadata_props if one.key == "mjxshift"), None)
     if text is None:
         return policy

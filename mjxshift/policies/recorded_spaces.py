@@ -7,14 +7,14 @@ import gymnasium
 import numpy as np
 
 from mjxshift.errors import UsageError
-from mjxshift.policies.actions import discrete_range
+from mjxshift.policies.actions import choice_counts
 
 SAME_TASK = "Use a policy that was trained on this task, with the same arguments and transforms."
 
 
 def check_actions(trained: gymnasium.Space, given: gymnasium.Space) -> None:
     """Refuses actions of another shape, kind or number, and warns of other bounds."""
-    if trained.shape != given.shape or _counts(trained) != _counts(given):
+    if trained.shape != given.shape or choice_counts(trained) != choice_counts(given):
         raise UsageError(
             f"The policy's actions are {trained}; this task takes {given}. {SAME_TASK}"
         )
@@ -44,8 +44,8 @@ def check_observations(trained: Any, given: Any) -> None:
             check_observations(trained[name], part)
         return
     problem = f"The policy was trained on observations in {trained}, but this task's are {given}."
-    counts = _counts(trained), _counts(given)
-    if None not in counts and counts[0] != counts[1]:
+    counts = choice_counts(trained), choice_counts(given)
+    if all(counts) and counts[0] != counts[1]:
         raise UsageError(f"{problem} {SAME_TASK}")
     if isinstance(trained, gymnasium.spaces.Box) and np.issubdtype(given.dtype, np.floating):
         own, bounds = np.array([trained.low, trained.high]), np.array([given.low, given.high])
@@ -53,11 +53,6 @@ def check_observations(trained: Any, given: Any) -> None:
         stated = np.abs(bounds) < np.finfo(np.float32).max
         if not np.allclose(own[stated], bounds[stated]):
             warnings.warn(f"{problem} {SAME_TASK}", stacklevel=2)
-
-
-def _counts(space: gymnasium.Space) -> list[int] | None:
-    bounds = discrete_range(space)
-    return None if bounds is None else np.ravel(bounds[1] - bounds[0] + 1).tolist()
 
 
 def _short(bound: Any) -> str:

@@ -16,6 +16,7 @@ from mjxshift.errors import UsageError
 from mjxshift.files import PathLike
 from mjxshift.policies.frame_stack import FrameStackPolicy
 from mjxshift.policies.mlp import MlpPolicy
+from mjxshift.policies.probes import TOLERANCE
 from mjxshift.policies.provenance import Provenance, with_provenance
 from mjxshift.policies.sb3_graph import BoundedGraphPolicy, with_bounds
 from mjxshift.policies.sb3_model import Sb3Model, is_picture
@@ -36,8 +37,6 @@ from shifts.arguments import convert
 from shifts.spaces import shapes_in
 
 _PROBES = 256
-# Float32 sums in another order differ by about 1e-6; a wrong layer is off by order one.
-_TOLERANCE = 1e-3
 _GIVE_STATISTICS = "Give the file that VecNormalize.save wrote, as `vecnormalize` (--vecnormalize)."
 
 Shapes = dict[str, tuple[int, ...]]
@@ -260,5 +259,5 @@ def _check(policy: Any, source: Any, stages: list[Stage], stack: StackOnZeros | 
     relative = np.array(errors) / np.maximum(np.abs(network.high - network.low), 1)
     # Rounding may tip a choice between two logits that are all but equal.
     worst = np.quantile(relative, 0.99 if network.head == "choice" else 1)
-    if not worst < _TOLERANCE:
+    if not worst < TOLERANCE:
         raise NotAnMlpError

@@ -3,7 +3,7 @@
 import gymnasium
 import numpy as np
 
-from mjxshift.policies.actions import discrete_range
+from mjxshift.policies.actions import choice_counts
 from mjxshift.policies.graph.policy import GraphPolicy
 from mjxshift.policies.recorded_spaces import check_actions
 from shifts.pytree import static
@@ -41,6 +41,4 @@ def with_bounds(policy: GraphPolicy, actions: gymnasium.Space) -> BoundedGraphPo
     if isinstance(actions, gymnasium.spaces.Box):
         low, high = (tuple(bound.ravel().tolist()) for bound in (actions.low, actions.high))
         return bounded.replace(low=low, high=high)
-    bounds = discrete_range(actions)
-    assert bounds is not None
-    return bounded.replace(counts=tuple(np.ravel(bounds[1] - bounds[0] + 1).tolist()))
+    return bounded.replace(counts=choice_counts(actions))

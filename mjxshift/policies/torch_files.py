@@ -9,7 +9,7 @@ from typing import Any
 from mjxshift.errors import UsageError
 from mjxshift.policies.file_kinds import ARCHIVE, check_kind
 
-TORCH_SUFFIXES = (".pt", ".pth", ".jit", ".pt2", ".ckpt", ".torchscript")
+EXPORTED_PROGRAM = "torch.export:ExportedProgram"
 BUILD_IT = (
     "Build the module in Python, load the weights into it and give mjxshift.import_policy that "
     "module, or save it with torch.jit.script(module).save(path)."

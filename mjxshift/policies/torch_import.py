@@ -8,22 +8,20 @@ from typing import Any
 import gymnasium
 
 from mjxshift.errors import UsageError
-from mjxshift.policies.file_kinds import suffix_of
+from mjxshift.policies.file_kinds import TORCH_SUFFIXES, suffix_of
 from mjxshift.policies.policy import Policy
 from mjxshift.policies.sb3 import import_model
 from mjxshift.policies.sb3_model import sb3_agent
-from mjxshift.policies.torch_files import BUILD_IT, TORCH_SUFFIXES, load_exported, load_script
+from mjxshift.policies.torch_files import BUILD_IT, EXPORTED_PROGRAM, load_exported, load_script
 from mjxshift.policies.torch_modules import TORCH_MODULE
 from mjxshift.references import is_instance
 from shifts.spaces import shapes_in
-
-_PROGRAM = "torch.export:ExportedProgram"
 
 
 def is_torch_source(source: Any) -> bool:
     if isinstance(source, str | os.PathLike):
         return suffix_of(source) in TORCH_SUFFIXES
-    is_code = is_instance(source, TORCH_MODULE) or is_instance(source, _PROGRAM)
+    is_code = is_instance(source, TORCH_MODULE) or is_instance(source, EXPORTED_PROGRAM)
     return is_code or sb3_agent(source) is not None or _holds_tensors(source)
 
 
@@ -34,7 +32,7 @@ def import_torch(source: Any, observations: gymnasium.Space | None, entry: str |
         path = Path(source)
         is_exported = suffix_of(path) == ".pt2"
         source, example = load_exported(path) if is_exported else (load_script(path), ())
-    elif is_instance(source, _PROGRAM):
+    elif is_instance(source, EXPORTED_PROGRAM):
         source, example = source.module(), (source.example_inputs or [()])[0]
     elif isinstance(source, Mapping):
         raise UsageError(f"A state_dict or a checkpoint holds weights, but no network. {BUILD_IT}")

@@ -16,6 +16,10 @@ from mjxshift.errors import UsageError
 from mjxshift.fingerprints import names_in
 
 TORCH_MODULE = "torch.nn:Module"
+GIVE_A_MODULE = (
+    "The policy holds PyTorch code, but is no module. Give a torch.nn.Module whose `forward` "
+    "returns the action, such as torch.nn.Sequential(normalizer, actor)."
+)
 
 # A policy's networks lie a few references away; its replay buffer need not be searched.
 _MAX_OBJECTS = 5000
@@ -134,7 +138,11 @@ def through_torch(module: Any) -> Callable[..., Any]:
     return forward
 
 
-def cause_of(error: Exception) -> str:
+def calls_torch(holder: Any) -> bool:
+    return "torch" in sys.modules and bool(_modules_in(holder))
+
+
+def cause_of(error: BaseException) -> str:
     """Returns an error's text, without the tracebacks that TorchScript puts before it."""
     text = str(error).strip()
     return text.rpartition("\n")[2] if "Traceback of TorchScript" in text else text

@@ -9,6 +9,7 @@ import numpy as np
 
 from mjxshift.errors import UsageError
 from mjxshift.policies import vision_network as network
+from mjxshift.policies.actions import best_choices
 from mjxshift.policies.policy import Policy
 from mjxshift.policies.recorded_spaces import check_action_bounds
 from mjxshift.wrappers.filter import is_traced
@@ -61,7 +62,7 @@ class VisionPolicy(Policy):
         outputs = self.offset + self.scale * network.decide(self.layers, features[0], hidden)
         if self.choices:
             noise = -jnp.log(-jnp.log(draws.uniform(key_data(key), outputs.shape) + 1e-20))
-            best = jnp.stack([jnp.argmax(part) for part in self.split(outputs + noise)])
+            best = best_choices(outputs + noise, self.choices)
             action = best.reshape(np.shape(self.low)) + jnp.asarray(self.low, best.dtype)
         else:
             action = jnp.clip(outputs.reshape(np.shape(self.low)), self.low, self.high)

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from flax import linen as nn
 
+import mjxshift
 from mjxshift import UsageError, import_policy, load_policy
 from mjxshift.cli import main
 from mjxshift.policies.find import find_policy
@@ -61,6 +62,21 @@ def run(tmp_path_factory):
     (folder / "checkpoints/000000000010/ppo_network_config.json").write_text("{}")
     settings = {"policy_hidden_layer_sizes": (6, 4), "policy_obs_key": "privileged_state"}
     return folder, *trained("ppo", SIZES, folder / "checkpoints", activation=nn.elu, **settings)
+
+
+def test_a_checkpoint_is_compared_and_rolled_out_as_it_is_evaluated(tmp_path):
+    _, parameters = trained("ppo", 10, tmp_path, policy_hidden_layer_sizes=(4,))
+    task, short = "Reacher-v5", {"max_episode_steps": 5, "engine": "mujoco"}
+    grid = {"episodes": 2, "grid": [{"name": "nominal"}]}
+    expected = mjxshift.evaluate(task, tmp_path, grid, **short)["nominal"].returns
+    with pytest.warns(match="do not record their network"):
+        runs = mjxshift.compare(
+            {"folder": tmp_path, "parameters": parameters}, task_id=task, grid=grid, **short
+        ).runs
+    for (result,) in (by_task[task] for by_task in runs.values()):
+        np.testing.assert_allclose(result["nominal"].returns, expected, rtol=1e-5)
+    steps = mjxshift.rollout(mjxshift.load(task, **short), tmp_path, jax.random.key(10000), 5)
+    assert steps.reward.sum() == pytest.approx(expected[0], rel=1e-4)
 
 
 def test_the_newest_checkpoint_of_a_run_is_imported(run, tmp_path):

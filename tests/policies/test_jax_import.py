@@ -97,7 +97,7 @@ def test_a_policy_gets_the_entries_that_it_can_read():
     assert policy_from_jax(lambda obs: obs["c"] - obs["a"][0], space).obs_keys == ("a", "c")
     assert policy_from_jax(lambda obs: obs @ np.ones((2, 1)), space).obs_keys == ("a",)
     assert policy_from_jax(linen_pair(), space, None, "c").obs_keys == ("c",)
-    with pytest.raises(UsageError, match="runs on each of b, c"):
+    with pytest.raises(UsageError, match=r"several entries.* b \(.*, c \("):
         policy_from_jax(linen_pair(), space)
     needs_batch = policy_from_jax(lambda obs: obs[:, 1:], space["b"])
     np.testing.assert_array_equal(needs_batch(OBS), OBS[1:])

@@ -237,6 +237,11 @@ def test_what_cannot_be_computed_is_refused_by_name(nodes, message):
         import_policy(made)
 
 
+def test_a_cut_may_reach_into_the_padding():
+    padded = OPERATORS["Pad"](np, np.array([1.0, 2, 3]), np.array([-4, 2]), np.array(-1.0))
+    assert padded.tolist() == [-1]
+
+
 OPERATORS_BY_OPSET = {
     9: """Clip<min=-0.5,max=1.0>(x); Softmax(x); LogSoftmax<axis=2>(x); Dropout<ratio=0.5>(x);
         Slice<starts=[1,-3],ends=[9,-1],axes=[1,2]>(x); Pad<pads=[0,1,0,0,0,2],value=2.0>(x);
@@ -288,7 +293,7 @@ def test_the_check_carries_the_memory_along(monkeypatch):
     monkeypatch.setitem(OPERATORS, "LSTM", lambda xp, *inputs, **kw: right(xp, *inputs[:6], **kw))
     with pytest.raises(UsageError, match="differ from ONNX Runtime's"):
         import_policy(lstm())
-    monkeypatch.setattr(checking, "_RECURRENT_STEPS", 1)
+    monkeypatch.setattr(checking, "STEPS", 1)
     import_policy(lstm())
 
 
@@ -305,7 +310,7 @@ WHOLE = linear(3, 1).SerializeToString()
         ("p.onnx", b"weights: [1, 2]\n", "no ONNX model"),
         ("p.onnx", b"version https://git-lfs.github.com/spec/v1\noid sha256:4d7a", "git lfs pull"),
         ("p.onnx", b"\n\n<!DOCTYPE html>\n<html>", "web page"),
-        ("p.onnx", b"PK\x03\x04....", "is an archive"),
+        ("p.onnx", b"PK\x03\x04....", "an archive"),
         ("p.safetensors", WHOLE, r"Name it \*.onnx"),
         ("p.zip", WHOLE, r"Name it \*.onnx"),
         ("p", WHOLE, r"Name it \*.onnx"),
@@ -325,7 +330,7 @@ def test_other_mistakes_name_their_remedy(tmp_path, monkeypatch):
     path = saved(linear(3, 1), tmp_path / "p.onnx")
     with pytest.raises(UsageError, match=r"--frame-stack.* does not apply"):
         import_policy(path, frame_stack=2)
-    with pytest.raises(UsageError, match="`import_policy` then take it"):
+    with pytest.raises(UsageError, match=r"an ONNX model\. `evaluate` and `import_policy` take"):
         mjxshift.load_policy(path)
     with pytest.raises(UsageError, match="`evaluate` or `load_policy`"):
         import_policy(bundled_policies("Pendulum-v1")["default"])

@@ -25,9 +25,10 @@ from mjxshift.grids.conditions import Grid
 from mjxshift.grids.read import GridLike
 from mjxshift.job import is_first, together, writing_to
 from mjxshift.learning.run_folder import CHECKPOINT
-from mjxshift.policies.file_kinds import ONNX, suffix_of
-from mjxshift.policies.files import RUN_POLICY, describe_policy
-from mjxshift.policies.torch_files import TORCH_SUFFIXES
+from mjxshift.policies.brax_networks import is_brax
+from mjxshift.policies.files import RUN_POLICY
+from mjxshift.policies.find import is_one_policy, open_policy
+from mjxshift.policies.provenance import provenance_of
 
 
 @dataclasses.dataclass(frozen=True)
@@ -134,7 +135,8 @@ def _prepared(
 
 def _runs(method: str, given: Any, afresh: bool) -> list[Any]:
     runs: list[Any] = []
-    for source in given if isinstance(given, list | tuple) else [given]:
+    is_list = isinstance(given, list | tuple) and not is_one_policy(given)
+    for source in given if is_list else [given]:
         if not isinstance(source, str | os.PathLike):
             runs.append(source)
             continue
@@ -169,17 +171,15 @@ def _opened(name: str, afresh: bool) -> Any:
             return _Retrained(name, result)
         result.run = dataclasses.replace(result.run, policy=f"{result.run.policy} in {name}")
         return result
-    if path.is_dir() and not has_policy:
+    if path.is_dir() and not (has_policy or is_brax(path)):
         raise UsageError(f"The folder {path} holds neither {RESULTS} nor {RUN_POLICY}.")
     return name
 
 
 def _task_of(policy: Any, known: Sequence[str]) -> str:
-    is_own = isinstance(policy, str) and suffix_of(policy) not in (ONNX, *TORCH_SUFFIXES)
-    if is_own and os.path.exists(policy):
-        path = Path(policy) / RUN_POLICY if os.path.isdir(policy) else policy
-        if task := describe_policy(path)["task"]:
-            return task
+    is_path = isinstance(policy, str) and os.path.exists(policy)
+    if is_path and (task := provenance_of(open_policy(policy)).task):
+        return task
     if len(known) != 1:
         raise UsageError(f"{policy} is no result or policy file that names a task. Give the task.")
     return known[0]

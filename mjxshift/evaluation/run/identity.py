@@ -70,13 +70,14 @@ class RunIdentity:
 
     def differences(self, stored: Mapping[str, Any]) -> Differences:
         ours, stored = dict(self.header), {**_UNRECORDED, **stored}
-        # Nor could its entry be chosen.
+        # The first release recorded no entry, and had no way to choose another.
         stored.setdefault("observation entry", ours["observation entry"])
         digests = ours.pop("task_digests")
         parts = differing_parts(stored.get("task_digests", {}), digests)
         certain = [name for name, value in ours.items() if stored.get(name) != value]
         in_code = [WORDS[part] for part in parts if part in CODE_PARTS]
-        if "policy" in certain and not self.policy.exact:
+        was_hosted = self.policy.converted and "task_digests" not in stored
+        if "policy" in certain and (was_hosted or not self.policy.exact):
             in_code.append(certain.pop(certain.index("policy")))
         certain += [WORDS[part] for part in parts if part not in CODE_PARTS]
         hidden = [*self.policy.hidden, *filter(None, [digests.get("hidden")])]

@@ -70,10 +70,15 @@ def _pad(
     pads, axes = known(pads), list(range(x.ndim)) if axes is None else known(axes)
     widths = np.zeros((x.ndim, 2), int)
     widths[axes] = np.reshape(pads, (2, -1)).T
-    cuts = np.maximum(-widths, 0).tolist()
-    x = x[tuple(slice(first, n - last) for (first, last), n in zip(cuts, x.shape, strict=True))]
-    fill = {"constant_values": xp.reshape(value, ())} if value is not None else {}
-    return xp.pad(x, np.maximum(widths, 0), mode, **(fill if mode == "constant" else {}))
+    cuts, widths = np.maximum(-widths, 0).tolist(), np.maximum(widths, 0)
+
+    def cropped(x: Any) -> Any:
+        return x[tuple(slice(a, n - b) for (a, b), n in zip(cuts, x.shape, strict=True))]
+
+    if mode != "constant":
+        return xp.pad(cropped(x), widths, mode)
+    # A cut at one end may reach into what is added at the other.
+    return cropped(xp.pad(x, widths, constant_values=0 if value is None else xp.reshape(value, ())))
 
 
 def _gather_nd(xp: Any, x: Any, indices: Any, batch_dims: int = 0) -> Any:

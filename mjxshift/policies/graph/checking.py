@@ -11,13 +11,13 @@ from mjxshift.policies.graph.evaluator import run_graph, run_node
 from mjxshift.policies.graph.folding import input_ports, pruned
 from mjxshift.policies.graph.graph import PolicyGraph, Port
 from mjxshift.policies.graph.policy import GraphPolicy
+from mjxshift.policies.probes import HALF_TOLERANCE, STEPS, TOLERANCE, check_same, probes
 
-_EPISODES, _RECURRENT_STEPS = 64, 6
-# Float32 sums in another order differ by about 1e-6; a wrong operator is off by order one.
-_TOLERANCE, _HALF_TOLERANCE = 1e-3, 3e-2
-_HALVES = (10, 16)
-# Rounding may tip a choice between two scores that are all but equal.
-_AGREEING = 0.95
+_EPISODES, _HALVES = 64, (10, 16)
+_DIFFERS = (
+    "Computed in JAX, its outputs differ from ONNX Runtime's by {}. mjxshift.host_policy can call "
+    "it in its own library."
+)
 _AFFINE = {"Add", "Sub", "Mul", "Div", "BatchNormalization", "Cast", "Identity", "Expand"}
 _AFFINE |= {"Reshape", "Flatten", "Squeeze", "Unsqueeze"}
 _NEWEST_IR = 10
@@ -32,54 +32,32 @@ def check_policy(policy: GraphPolicy, model: Any, outputs: list[str], rows: int 
     `outputs` are the model's names for the graph's. With more `rows` than 1, the model takes a
     batch of that size, of which the policy computes one row.
     """
-    graph, random = policy.graph, np.random.default_rng(0)
+    graph = policy.graph
     source = _on_episodes(pruned(model, outputs), outputs, rows, dict(policy.memory))
     ours = jax.jit(jax.vmap(run_graph, (None, 0)))
     episodes = -(-_EPISODES // rows) * rows
     types = [one.data_type for one in model.graph.initializer]
     types += [one.type.tensor_type.elem_type for one in model.graph.input]
-    tolerance = _HALF_TOLERANCE if set(types) & set(_HALVES) else _TOLERANCE
+    tolerance = HALF_TOLERANCE if set(types) & set(_HALVES) else TOLERANCE
     first = zip(dict(policy.memory), policy.start(None), strict=True)
     own: Arrays = {name: np.zeros((episodes, *part.shape), part.dtype) for name, part in first}
-    theirs, errors = dict(own), []
-    for _ in range(_RECURRENT_STEPS if policy.memory else 1):
-        obs = {port.name: _probes(graph, port, episodes, random) for port in policy.observed}
+    theirs, steps = dict(own), STEPS if policy.memory else 1
+    drawn = probes({port.name: port.example for port in policy.observed}, episodes, steps)
+    seen = {port.name: _around_the_mean(graph, port, drawn[port.name]) for port in policy.observed}
+    for step in range(steps):
+        obs = {name: part[:, step] for name, part in seen.items()}
         results, expected = jax.device_get(ours(graph, obs | own)), source(obs | theirs)
         found = [results[name] for name in graph.outputs]
-        errors += [_errors(*pair) for pair in zip(found, expected, strict=True)]
+        for one, other in zip(found, expected, strict=True):
+            check_same(one, other[:, None], _DIFFERS, tolerance)
         own = {k: v.reshape(own[k].shape) for k, v in zip(own, found[1:], strict=True)}
         theirs = dict(zip(own, expected[1:], strict=True))
-    for error in errors:
-        if np.isnan(error).mean() > 0.9:
-            raise UsageError(
-                "It gives NaN or infinity for nearly all observations. Export it again."
-            )
-        if not (worst := np.nanquantile(error, _AGREEING, method="higher")) < tolerance:
-            raise UsageError(
-                f"Computed in JAX, its outputs differ from ONNX Runtime's by {worst:.2g} of their "
-                "size. mjxshift.host_policy can call it in its own library."
-            )
 
 
-def _errors(found: np.ndarray, expected: np.ndarray) -> np.ndarray:
-    """Returns each episode's relative error; NaN where neither result is finite."""
-    if found.size != expected.size:
-        return np.ones(len(found))
-    found, expected = (np.asarray(x, float).reshape(len(x), -1) for x in (found, expected))
-    is_finite = [np.isfinite(x).all(1) for x in (found, expected)]
-    found, expected = (np.where(np.isfinite(x), x, 0) for x in (found, expected))
-    size = np.abs(expected).max(1)
-    error = np.abs(found - expected).max(1) / (size + np.median(size) + 1e-6)
-    return np.select([is_finite[0] & is_finite[1], is_finite[0] | is_finite[1]], [error, 1], np.nan)
-
-
-def _probes(graph: PolicyGraph, port: Port, count: int, random: np.random.Generator) -> np.ndarray:
-    """Returns observations that reach the first layer at sizes from 0.03 to 10."""
-    shape = (count, *port.shape)
+def _around_the_mean(graph: PolicyGraph, port: Port, noise: np.ndarray) -> np.ndarray:
+    """Returns the observations that reach the first layer as `noise`."""
     if port.dtype != "float32":
-        return random.integers(256 if port.dtype == "uint8" else 2, size=shape).astype(port.dtype)
-    noise = (random.normal(size=shape).T * np.geomspace(0.03, 10, count)).T
-    noise[::4] = np.abs(noise[::4])
+        return noise
     centre, spread = _normalizer(graph, port)
     return (centre + spread * noise).astype(np.float32)
 

@@ -21,20 +21,12 @@ _FORGETS = (
 )
 
 
-def policy_from_onnx(
-    model: Any,
-    *,
-    action: str | None = None,
-    memory: tuple[tuple[str, str], ...] | None = None,
-    check: bool = True,
-) -> GraphPolicy:
+def policy_from_onnx(model: Any, action: str | None = None) -> GraphPolicy:
     """Returns the policy that an `onnx.ModelProto` computes, or raises `UsageError`.
 
-    `action` names the output that is the action. `memory` pairs each input that is recurrent state
-    with the output that it gets at the next step. Both are worked out unless given. `check`
-    compares the policy with ONNX Runtime, as is always done for a fixed batch of several rows.
-    Several inputs that are observations get the entries of their names. What is doubtful about the
-    model is in the policy's provenance, as caveats.
+    `action` names the output that is the action, which is otherwise worked out. Several inputs that
+    are observations get the entries of their names. What is doubtful about the model is in the
+    policy's provenance, as caveats.
     """
     import onnx.inliner
 
@@ -47,7 +39,7 @@ def policy_from_onnx(
     if action is not None and action not in folded.outputs:
         raise UsageError(unknown_name("output", action, folded.outputs))
     others = [name for name in folded.outputs if name != action]
-    pairs, caveats = find_memory(folded, others) if memory is None else (dict(memory), [])
+    pairs, caveats = find_memory(folded, others)
     shapes = [port.shape for port in folded.ports if port.name not in pairs]
     rows = shapes[0][0] if shapes and len(shapes[0]) > 1 else 1
     if action is None:
@@ -72,8 +64,7 @@ def policy_from_onnx(
     policy = _one_row(model, folded, graph, pairs, rows)
     if policy is None:
         policy = _policy(graph, pairs, folded.shapes[action])
-        if check:
-            check_policy(policy, model, outputs)
+        check_policy(policy, model, outputs)
     return with_provenance(policy, Provenance(caveats=tuple(caveats)))
 
 

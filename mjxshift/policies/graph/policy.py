@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from mjxshift.errors import UsageError
-from mjxshift.policies.actions import discrete_range
+from mjxshift.policies.actions import best_choices, choice_counts, discrete_range
 from mjxshift.policies.graph.elementwise import cast
 from mjxshift.policies.graph.evaluator import run_graph
 from mjxshift.policies.graph.graph import PolicyGraph, Port
@@ -66,8 +66,7 @@ class GraphPolicy(Policy):
         after = tuple(outputs[name].reshape(old.shape) for (_, name), old in pairs)
         action = outputs[self.graph.outputs[0]]
         if self.choices:
-            scores = jnp.split(action.ravel(), np.cumsum(self.choices)[:-1])
-            action = jnp.stack([jnp.argmax(part) for part in scores]) + jnp.array(self.first)
+            action = best_choices(action.ravel(), self.choices) + jnp.array(self.first)
         return action.reshape(self.action_shape), after
 
     def _outputs(self, obs: Any, memory: Any) -> dict[str, Any]:
@@ -115,9 +114,9 @@ class GraphPolicy(Policy):
         shape, bounds = shapes_in(actions).shape, discrete_range(actions)
         plain = self.replace(action_shape=shape, choices=(), first=())
         if bounds is not None and output.dtype.kind == "f":
-            counts = np.ravel(bounds[1] - bounds[0] + 1).tolist()
+            counts = choice_counts(actions)
             if output.size == sum(counts) > math.prod(shape):
-                return plain.replace(choices=tuple(counts), first=tuple(bounds[0].ravel().tolist()))
+                return plain.replace(choices=counts, first=tuple(bounds[0].ravel().tolist()))
         if output.dtype.kind != "f" and np.issubdtype(actions.dtype, np.floating):
             raise UsageError(
                 f"The policy chooses among discrete actions; this task takes {actions}. {SAME_TASK}"

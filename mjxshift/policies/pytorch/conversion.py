@@ -5,43 +5,19 @@ import random
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import jax
 import numpy as np
 import torch
 
-from mjxshift.errors import UsageError
 from mjxshift.fingerprints import fingerprint
 from mjxshift.policies.graph.graph import PolicyGraph, Port
 from mjxshift.policies.graph.policy import GraphPolicy
+from mjxshift.policies.probes import TOLERANCE, actions_on, check_same, one_by_one
 from mjxshift.policies.pytorch.recorder import RANDOM, Recorder, refusal
 from mjxshift.policies.pytorch.tape import Tape, type_name
 from mjxshift.policies.torch_modules import HiddenStateError
 
 Step = Callable[[Any, list[torch.Tensor]], tuple[torch.Tensor, Sequence[torch.Tensor]]]
 """From one observation and the memory to the action and the next memory, all as tensors."""
-
-_SCALES = (0.01, 0.1, 1, 1, 3, 10)
-_STEPS = 6
-# Float32 sums in another order differ by about 1e-6; a wrong layer is off by order one.
-TOLERANCE = 1e-3
-
-
-def probes(shapes: Any, steps: int = _STEPS) -> list[list[Any]]:
-    """Returns episodes of random observations, each at another scale. Whole numbers are 0 or 1,
-    which any discrete space has, and bytes are any."""
-    generator = np.random.default_rng(0)
-
-    def draw(part: Any, scale: float) -> np.ndarray:
-        if np.issubdtype(part.dtype, np.floating):
-            return np.asarray(scale * generator.normal(size=part.shape), np.float32)
-        return generator.integers(
-            256 if part.dtype == np.uint8 else 2, size=part.shape, dtype=part.dtype
-        )
-
-    def observation(scale: float) -> Any:
-        return jax.tree.map(lambda part: draw(part, scale), shapes)
-
-    return [[observation(scale) for _ in range(steps)] for scale in _SCALES]
 
 
 def recorded(
@@ -107,31 +83,10 @@ def _record(
 def check(
     policy: GraphPolicy,
     play: Callable[[list[Any]], Sequence[Any]],
-    episodes: list[list[Any]],
+    observations: Any,
     tolerance: float = TOLERANCE,
 ) -> None:
-    """`play` returns the source's own actions on the observations of one episode."""
-    expected = np.array([play(episode) for episode in episodes])
-    stacked = [jax.tree.map(lambda *parts: np.stack(parts), *episode) for episode in episodes]
-    found = _play(policy, jax.tree.map(lambda *parts: np.stack(parts), *stacked))
-    found = np.asarray(found).reshape(expected.shape)
-    if expected.dtype.kind != "f":
-        # Rounding may tip a choice between two logits that are all but equal.
-        agrees = np.mean(found == expected) > 0.95
-    else:
-        sizes = np.abs(np.where(np.isfinite(expected), expected, 0)).reshape(len(episodes), -1)
-        agrees = all(
-            np.allclose(one, other, 0, tolerance * max(size.max(), 1), equal_nan=True)
-            for one, other, size in zip(found, expected, sizes, strict=True)
-        )
-    if not agrees:
-        worst = np.abs(np.nan_to_num(found.astype(float) - expected, nan=np.inf)).max()
-        raise UsageError(f"The converted policy's actions differ from its source's by {worst:.2g}.")
-
-
-@jax.jit
-def _play(policy: GraphPolicy, episodes: Any) -> jax.Array:
-    def step(memory: Any, obs: Any) -> tuple[Any, Any]:
-        return policy.act(obs, memory, None)[::-1]
-
-    return jax.vmap(lambda episode: jax.lax.scan(step, policy.start(None), episode)[1])(episodes)
+    """Takes `probes`. `play` returns the source's own actions on the observations of an episode."""
+    expected = np.array([play(episode) for episode in one_by_one(observations)])
+    problem = "The converted policy's actions differ from its source's by {}."
+    check_same(actions_on(policy, observations), expected, problem, tolerance)

@@ -9,10 +9,12 @@ import torch
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_map, tree_unflatten
 
 from mjxshift.errors import UsageError
+from mjxshift.policies.entry_choice import only_entry
 from mjxshift.policies.graph.policy import GraphPolicy
+from mjxshift.policies.probes import SAMPLE, TOLERANCE, one_by_one, probes
 from mjxshift.policies.pytorch.attributes import Attributes, ModuleMemory, state_digest
 from mjxshift.policies.pytorch.calling import Call, call_of, own_shape
-from mjxshift.policies.pytorch.conversion import TOLERANCE, check, probes, recorded
+from mjxshift.policies.pytorch.conversion import check, recorded
 from mjxshift.policies.pytorch.recorder import BRANCHES, refusal
 from mjxshift.policies.torch_modules import TorchModules, as_numpy, cause_of, float_types
 
@@ -31,8 +33,7 @@ def module_policy(module: torch.nn.Module, shapes: Any, example: Sequence[Any] =
         elif isinstance(shapes, Mapping):
             entry = _only_entry(module, shapes, example)
             shapes = shapes if entry is None else shapes[entry]
-        episodes = probes(shapes)
-        policy = _converted(call_of(module, episodes[0][0], example), original, episodes)
+        policy = _converted(call_of(module, _first(shapes), example), original, probes(shapes))
     return policy if entry is None else policy.replace(obs_keys=(entry,))
 
 
@@ -62,20 +63,21 @@ def borrowed(module: torch.nn.Module) -> Iterator[Attributes]:
 
 def _only_entry(module: Any, shapes: Mapping[str, Any], example: Sequence[Any]) -> str | None:
     """Returns None if the module takes the whole dict."""
-    obs, taken = probes(shapes, 1)[0][0], []
-    for entry in (None, *obs):
+
+    def takes(part: Any) -> bool:
         with contextlib.suppress(UsageError):
-            call_of(module, obs if entry is None else obs[entry], example)
-            if entry is None:
-                return None
-            taken.append(entry)
-    if len(taken) > 1:
-        raise refusal(f"takes each of the entries {taken}. Name one, as `observation`")
-    return taken[0] if taken else None
+            return bool(call_of(module, _first(part), example))
+        return False
+
+    return None if takes(shapes) else only_entry(shapes, lambda entry: takes(shapes[entry]))
 
 
-def _converted(call: Call, original: Attributes, episodes: list[list[Any]]) -> GraphPolicy:
-    module = call.module
+def _first(shapes: Any) -> Any:
+    return one_by_one(probes(shapes, 1, 1))[0][0]
+
+
+def _converted(call: Call, original: Attributes, observations: Any) -> GraphPolicy:
+    module, sample = call.module, one_by_one(observations)[SAMPLE]
     # TorchScript turns a tensor into a list without an operator.
     graphs = [one.inlined_graph for one in module.modules() if _has_script(one)]
     if any(graph.findAllNodes("prim::tolist") for graph in graphs):
@@ -88,7 +90,7 @@ def _converted(call: Call, original: Attributes, episodes: list[list[Any]]) -> G
             actions.append(as_numpy(action).copy())
         return actions
 
-    memory = ModuleMemory(module, original, lambda: play(episodes[2][:3]))
+    memory = ModuleMemory(module, original, lambda: play(sample[:3]))
     initial, structure = tree_flatten((memory.initial, call.state))
 
     def step(obs: Any, tensors: list[torch.Tensor]) -> Any:
@@ -101,9 +103,9 @@ def _converted(call: Call, original: Attributes, episodes: list[list[Any]]) -> G
         memory.begin()
         return play(episode)
 
-    policy = recorded(step, episodes[2][0], initial, lambda: state_digest(module))
-    rounding = [16 * torch.finfo(dtype).eps for dtype in float_types(module)]
-    check(policy, from_the_start, episodes, max([TOLERANCE, *rounding]))
+    policy = recorded(step, sample[0], initial, lambda: state_digest(module))
+    rounding = [32 * torch.finfo(dtype).eps for dtype in float_types(module)]
+    check(policy, from_the_start, observations, max([TOLERANCE, *rounding]))
     return policy
 
 

@@ -9,8 +9,9 @@ import numpy as np
 import torch
 
 from mjxshift.policies.graph.policy import GraphPolicy
+from mjxshift.policies.probes import SAMPLE, STEPS, one_by_one, probes
 from mjxshift.policies.pytorch.attributes import state_digest
-from mjxshift.policies.pytorch.conversion import check, probes, recorded
+from mjxshift.policies.pytorch.conversion import check, recorded
 from mjxshift.policies.pytorch.modules import borrowed
 from mjxshift.policies.pytorch.recorder import refusal
 from mjxshift.policies.sb3_model import Sb3Model, is_from_library
@@ -25,7 +26,6 @@ from mjxshift.policies.sb3_pipeline import (
     run_stages,
 )
 
-_MIN_STEPS = 6
 _OWN_PREDICT = "has a `predict` of its own, which need not be PyTorch code"
 
 
@@ -41,7 +41,8 @@ def sb3_policy(network: Any, stages: Sequence[Stage], shapes: Any) -> GraphPolic
     if not is_from_library(network.predict):
         raise refusal(_OWN_PREDICT)
     depth = sum(stage.count for stage in stages if isinstance(stage, StackOnZeros))
-    episodes = _around_the_mean(probes(shapes, max(depth + 1, _MIN_STEPS)), stages)
+    observations = _around_the_mean(probes(shapes, steps=max(depth + 1, STEPS)), stages)
+    sample = one_by_one(observations)[SAMPLE][0]
 
     def play(episode: list[Any]) -> list[Any]:
         actions, frames, state = [], None, None
@@ -61,15 +62,14 @@ def sb3_policy(network: Any, stages: Sequence[Stage], shapes: Any) -> GraphPolic
 
     with borrowed(network):
         initial = [
-            torch.tensor(part).to(network.device)
-            for part in _blank(network, stages, episodes[0][0])
+            torch.tensor(part).to(network.device) for part in _blank(network, stages, sample)
         ]
-        policy = recorded(step, episodes[2][0], initial, lambda: state_digest(network))
-        check(policy, play, episodes)
+        policy = recorded(step, sample, initial, lambda: state_digest(network))
+        check(policy, play, observations)
     return policy
 
 
-def _around_the_mean(episodes: list[list[Any]], stages: Sequence[Stage]) -> list[list[Any]]:
+def _around_the_mean(observations: Any, stages: Sequence[Stage]) -> Any:
     """Far from it, normalising clips every number, and so hides any fault."""
     first = next((stage for stage in stages if type(stage) is not Stage), None)
     if isinstance(first, StackOnZeros) and (last := normalization_after(stages)):
@@ -82,14 +82,11 @@ def _around_the_mean(episodes: list[list[Any]], stages: Sequence[Stage]) -> list
         scaling = first.scaling if isinstance(first, Normalize) else {}
 
     def moved(key: str, part: np.ndarray) -> np.ndarray:
-        if key not in scaling or part.dtype.kind != "f" or scaling[key].shape[1:] != part.shape:
+        if key not in scaling or part.dtype.kind != "f" or scaling[key].shape[1:] != part.shape[2:]:
             return part
         return (scaling[key][0] + scaling[key][1] * part).astype(part.dtype)
 
-    return [
-        [joined({key: moved(key, part) for key, part in parts_of(obs).items()}) for obs in episode]
-        for episode in episodes
-    ]
+    return joined({key: moved(key, part) for key, part in parts_of(observations).items()})
 
 
 def _blank(network: Any, stages: Sequence[Stage], obs: Any) -> list[np.ndarray]:

@@ -10,12 +10,16 @@ import numpy as np
 from mjxshift.errors import UsageError
 from mjxshift.policies.graph.policy import GraphPolicy
 from mjxshift.policies.policy import Policy, check_memory
+from mjxshift.policies.probes import actions_on, check_same, probes
 from mjxshift.policies.tracing.builder import TYPE_CODES, Builder, NoOperator, narrowed
 from mjxshift.policies.tracing.interpreter import in_full, interpret
 from shifts.draws import KEY_SHAPE
 
 ONE_ARRAY = "obs"
-_EPISODES, _STEPS, _TOLERANCE = 16, 4, 1e-3
+_DIFFERS = (
+    "The conversion is refused: its actions differ from the policy's own by {}. The policy may "
+    "keep a state or draw numbers outside JAX, or need more than float32."
+)
 
 
 class _Random(NoOperator):
@@ -63,8 +67,8 @@ def traced_policy(policy: Policy, shapes: Any) -> GraphPolicy:
     converted = GraphPolicy(
         finished, action.shape, tuple(memory.items()), keys if isinstance(shapes, Mapping) else ()
     )
-    observations = probes(shapes, bool(memory))
-    check_same(actions_on(converted, observations), actions_on(policy, observations), "conversion")
+    observations = probes(shapes)
+    check_same(actions_on(converted, observations), actions_on(policy, observations), _DIFFERS)
     return converted
 
 
@@ -108,49 +112,3 @@ def _first_memory(policy: Policy) -> tuple[list[np.ndarray], Any]:
     with jax.enable_x64(False):
         first = in_full(graph, interpret(graph, program, [_Random()]), program.out_avals)
     return first, jax.tree.structure(like)
-
-
-def probes(shapes: Any, remembers: bool) -> Any:
-    """Returns observations of (steps, episodes, ...), from small to large."""
-    random, size = np.random.default_rng(0), (_STEPS if remembers else 1, _EPISODES)
-
-    def drawn(like: Any) -> np.ndarray:
-        if jnp.issubdtype(like.dtype, jnp.floating):
-            scales = np.geomspace(0.01, 3, _EPISODES).reshape(-1, *[1] * len(like.shape))
-            return (scales * random.normal(size=size + like.shape)).astype(np.float32)
-        values = random.integers(256 if like.dtype == np.uint8 else 2, size=size + like.shape)
-        return values.astype(like.dtype)
-
-    return jax.tree.map(drawn, shapes)
-
-
-def actions_on(policy: Policy, observations: Any) -> np.ndarray:
-    """Plays `probes`, with the memory carried along. Returns (steps, episodes, ...)."""
-    key = jnp.zeros(KEY_SHAPE.shape, KEY_SHAPE.dtype)
-
-    def step(memory: Any, obs: Any) -> tuple[Any, Any]:
-        action, after = policy.act(obs, memory, key)
-        return jax.tree.map(lambda new, old: jnp.asarray(new, old.dtype), after, memory), action
-
-    def episode(seen: Any) -> Any:
-        return jax.lax.scan(step, jax.tree.map(jnp.asarray, policy.start(key)), seen)[1]
-
-    with jax.default_matmul_precision("highest"):
-        return np.asarray(jax.jit(jax.vmap(episode, 1, 1))(observations))
-
-
-def check_same(found: np.ndarray, expected: np.ndarray, what: str) -> None:
-    """Takes actions on `probes`. One episode may differ, as rounding can tip a choice."""
-    found, expected = np.asarray(found, float).reshape(expected.shape), expected.astype(float)
-    if np.isnan(expected).all():
-        raise UsageError("The policy's actions are NaN. Check its weights and its statistics.")
-    # Rounding follows the size of the whole action, also in an entry that is near zero.
-    finite = np.where(np.isfinite(expected), abs(expected), 0)
-    size = finite.max(tuple(range(2, finite.ndim)), keepdims=True, initial=1)
-    same = np.isclose(found, expected, _TOLERANCE, size * _TOLERANCE / 10, equal_nan=True)
-    if np.sum(~same.swapaxes(0, 1).reshape(_EPISODES, -1).all(1)) > 1:
-        gap = np.nan_to_num(abs(found - expected), nan=np.inf)[~same].max()
-        raise UsageError(
-            f"The {what} is refused: its actions differ from the policy's own by up to {gap:.2g}. "
-            "The policy may keep a state or draw numbers outside JAX, or need more than float32."
-        )

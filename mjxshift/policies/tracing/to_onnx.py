@@ -9,8 +9,9 @@ import numpy as np
 from mjxshift.errors import UsageError
 from mjxshift.policies.graph.evaluator import run_graph
 from mjxshift.policies.graph.policy import GraphPolicy
+from mjxshift.policies.probes import actions_on, check_same, probes
 from mjxshift.policies.tracing.builder import TYPE_CODES
-from mjxshift.policies.tracing.policy import ONE_ARRAY, actions_on, check_same, probes
+from mjxshift.policies.tracing.policy import ONE_ARRAY
 
 _IR_VERSION = 7
 """That of ONNX 1.8, which brought the graph's opset."""
@@ -65,8 +66,8 @@ def _check(model: Any, policy: GraphPolicy, names: Mapping[str, str]) -> None:
 
     ports = policy.observed
     shapes = [jax.ShapeDtypeStruct(port.shape[1:], port.dtype) for port in ports]
-    parts = probes(shapes, bool(policy.memory))
-    steps, episodes = parts[0].shape[:2]
+    parts = probes(shapes)
+    episodes, steps = parts[0].shape[:2]
     given = {
         port.name: np.zeros((episodes, *port.shape[1:]), port.dtype) for port in policy.graph.inputs
     }
@@ -77,11 +78,12 @@ def _check(model: Any, policy: GraphPolicy, names: Mapping[str, str]) -> None:
             model.SerializeToString(), providers=["CPUExecutionProvider"]
         )
         for step in range(steps):
-            inputs = zip(names.values(), (*(part[step] for part in parts), *memory), strict=True)
+            inputs = zip(names.values(), (*(part[:, step] for part in parts), *memory), strict=True)
             action, *memory = session.run(None, dict(inputs))
             found.append(action)
     except Exception as error:
         # ONNX Runtime's errors share no narrower base.
         raise UsageError(f"ONNX Runtime cannot run this policy: {error}") from error
     observations = dict(zip(policy.obs_keys, parts, strict=True)) if ports[1:] else parts[0]
-    check_same(np.array(found), actions_on(policy, observations), "export")
+    problem = "The export is refused: its actions differ from the policy's own by {}."
+    check_same(np.stack(found, 1), actions_on(policy, observations), problem)
