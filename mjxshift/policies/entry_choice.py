@@ -6,6 +6,7 @@ from typing import Any
 import jax
 
 from mjxshift.errors import UsageError
+from mjxshift.policies.torch_modules import cause_of
 
 
 def only_entry(shapes: Mapping[str, Any], takes: Callable[[str], bool]) -> str | None:
@@ -19,6 +20,23 @@ def only_entry(shapes: Mapping[str, Any], takes: Callable[[str], bool]) -> str |
     return next(iter(possible), None)
 
 
+def fits_none(error: object, shapes: Mapping[str, Any], causes: Mapping[str, Any]) -> str:
+    """Adds to the whole dict's `error`. `causes` are the policy's own errors on single entries."""
+    text = f"{sentence(error)} Nor does it fit a single entry: {listed(shapes)}."
+    if len(causes) < len(shapes) or not all(causes.values()):
+        return text
+    # A network's own complaint names the size that it wants, and one example of that will do.
+    name = min(shapes, key=lambda name: _size(shapes[name]))
+    return f"{text} On {name} it fails with: {sentence(cause_of(causes[name]))}"
+
+
+def sentence(text: object) -> str:
+    return f"{str(text).rstrip('.')}."
+
+
 def listed(shapes: Mapping[str, Any]) -> str:
-    sizes = {name: sum(x.size for x in jax.tree.leaves(part)) for name, part in shapes.items()}
-    return ", ".join(f"{name} ({size})" for name, size in sizes.items())
+    return ", ".join(f"{name} ({_size(part)})" for name, part in shapes.items())
+
+
+def _size(shapes: Any) -> int:
+    return sum(part.size for part in jax.tree.leaves(shapes))

@@ -19,7 +19,7 @@ from mjxshift.policies.entries import (
     input_size,
     with_entry,
 )
-from mjxshift.policies.entry_choice import listed, only_entry
+from mjxshift.policies.entry_choice import fits_none, listed, only_entry, sentence
 from mjxshift.policies.graph.policy import GraphPolicy
 from mjxshift.policies.host import HostPolicy, host_policy, is_host_model
 from mjxshift.policies.policy import (
@@ -31,7 +31,7 @@ from mjxshift.policies.policy import (
     loses_fractions,
 )
 from mjxshift.policies.recorded_spaces import SAME_TASK
-from mjxshift.policies.torch_modules import GIVE_A_MODULE, calls_torch, cause_of
+from mjxshift.policies.torch_modules import GIVE_A_MODULE, calls_torch
 from mjxshift.policies.training_wrappers import check_alterations
 from shifts.draws import KEY_SHAPE
 from shifts.pytree import ByIdentity
@@ -76,7 +76,7 @@ def fitted_policy(policy: Any, observations: gymnasium.Space, actions: gymnasium
         return _checked(policy, observations, actions)
     except UsageError as error:
         if entry and input_size(policy) is None:
-            error.args = (f"{_sentence(error)} It gets only the observation's entry {entry!r}.",)
+            error.args = (f"{sentence(error)} It gets only the observation's entry {entry!r}.",)
         if entries_of(policy) or not isinstance(observations, gymnasium.spaces.Dict):
             raise
         entry = _only_entry(policy, observations, actions, error)
@@ -95,12 +95,12 @@ def _only_entry(
             with warnings.catch_warnings(action="ignore"):
                 _checked(with_entry(policy, entry), observations, actions)
         except UsageError as failure:
-            failures[entry] = failure
+            causes[entry] = failure.__cause__
             return False
         return True
 
     size, entries = input_size(policy), shapes_in(observations)
-    failures: dict[str, UsageError] = {}
+    causes: dict[str, BaseException | None] = {}
     if (entry := only_entry(entries, takes)) is not None:
         return entry
     if isinstance(policy, GraphPolicy):
@@ -109,17 +109,8 @@ def _only_entry(
             f"observation has that size: {listed(entries)}. {SAME_TASK}"
         ) from None
     if size != flat_size(observations):
-        text = f"{_sentence(error)} Nor does it fit a single entry: {listed(entries)}."
-        # A network's own complaint names the size that it wants; one example of that will do.
-        if causes := {name: one.__cause__ for name, one in failures.items() if one.__cause__}:
-            name = min(causes, key=lambda name: flat_size(observations[name]))
-            text += f" On {name} it fails with: {_sentence(cause_of(causes[name]))}"
-        error.args = (text,)
+        error.args = (fits_none(error, entries, causes),)
     raise error
-
-
-def _sentence(text: object) -> str:
-    return f"{str(text).rstrip('.')}."
 
 
 def _checked(policy: Policy, observations: gymnasium.Space, actions: gymnasium.Space) -> Policy:

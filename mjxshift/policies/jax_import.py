@@ -11,7 +11,7 @@ import numpy as np
 from mjxshift.envs.spec import TaskSpec
 from mjxshift.errors import UsageError, described
 from mjxshift.policies import brax_networks
-from mjxshift.policies.entry_choice import only_entry
+from mjxshift.policies.entry_choice import fits_none, only_entry
 from mjxshift.policies.graph.policy import GraphPolicy
 from mjxshift.policies.host import HostPolicy, is_host_model
 from mjxshift.policies.policy import FunctionPolicy, KeyedPolicy, Policy, for_evaluation
@@ -149,7 +149,11 @@ def _converted(policy: Policy, shapes: Any, observation: str | None) -> GraphPol
     if (working := _working(policy, seen)) is None:
         failure = _failure(policy, seen)
         assert failure is not None
-        raise _refusal(policy, failure, seen) from failure
+        refusal = _refusal(policy, failure, seen)
+        if isinstance(seen, dict):
+            causes = {name: _failure(policy, part) for name, part in seen.items()}
+            refusal.args = (fits_none(refusal, seen, causes),)
+        raise refusal from failure
     traced = traced_policy(working, seen)
     return traced if entry is None else traced.replace(obs_keys=(entry,))
 

@@ -237,6 +237,13 @@ def test_what_cannot_be_computed_is_refused_by_name(nodes, message):
         import_policy(made)
 
 
+@pytest.mark.slow
+def test_an_average_does_not_count_what_lies_beyond_the_padding():
+    pool = "AveragePool<kernel_shape=[2],dilations=[2],strides=[3],ceil_mode=1,count_include_pad=1>"
+    made = model(f"(float[1,1,5] x) => (float[1,1,2] y) {{y = {pool}(x)}}", 19)
+    assert import_policy(made)(np.arange(5.0)).tolist() == [1, 3]
+
+
 def test_a_cut_may_reach_into_the_padding():
     padded = OPERATORS["Pad"](np, np.array([1.0, 2, 3]), np.array([-4, 2]), np.array(-1.0))
     assert padded.tolist() == [-1]

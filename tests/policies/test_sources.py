@@ -60,6 +60,10 @@ def test_a_function_around_a_module_is_told_what_to_give():
 def test_a_network_that_fits_no_entry_shows_the_size_that_it_wants():
     with pytest.raises(UsageError, match=r"On state it fails with: .*2x2 and 7x1"):
         mjxshift.evaluate(Gauges, doubling(7), NOMINAL)
+    with pytest.raises(UsageError, match=r"On state it fails with: .*1x2 and 7x1"):
+        mjxshift.import_policy(doubling(7), Gauges)
+    with pytest.raises(UsageError, match=r"On state it fails with: .*\(2,\) and \(7,\)"):
+        mjxshift.import_policy(lambda obs: obs @ np.ones((7, 1)), Gauges)
     with pytest.raises(UsageError, match="gets only the observation's entry 'state'"):
         mjxshift.evaluate(Gauges, lambda obs: obs["state"][:1], NOMINAL, observation="state")
 

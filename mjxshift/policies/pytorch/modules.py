@@ -9,7 +9,7 @@ import torch
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_map, tree_unflatten
 
 from mjxshift.errors import UsageError
-from mjxshift.policies.entry_choice import only_entry
+from mjxshift.policies.entry_choice import fits_none, only_entry
 from mjxshift.policies.graph.policy import GraphPolicy
 from mjxshift.policies.probes import SAMPLE, TOLERANCE, one_by_one, probes
 from mjxshift.policies.pytorch.attributes import Attributes, ModuleMemory, state_digest
@@ -63,13 +63,24 @@ def borrowed(module: torch.nn.Module) -> Iterator[Attributes]:
 
 def _only_entry(module: Any, shapes: Mapping[str, Any], example: Sequence[Any]) -> str | None:
     """Returns None if the module takes the whole dict."""
+    errors: dict[str | None, UsageError] = {}
 
-    def takes(part: Any) -> bool:
-        with contextlib.suppress(UsageError):
-            return bool(call_of(module, _first(part), example))
-        return False
+    def takes(entry: str | None) -> bool:
+        try:
+            call_of(module, _first(shapes if entry is None else shapes[entry]), example)
+        except UsageError as error:
+            errors[entry] = error
+        return entry not in errors
 
-    return None if takes(shapes) else only_entry(shapes, lambda entry: takes(shapes[entry]))
+    if takes(None):
+        return None
+    if (entry := only_entry(shapes, takes)) is None:
+        causes = {name: errors[name].__cause__ for name in shapes}
+        # An entry that the module does compute on shows what else is wrong with it.
+        error = next((errors[name] for name in shapes if not causes[name]), errors[None])
+        error.args = (fits_none(error, shapes, causes),)
+        raise error
+    return entry
 
 
 def _first(shapes: Any) -> Any:
