@@ -46,7 +46,7 @@ class TorchModules:
     """
 
     def __init__(self, holder: Any = None, keeps_state: bool = False) -> None:
-        self._roots = _modules_in(holder) if "torch" in sys.modules else []
+        self._roots = _modules_in(holder) if sys.modules.get("torch") else []
         every = (module for root in self._roots for module in root.modules())
         self._modules = list({id(module): module for module in every}.values())
         self._keeps_state, self._evaluating = keeps_state, False
@@ -139,7 +139,7 @@ def through_torch(module: Any) -> Callable[..., Any]:
 
 
 def calls_torch(holder: Any) -> bool:
-    return "torch" in sys.modules and bool(_modules_in(holder))
+    return bool(sys.modules.get("torch") and _modules_in(holder))
 
 
 def cause_of(error: BaseException) -> str:
