@@ -16,6 +16,10 @@ from mjxshift.errors import UsageError
 from mjxshift.fingerprints import names_in
 
 TORCH_MODULE = "torch.nn:Module"
+GIVE_A_MODULE = (
+    "The policy holds PyTorch code, but is no module. Give a torch.nn.Module whose `forward` "
+    "returns the action, such as torch.nn.Sequential(normalizer, actor)."
+)
 
 # A policy's networks lie a few references away; its replay buffer need not be searched.
 _MAX_OBJECTS = 5000
@@ -42,7 +46,7 @@ class TorchModules:
     """
 
     def __init__(self, holder: Any = None, keeps_state: bool = False) -> None:
-        self._roots = _modules_in(holder) if "torch" in sys.modules else []
+        self._roots = _modules_in(holder) if sys.modules.get("torch") else []
         every = (module for root in self._roots for module in root.modules())
         self._modules = list({id(module): module for module in every}.values())
         self._keeps_state, self._evaluating = keeps_state, False
@@ -134,7 +138,11 @@ def through_torch(module: Any) -> Callable[..., Any]:
     return forward
 
 
-def cause_of(error: Exception) -> str:
+def calls_torch(holder: Any) -> bool:
+    return bool(sys.modules.get("torch") and _modules_in(holder))
+
+
+def cause_of(error: BaseException) -> str:
     """Returns an error's text, without the tracebacks that TorchScript puts before it."""
     text = str(error).strip()
     return text.rpartition("\n")[2] if "Traceback of TorchScript" in text else text
