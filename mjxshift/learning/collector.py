@@ -12,7 +12,7 @@ from mjxshift.core.spaces import zeros_like
 from mjxshift.core.state import State
 from mjxshift.errors import UsageError, unknown_name
 from mjxshift.learning.learner import Progress, horizon_of
-from mjxshift.policies.mlp import features
+from mjxshift.learning.networks.inputs import Inputs
 from shifts.draws import key_data
 from shifts.pytree import PyTreeNode, tree_where
 
@@ -73,10 +73,9 @@ class Experience(PyTreeNode):
     info: dict[str, Any]
     metrics: dict[str, jax.Array]
 
-    def flattened(self) -> Self:
-        """Returns it with each observation as one vector."""
-        flatten = jax.vmap(jax.vmap(features))
-        return self.replace(obs=flatten(self.obs), next_obs=flatten(self.next_obs))
+    def seen_through(self, inputs: Inputs) -> Self:
+        """Returns it with each observation as the vector that a network reads."""
+        return self.replace(obs=inputs.of(self.obs, 2), next_obs=inputs.of(self.next_obs, 2))
 
     def progress(self, metrics: dict[str, jax.Array], axis_name: str | None = None) -> Progress:
         totals = (

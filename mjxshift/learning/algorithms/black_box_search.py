@@ -16,7 +16,6 @@ from mjxshift.errors import UsageError
 from mjxshift.hosted.shifted import HostedShifts
 from mjxshift.learning.learner import Learner, Progress, Settings, horizon_of, max_plans_of, setting
 from mjxshift.learning.networks.actions import Continuous, actions_of
-from mjxshift.policies.mlp import features
 from shifts.draws import key_data
 
 
@@ -58,15 +57,15 @@ class NativeTrials:
     def __init__(self, env: Env) -> None:
         self.env, self.plans = env, horizon_of(env)
 
-    def begin(self, starts: jax.Array, draws: jax.Array, severity: Any) -> tuple[State, jax.Array]:
-        """Returns episodes and their contexts, for (episodes, 2) keys of task and shifts."""
+    def begin(self, starts: jax.Array, draws: jax.Array, severity: Any) -> tuple[State, Any]:
+        """Returns episodes and their observations, for (episodes, 2) keys of task and shifts."""
 
         def reset(start: jax.Array, draw: jax.Array) -> State:
             stack = self.env.shifts.at_severity(severity)
             return self.env.reset(start, None, with_keys(stack, [draw] * len(stack.layers)))
 
         states = jax.vmap(reset)(starts, draws)
-        return states, jax.vmap(features)(states.obs)
+        return states, states.obs
 
     def play(self, episodes: State, actions: jax.Array) -> Played:
         """`actions` is (candidates, episodes, ...). Each is used for all its episode's plans."""
@@ -88,9 +87,9 @@ class HostedTrials:
     def __init__(self, env: gymnasium.Env) -> None:
         self.env = env
 
-    def begin(self, starts: jax.Array, draws: jax.Array, severity: Any) -> tuple[Any, np.ndarray]:
+    def begin(self, starts: jax.Array, draws: jax.Array, severity: Any) -> tuple[Any, Any]:
         seeds = (np.asarray(draws)[:, 1] >> 1).tolist()
-        return seeds, np.stack([features(self.env.reset(seed=seed)[0]) for seed in seeds])
+        return seeds, np.stack([self.env.reset(seed=seed)[0] for seed in seeds])
 
     def play(self, episodes: list[int], actions: jax.Array) -> Played:
         rows = [list(map(self._episode, episodes, row)) for row in np.asarray(actions)]
@@ -143,18 +142,18 @@ class BlackBoxSearch(Learner):
         draws = starts = jax.vmap(key_data)(keys[2:])
         if self._starts:
             starts = jnp.repeat(draws[: self._starts], self.settings.draws, 0)
-        episodes, contexts = self.trials.begin(starts, draws, self.severity(state.updates))
-        state, candidates, actions = self._propose(state, contexts, keys[0])
+        episodes, obs = self.trials.begin(starts, draws, self.severity(state.updates))
+        state, candidates, actions = self._propose(state, obs, keys[0])
         played = self.trials.play(episodes, actions)
-        state, metrics = self._learn(state, contexts, candidates, played, keys[1])
+        state, metrics = self._learn(state, obs, candidates, played, keys[1])
         return state.replace(updates=state.updates + 1), played.progress(metrics)
 
-    def propose(self, state: Any, contexts: jax.Array, key: jax.Array) -> tuple[Any, Any, Any]:
+    def propose(self, state: Any, obs: Any, key: jax.Array) -> tuple[Any, Any, Any]:
         """Returns the state, the candidates, and their actions as (candidates, episodes, ...)."""
         raise NotImplementedError
 
     def learn(
-        self, state: Any, contexts: jax.Array, candidates: Any, played: Played, key: jax.Array
+        self, state: Any, obs: Any, candidates: Any, played: Played, key: jax.Array
     ) -> tuple[Any, dict[str, jax.Array]]:
         raise NotImplementedError
 

@@ -58,14 +58,14 @@ class CmaEs(BlackBoxSearch):
         search = self.strategy.init(key, jnp.zeros(self.actions.size), self.constants)
         return CmaEsState(key_data(key), jnp.int32(0), search)
 
-    def propose(self, state: CmaEsState, contexts: jax.Array, key: jax.Array) -> tuple[Any, ...]:
+    def propose(self, state: CmaEsState, obs: Any, key: jax.Array) -> tuple[Any, ...]:
         with jax.default_matmul_precision("highest"):
             candidates, search = self.strategy.ask(key, state.search, self.constants)
         actions = self.actions.to_env(jnp.repeat(candidates[:, None], self.episodes, 1))
         return state.replace(search=search), candidates, actions
 
     def learn(
-        self, state: Any, contexts: jax.Array, candidates: Any, played: Played, key: jax.Array
+        self, state: Any, obs: Any, candidates: Any, played: Played, key: jax.Array
     ) -> tuple[CmaEsState, dict[str, jax.Array]]:
         found = scores(played, self.settings)[:, 0]
         with jax.default_matmul_precision("highest"):

@@ -53,7 +53,7 @@ class Dqn(OffPolicy):
         return {"steps": 200_000 if env.engine == "analytic" else 1_000_000}
 
     def new_agent(self, key: jax.Array) -> Agent:
-        params = self.network.init_params(key, self.inputs)
+        params = self.network.init_params(key, self.inputs.size)
         return Agent(params, self.optimizer.init(params), params)
 
     def noise(self, key: jax.Array, shape: tuple[int, ...]) -> jax.Array:
@@ -84,7 +84,8 @@ class Dqn(OffPolicy):
         return agent, {"value_loss": value_loss}
 
     def policy(self, state: OffPolicyState) -> MlpPolicy:
-        return as_mlp_policy(self.network, state.agent.params, state.obs_moments, self.actions)
+        params = state.agent.params
+        return as_mlp_policy(self.network, params, self.inputs, state.obs_moments, self.actions)
 
     def _values(self, params: Any, obs: jax.Array) -> jax.Array:
         """Returns (batch, heads, the most choices of a head)."""

@@ -21,6 +21,7 @@ from mjxshift.learning.algorithms.black_box_search import (
     scores,
 )
 from mjxshift.learning.learner import horizon_of, setting
+from mjxshift.learning.networks.inputs import actor_inputs
 from mjxshift.learning.networks.mlp import (
     Activation,
     NetworkSettings,
@@ -31,7 +32,6 @@ from mjxshift.learning.networks.moments import Moments
 from mjxshift.policies.mlp import MlpPolicy
 from shifts.draws import key_data
 from shifts.pytree import PyTreeNode
-from shifts.spaces import flat_size
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -70,7 +70,7 @@ class Episodic(BlackBoxSearch):
 
     def __init__(self, env: Any, steps: int, settings: EpisodicSettings) -> None:
         super().__init__(env, steps, settings, settings.population, settings.contexts)
-        self.inputs = flat_size(env.observation_space)
+        self.inputs = actor_inputs(env, settings.actor_obs)
         self.network, self.optimizer = (
             settings.network(self.actions.size, 0.01),
             settings.make_optimizer(),
@@ -91,18 +91,18 @@ class Episodic(BlackBoxSearch):
 
     def init(self, key: jax.Array) -> EpisodicState:
         key, network_key = jax.random.split(key)
-        params = self.network.init_params(network_key, self.inputs)
+        params = self.network.init_params(network_key, self.inputs.size)
         return EpisodicState(
             key=key_data(key),
             updates=jnp.int32(0),
             params=params,
             optimizer=self.optimizer.init(params),
             factor=self.settings.initial_std * jnp.eye(self.actions.size),
-            obs_moments=Moments.unit((self.inputs,)),
+            obs_moments=Moments.unit((self.inputs.size,)),
         )
 
-    def propose(self, state: EpisodicState, contexts: jax.Array, key: jax.Array) -> tuple[Any, ...]:
-        settings = self.settings
+    def propose(self, state: EpisodicState, obs: Any, key: jax.Array) -> tuple[Any, ...]:
+        settings, contexts = self.settings, self.inputs.of(obs)
         state = state.replace(obs_moments=state.obs_moments.updated(contexts))
         shape = (settings.population // 2, settings.contexts, self.actions.size)
         noise = jax.random.normal(key, shape)
@@ -112,16 +112,16 @@ class Episodic(BlackBoxSearch):
         return state, noise, self.actions.to_env(units)
 
     def learn(
-        self, state: Any, contexts: jax.Array, candidates: Any, played: Played, key: jax.Array
+        self, state: Any, obs: Any, candidates: Any, played: Played, key: jax.Array
     ) -> tuple[EpisodicState, dict[str, jax.Array]]:
         settings, noise = self.settings, candidates
         found = scores(played, settings)
         advantage = _centred_ranks(found)
-        obs, whiten = state.obs_moments.scale(contexts), jnp.linalg.inv(state.factor)
-        old = self.network.run(state.params, obs)
+        contexts = state.obs_moments.scale(self.inputs.of(obs))
+        old, whiten = self.network.run(state.params, contexts), jnp.linalg.inv(state.factor)
 
         def loss(params: Any) -> jax.Array:
-            moved = (self.network.run(params, obs) - old) @ whiten.T
+            moved = (self.network.run(params, contexts) - old) @ whiten.T
             moved = moved.reshape(settings.contexts, settings.draws, -1).mean(1)
             log_ratio = (noise * moved).sum(-1) - jnp.square(moved).sum(-1) / 2
             ratio = jnp.exp(jnp.minimum(log_ratio, 3.0))
@@ -143,7 +143,9 @@ class Episodic(BlackBoxSearch):
         return state, {"score": found.mean(), "std": std}
 
     def policy(self, state: EpisodicState) -> MlpPolicy:
-        return as_mlp_policy(self.network, state.params, state.obs_moments, self.actions)
+        return as_mlp_policy(
+            self.network, state.params, self.inputs, state.obs_moments, self.actions
+        )
 
 
 def _centred_ranks(found: jax.Array) -> jax.Array:

@@ -17,6 +17,7 @@ from mjxshift.errors import UsageError
 from mjxshift.learning.collector import Collector, Experience, Lanes, merge_leading_axes
 from mjxshift.learning.learner import Learner, Progress, Settings, setting
 from mjxshift.learning.networks.actions import Choices, actions_of
+from mjxshift.learning.networks.inputs import EntryNames, actor_inputs
 from mjxshift.learning.networks.moments import Moments
 from mjxshift.learning.networks.soap import scale_by_soap
 from mjxshift.policies import vision_network as network
@@ -48,6 +49,7 @@ class CloningSettings(Settings):
     temperature: float = setting(0.7, 1e-3)
     caution: float = setting(2.0)
     recall_action: bool = False
+    actor_obs: EntryNames = None
 
     def expert_share(self, done: Any) -> Any:
         """The share of the steps in which the expert acts, when `done` of the training is done."""
@@ -124,7 +126,9 @@ class Cloning(Learner):
         _check_memory(env, min(settings.history, self.num_updates) * self.steps_per_update)
         memory = RecurrentState(jnp.zeros(settings.width), jnp.zeros(actions.outputs))
         self.collector = Collector(env, settings.num_envs, memory)
-        self.entries = network.entries_of(env.observation_space)
+        keys = actor_inputs(env, settings.actor_obs).keys
+        offered = network.entries_of(env.observation_space)
+        self.entries = tuple(entry for entry in offered if not keys or entry.name in keys)
         ordered = sorted(self.entries, key=lambda entry: not entry.is_picture)
         floors = [[_LEAST_CHOICE_STD if e.options else 1e-2] * e.width for e in ordered]
         self._least_std = np.concatenate(floors, dtype=np.float32)

@@ -13,12 +13,11 @@ from mjxshift.core.state import State
 from mjxshift.errors import UsageError
 from mjxshift.learning.collector import Collector, Experience, Lanes
 from mjxshift.learning.learner import Learner, Progress, setting
+from mjxshift.learning.networks.inputs import actor_inputs
 from mjxshift.learning.networks.mlp import Activation, NetworkSettings
 from mjxshift.learning.networks.moments import Moments
-from mjxshift.policies.mlp import features
 from shifts.draws import key_data
 from shifts.pytree import PyTreeNode
-from shifts.spaces import flat_size
 
 MAX_MEMORY_BYTES = 16 * 2**30
 # Rewards are scaled so that the value of a typical one, earned for ever, is this.
@@ -82,9 +81,10 @@ class OffPolicy(Learner):
         super().__init__(steps, settings.num_envs * settings.unroll)
         self.settings, self.actions, self.optimizer = settings, actions, settings.make_optimizer()
         self.collector = Collector(env, settings.num_envs)
-        self.inputs = flat_size(env.observation_space)
+        self.inputs = actor_inputs(env, settings.actor_obs)
         self._blocks = min(-(-settings.buffer_size // self.steps_per_update), self.num_updates)
-        self._shape = (self._blocks * self.steps_per_update, 2 * self.inputs + actions.size + 3)
+        columns = 2 * self.inputs.size + actions.size + 3
+        self._shape = (self._blocks * self.steps_per_update, columns)
         if 4 * self._shape[0] * self._shape[1] > MAX_MEMORY_BYTES:
             raise UsageError(
                 f"A replay memory of {self._shape[0]:,} steps would take more than "
@@ -113,7 +113,7 @@ class OffPolicy(Learner):
             key=key_data(key),
             updates=updates,
             agent=self.new_agent(agent_key),
-            obs_moments=Moments.unit((self.inputs,)),
+            obs_moments=Moments.unit((self.inputs.size,)),
             reward_moments=Moments.unit(),
             replay=jnp.zeros(self._shape),
             lanes=self.collector.start(lanes_key, self.severity(updates)),
@@ -142,13 +142,13 @@ class OffPolicy(Learner):
         settings, severity = self.settings, self.severity(state.updates)
 
         def act(episodes: State, memory: Any, noise: jax.Array) -> tuple[jax.Array, Any, jax.Array]:
-            obs = state.obs_moments.scale(jax.vmap(features)(episodes.obs))
+            obs = state.obs_moments.scale(self.inputs.of(episodes.obs))
             action = self.explore(state, obs, noise)
             return self.actions.to_env(action), memory, action
 
         noise = self.noise(key, (settings.unroll, settings.num_envs))
         lanes, steps, action = self.collector.collect(state.lanes, act, noise, severity)
-        steps = steps.flattened()
+        steps = steps.seen_through(self.inputs)
         parts = transitions(steps, action, settings.gamma, settings.n_step)
         block = jnp.hstack([part.reshape(self.steps_per_update, -1) for part in parts], float)
         first = state.updates % self._blocks * self.steps_per_update
@@ -161,11 +161,11 @@ class OffPolicy(Learner):
         return state, steps
 
     def _scaled(self, state: OffPolicyState, rows: jax.Array) -> ReplayBatch:
-        end, moments = self.inputs + self.actions.size, state.reward_moments
+        end, moments = self.inputs.size + self.actions.size, state.reward_moments
         typical = jnp.maximum(jnp.hypot(moments.mean, moments.std), 1e-2)
         return ReplayBatch(
-            obs=state.obs_moments.scale(rows[..., : self.inputs]),
-            action=rows[..., self.inputs : end],
+            obs=state.obs_moments.scale(rows[..., : self.inputs.size]),
+            action=rows[..., self.inputs.size : end],
             reward=rows[..., end] * (_TYPICAL_VALUE * max(1 - self.settings.gamma, 1e-3) / typical),
             discount=rows[..., end + 1],
             next_obs=state.obs_moments.scale(rows[..., end + 2 : -1]),

@@ -13,12 +13,12 @@ from mjxshift.errors import UsageError
 from mjxshift.learning.collector import Collector, Experience, Lanes, merge_leading_axes
 from mjxshift.learning.learner import Learner, Progress, horizon_of, max_plans_of, setting
 from mjxshift.learning.networks.actions import Choices, Continuous, actions_of
+from mjxshift.learning.networks.inputs import EntryNames, actor_inputs, critic_inputs
 from mjxshift.learning.networks.mlp import NetworkSettings, apply_gradients, as_mlp_policy
 from mjxshift.learning.networks.moments import Moments, mean_over
-from mjxshift.policies.mlp import MlpPolicy, features
+from mjxshift.policies.mlp import MlpPolicy
 from shifts.draws import key_data
 from shifts.pytree import PyTreeNode
-from shifts.spaces import flat_size
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -34,6 +34,7 @@ class PpoSettings(NetworkSettings):
     clip: float = setting(0.2)
     entropy: float = setting(0.002)
     initial_std: float = setting(0.6, 1e-6)
+    critic_obs: EntryNames = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -45,6 +46,8 @@ class PpoSettings(NetworkSettings):
 
 
 class PpoState(PyTreeNode):
+    """`critic_moments` is None where the critic reads what the actor does."""
+
     key: jax.Array
     updates: jax.Array
     params: Any
@@ -52,12 +55,14 @@ class PpoState(PyTreeNode):
     obs_moments: Moments
     value_moments: Moments
     lanes: Lanes
+    critic_moments: Moments | None = None
 
 
 class _Samples(NamedTuple):
     """Each is (steps, lanes, ...). Observations, advantages and targets are scaled."""
 
     obs: jax.Array
+    critic_obs: jax.Array | None
     action: jax.Array
     log_prob: jax.Array
     advantage: jax.Array
@@ -117,7 +122,8 @@ class Ppo(Learner):
         assert actions is not None
         self.settings, self.actions, self.lanes = settings, actions, settings.num_envs
         self.collector = Collector(env, settings.num_envs)
-        self.inputs = flat_size(env.observation_space)
+        self.inputs = actor_inputs(env, settings.actor_obs)
+        self.critic_inputs = critic_inputs(env, settings.critic_obs)
         self.actor, self.critic = settings.network(actions.outputs, 0.01), settings.network(1)
         self.distribution = (
             _Categorical(actions)
@@ -140,51 +146,57 @@ class Ppo(Learner):
     def init(self, key: jax.Array) -> PpoState:
         key, actor_key, critic_key, lanes_key = jax.random.split(key, 4)
         params = {
-            "actor": self.actor.init_params(actor_key, self.inputs),
-            "critic": self.critic.init_params(critic_key, self.inputs),
+            "actor": self.actor.init_params(actor_key, self.inputs.size),
+            "critic": self.critic.init_params(critic_key, self.critic_inputs.size),
             **self.distribution.params(),
         }
-        updates = jnp.int32(0)
+        updates, shared = jnp.int32(0), self.critic_inputs == self.inputs
         return PpoState(
             key=key_data(key),
             updates=updates,
             params=params,
             optimizer=self.optimizer.init(params),
-            obs_moments=Moments.unit((self.inputs,)),
+            obs_moments=Moments.unit((self.inputs.size,)),
             value_moments=Moments.unit(),
             lanes=self.collector.start(lanes_key, self.severity(updates)),
+            critic_moments=None if shared else Moments.unit((self.critic_inputs.size,)),
         )
 
     def update(self, state: PpoState, axis_name: str | None = None) -> tuple[PpoState, Progress]:
         """Under `shard_map`, `state.lanes` is split along `axis_name` and the rest is shared."""
         lanes, steps, (action, log_prob) = self._collect(state)
-        steps = steps.flattened()
-        obs = state.obs_moments.scale(steps.obs)
+        sensed, steps = self.inputs.of(steps.obs, 2), steps.seen_through(self.critic_inputs)
+        own = state.critic_moments
+        scale = (own or state.obs_moments).scale
+        critic_obs = scale(steps.obs)
 
         def value(obs: jax.Array) -> jax.Array:
             scaled = self.critic.run(state.params["critic"], merge_leading_axes(obs))
             return state.value_moments.unscale(scaled).reshape(obs.shape[:2])
 
-        values, next_values = value(obs), value(state.obs_moments.scale(steps.next_obs))
+        values, next_values = value(critic_obs), value(scale(steps.next_obs))
         advantage = advantages(
             steps, values, next_values, self.settings.gamma, self.settings.gae_lambda
         )
         value_moments = state.value_moments.updated(values + advantage, axis_name)
         target = value_moments.scale(values + advantage)
-        samples = _Samples(obs, action, log_prob, _standardised(advantage, axis_name), target)
+        obs = (state.obs_moments.scale(sensed), critic_obs) if own else (critic_obs, None)
+        samples = _Samples(*obs, action, log_prob, _standardised(advantage, axis_name), target)
         params, optimizer, metrics = self._learn(state, samples, axis_name)
         state = state.replace(
             updates=state.updates + 1,
             params=params,
             optimizer=optimizer,
-            obs_moments=state.obs_moments.updated(steps.obs, axis_name),
+            obs_moments=state.obs_moments.updated(sensed, axis_name),
+            critic_moments=own and own.updated(steps.obs, axis_name),
             value_moments=value_moments,
             lanes=lanes,
         )
         return state, steps.progress(metrics, axis_name)
 
     def policy(self, state: PpoState) -> MlpPolicy:
-        return as_mlp_policy(self.actor, state.params["actor"], state.obs_moments, self.actions)
+        params = state.params["actor"]
+        return as_mlp_policy(self.actor, params, self.inputs, state.obs_moments, self.actions)
 
     def _collect(self, state: PpoState) -> tuple[Lanes, Experience, tuple[jax.Array, jax.Array]]:
         params, severity = state.params, self.severity(state.updates)
@@ -195,7 +207,7 @@ class Ppo(Learner):
             return self.distribution.noise(key, self.settings.unroll)
 
         def act(episodes: State, memory: Any, noise: jax.Array) -> tuple[jax.Array, Any, Any]:
-            obs = state.obs_moments.scale(jax.vmap(features)(episodes.obs))
+            obs = state.obs_moments.scale(self.inputs.of(episodes.obs))
             outputs = self.actor.run(params["actor"], obs)
             action = self.distribution.sample(params, outputs, noise)
             log_prob = self.distribution.log_prob(params, outputs, action)
@@ -228,7 +240,8 @@ class Ppo(Learner):
         ratio = jnp.exp(jnp.minimum(log_ratio, 3.0))
         clipped = jnp.clip(ratio, 1 - clip, 1 + clip)
         gain = jnp.minimum(ratio * batch.advantage, clipped * batch.advantage).mean()
-        errors = self.critic.run(params["critic"], batch.obs)[:, 0] - batch.target
+        critic_obs = batch.obs if batch.critic_obs is None else batch.critic_obs
+        errors = self.critic.run(params["critic"], critic_obs)[:, 0] - batch.target
         value_loss, entropy = jnp.square(errors).mean(), self.distribution.entropy(params, outputs)
         kl = jnp.mean(ratio - 1 - log_ratio)
         loss = value_loss - gain - self.settings.entropy * entropy

@@ -56,8 +56,9 @@ class Sac(OffPolicy):
 
     def new_agent(self, key: jax.Array) -> Agent:
         actor_key, *keys = jax.random.split(key, 3)
-        critics = [self.critic.init_params(key, self.inputs + self.actions.size) for key in keys]
-        learned = {"actor": self.actor.init_params(actor_key, self.inputs), "critics": critics}
+        inputs = self.inputs.size
+        critics = [self.critic.init_params(key, inputs + self.actions.size) for key in keys]
+        learned = {"actor": self.actor.init_params(actor_key, inputs), "critics": critics}
         log_temperature = jnp.log(jnp.asarray(self.settings.initial_temperature, float))
         return Agent((learned, log_temperature), self.optimizer.init(learned), critics)
 
@@ -97,7 +98,9 @@ class Sac(OffPolicy):
 
     def policy(self, state: OffPolicyState) -> MlpPolicy:
         params = state.agent.params[0]["actor"]
-        return as_mlp_policy(self.actor, params, state.obs_moments, self.actions, squash=True)
+        return as_mlp_policy(
+            self.actor, params, self.inputs, state.obs_moments, self.actions, squash=True
+        )
 
     def _values(self, critics: Any, obs: jax.Array, action: jax.Array) -> list[jax.Array]:
         inputs = jnp.concatenate([obs, action], -1)

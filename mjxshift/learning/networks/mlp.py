@@ -11,6 +11,7 @@ import optax
 
 from mjxshift.learning.learner import Settings, setting
 from mjxshift.learning.networks.actions import Choices, Continuous
+from mjxshift.learning.networks.inputs import EntryNames, Inputs
 from mjxshift.learning.networks.moments import CLIP, Moments
 from mjxshift.learning.networks.soap import scale_by_soap
 from mjxshift.policies.mlp import ACTIVATIONS, MlpPolicy, init_dense
@@ -27,6 +28,7 @@ class NetworkSettings(Settings):
     activation: Activation = "tanh"
     learning_rate: float = setting(2e-3)
     optimizer: Literal["soap", "adam"] = "soap"
+    actor_obs: EntryNames = None
 
     def network(self, outputs: int, output_gain: float = 1.0) -> "Mlp":
         return Mlp(outputs, self.width, self.depth, self.activation, output_gain)
@@ -75,6 +77,7 @@ class Mlp(nn.Module):
 def as_mlp_policy(
     network: Mlp,
     params: Any,
+    inputs: Inputs,
     obs_moments: Moments,
     actions: Continuous | Choices,
     squash: bool = False,
@@ -101,5 +104,6 @@ def as_mlp_policy(
         obs_std=obs_moments.std,
         obs_clip=jnp.asarray(CLIP),
         activation=network.activation,
+        obs_keys=inputs.keys,
         **head,
     )
