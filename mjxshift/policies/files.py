@@ -3,7 +3,6 @@
 import dataclasses
 import json
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -14,7 +13,12 @@ import safetensors.numpy
 from mjxshift.envs.transform_texts import rebuilt
 from mjxshift.errors import UsageError
 from mjxshift.files import PathLike, refuse_to_overwrite, write_atomically
+from mjxshift.policies.file_kinds import ARCHIVE, SAFETENSORS, check_kind, kind_of, suffix_of
 from mjxshift.policies.frame_stack import FrameStackPolicy
+from mjxshift.policies.graph.evaluator import OPERATORS
+from mjxshift.policies.graph.graph import PolicyGraph
+from mjxshift.policies.graph.policy import GraphPolicy
+from mjxshift.policies.jax_import import graph_for_file
 from mjxshift.policies.mlp import ClippedMlpPolicy, MlpPolicy
 from mjxshift.policies.policy import ConstantPolicy, Policy
 from mjxshift.policies.provenance import (
@@ -23,6 +27,7 @@ from mjxshift.policies.provenance import (
     provenance_of,
     with_provenance,
 )
+from mjxshift.policies.sb3_graph import BoundedGraphPolicy
 from mjxshift.policies.vision import VisionPolicy
 
 FORMAT_VERSION = 2
@@ -34,15 +39,22 @@ PYTHON_ORIGIN = "mjxshift.train: "
 
 # A file names its architecture by one of these, so opening it never imports code of its choosing.
 _VERSION_1 = {"mlp": MlpPolicy, "constant": ConstantPolicy, "vision": VisionPolicy}
-ARCHITECTURES = _VERSION_1 | {"clipped_mlp": ClippedMlpPolicy, "frame_stack": FrameStackPolicy}
+ARCHITECTURES = _VERSION_1 | {
+    "clipped_mlp": ClippedMlpPolicy,
+    "frame_stack": FrameStackPolicy,
+    "graph": GraphPolicy,
+    "bounded_graph": BoundedGraphPolicy,
+}
 
 
 def save_policy(
-    policy: Policy, path: PathLike, *, task: str = "", origin: str = "", overwrite: bool = False
+    policy: Any, path: PathLike, *, task: str = "", origin: str = "", overwrite: bool = False
 ) -> None:
     """Writes `policy` with all that it knows of its training, the task that it is for and how it
-    was made."""
+    was made. JAX code, such as a Flax module, is saved as its graph on that task."""
     refuse_to_overwrite(path, overwrite)
+    if type(policy) not in ARCHITECTURES.values():
+        policy = graph_for_file(policy, task)
     tensors: dict[str, np.ndarray] = {}
     provenance = provenance_of(policy)
     is_plain = type(policy) in _VERSION_1.values() and not provenance.transforms
@@ -61,11 +73,13 @@ def save_policy(
 
 
 def load_policy(path: PathLike) -> Policy:
-    """Returns the policy in a file that `save_policy`, `train` or `import-sb3` wrote."""
+    """Returns the policy in a file that `save_policy`, `train` or `mjxshift import` wrote."""
     description, tensors = _read(path)
     try:
         policy = _rebuilt(description["policy"], tensors)
-        return with_provenance(policy, _provenance(description, policy))
+        return with_provenance(policy, noted_provenance(description, policy))
+    except UsageError:
+        raise
     except (KeyError, TypeError, AttributeError, ValueError) as error:
         raise UsageError(f"The policy file {path} is damaged ({error!r}).") from error
 
@@ -76,7 +90,7 @@ def describe_policy(path: PathLike) -> dict[str, Any]:
     return {name: description.get(name, "") for name in ("task", "origin")}
 
 
-def _provenance(description: Mapping[str, Any], policy: Policy) -> Provenance:
+def noted_provenance(description: Mapping[str, Any], policy: Policy) -> Provenance:
     noted, origin = description, description.get("origin", "")
     if "transforms" in description:
         transforms = tuple(rebuilt(text) or text for text in description["transforms"])
@@ -93,8 +107,12 @@ def _provenance(description: Mapping[str, Any], policy: Policy) -> Provenance:
 
 
 def _read(path: PathLike) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    if not Path(path).is_file():
-        raise UsageError(f"There is no policy file {path}.")
+    if kind_of(path) == ARCHIVE and suffix_of(path) == ARCHIVE:
+        raise UsageError(
+            f"{path} is no mjxshift policy file. A Stable-Baselines3 checkpoint is a pickle, which "
+            "can run code; if you trust it, convert it with `mjxshift import` or `import-sb3`."
+        )
+    check_kind(path, SAFETENSORS)
     try:
         with safetensors.safe_open(path, "numpy") as file:
             description = json.loads((file.metadata() or {})["mjxshift"])
@@ -102,8 +120,8 @@ def _read(path: PathLike) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except (safetensors.SafetensorError, OSError, KeyError, TypeError, ValueError) as error:
         raise UsageError(
-            f"{path} is not a whole mjxshift policy file ({error}). A Stable-Baselines3 checkpoint "
-            "needs `mjxshift import-sb3` first; pass any other policy as module:callable."
+            f"{path} is not a whole mjxshift policy file ({error}). Another library's file "
+            "needs `mjxshift import` first; pass any other policy as module:callable."
         ) from error
     if version > FORMAT_VERSION:
         raise UsageError(f"{path} has the policy format {version}; upgrade mjxshift to read it.")
@@ -120,6 +138,8 @@ def _described(tree: Any, path: str, tensors: dict[str, np.ndarray]) -> Any:
         parts = {f.name: getattr(tree, f.name) for f in fields if f.name not in settings}
         described = _described(parts, path, tensors)
         return {"architecture": names[type(tree)], "settings": settings, **described}
+    if isinstance(tree, PolicyGraph):
+        return {"graph": tree.to_json(), **_described(tree.weights, path, tensors)}
     if isinstance(tree, Mapping):
         return {"parts": {k: _described(v, f"{path}{k}.", tensors) for k, v in tree.items()}}
     if isinstance(tree, tuple | list):
@@ -138,6 +158,11 @@ def _rebuilt(described: Any, tensors: Mapping[str, np.ndarray]) -> Any:
     if isinstance(described, list):
         return tuple(_rebuilt(part, tensors) for part in described)
     parts = {name: _rebuilt(part, tensors) for name, part in described["parts"].items()}
+    if "graph" in described:
+        graph = PolicyGraph.from_json(described["graph"], parts)
+        if unknown := sorted({node.op for node in graph.nodes} - OPERATORS.keys()):
+            raise UsageError(f"The policy needs {', '.join(unknown)}; upgrade mjxshift to run it.")
+        return graph
     if "architecture" not in described:
         return parts
     settings = {name: _hashable(value) for name, value in described["settings"].items()}

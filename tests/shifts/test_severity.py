@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import mjxshift
-from shifts import Frame, Shift, ShiftSpec, Stack
+from shifts import Drive, Frame, Shift, ShiftSpec, Stack
 from shifts.layer import Layer
 from tests import quick
 from tests.learning.toys import Aim
@@ -119,7 +119,7 @@ def test_every_hook_that_a_shift_can_have_is_off_at_severity_0():
         "after_step": lambda self, frame, memory, key: (spoilt(frame), ()),
     }
     methods = {name for name, value in vars(Shift).items() if callable(value) and name[0] != "_"}
-    assert methods == {*hooks, "report", "writes", "overrides"}
+    assert methods == {*hooks, "actuate", "report", "writes", "overrides"}
     stack = Stack((Layer(type("Spoil", (Shift,), hooks)()),))
     first = Frame(*[{"x": jnp.zeros(())}] * 2, obs=0.0, action=0.0, info={"x": 0.0})
     given = {"t", "strength", "observe", "goal", "pace"}
@@ -135,6 +135,17 @@ def test_every_hook_that_a_shift_can_have_is_off_at_severity_0():
     for on in (1.0, True):
         chex.assert_trees_all_equal(after_a_step(on), after_a_step(None))
     assert all(after_a_step(None)[name] != untouched[name] for name in values)
+
+
+def test_what_reaches_the_physics_follows_the_severity_and_its_spans_do_not():
+    class Spoil(Shift):
+        def actuate(self, drive, memory):
+            return drive.replace(model={"x": jnp.float32(8)}, ctrl=jnp.float32(4), steps=2), ()
+
+    sent = Drive({"x": jnp.zeros(())}, jnp.zeros(()), 5, None, 0.0, 0)
+    for severity, expected in [(False, (0, 0, 5)), (0.0, (0, 0, 5)), (0.25, (2, 1, 2))]:
+        _, got = Layer(Spoil(), severity).with_key(jax.random.key_data(KEY)).actuate(sent)
+        assert (got.model["x"], got.ctrl, got.steps) == expected
 
 
 def test_a_ramp_moves_numbers_part_of_the_way_and_delays_a_share_of_the_episodes():

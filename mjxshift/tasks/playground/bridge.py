@@ -1,7 +1,5 @@
 """Runs an environment's own `reset` or `step`, with its calls of MJX led to other physics."""
 
-import copy
-import dataclasses
 import sys
 from collections.abc import Callable, Iterator
 from types import ModuleType
@@ -9,11 +7,10 @@ from typing import Any, NoReturn, Protocol
 
 import jax
 import jax.numpy as jnp
-import mujoco
-import numpy as np
 from jax.extend.core import get_opaque_trace_state
 
 from mjxshift.errors import UsageError
+from mjxshift.tasks.playground.quick_random import QUICK_DRAWS
 from mjxshift.tasks.playground.redirection import redirected
 from shifts.model.fields import changed_fields
 from shifts.model.mjx_import import mjx
@@ -39,7 +36,7 @@ class DataPhysics(Protocol):
 
 def run_bridged(env: Any, model: Any, physics: DataPhysics, call: Callable[[Any], Any]) -> Any:
     """Returns `call(copy)`, for a copy of `env` whose `mjx_model` is `model`."""
-    outermost, jit_is_off = get_opaque_trace_state(), jax.config.jax_disable_jit
+    outermost, jit_is_off = get_opaque_trace_state(), jax.config.values["jax_disable_jit"]
 
     def check(given: Any) -> None:
         if given is not env.mjx_model and (changed := changed_fields(model, given)):
@@ -69,6 +66,7 @@ def run_bridged(env: Any, model: Any, physics: DataPhysics, call: Callable[[Any]
             return physics.forward(d)
 
     replacements: dict[Any, Any] = {
+        **QUICK_DRAWS,
         _STEP: step,
         _STEPS: steps,
         _FORWARD: forward,
@@ -83,30 +81,15 @@ def run_bridged(env: Any, model: Any, physics: DataPhysics, call: Callable[[Any]
         ),
     }
     # A function of the user's under `jit` would keep this physics for later calls, stock ones too.
-    with redirected(replacements, [mjx, mjx_env, smooth, jnp, *_modules(env)]), jax.disable_jit():
+    with (
+        redirected(replacements, [mjx, mjx_env, smooth, jnp, jax.random, *_modules(env)]),
+        jax.disable_jit(),
+    ):
         return call(_with_model(env, env.mjx_model, model))
 
 
 def refuse(env: Any, reason: str) -> NoReturn:
     raise UsageError(f"{type(env).__name__} cannot run on this library's physics: it {reason}.")
-
-
-def simulated_model(env: Any) -> mujoco.MjModel:
-    """Returns `mj_model`, with the values of `mjx_model` where only one of them was edited."""
-    model = copy.copy(env.mj_model)
-    for own, simulated in ((model, env.mjx_model), (model.opt, env.mjx_model.opt)):
-        for field in dataclasses.fields(simulated):
-            value, old = getattr(simulated, field.name), getattr(own, field.name, None)
-            if not (isinstance(old, np.ndarray | int | float) and np.size(old)):
-                continue
-            if np.size(value) != np.size(old):
-                refuse(env, f"has an `mjx_model` and an `mj_model` unlike in {field.name}")
-            value = np.reshape(np.asarray(value), np.shape(old))
-            # The doubles stay wherever MJX has only rounded them.
-            if np.any(differs := value != np.asarray(old).astype(value.dtype)):
-                new = np.where(differs, value, old)
-                setattr(own, field.name, new if new.ndim else new.item())
-    return model
 
 
 def _with_model(env: Any, nominal: Any, model: Any) -> Any:

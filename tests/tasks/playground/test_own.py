@@ -24,7 +24,7 @@ XML = """
     <body name="arm">
       <joint name="hinge" axis="0 1 0" damping="0.1"/>
       <geom type="capsule" fromto="0 0 0 0 0 -0.5" size="0.05" contype="0"/>
-      <site name="tip" pos="0 0 -0.5"/>
+      <site name="tip"/>
     </body>
   </worldbody>
   <actuator><motor joint="hinge" gear="5"/></actuator>
@@ -75,7 +75,8 @@ class OwnLoop(Swing):
 
     def __init__(self):
         super().__init__()
-        self._device = self._device.tree_replace({"opt.gravity": jnp.array([1.0, 0, -3])})
+        edits = {"opt.gravity": jnp.array([1.0, 0, -3]), "site_pos": jnp.array([[0.1, 0, -0.5]])}
+        self._device = self._device.tree_replace(edits)
 
     def simulate(self, data, action):
         def substep(data, _):
@@ -108,6 +109,21 @@ def test_it_reads_the_shifted_model_through_a_wrapper():
     env = mjxshift.load(playground.wrapper.Wrapper(Swing()), shifts, engine="mujoco")
     first, (second, *_) = episode(env, KEY, np.zeros((1, 1)))
     assert first[-1] == second[-1] == 7
+
+
+@pytest.mark.slow
+def test_a_push_adds_to_the_environments_own():
+    def blown(newtons):
+        def simulate(self, data, action):
+            forces = jnp.zeros((2, 6)).at[1, 0].set(newtons)
+            return Swing.simulate(self, data.replace(xfrc_applied=forces), action)
+
+        return type("Blown", (Swing,), {"simulate": simulate})()
+
+    params = {"body": "arm", "force": 3, "direction": [1, 0, 0], "interval": 1, "duration": 1}
+    push = {"target": "dynamics", "mode": "push", "params": params}
+    ours = episode(mjxshift.load(blown(2), [push], engine="mujoco"), KEY, np.zeros((3, 1)))
+    assert_alike(ours, stock_episode(blown(5), np.zeros((3, 1))), 1e-5)
 
 
 def test_another_thread_gets_stock_mjx_during_the_trace():
