@@ -1,4 +1,7 @@
-"""The policies that come with mjxshift, as `<task id>.safetensors` and `<task id>.<variant>...`."""
+"""The policies that come with mjxshift, as `<task id>.safetensors` and `<task id>.<variant>...`.
+
+Windows allows no colon in a file's name, so a hyphen stands for that of an id.
+"""
 
 from pathlib import Path
 
@@ -12,6 +15,6 @@ def bundled_policies(task_id: str) -> dict[str, Path]:
     found = {}
     for path in sorted(FOLDER.glob("*.safetensors")):
         task, _, variant = path.stem.partition(".")
-        if task == task_id:
+        if task == task_id.replace(":", "-"):
             found[variant or "default"] = path
     return found

@@ -20,6 +20,22 @@ from mjxshift.policies.mlp import MlpPolicy
 from shifts.draws import key_data
 from shifts.pytree import PyTreeNode
 
+# A legged robot earns most of its reward by standing still. A learnt deviation shrinks until it
+# stands, and stays there; one that is held high leaves walking as the best way to earn anything.
+_ROBOT_DEFAULTS = {
+    "steps": 24_000_000,
+    "num_envs": 256,
+    "unroll": 32,
+    "width": 128,
+    "activation": "silu",
+    "learning_rate": 1e-3,
+    "gamma": 0.97,
+    "initial_std": 0.3,
+    "final_std": 0.06,
+}
+# The share of the training after which a scheduled deviation begins to fall.
+_HOLD = 1 / 3
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class PpoSettings(NetworkSettings):
@@ -34,6 +50,7 @@ class PpoSettings(NetworkSettings):
     clip: float = setting(0.2)
     entropy: float = setting(0.002)
     initial_std: float = setting(0.6, 1e-6)
+    final_std: float | None = setting(None, 1e-6)
     critic_obs: EntryNames = None
 
     def __post_init__(self) -> None:
@@ -120,6 +137,8 @@ class Ppo(Learner):
         super().__init__(steps, settings.num_envs * settings.unroll)
         actions = actions_of(env)
         assert actions is not None
+        if settings.final_std and isinstance(actions, Choices):
+            raise UsageError("'final_std' is for continuous actions; leave it out on this task.")
         self.settings, self.actions, self.lanes = settings, actions, settings.num_envs
         self.collector = Collector(env, settings.num_envs)
         self.inputs = actor_inputs(env, settings.actor_obs)
@@ -141,6 +160,8 @@ class Ppo(Learner):
         if max_plans_of(env):
             # Each of its steps is a whole plan.
             return {"steps": 100_000 * min(horizon_of(env), 4), "unroll": 8}
+        if env.task.is_robot and isinstance(actions_of(env), Continuous):
+            return dict(_ROBOT_DEFAULTS)
         return {"steps": 3_000_000}
 
     def init(self, key: jax.Array) -> PpoState:
@@ -164,6 +185,7 @@ class Ppo(Learner):
 
     def update(self, state: PpoState, axis_name: str | None = None) -> tuple[PpoState, Progress]:
         """Under `shard_map`, `state.lanes` is split along `axis_name` and the rest is shared."""
+        state = state.replace(params=state.params | self._scheduled(state.updates))
         lanes, steps, (action, log_prob) = self._collect(state)
         sensed, steps = self.inputs.of(steps.obs, 2), steps.seen_through(self.critic_inputs)
         own = state.critic_moments
@@ -198,6 +220,14 @@ class Ppo(Learner):
         params = state.params["actor"]
         return as_mlp_policy(self.actor, params, self.inputs, state.obs_moments, self.actions)
 
+    def _scheduled(self, updates: jax.Array) -> dict[str, jax.Array]:
+        """The parameters that follow a schedule instead of their gradient."""
+        first, last = self.settings.initial_std, self.settings.final_std
+        if last is None:
+            return {}
+        std = last + (first - last) * jnp.minimum(self.remaining(updates) / (1 - _HOLD), 1)
+        return {"log_std": jnp.full(self.actions.size, jnp.log(std), float)}
+
     def _collect(self, state: PpoState) -> tuple[Lanes, Experience, tuple[jax.Array, jax.Array]]:
         params, severity = state.params, self.severity(state.updates)
 
@@ -219,11 +249,12 @@ class Ppo(Learner):
     def _learn(self, state: PpoState, samples: _Samples, axis_name: str | None) -> tuple[Any, ...]:
         settings = self.settings
         rate = settings.learning_rate * self.remaining(state.updates)
+        scheduled = self._scheduled(state.updates)
 
         def descend(carry: tuple[Any, Any], rows: jax.Array) -> tuple[Any, Any]:
             params, optimizer = carry
             batch = jax.tree.map(lambda part: merge_leading_axes(part[rows]), samples)
-            found = jax.grad(self._loss, has_aux=True)(params, batch)
+            found = jax.grad(lambda p: self._loss(p | scheduled, batch), has_aux=True)(params)
             gradients, metrics = mean_over(found, axis_name)
             return apply_gradients(self.optimizer, params, optimizer, gradients, rate), metrics
 
