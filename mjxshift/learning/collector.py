@@ -12,7 +12,7 @@ from mjxshift.core.spaces import zeros_like
 from mjxshift.core.state import State
 from mjxshift.errors import UsageError, unknown_name
 from mjxshift.learning.learner import Progress, horizon_of
-from mjxshift.learning.networks.inputs import Inputs
+from mjxshift.learning.networks.inputs import InputVector
 from shifts.draws import key_data
 from shifts.pytree import PyTreeNode, tree_where
 
@@ -73,7 +73,7 @@ class Experience(PyTreeNode):
     info: dict[str, Any]
     metrics: dict[str, jax.Array]
 
-    def seen_through(self, inputs: Inputs) -> Self:
+    def seen_through(self, inputs: InputVector) -> Self:
         """Returns it with each observation as the vector that a network reads."""
         return self.replace(obs=inputs.of(self.obs, 2), next_obs=inputs.of(self.next_obs, 2))
 

@@ -11,7 +11,7 @@ from mjxshift.policies.files import describe_policy
 from tests.toys import grid_of
 
 GO1 = "playground:Go1JoystickFlatTerrain"
-# Playground's own policy earns this in 500 steps, and standing still about 9.
+# Playground's own policy earns this in 500 steps, and standing still about 8.3.
 PLAYGROUNDS_RETURN = 14.19
 
 
@@ -34,15 +34,16 @@ def mean_velocity(session, command):
     data, home = mujoco.MjData(model), model.key("home")
     mujoco.mj_resetDataKeyframe(model, data, home.id)
     mujoco.mj_forward(model, data)
-    action, speeds = np.zeros(12), []
+    # The task observes before it notes the action, so it shows the one before the last.
+    actions, speeds = [np.zeros(12)] * 2, []
     for _ in range(400):
         linear, angular = data.sensor("local_linvel").data, data.sensor("gyro").data
         down, angles = -data.site("imu").xmat[6:], data.qpos[7:] - home.qpos[7:]
         assert down[2] < -0.9 and data.qpos[2] > 0.2, "it has fallen"
         speeds.append([*linear[:2], angular[2]])
-        obs = np.concatenate([linear, angular, down, angles, data.qvel[6:], action, command])
-        action = session.run(None, {"obs": np.float32([obs])})[0][0]
-        data.ctrl = home.qpos[7:] + 0.5 * action
+        obs = np.concatenate([linear, angular, down, angles, data.qvel[6:], actions[-2], command])
+        actions.append(session.run(None, {"obs": np.float32([obs])})[0][0])
+        data.ctrl = home.qpos[7:] + 0.5 * actions[-1]
         mujoco.mj_step(model, data, 5)
     return np.mean(speeds[100:], 0)
 

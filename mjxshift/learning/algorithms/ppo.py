@@ -31,7 +31,7 @@ _ROBOT_DEFAULTS = {
     "learning_rate": 1e-3,
     "gamma": 0.97,
     "initial_std": 0.3,
-    "final_std": 0.06,
+    "final_std": 0.05,
 }
 # The share of the training after which a scheduled deviation begins to fall.
 _HOLD = 1 / 3
@@ -76,7 +76,10 @@ class PpoState(PyTreeNode):
 
 
 class _Samples(NamedTuple):
-    """Each is (steps, lanes, ...). Observations, advantages and targets are scaled."""
+    """Each is (steps, lanes, ...). Observations, advantages and targets are scaled.
+
+    `critic_obs` is None where it would be `obs` again.
+    """
 
     obs: jax.Array
     critic_obs: jax.Array | None
@@ -203,7 +206,8 @@ class Ppo(Learner):
         value_moments = state.value_moments.updated(values + advantage, axis_name)
         target = value_moments.scale(values + advantage)
         obs = (state.obs_moments.scale(sensed), critic_obs) if own else (critic_obs, None)
-        samples = _Samples(*obs, action, log_prob, _standardised(advantage, axis_name), target)
+        advantage = _standardised(advantage, axis_name)
+        samples = _Samples(obs[0], obs[1], action, log_prob, advantage, target)
         params, optimizer, metrics = self._learn(state, samples, axis_name)
         state = state.replace(
             updates=state.updates + 1,
@@ -225,7 +229,8 @@ class Ppo(Learner):
         first, last = self.settings.initial_std, self.settings.final_std
         if last is None:
             return {}
-        std = last + (first - last) * jnp.minimum(self.remaining(updates) / (1 - _HOLD), 1)
+        # Geometric, since a policy needs long under little noise to stop relying on it.
+        std = last * (first / last) ** jnp.minimum(self.remaining(updates) / (1 - _HOLD), 1)
         return {"log_std": jnp.full(self.actions.size, jnp.log(std), float)}
 
     def _collect(self, state: PpoState) -> tuple[Lanes, Experience, tuple[jax.Array, jax.Array]]:

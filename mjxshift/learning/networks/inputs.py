@@ -19,7 +19,7 @@ SENSED, PRIVILEGED = "state", "privileged_state"
 
 
 @dataclasses.dataclass(frozen=True)
-class Inputs:
+class InputVector:
     """A network's view of the observation: `size` numbers, from the entries `keys` or else all."""
 
     keys: tuple[str, ...]
@@ -32,7 +32,7 @@ class Inputs:
         )
 
 
-def actor_inputs(env: Any, names: EntryNames) -> Inputs:
+def actor_inputs(env: Any, names: EntryNames) -> InputVector:
     """By default all entries, less a robot's privileged one, which no real sensor gives."""
     if names is None and _has_joined_the_privileged(env):
         warnings.warn(
@@ -44,17 +44,17 @@ def actor_inputs(env: Any, names: EntryNames) -> Inputs:
     return _inputs(env, "actor_obs", names, without=PRIVILEGED)
 
 
-def critic_inputs(env: Any, names: EntryNames) -> Inputs:
+def critic_inputs(env: Any, names: EntryNames) -> InputVector:
     """By default all entries, less the one that a robot's privileged entry stands in for."""
     return _inputs(env, "critic_obs", names, without=SENSED)
 
 
-def _inputs(env: Any, setting: str, names: EntryNames, without: str) -> Inputs:
+def _inputs(env: Any, setting: str, names: EntryNames, without: str) -> InputVector:
     space = env.observation_space
     if names is None and _has_privileged(env):
         names = sorted(set(space.keys()) - {without})
     if names is None or names == "all":
-        return Inputs((), flat_size(space))
+        return InputVector((), flat_size(space))
     keys = (names,) if isinstance(names, str) else names
     if not (isinstance(keys, list | tuple) and keys and all(isinstance(k, str) for k in keys)):
         raise UsageError(
@@ -69,7 +69,7 @@ def _inputs(env: Any, setting: str, names: EntryNames, without: str) -> Inputs:
     for key in keys:
         if key not in space.spaces:
             raise UsageError(unknown_name(f"entry for {setting!r}", key, space.keys()))
-    return Inputs(tuple(keys), sum(flat_size(space[key]) for key in keys))
+    return InputVector(tuple(keys), sum(flat_size(space[key]) for key in keys))
 
 
 def _has_privileged(env: Any) -> bool:

@@ -11,7 +11,7 @@ import optax
 
 from mjxshift.learning.learner import Settings, setting
 from mjxshift.learning.networks.actions import Choices, Continuous
-from mjxshift.learning.networks.inputs import EntryNames, Inputs
+from mjxshift.learning.networks.inputs import EntryNames, InputVector
 from mjxshift.learning.networks.moments import CLIP, Moments
 from mjxshift.learning.networks.soap import scale_by_soap
 from mjxshift.policies.mlp import ACTIVATIONS, MlpPolicy, init_dense
@@ -77,7 +77,7 @@ class Mlp(nn.Module):
 def as_mlp_policy(
     network: Mlp,
     params: Any,
-    inputs: Inputs,
+    inputs: InputVector,
     obs_moments: Moments,
     actions: Continuous | Choices,
     squash: bool = False,
