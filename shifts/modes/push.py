@@ -21,6 +21,13 @@ from shifts.pytree import Constant, static
 from shifts.registry import register_mode
 
 
+class _Default(str):
+    """Tells the default from the same name as a user's choice, for which nothing may stand in."""
+
+
+_TORSO = _Default("torso")
+
+
 class Strike(Shift):
     """Comes every `interval` steps. Remembers its phase and its latest direction."""
 
@@ -95,7 +102,7 @@ def _wrenches(frame: Frame) -> Any:
 @register_mode("dynamics", "push")
 def push(
     context: Context,
-    body: Any = None,
+    body: Any = _TORSO,
     interval: int = 200,
     duration: int = 10,
     force: float = 50.0,
@@ -105,8 +112,8 @@ def push(
 
     Pushes start every `interval` steps, at a phase that is drawn per episode. `direction` is a
     vector in the world frame, or is drawn for each push: `random_x`, `random_y`, `random_z`,
-    `random_xy` or `random_xyz`. Pushes on one body add up. Without `body`, it is the one named
-    `torso`, or else the floating base.
+    `random_xy` or `random_xyz`. Pushes on one body add up. Without `body`, a model that has no
+    `torso` is pushed at its floating base.
     """
     return _strike(context, body, interval, duration, force, "direction", direction)
 
@@ -114,7 +121,7 @@ def push(
 @register_mode("dynamics", "torque")
 def twist(
     context: Context,
-    body: Any = None,
+    body: Any = _TORSO,
     interval: int = 200,
     duration: int = 10,
     torque: float = 10.0,
@@ -197,9 +204,8 @@ def _strike(
     model = _model_for(context, "push", interval)
     _check_steps("duration", duration)
     aim = read_direction(kind, direction)
-    if body is None:
-        has_torso = "torso" in entity_names(model, "body")
-        body = "torso" if has_torso else floating_base(model)
+    if body is _TORSO and body not in entity_names(model, "body"):
+        body = floating_base(model)
     bodies = select_rows(model, "body", body, key="body")
     for item in index_items(body):
         if reason := _unmoved(context, select_rows(model, "body", item), kind, aim.span):

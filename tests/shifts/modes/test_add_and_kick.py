@@ -111,3 +111,5 @@ def test_a_kick_goes_along_the_slides_that_a_base_has(play, hopper):
 def test_a_push_without_a_torso_strikes_the_base():
     [layer] = build_stack([shift("push")], Context(MODEL)).layers
     assert layer.shift.writes().data["xfrc_applied"].any(1).tolist() == [0, 0, 1, 0]
+    with pytest.raises(ShiftError, match="torso"):
+        build_stack([shift("push", body="torso")], Context(MODEL))
