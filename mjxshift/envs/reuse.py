@@ -29,7 +29,8 @@ def task_key(recipe: Recipe, mj_model: mujoco.MjModel | None) -> Hashable | None
     if not (recipe.built_in and is_plain):
         return None
     model = mj_model and model_digest(mj_model)
-    return type(task), repr(settings), model, jax.dtypes.canonicalize_dtype(float)
+    kind: type = type(task)
+    return kind, repr(settings), model, jax.enable_x64.value
 
 
 def program_key(env: Env, recipe: Recipe, shifts: Iterable[SpecLike]) -> Hashable | None:

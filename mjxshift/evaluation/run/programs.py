@@ -77,6 +77,7 @@ class BatchPrograms:
         start = _sharded(jax.vmap(self._start, (0, 0, None)), (each, each, shared))
         lowered = jax.jit(start).lower(keys, numbers, self._policy)
         lanes = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), lowered.out_info)
+        tree: Any
         leaves, tree = jax.tree.flatten(lanes)
 
         def advance(leaves: list[jax.Array], max_steps: jax.Array, policy: Policy) -> Any:
