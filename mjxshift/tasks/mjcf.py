@@ -1,6 +1,7 @@
 """Compiles MJCF files."""
 
 import os
+import re
 import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -21,6 +22,7 @@ def load_mjcf(
 
     `assets` are the meshes, textures and included files that do not lie where the model says:
     their contents by name, or a folder that has them at any depth, such as a robot's in Menagerie.
+    An asset goes before any file of its bare name that an included file or a `meshdir` leads to.
     MuJoCo's notes on deprecated attributes are not shown.
     """
     file = os.path.expanduser(path)
@@ -46,7 +48,9 @@ def _files(folder: PathLike, model: str) -> dict[str, bytes]:
     root = Path(folder).expanduser()
     if not root.is_dir():
         raise UsageError(f"Cannot load the model: there is no folder {root.absolute()} of assets.")
-    own = {path.name.lower() for path in Path(model).parent.iterdir()}
+    named = re.findall(r"""file\s*=\s*["']([^"']+)""", Path(model).read_text("utf-8", "replace"))
+    beside = [*Path(model).parent.iterdir(), *(Path(model).parent / file for file in named)]
+    own = {path.name.lower() for path in beside if path.is_file()}
     contents: dict[str, bytes] = {}
     for path in root.rglob("*"):
         if path.is_file() and (name := path.name.lower()) not in own:
@@ -54,6 +58,6 @@ def _files(folder: PathLike, model: str) -> dict[str, bytes]:
             if contents.setdefault(name, content) != content:
                 raise UsageError(
                     f"{root} has several files named {path.name}, which MuJoCo cannot tell apart. "
-                    "Give the folder of one robot."
+                    "Give a folder with one of them, or the assets as their contents by name."
                 )
     return contents

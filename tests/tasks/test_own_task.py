@@ -68,6 +68,10 @@ def test_a_model_takes_its_includes_and_meshes_from_assets(tmp_path, edit):
     contents = {"robot.xml": robot.encode(), "Hull.obj": corners.encode()}
     for assets in (contents, folder.parent):
         assert mjxshift.load_mjcf(scene, edit, assets).body_mass[1] == pytest.approx(1000 / 6)
+    (tmp_path / "sub").mkdir()
+    (tmp_path / "sub" / "robot.xml").write_text(robot.replace("<geom", '<geom mass="9"'))
+    scene.write_text('<mujoco><include file="sub/robot.xml"/></mujoco>')
+    assert mjxshift.load_mjcf(scene, edit, folder.parent).body_mass[1] == 9
     (folder.parent / "hull.obj").write_text("another")
     with pytest.raises(mjxshift.UsageError, match="several files named"):
         mjxshift.load_mjcf(scene, edit, folder.parent)
