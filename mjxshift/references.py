@@ -26,5 +26,5 @@ def import_reference(reference: str) -> Any:
 
 def is_instance(value: Any, reference: str) -> bool:
     """`isinstance` for the class of an optional library. Until that is imported, nothing is one."""
-    is_imported = reference.partition(":")[0] in sys.modules
+    is_imported = sys.modules.get(reference.partition(":")[0]) is not None
     return is_imported and isinstance(value, pkgutil.resolve_name(reference))

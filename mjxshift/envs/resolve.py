@@ -21,8 +21,14 @@ from mjxshift.errors import UsageError, described, located, unknown_name
 from mjxshift.files import PathLike
 from mjxshift.references import import_reference, is_instance, is_reference
 from mjxshift.switch_words import holds_switch_words
-from mjxshift.tasks.playground.own import MJX_ENV, from_mjx_env
-from mjxshift.tasks.registry import Entry, built_in_entries, entries, require_extra
+from mjxshift.tasks.playground.own import MJX_ENV, TASK_ARGUMENTS, from_mjx_env, is_mjx_env_class
+from mjxshift.tasks.registry import (
+    Entry,
+    built_in_entries,
+    entries,
+    merged_arguments,
+    require_extra,
+)
 from shifts.arguments import read_arguments
 
 CardLike = Card | Mapping[str, Any] | PathLike
@@ -73,7 +79,7 @@ def resolve_with_view(
 
     The task has the first claim to an argument: it may have a `width` or a `camera` of its own.
     """
-    given = {**card.env_kwargs, **kwargs}
+    given = merged_arguments(card.env_id, card.env_kwargs, kwargs)
     offered = [name for name in given if draws or name not in kwargs]
     mode = tuple(name for name in offered if name == "render_mode")
     whole_view = (*mode, *(name for name in offered if name in VIEW_ARGUMENTS))
@@ -148,6 +154,10 @@ def _from_entry(name: str, entry: Entry, kwargs: Mapping[str, Any]) -> Recipe:
     factory = import_reference(entry.factory) if isinstance(entry.factory, str) else entry.factory
     if isinstance(factory, Sampler):
         return factory.recipe({**entry.kwargs, **kwargs})
+    if is_mjx_env_class(factory):
+        own = {key: value for key, value in kwargs.items() if key not in TASK_ARGUMENTS}
+        kwargs = {key: value for key, value in kwargs.items() if key not in own}
+        factory, entry = factory(**_read(factory, {**entry.kwargs, **own}, name)), Entry(factory)
     if isinstance(factory, Task) or is_instance(factory, MJX_ENV):
         return dataclasses.replace(resolve(factory, {**entry.kwargs, **kwargs}), name=name)
     if not callable(factory):

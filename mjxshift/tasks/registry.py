@@ -33,6 +33,7 @@ class Entry:
         kwargs: the arguments that this id stands for; a user's override them.
         extra: the optional dependencies that it needs.
         alias: whether this is only another spelling of an id, which lists leave out.
+        nested: whether its arguments form a tree, in which one value may be changed at a time.
     """
 
     factory: str | Callable[..., Any]
@@ -41,6 +42,7 @@ class Entry:
     extra: str | None = None
     score_anchors: tuple[float, float] | None = None
     alias: bool = False
+    nested: bool = False
 
 
 @functools.cache
@@ -70,6 +72,23 @@ def register_task(
     if task_id in built_in_entries():
         raise UsageError(f"{task_id!r} is the id of a built-in task; choose another.")
     entries()[task_id] = Entry(factory, kwargs, score_anchors=score_anchors)
+
+
+def merged_arguments(
+    task: Any, first: Mapping[str, Any], then: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Returns the arguments of a task that is given `then` on top of `first`."""
+    is_nested = isinstance(task, str) and task in entries() and entries()[task].nested
+    return dotted(first) | dotted(then) if is_nested else {**first, **then}
+
+
+def dotted(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Returns the values of nested mappings by paths such as `noise_config.level`."""
+    values: dict[str, Any] = {}
+    for name, value in tree.items():
+        path = f"{prefix}{name}"
+        values |= dotted(value, f"{path}.") if hasattr(value, "items") else {path: value}
+    return values
 
 
 def is_installed(extra: str | None) -> bool:

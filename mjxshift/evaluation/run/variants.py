@@ -12,6 +12,7 @@ from mjxshift.envs.spec import TaskSpec
 from mjxshift.envs.transform_texts import rebuilt
 from mjxshift.errors import UsageError, located
 from mjxshift.grids.conditions import Condition
+from mjxshift.tasks.registry import merged_arguments
 from shifts.spaces import entries
 
 
@@ -66,7 +67,7 @@ class TaskVariants:
 
     def _read(self, condition: Condition) -> TaskSpec:
         card = self.card.with_task(condition.env_id)
-        arguments = {**self._arguments, **condition.env_kwargs}
+        arguments = merged_arguments(card.env_id, self._arguments, condition.env_kwargs)
         transforms = arguments.pop("transforms", self.spec.transforms)
         if self.sampler:
             # Its conditions become the grid, so each episode must take only its start from it.

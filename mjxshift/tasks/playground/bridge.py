@@ -19,6 +19,8 @@ from shifts.model.mjx_import import mjx
 from mujoco.mjx._src import smooth
 from mujoco_playground._src import mjx_env
 
+from mjxshift.tasks.playground.twins import twin_of
+
 # Read once, since another thread may have them redirected at any later time.
 _STEP, _FORWARD, _MAKE_DATA, _RENDER = mjx.step, mjx.forward, mjx.make_data, mjx.refit_bvh
 _STEPS, _INERTIA, _CLIP = mjx_env.step, smooth.crb, jnp.clip
@@ -37,13 +39,19 @@ class DataPhysics(Protocol):
 def run_bridged(env: Any, model: Any, physics: DataPhysics, call: Callable[[Any], Any]) -> Any:
     """Returns `call(copy)`, for a copy of `env` whose `mjx_model` is `model`."""
     outermost, jit_is_off = get_opaque_trace_state(), jax.config.values["jax_disable_jit"]
+    twin = twin_of(env, model)
 
     def check(given: Any) -> None:
-        if given is not env.mjx_model and (changed := changed_fields(model, given)):
+        if given is model or given is env.mjx_model:
+            return
+        changed = changed_fields(model, given)
+        settings: Any = jax.tree.structure(given)
+        if changed or settings != jax.tree.structure(model):
             refuse(
                 env,
-                f"simulates another model than its `mjx_model` (it differs in {changed[0]}). Make "
-                "a fixed change in its constructor, and a random one with a dynamics shift",
+                "simulates another model than the `mjx_model` that it was made with (it differs "
+                f"in {changed[0] if changed else 'a setting'}). Make a fixed change in its "
+                "constructor, and a random one with a dynamics shift",
             )
 
     def step(m: Any, d: Any, steps: Any = 1) -> Any:
@@ -85,20 +93,13 @@ def run_bridged(env: Any, model: Any, physics: DataPhysics, call: Callable[[Any]
         redirected(replacements, [mjx, mjx_env, smooth, jnp, jax.random, *_modules(env)]),
         jax.disable_jit(),
     ):
-        return call(_with_model(env, env.mjx_model, model))
+        result = call(twin)
+    check(twin.mjx_model)
+    return result
 
 
 def refuse(env: Any, reason: str) -> NoReturn:
     raise UsageError(f"{type(env).__name__} cannot run on this library's physics: it {reason}.")
-
-
-def _with_model(env: Any, nominal: Any, model: Any) -> Any:
-    twin = object.__new__(type(env))
-    for name, value in vars(env).items():
-        if isinstance(value, mjx_env.MjxEnv):
-            value = _with_model(value, nominal, model)
-        vars(twin)[name] = model if value is nominal else value
-    return twin
 
 
 def _modules(env: Any) -> Iterator[ModuleType]:

@@ -21,7 +21,10 @@ CONTROL_SUITE = """
 
 TASKS = {
     f"playground:{name}": Entry(
-        "mjxshift.tasks.playground.stock:stock_task", {"environment": name}, extra="playground"
+        "mjxshift.tasks.playground.stock:stock_task",
+        {"environment": name},
+        extra="playground",
+        nested=True,
     )
     for name in (*ROBOTS, *CONTROL_SUITE)
 }

@@ -23,6 +23,8 @@ def simulated_model(env: Any) -> mujoco.MjModel:
     for own, simulated in ((model, env.mjx_model), (model.opt, env.mjx_model.opt)):
         for field in dataclasses.fields(simulated):
             value, old = getattr(simulated, field.name), getattr(own, field.name, None)
+            if field.name == "signature":
+                continue
             if not (isinstance(old, np.ndarray | int | float) and np.size(old)):
                 continue
             if np.size(value) != np.size(old):

@@ -7,6 +7,12 @@ from mjxshift.errors import UsageError
 from mjxshift.references import is_instance
 
 MJX_ENV = "mujoco_playground:MjxEnv"
+TASK_ARGUMENTS = ("max_episode_steps", "action_repeat")
+
+
+def is_mjx_env_class(value: Any) -> bool:
+    bases = getattr(value, "__mro__", ())
+    return any(kind.__module__ == "mujoco_playground._src.mjx_env" for kind in bases)
 
 
 def from_mjx_env(

@@ -52,14 +52,13 @@ class ScenePhysics:
 
     def state(self) -> Any:
         """Returns the environment's `State`, with new dicts, which it may change in place."""
-        kept, forces = jax.tree.map(jnp.asarray, self.scene.memory)
+        kept, forces = self.scene.memory
+        kept = jax.tree.map(_as_given, kept, self._survey.kept)
         return self._survey.kind(data=self._shown(self.scene, forces), **kept)
 
     def ended(self, state: Any) -> Scene:
         """Returns the scene in which the environment has left off."""
-        kept = jax.tree.map(
-            lambda leaf, like: jnp.asarray(leaf, like.dtype), kept_of(state), self._survey.kept
-        )
+        kept = jax.tree.map(_as_kept, kept_of(state), self._survey.kept)
         memory = EnvMemory(kept, get_fields(state.data, self._forces))
         fields = get_fields(state.data, [*self._given, *self._survey.reads])
         return self.scene.with_data(**fields, **self._pushes).replace(memory=memory)
@@ -72,3 +71,16 @@ class ScenePhysics:
     def _pushed(self, data: Any) -> Scene:
         sums = {name: push + getattr(data, name) for name, push in self._pushes.items()}
         return self.scene.with_data(**get_fields(data, self._given), **sums)
+
+
+def _as_kept(leaf: Any, like: jax.ShapeDtypeStruct) -> jax.Array:
+    """A typed key is kept as its numbers, which convert to NumPy like any other leaf."""
+    return jax.random.key_data(leaf) if _is_key(like) else jnp.asarray(leaf, like.dtype)
+
+
+def _as_given(leaf: Any, like: jax.ShapeDtypeStruct) -> jax.Array:
+    return jax.random.wrap_key_data(leaf, dtype=like.dtype) if _is_key(like) else jnp.asarray(leaf)
+
+
+def _is_key(like: jax.ShapeDtypeStruct) -> bool:
+    return jax.dtypes.issubdtype(like.dtype, jax.dtypes.prng_key)

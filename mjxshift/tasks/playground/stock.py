@@ -2,9 +2,10 @@
 
 import contextlib
 import functools
+import inspect
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +14,13 @@ import numpy as np
 
 from mjxshift.core.task import Task
 from mjxshift.errors import UsageError, described, located, unknown_name
+from mjxshift.fingerprints import fingerprint
 from mjxshift.physics.pytrees import put
 from mjxshift.physics.quiet import quiet_mujoco
 from mjxshift.tasks.playground.ids import ROBOTS
 from mjxshift.tasks.playground.redirection import LOCK, redirected, replaced
 from mjxshift.tasks.playground.task import Surveyed, task_of
+from mjxshift.tasks.registry import dotted
 from shifts.arguments import convert
 from shifts.model.mjx_import import mjx
 
@@ -26,6 +29,7 @@ from etils import epath
 from mujoco_playground import registry
 from mujoco_playground._src import mjx_env
 
+_BACK_END = ("impl", "naconmax", "naccdmax", "njmax")
 _HOW_TO_SUPPLY = (
     "Run `git clone https://github.com/google-deepmind/mujoco_menagerie`, in it `git checkout "
     f"{mjx_env.MENAGERIE_COMMIT_SHA[:10]}` (Playground's version), and set the environment "
@@ -36,42 +40,56 @@ _HOW_TO_SUPPLY = (
 def stock_task(environment: str, max_episode_steps: int | None = None, **config: Any) -> Task:
     """`config` has the keys of the environment's config: nested, or joined by dots."""
     with located(f"playground:{environment}"):
-        defaults = dict(_flattened(registry.get_default_config(environment).to_dict()))
-        changes = {name: _checked(name, value, defaults) for name, value in _flattened(config)}
+        defaults = dotted(registry.get_default_config(environment))
+        changes = {name: _checked(name, value, defaults) for name, value in dotted(config).items()}
         if changes.get("vision"):
             raise UsageError(
-                "'vision' needs MJX's own renderer. A card's `observation` gives pixels."
+                "'vision' needs MJX's own renderer. mjxshift.with_pixels adds a camera."
             )
         repeat = changes.get("action_repeat")
-        # The engine is chosen elsewhere, and Warp is slow to load.
-        changes |= {"impl": "jax"} if "impl" in defaults else {}
+        changes = {
+            name: value
+            for name, value in changes.items()
+            if name not in _BACK_END and not np.array_equal(value, defaults[name])
+        }
         made = _stock(environment, json.dumps(changes, sort_keys=True))
         return task_of(made, max_episode_steps, repeat, environment in ROBOTS)
 
 
 @jax.tree_util.register_static
 class _Stock(Surveyed):
-    """Its name and its config say all of it, so that is what a key, a digest or a pickle holds."""
+    """Its name, config and code say all of it, so that is what a key or a digest holds."""
 
     def __init__(self, name: str, changes: str, menagerie: str) -> None:
         super().__init__(_constructed(name, json.loads(changes), menagerie))
-        self._name, self._changes = name, changes
+        self._name, self._changes, self.code = name, changes, _code_of(self.env)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _stock, (self._name, self._changes)
 
+    def __str__(self) -> str:
+        return self._name
+
     def __repr__(self) -> str:
-        changes = json.loads(self._changes)
-        changes.pop("impl", None)
-        return self._name + (json.dumps(changes) if changes else "")
+        return f"{self._name} {self._changes} {self.code}"
+
+
+def _code_of(env: Any) -> str:
+    """People edit their clone of Playground, and patch its classes."""
+    members = [member for kind in type(env).__mro__ for member in vars(kind).values()]
+    with LOCK:
+        return fingerprint(list(filter(inspect.isfunction, members))).digest
 
 
 def _stock(name: str, changes: str) -> Surveyed:
-    return _made(name, changes, _menagerie() if name in ROBOTS else "", jax.enable_x64.value)
+    key = name, changes, _menagerie() if name in ROBOTS else "", jax.enable_x64.value
+    if _made(*key).code != _code_of(_made(*key).env):
+        _made.cache_clear()
+    return _made(*key)
 
 
 @functools.lru_cache(maxsize=4)
-def _made(name: str, changes: str, menagerie: str, x64: bool) -> Surveyed:
+def _made(name: str, changes: str, menagerie: str, x64: bool) -> _Stock:
     return _Stock(name, changes, menagerie)
 
 
@@ -108,20 +126,14 @@ def _menagerie() -> str:
         return str(mjx_env.MENAGERIE_PATH)
 
 
-def _flattened(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for name, value in config.items():
-        if hasattr(value, "items"):
-            yield from _flattened(value, f"{prefix}{name}.")
-        else:
-            yield f"{prefix}{name}", value
-
-
 def _checked(name: str, value: Any, defaults: Mapping[str, Any]) -> Any:
     if name not in defaults:
         raise UsageError(unknown_name("argument", name, ["max_episode_steps", *defaults]))
     default = defaults[name]
     if isinstance(default, list | tuple):
-        if np.shape(convert(name, value, np.ndarray)) != np.shape(default):
+        numbers = convert(name, value, np.ndarray)
+        if numbers.shape != np.shape(default):
             raise UsageError(f"{name!r} must be a list like {list(default)}, not {value!r}.")
-        return np.asarray(value).tolist()
+        is_whole = np.asarray(default).dtype.kind == "i" and not np.any(numbers % 1)
+        return numbers.astype(int if is_whole else float).tolist()
     return convert(name, value, type(default))

@@ -11,7 +11,7 @@ from mjxshift.errors import UsageError, described
 from mjxshift.physics.pytrees import DERIVED_FIELDS, INPUT_FIELDS, STATE_FIELDS, Pytrees
 from mjxshift.tasks.playground.bridge import refuse, run_bridged
 from shifts.draws import KEY_SHAPE
-from shifts.model.fields import changed_fields, get_fields, set_fields
+from shifts.model.fields import get_fields, set_fields
 
 GIVEN_FIELDS = (*STATE_FIELDS, *INPUT_FIELDS)
 _KEPT = ("obs", "reward", "done", "metrics", "info")
@@ -51,8 +51,10 @@ class _Probe:
         self._blank, self._computed = blank, computed
         self.given: list[Any] = []
         self.calls: list[Any] = []
+        self.begins_anew = False
 
     def blank(self) -> Any:
+        self.begins_anew = True
         return self._blank
 
     def step(self, data: Any, steps: Any) -> Any:
@@ -61,7 +63,7 @@ class _Probe:
         return self.forward(data)
 
     def forward(self, data: Any) -> Any:
-        return set_fields(data, self._computed)
+        return set_fields(self._blank, get_fields(data, GIVEN_FIELDS) | self._computed)
 
 
 def survey(env: Any, pytrees: Pytrees) -> Survey:
@@ -86,7 +88,7 @@ def survey(env: Any, pytrees: Pytrees) -> Survey:
         found.update(
             writes=tuple(sorted({*_written(blank, made), *driven})),
             driven=driven,
-            calls=_counts(env, later.calls),
+            calls=_counts(env, later),
             kept=_common_types(env, before, kept_of(after)),
             kind=type(begun),
         )
@@ -114,8 +116,11 @@ def survey(env: Any, pytrees: Pytrees) -> Survey:
 
 
 def _written(before: Any, versions: list[Any]) -> tuple[str, ...]:
-    changed = {name for data in versions for name in changed_fields(before, data)}
-    return tuple(name for name in GIVEN_FIELDS if name in changed and getattr(before, name).size)
+    return tuple(
+        name
+        for name, nominal in get_fields(before, GIVEN_FIELDS).items()
+        if nominal.size and any(getattr(data, name) is not nominal for data in versions)
+    )
 
 
 def _check_state(env: Any, state: Any) -> None:
@@ -126,7 +131,10 @@ def _check_state(env: Any, state: Any) -> None:
         refuse(env, "runs a batch of episodes. Give the environment without its training wrappers")
 
 
-def _counts(env: Any, calls: list[Any]) -> tuple[int, ...]:
+def _counts(env: Any, probe: _Probe) -> tuple[int, ...]:
+    calls = probe.calls
+    if probe.begins_anew and len(calls) > 1:
+        refuse(env, "resets and settles itself in its `step`. Return `done`, and leave that out")
     if not calls or any(isinstance(steps, jax.core.Tracer) for steps in calls):
         refuse(env, "takes no fixed number of physics steps in its `step`")
     return tuple(map(int, calls))

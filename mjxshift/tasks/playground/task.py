@@ -22,17 +22,18 @@ from mjxshift.tasks.playground.bridge import run_bridged
 from mjxshift.tasks.playground.model import simulated_model
 from mjxshift.tasks.playground.scene_physics import ScenePhysics
 from mjxshift.tasks.playground.survey import Survey, survey
+from mjxshift.tasks.playground.twins import twin_of
 from shifts import Writes
 from shifts.arguments import convert
 from shifts.model.fields import whole_fields
 
 
 class Surveyed:
-    """An environment, the model that it simulates, and what it needs of the physics."""
+    """A copy of an environment, the model that it simulates, and what it needs of the physics."""
 
     def __init__(self, env: Any) -> None:
-        self.env, self.mj_model = env, simulated_model(env)
-        self.survey = survey(env, put(self.mj_model))
+        self.env, self.mj_model = twin_of(env, env.mjx_model), simulated_model(env)
+        self.survey = survey(self.env, put(self.mj_model))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Surveyed, (self.env,)
@@ -62,6 +63,14 @@ class MjxEnvTask(Task):
                 f"The control period of {self.environment} is its own. Change `ctrl_dt` in its "
                 "config, or give `action_repeat` where the task is made."
             )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return task_of, (
+            self.environment,
+            self.max_episode_steps,
+            self.action_repeat,
+            self.is_robot,
+        )
 
     @property
     def _survey(self) -> Survey:

@@ -1,6 +1,7 @@
 """A user's own environment runs as on stock MJX, or is refused with the reason."""
 
 import functools
+import pickle
 import threading
 
 import jax
@@ -126,6 +127,41 @@ def test_a_push_adds_to_the_environments_own():
     assert_alike(ours, stock_episode(blown(5), np.zeros((3, 1))), 1e-5)
 
 
+class Prepared(Swing):
+    """Keeps compiled functions, ready-made data and a typed key."""
+
+    def __init__(self):
+        super().__init__()
+        self.sense = jax.jit(self.sense)
+        self.weigh = functools.partial(lambda model: model.body_mass[1], self.mjx_model)
+        self.settle = lambda data: mjx.forward(self.mjx_model, data)
+        self.start = mjx.put_data(self._host, mujoco.MjData(self._host), impl="jax")
+
+    def reset(self, rng):
+        data, info = self.settle(self.start), {"effort": 0, "key": jax.random.key(1)}
+        return playground.State(data, self.sense(data, info), *jnp.zeros(2), {"high": 0}, info)
+
+    def step(self, state, action):
+        data = jax.lax.cond(action[0] > 0, self.settle, lambda data: data, state.data)
+        state = super().step(state.replace(data=data), action)
+        return state.replace(reward=self.weigh() + state.obs[-1])
+
+
+@pytest.mark.slow
+def test_what_its_constructor_has_stored_follows_the_shifts():
+    params = {"param": "body_mass", "index": "arm", "value": 7}
+    shifts = [{"target": "dynamics", "mode": "set", "params": params}]
+    result = mjxshift.evaluate(
+        Prepared, np.zeros(1), episodes=2, engine="mujoco", shifts=shifts, max_episode_steps=3
+    )
+    assert result["shifted"].returns.tolist() == [42, 42]
+
+
+def test_its_task_survives_pickling():
+    task = pickle.loads(pickle.dumps(mjxshift.from_mjx_env(Swing(), action_repeat=2)))
+    assert (type(task).__name__, task.frame_skip, task.max_episode_steps) == ("Swing", 6, 10)
+
+
 def test_another_thread_gets_stock_mjx_during_the_trace():
     found = []
 
@@ -154,6 +190,22 @@ def _solver_forces(env, data, action):
     return data.replace(qvel=data._impl.cacc[1, :1])
 
 
+def _weightless(env, data, action):
+    flag = mjx.DisableBit.GRAVITY
+    return mjx.step(env.mjx_model.tree_replace({"opt.disableflags": flag}), data)
+
+
+def _keeps_an_edit(env, data, action):
+    data = mjx.step(env.mjx_model, data)
+    env._device = env.mjx_model.replace(dof_damping=action)
+    return data
+
+
+def _settles(env, data, action):
+    mjx.step(env.mjx_model, mjx.make_data(env.mjx_model))
+    return mjx.step(env.mjx_model, data)
+
+
 HIDDEN_STEP = functools.partial(mjx.step)
 
 
@@ -161,6 +213,9 @@ HIDDEN_STEP = functools.partial(mjx.step)
     ("simulate", "reason"),
     [
         (_edited_model, "another model.*dof_damping"),
+        (_weightless, "another model.*a setting"),
+        (_keeps_an_edit, "another model.*dof_damping"),
+        (_settles, "settles itself"),
         (_conditional, "inside a `cond`"),
         (_solver_forces, "reads `data._impl.cacc`"),
         (lambda env, data, _: HIDDEN_STEP(env.mjx_model, data), "cannot be led elsewhere"),

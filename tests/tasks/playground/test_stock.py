@@ -11,6 +11,8 @@ import numpy as np
 import pytest
 
 import mjxshift
+from mjxshift.evaluation.run.variants import TaskVariants
+from mjxshift.grids.conditions import Condition
 from mjxshift.tasks.playground.ids import CONTROL_SUITE, ROBOTS
 from shifts.model.mjx_import import mjx
 from tests import quick
@@ -188,3 +190,24 @@ def test_a_task_pickles_as_its_name_and_config():
     surveyed = stock_task("CartpoleBalance", ctrl_dt=0.02).environment
     assert len(pickled := pickle.dumps(surveyed)) < 200
     assert pickle.loads(pickled).survey.calls == (2,)
+
+
+@pytest.mark.slow
+def test_a_condition_changes_one_nested_value_and_a_patch_is_another_task(monkeypatch):
+    from mujoco_playground._src.dm_control_suite.pendulum import SwingUp
+
+    variants = TaskVariants(GO1, {"noise_config": {"level": 0}}, "auto")
+    condition = Condition("gyro", env_kwargs={"noise_config": {"scales": {"gyro": 0.5}}})
+    noise = variants.of(condition).recipe.task.environment.env._config.noise_config
+    assert (noise.level, noise.scales.gyro) == (0, 0.5)
+
+    def run(**config):
+        task, nominal = "playground:PendulumSwingup", {"grid": [{"name": "nominal"}]}
+        return mjxshift.evaluate(task, np.zeros(1), nominal, 2, max_episode_steps=5, **config)
+
+    before, step = run(), SwingUp.step
+    assert run(impl="warp", ctrl_dt=0.02).run.task_digests == before.run.task_digests
+    monkeypatch.setattr(SwingUp, "step", lambda *given: step(*given).replace(reward=2.0))
+    after = run()
+    assert after["nominal"].returns.tolist() == [10, 10]
+    assert after.run.task_digests != before.run.task_digests
