@@ -1,6 +1,6 @@
 """`evaluate` on Playground's robots with its ONNX policies, beside EnvPool's bare stepping.
 
-Run `python benchmarks/robots.py FOLDER [warm] [command] [imported]`; by default all three. FOLDER
+Run `python benchmarks/robots.py FOLDER [command] [warm] [imported]`; by default all three. FOLDER
 is `mujoco_playground/experimental/sim2sim/onnx` in a clone of Playground. It needs the extras
 `playground` and `onnx`, `envpool`, and `MENAGERIE_ROOT`.
 """
@@ -95,6 +95,7 @@ def imported(folder: Path) -> None:
 
 if __name__ == "__main__":
     pin()
-    parts = {part.__name__: part for part in (warm, command, imported)}
-    for name in sys.argv[2:] or parts:
+    # A child's peak memory starts at its parent's, so the command runs while this one is small.
+    parts = {part.__name__: part for part in (command, warm, imported)}
+    for name in sorted(sys.argv[2:] or parts, key=list(parts).index):
         parts[name](Path(sys.argv[1]))
