@@ -53,6 +53,6 @@ def test_its_onnx_export_walks_and_turns_in_plain_mujoco(menagerie, tmp_path):
     onnxruntime = pytest.importorskip("onnxruntime")
     mjxshift.export_onnx(GO1, tmp_path / "go1.onnx")
     session = onnxruntime.InferenceSession(tmp_path / "go1.onnx")
-    # Without sensor noise it does not reliably begin a turn on the spot; see docs/training.md.
-    for command in [(1, 0, 0), (-0.8, 0, 0), (0, 0.6, 0), (0.5, 0, 0.8), (0.8, 0, -0.8), (0, 0, 0)]:
+    lines, curves = [(1, 0, 0), (-0.8, 0, 0), (0, 0.6, 0)], [(0.5, 0, 0.8), (0.8, 0, -0.8)]
+    for command in [*lines, *curves, (0, 0, 1), (0, 0, -0.5), (0, 0, 0)]:
         np.testing.assert_allclose(mean_velocity(session, command), command, atol=0.15)

@@ -21,20 +21,22 @@ from shifts.draws import key_data
 from shifts.pytree import PyTreeNode
 
 # A legged robot earns most of its reward by standing still. A learnt deviation shrinks until it
-# stands, and stays there; one that is held high leaves walking as the best way to earn anything.
+# stands, and stays there; one that begins high leaves walking as the best way to earn anything.
+# With noisier gradients, from smaller batches or longer horizons, some seeds learn to walk
+# backwards and never forwards.
 _ROBOT_DEFAULTS = {
-    "steps": 24_000_000,
-    "num_envs": 256,
+    "steps": 40_000_000,
+    "num_envs": 512,
     "unroll": 32,
+    "epochs": 3,
     "width": 128,
     "activation": "silu",
     "learning_rate": 1e-3,
-    "gamma": 0.97,
-    "initial_std": 0.3,
+    "gamma": 0.95,
+    "gae_lambda": 0.9,
+    "initial_std": 0.38,
     "final_std": 0.05,
 }
-# The share of the training after which a scheduled deviation begins to fall.
-_HOLD = 1 / 3
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -230,7 +232,7 @@ class Ppo(Learner):
         if last is None:
             return {}
         # Geometric, since a policy needs long under little noise to stop relying on it.
-        std = last * (first / last) ** jnp.minimum(self.remaining(updates) / (1 - _HOLD), 1)
+        std = last * (first / last) ** self.remaining(updates)
         return {"log_std": jnp.full(self.actions.size, jnp.log(std), float)}
 
     def _collect(self, state: PpoState) -> tuple[Lanes, Experience, tuple[jax.Array, jax.Array]]:

@@ -15,7 +15,7 @@ class Robot(Aim):
 
 
 @pytest.mark.slow
-def test_the_deviation_is_held_for_a_third_of_the_run_and_then_falls_geometrically():
+def test_the_deviation_falls_geometrically():
     # With these the learnt deviation would shoot up, and the policy's mean stays at the centre.
     settings = SMALL | {"num_envs": 1024, "entropy": 100, "learning_rate": 1e-5}
     run = mjxshift.train(
@@ -27,7 +27,7 @@ def test_the_deviation_is_held_for_a_third_of_the_run_and_then_falls_geometrical
         optimizer="adam",
         **settings,
     )
-    stds = 0.3 / 3 ** np.array([0, 0, 0, 0.25, 0.5, 0.75])
+    stds = 0.3 / 3 ** (np.arange(6) / 6)
     entropy = np.log(2 * math.pi * math.e * stds**2)
     np.testing.assert_allclose(run.progress["entropy"], entropy, atol=1e-5)
     # A step costs the variance of actions with the radii 1 and 1.5.
