@@ -45,6 +45,16 @@ def test_parameters_written_by_hand_act_as_in_mujoco_and_outlast_resets():
     np.testing.assert_allclose(last_observation(native), last_observation(stock), atol=1e-3)
 
 
+@pytest.mark.slow
+def test_contacts_softened_by_hand_act_as_in_mujoco():
+    native, stock = mjxshift.make("Hopper-v5"), gymnasium.make("Hopper-v5")
+    nominal = last_observation(stock)
+    for env in (native, stock):
+        env.unwrapped.model.geom_solref[:, 0] *= 3
+    assert np.abs(last_observation(stock) - nominal).max() > 0.01
+    np.testing.assert_allclose(last_observation(native), last_observation(stock), atol=1e-5)
+
+
 def test_a_parameter_changes_in_the_middle_of_an_episode():
     native, stock = mjxshift.make("Pendulum-v1"), gymnasium.make("Pendulum-v1")
     obs, _ = native.reset(seed=0)

@@ -55,7 +55,7 @@ def test_the_spaces_the_limit_and_a_step_are_gymnasiums(hopper):
 
 def test_a_write_that_would_be_lost_is_refused_and_set_state_works(hopper):
     hopper.reset(seed=0)
-    for array in (hopper.data.xpos, hopper.model.geom_solref):
+    for array in (hopper.data.xpos, hopper.model.geom_solimp):
         with pytest.raises(ValueError, match="read-only"):
             array[0] = 1
     hopper.model.opt.timestep = 0.1
