@@ -25,7 +25,7 @@ from shifts.pytree import PyTreeNode
 # With noisier gradients, from smaller batches or longer horizons, some seeds learn to walk
 # backwards and never forwards.
 _ROBOT_DEFAULTS = {
-    "steps": 40_000_000,
+    "steps": 30_000_000,
     "num_envs": 512,
     "unroll": 32,
     "epochs": 3,
