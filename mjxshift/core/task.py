@@ -151,6 +151,14 @@ class Task:
         """Returns what an expert would do now, and whether it knows; DAgger learns from it."""
         raise UsageError(f"{type(self).__name__} has no expert: it defines no `query_expert`.")
 
+    def training_defaults(self, algo: str, primitive: str | None) -> Mapping[str, Any]:
+        """Returns the `steps` and hyperparameters that suit the task better than a learner's own.
+
+        `algo` is a name such as `ppo`. `primitive` is `ProMP`, `DMP` or `ProDMP` if the learner
+        chooses the parameters of one, and None if it chooses the task's own actions.
+        """
+        return {}
+
     def camera(self) -> Any:
         """Returns the camera that shows the task best; with None, `track` or else the first."""
         return None

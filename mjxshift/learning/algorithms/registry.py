@@ -5,9 +5,11 @@ from typing import Any
 
 import gymnasium
 
+from mjxshift.core.env import wrapper_chain
 from mjxshift.errors import UsageError, located, unknown_name
 from mjxshift.learning.learner import Learner
 from mjxshift.references import import_reference
+from mjxshift.wrappers.black_box.native import BlackBoxEnv
 from shifts.arguments import convert, read_arguments
 
 # `auto` takes the first that fits.
@@ -45,7 +47,7 @@ def fitting_algorithm(algo: str, env: Any) -> str:
 
 def learner_for(env: Any, algo: str, steps: Any, hyperparameters: Mapping[str, Any]) -> Learner:
     kind = import_reference(ALGORITHMS[algo])
-    defaults = kind.defaults(env)
+    defaults = kind.defaults(env) | _task_defaults(env, algo, kind.settings_type)
     default_steps = defaults.pop("steps")
     with located(algo):
         steps = convert("steps", default_steps if steps is None else steps, int)
@@ -53,6 +55,17 @@ def learner_for(env: Any, algo: str, steps: Any, hyperparameters: Mapping[str, A
     if steps < 1:
         raise UsageError(f"'steps' must be at least 1, not {steps}.")
     return kind(env, steps, kind.settings_type(**defaults | given))
+
+
+def _task_defaults(env: Any, algo: str, settings_type: Any) -> dict[str, Any]:
+    if isinstance(env, gymnasium.Env):
+        return {}
+    boxes = (layer for layer in wrapper_chain(env) if isinstance(layer, BlackBoxEnv))
+    primitive = next((type(box.generator).__name__ for box in boxes), None)
+    stated = dict(env.task.training_defaults(algo, primitive))
+    steps = {"steps": stated.pop("steps")} if "steps" in stated else {}
+    with located(f"{type(env.task).__name__}.training_defaults"):
+        return steps | read_arguments(settings_type, stated, "hyperparameter")
 
 
 def _unsupported_reason(algo: str, env: Any) -> str | None:
