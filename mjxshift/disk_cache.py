@@ -72,12 +72,16 @@ class DiskCache:
                 (self.folder / name).unlink(missing_ok=True)
 
 
+def cache_folder(part: str) -> Path:
+    root = os.environ.get(CACHE_DIR) or platformdirs.user_cache_dir("mjxshift", appauthor=False)
+    return Path(os.path.expanduser(root), part).absolute()
+
+
 def user_cache(part: str) -> DiskCache | None:
     """Returns the cache in the subfolder `part`, or None if the user has turned caching off."""
     if os.environ.get(NO_CACHE, "") not in ("", "0"):
         return None
-    root = os.environ.get(CACHE_DIR) or platformdirs.user_cache_dir("mjxshift", appauthor=False)
-    return DiskCache(Path(os.path.expanduser(root), part).absolute())
+    return DiskCache(cache_folder(part))
 
 
 def _checksum(key: str, content: bytes) -> bytes:
