@@ -1,6 +1,7 @@
 """What a task's functions are given: the world, and the means to advance it."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any, Protocol, Self
 
 import jax
@@ -72,8 +73,18 @@ class Physics(Protocol):
     def step(self, scene: Scene, substeps: Any = None) -> Scene:
         """Advances as `mj_step` does, so derived fields are one physics step stale."""
 
+    def repeat(self, count: Any, body: "Round", scene: Scene) -> Scene:
+        """Runs `scene = body(scene, physics)` `count` times, which may be traced, as `substeps` is.
+
+        This is for a task that acts or looks between physics steps. `body` may change the data
+        and the memory, and must advance them with the `physics` that it is given.
+        """
+
     def forward(self, scene: Scene) -> Scene:
         """Brings the derived fields of the data up to date, as `mj_forward` does."""
 
     def refresh(self, scene: Scene) -> Scene:
         """Brings the derived constants of the model up to date, as `mj_setConst` does."""
+
+
+Round = Callable[[Scene, Physics], Scene]

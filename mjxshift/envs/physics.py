@@ -7,11 +7,14 @@ import jax
 import jax.numpy as jnp
 from jax.extend.core import get_opaque_trace_state
 
-from mjxshift.core.scene import Scene
+from mjxshift.core.scene import Round, Scene
 from mjxshift.physics.engine import Engine
 from shifts import ShiftError, Stack
 from shifts.model.fields import get_fields, set_fields
 from shifts.pytree import strongly_typed
+
+# So few rounds run faster written out than in a loop, and hardly take longer to compile.
+_MOST_UNROLLED = 4
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,6 +34,9 @@ class EnginePhysics:
         else:
             data, unconverged = self.engine.step_unless(self.idle, scene.model, scene.data, steps)
         return scene.replace(data=data, unconverged=scene.unconverged + unconverged)
+
+    def repeat(self, count: Any, body: Round, scene: Scene) -> Scene:
+        return _repeated(count, body, scene, self, None, 0)[0]
 
     def forward(self, scene: Scene, stack: Stack | None = None) -> Scene:
         """With `stack`, forces come from what its shifts last delivered to the actuators."""
@@ -63,7 +69,7 @@ class ActuatedPhysics:
         if get_opaque_trace_state() != self._trace:
             raise self._refusal(
                 "steps the physics inside a `scan`, a `cond`, a loop of `lax`, a `jit` or a `vmap` "
-                "of its own. Call `physics.step` from plain Python, in a `for` loop if need be"
+                "of its own. Call `physics.step` from plain Python, or through `physics.repeat`"
             )
         self._check_is_latest(scene)
         engine, steps = self._bare.engine, self.substeps if substeps is None else substeps
@@ -94,6 +100,13 @@ class ActuatedPhysics:
             self._left_behind.append(scene.data.qpos)
         return scene.replace(data=set_fields(scene.data, fields), unconverged=unconverged)
 
+    def repeat(self, count: Any, body: Round, scene: Scene) -> Scene:
+        self._check_is_latest(scene)
+        after, self._stack = _repeated(count, body, scene, self._bare, self._stack, self._t)
+        if after.data.qpos is not scene.data.qpos:
+            self._left_behind.append(scene.data.qpos)
+        return after
+
     def forward(self, scene: Scene) -> Scene:
         return self._bare.forward(scene, self._stack)
 
@@ -114,3 +127,42 @@ class ActuatedPhysics:
         return ShiftError(
             f"{labels} cannot follow this task, which {reason}, or shift its 'action' or 'latency'."
         )
+
+
+def _repeated(
+    count: Any, body: Round, scene: Scene, bare: EnginePhysics, stack: Stack | None, t: Any
+) -> tuple[Scene, Any]:
+    """Returns the scene after the rounds, and `stack`, through whose shifts `ctrl` passes."""
+
+    def run(scene: Scene, stack: Stack | None, bare: EnginePhysics) -> tuple[Scene, Any]:
+        if stack is None:
+            return body(scene, bare), None
+        actuated = ActuatedPhysics(bare, stack, t)
+        scene = body(scene, actuated)
+        return scene, actuated.finish(scene)
+
+    if isinstance(count, int) and count <= _MOST_UNROLLED:
+        for _ in range(count):
+            scene, stack = run(scene, stack, bare)
+        return scene, stack
+
+    def packed(scene: Scene, stack: Stack | None) -> Any:
+        names = scene.data if bare.engine is None else bare.engine.carried.data
+        fields = get_fields(scene.data, names)
+        return strongly_typed((fields, scene.memory, jnp.int32(scene.unconverged), stack))
+
+    def unpacked(carry: Any) -> tuple[Scene, Any]:
+        fields, memory, unconverged, stack = carry
+        data = set_fields(scene.data, fields)
+        return scene.replace(data=data, memory=memory, unconverged=unconverged), stack
+
+    def one_round(number: jax.Array, carry: Any) -> Any:
+        if isinstance(count, int):
+            return packed(*run(*unpacked(carry), bare))
+        # A batch loops for as long as its longest episode. The others' physics is skipped.
+        return packed(*run(*unpacked(carry), dataclasses.replace(bare, idle=number >= rounds)))
+
+    rounds = count
+    if bare.idle is not None and not isinstance(count, int):
+        rounds = jnp.where(bare.idle, 0, count)
+    return unpacked(jax.lax.fori_loop(0, rounds, one_round, packed(scene, stack)))

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import mujoco
 
-from mjxshift.core.scene import Scene
+from mjxshift.core.scene import Round, Scene
 from mjxshift.core.spaces import zeros_in, zeros_like
 from mjxshift.core.task import Task
 from mjxshift.errors import UsageError
@@ -29,6 +29,9 @@ class _NoPhysics:
     def step(self, scene: Scene, substeps: Any = None) -> Scene:
         self.calls.append(self.substeps if substeps is None else substeps)
         return scene
+
+    def repeat(self, count: Any, body: Round, scene: Scene) -> Scene:
+        return body(scene, self)
 
     def forward(self, scene: Scene) -> Scene:
         return scene
