@@ -7,7 +7,6 @@ import jax
 import numpy as np
 
 from mjxshift.core.env import Env
-from mjxshift.errors import UsageError
 from mjxshift.physics.engine import model_digest
 from shifts import Writes
 from shifts.model.fields import get_field
@@ -24,16 +23,6 @@ def can_replace(old: Env, new: Env, is_running: bool) -> bool:
         return env.observation_space, env.action_space, constants, model, shapes
 
     return build(old) == build(new)
-
-
-def shaped_like(nominal: Any, fields: Mapping[str, Any]) -> dict[str, np.ndarray]:
-    fitted = {}
-    for path, value in fields.items():
-        like = get_field(nominal, path)
-        if np.size(value) != like.size:
-            raise UsageError(f"{path} must have the shape {like.shape}, not {np.shape(value)}.")
-        fitted[path] = np.array(value, like.dtype).reshape(like.shape)
-    return fitted
 
 
 def departures(nominal: Any, fields: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:

@@ -133,7 +133,7 @@ def _make(
     actor: Callable[[Any], Any] | None = None,
     **kwargs: Any,
 ) -> gymnasium.Env:
-    spec = _read_spec(task, kwargs, shifts, transforms, engine)
+    spec = _read_spec(task, kwargs, shifts, transforms, engine, alone=True)
     env = _adapt(spec, task_seed, shift_seed, jax_actor(actor))
     if spec.needs_jax:
         refuse_before_fork()
@@ -152,10 +152,15 @@ def _make(
 
 
 def _read_spec(
-    task: TaskLike, kwargs: dict[str, Any], shifts: ShiftsLike, transforms: Any, engine: str
+    task: TaskLike,
+    kwargs: dict[str, Any],
+    shifts: ShiftsLike,
+    transforms: Any,
+    engine: str,
+    alone: bool = False,
 ) -> TaskSpec:
     shifts = with_jax_actors(read_shifts(shifts))
-    return TaskSpec.read(task, kwargs, shifts, transforms, engine, draws=True)
+    return TaskSpec.read(task, kwargs, shifts, transforms, engine, draws=True, alone=alone)
 
 
 def _adapt(

@@ -17,6 +17,7 @@ from mjxshift.errors import UsageError, located, unknown_name
 from mjxshift.files import PathLike
 from mjxshift.hosted.resets import ResampleAttributes
 from mjxshift.switch_words import holds_switch_words
+from mjxshift.tasks.originals.ids import original_id
 from mjxshift.yaml_files import Document, read_yaml
 from shifts import ShiftSpec
 from shifts.spec import as_spec
@@ -60,7 +61,9 @@ def make_env(
     if not resample:
         return make_robust(task, shifts, seed, **(env_kwargs or {}))
     card = as_card(task)
-    env_id = f"gymnasium:{card.env_id}" if has_gymnasium_original(card.env_id) else card.env_id
+    env_id = original_id(card.env_id) or card.env_id
+    if has_gymnasium_original(env_id):
+        env_id = f"gymnasium:{env_id}"
     # `resampled` hides the signature by which the words among the arguments are read.
     card, env_kwargs = with_types(card.with_task(env_id), env_kwargs or {})
 

@@ -24,7 +24,7 @@ from mjxshift.adapters.conversions import (
     observation_space_of,
     reset_with_keys,
 )
-from mjxshift.adapters.edits import can_replace, departures, element_count, shaped_like
+from mjxshift.adapters.edits import can_replace, departures, element_count
 from mjxshift.adapters.mujoco_view import MujocoView
 from mjxshift.adapters.native_simulator import NativeSimulator
 from mjxshift.adapters.render_modes import RenderModes
@@ -37,6 +37,7 @@ from mjxshift.envs.spec import TaskSpec
 from mjxshift.errors import UsageError
 from mjxshift.forks import refuse_in_fork
 from mjxshift.hosted.simulator import Simulator
+from mjxshift.physics.pytrees import shaped_like
 from mjxshift.wrappers.filter import actor_inside
 from shifts import NeedsActor, Writes, is_attack
 from shifts.arguments import convert

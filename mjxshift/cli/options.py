@@ -48,7 +48,9 @@ Seed = Annotated[
     int | None,
     typer.Option(help="Episode i has the seed SEED + i.", show_default="the grid's, or 10000"),
 ]
-Engine = Annotated[str, typer.Option(help="auto, fused, mujoco or mjx (mjx-jax, mjx-warp).")]
+Engine = Annotated[
+    str, typer.Option(help="auto, fused, mujoco, mjx (mjx-jax, mjx-warp) or hosted.")
+]
 Out = Annotated[Path | None, typer.Option(help="The folder to write the results to.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is already there.")]
 

@@ -13,14 +13,15 @@ from mjxshift.core.env import Env
 from mjxshift.core.recipe import Recipe
 from mjxshift.core.task import Task
 from mjxshift.envs.cards import Card, as_card
-from mjxshift.envs.resolve import TaskLike, resolve, resolve_with_view, with_types
+from mjxshift.envs.originals import native_or_original
+from mjxshift.envs.resolve import TaskLike, resolve, with_types
 from mjxshift.envs.shift_files import ShiftsLike, read_shifts
 from mjxshift.envs.shifted import ShiftedEnv, Use
 from mjxshift.envs.task_info import TaskInfo
 from mjxshift.errors import UsageError
 from mjxshift.forks import refuse_in_fork
 from mjxshift.hosted.shifted import HostedShifts
-from mjxshift.physics.selection import check_engine_name
+from mjxshift.physics.selection import HOSTED, check_engine_name
 from mjxshift.references import is_instance
 from mjxshift.wrappers.filter import actor_inside
 from shifts import Context, Stack, Writes, build_stack
@@ -62,17 +63,19 @@ class TaskSpec:
         transforms: Iterable[Any] | None = (),
         engine: str = "auto",
         draws: bool = False,
+        alone: bool = False,
     ) -> Self:
-        """Takes every form of a task and of shifts. With `draws`, `arguments` may hold a view."""
+        """Takes every form of a task and of shifts.
+
+        With `draws`, `arguments` may hold a view. `alone` is for a single Gymnasium environment.
+        """
         card, arguments = with_types(as_card(task), arguments or {})
-        recipe, view = resolve_with_view(card, arguments, draws)
+        transforms, engine = _listed(transforms), card.engine if engine == "auto" else engine
+        recipe, view = native_or_original(card, arguments, transforms, engine, draws, alone)
         engine = recipe.engine if engine == "auto" else engine
-        check_engine_name(engine)
-        if recipe.hosted and engine != "auto":
-            raise UsageError(f"{recipe.name} is hosted: its own code runs it, not an engine.")
+        _check_engine(recipe, engine)
         info = functools.cache(lambda: TaskInfo(recipe.native_task))
-        shifts, transforms = read_shifts(shifts), _listed(transforms)
-        spec = cls(card, arguments, recipe, shifts, transforms, engine, view, info)
+        spec = cls(card, arguments, recipe, read_shifts(shifts), transforms, engine, view, info)
         # Only the makers of Gymnasium environments draw, and only they can do without JAX.
         if spec.needs_jax or not draws:
             refuse_in_fork()
@@ -81,6 +84,11 @@ class TaskSpec:
     def replace(self, **changes: Any) -> Self:
         """For other `shifts` or `transforms`; another task needs `read`."""
         return dataclasses.replace(self, **changes)
+
+    def on_engine(self, engine: str) -> Self:
+        if engine == HOSTED:
+            return self.read(self.card, self.arguments, self.shifts, self.transforms, engine)
+        return self.replace(engine=engine)
 
     def with_arguments(self, changes: Mapping[str, Any]) -> Self:
         """Returns the spec of a native task, some of whose fields have other values."""
@@ -186,6 +194,18 @@ class TaskSpec:
                 env.get_wrapper_attr("undo_edits")()
             else:
                 env.close()
+
+
+def _check_engine(recipe: Recipe, engine: str) -> None:
+    if engine != HOSTED:
+        check_engine_name(engine)
+    elif not recipe.hosted:
+        raise UsageError(
+            f"The engine {HOSTED!r} runs the originals of Meta-World, DeepMind Control and Adroit, "
+            f"and {recipe.name} is none of them. Gymnasium's are named as gymnasium:Hopper-v5."
+        )
+    if recipe.hosted and engine not in ("auto", HOSTED):
+        raise UsageError(f"{recipe.name} is hosted: its own code runs it, not an engine.")
 
 
 def _passes_shifts_on(transform: Any) -> bool:

@@ -1,13 +1,15 @@
 """Wrappers that act before a hosted task's reset."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import gymnasium
+import mujoco
 import numpy as np
 
 from mjxshift.core.episode_keys import checked_seed
 from mjxshift.errors import UsageError, unknown_name
+from mjxshift.physics.pytrees import shaped_like
 
 # Keeps the draws apart from the task's, whose generator starts from the same seed.
 _SALT = 2**31
@@ -24,6 +26,37 @@ class FirstSeed(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         seed, self._seed = self._seed if seed is None else seed, None
         return self.env.reset(seed=seed, options=options)
+
+    def __str__(self) -> str:
+        return str(self.env)
+
+
+class GivenState(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
+    """Lets the original of a native task take `qpos` and `qvel` as options, as that does."""
+
+    def __init__(self, env: gymnasium.Env) -> None:
+        gymnasium.utils.RecordConstructorArgs.__init__(self)
+        super().__init__(env)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        own, inner = dict(options or {}), cast(Any, self.unwrapped)
+        given = {name: own.pop(name) for name in ("qpos", "qvel") if name in own}
+        given = shaped_like(inner.data, given)
+        # The Adroit door has this option of its own, and would pass over any other.
+        if others := own.keys() - {"initial_state_dict"}:
+            raise UsageError(
+                f"The suite's own code runs this task, and takes no {', '.join(sorted(others))}. "
+                "Make it with engine='mujoco' or 'fused' for the native task and all its starts."
+            )
+        obs, info = self.env.reset(seed=seed, options=own or None)
+        if given:
+            for name, value in given.items():
+                getattr(inner.data, name)[:] = value
+            mujoco.mj_forward(inner.model, inner.data)
+            # Meta-World's observation also holds the one before it.
+            inner._get_obs()
+            obs = inner._get_obs()
+        return obs, info
 
     def __str__(self) -> str:
         return str(self.env)

@@ -29,9 +29,11 @@ from mjxshift.learning.learner import Learner
 from mjxshift.learning.progress import Row, display, recent_return, row_of
 from mjxshift.learning.run_folder import CONFIG_VERSION, RunFolder, shared_facts, unfinished_engine
 from mjxshift.physics.engine import model_digest
+from mjxshift.physics.selection import HOSTED
 from mjxshift.policies.files import PYTHON_ORIGIN
 from mjxshift.policies.policy import Policy
 from mjxshift.policies.provenance import trained_on
+from mjxshift.tasks.originals.ids import was_hosted
 from mjxshift.wrappers.fixed_start import FixedStart
 from shifts import NeedsActor
 from shifts.arguments import convert
@@ -163,13 +165,10 @@ class Training:
     ) -> TrainingRun:
         """In a job of several processes, the first alone reads, writes and shows anything."""
         check_agreement(shared_facts(self.config))
-        if self._spec.engine == "auto" and self.config["engine"] == "fused":
-            # The run may have begun before the fused engine covered its task.
+        for engine in self._earlier_engines():
             looks = out is not None and is_first() and (resume or not overwrite)
-            if from_first_process(np.bool_(looks and unfinished_engine(out or "") == "mujoco")):
-                as_begun = Training(
-                    self._spec.replace(engine="mujoco"), self._start, *self._settings
-                )
+            if from_first_process(np.bool_(looks and unfinished_engine(out or "") == engine)):
+                as_begun = Training(self._spec.on_engine(engine), self._start, *self._settings)
                 return as_begun.finish(out, overwrite, progress, command, resume)
         with writing_to(out):
             with together():
@@ -197,6 +196,13 @@ class Training:
         columns = {name: np.array([row[name] for row in rows]) for name in rows[0]}
         place = None if out is None else Path(out)
         return TrainingRun(policy, columns, self.config, recent_return(rows), place)
+
+    def _earlier_engines(self) -> list[str]:
+        """A run may have begun before the fused engine covered its task, or that was native."""
+        spec, engine = self._spec, self.config["engine"]
+        if spec.engine != "auto" or engine == HOSTED:
+            return []
+        return ["mujoco"] * (engine == "fused") + [HOSTED] * was_hosted(spec.card.env_id)
 
     def _restored(
         self, found: tuple[list[np.ndarray], list[Row]] | None
@@ -277,6 +283,6 @@ def _description(spec: TaskSpec, start: Start, env: Any) -> dict[str, Any]:
         **({"sampler": recipe.sampler.digest()} if recipe.sampler else {}),
         "shifts": [dataclasses.asdict(as_spec(shift)) for shift in spec.shifts],
         "transforms": spec.transforms,
-        "engine": "hosted" if recipe.hosted else env.engine,
+        "engine": HOSTED if recipe.hosted else env.engine,
         "task_digests": digests,
     }

@@ -3,12 +3,14 @@
 import copy
 import dataclasses
 import functools
+from collections.abc import Mapping
 from typing import Any
 
 import jax
 import mujoco
 import numpy as np
 
+from mjxshift.errors import UsageError
 from shifts.model.fields import get_field, set_fields
 from shifts.model.flags import is_overridden
 from shifts.model.local import make_data, put_model
@@ -139,3 +141,13 @@ def _plain_pytrees(mj_model: mujoco.MjModel) -> tuple[mjx.Model, mjx.Data]:
         model.replace(_impl=jax.tree.map(np.zeros_like, model._impl)),
         data.replace(_impl=jax.tree.map(np.zeros_like, data._impl)),
     )
+
+
+def shaped_like(nominal: Any, fields: Mapping[str, Any]) -> dict[str, np.ndarray]:
+    fitted = {}
+    for path, value in fields.items():
+        like = get_field(nominal, path)
+        if np.size(value) != like.size:
+            raise UsageError(f"{path} must have the shape {like.shape}, not {np.shape(value)}.")
+        fitted[path] = np.array(value, like.dtype).reshape(like.shape)
+    return fitted

@@ -21,6 +21,8 @@ from mjxshift.physics.pytrees import DERIVED_FIELDS, Pytrees
 from shifts.model.fields import Writes
 
 FUSED_ON_GPU = "MJXSHIFT_FUSED_GPU"
+HOSTED = "hosted"
+"""Stands for the engine of a task that runs by its own code."""
 
 
 class EngineFallback(UserWarning):

@@ -11,6 +11,7 @@ from mjxshift.envs.spec import TaskSpec
 from mjxshift.envs.transform_texts import text_of
 from mjxshift.json_values import meaning, to_json
 from mjxshift.policies.policy import Policy
+from mjxshift.tasks.originals.ids import PREFIX
 from mjxshift.tasks.registry import entries
 from mjxshift.wrappers.auto_reset import AutoReset
 from mjxshift.wrappers.discretizer import ActionDiscretizer
@@ -162,7 +163,7 @@ def _names(spec: TaskSpec) -> Iterator[str]:
 
 def _same_task(one: str, other: str) -> bool:
     """A task has aliases, and given as a class or an object it is named after its class."""
-    table = entries()
+    table, one, other = entries(), one.removeprefix(PREFIX), other.removeprefix(PREFIX)
     if one in table and other in table:
         first, second = ((table[name].factory, table[name].kwargs) for name in (one, other))
         return first == second

@@ -11,11 +11,12 @@ from mjxshift.errors import UsageError, unknown_name
 from mjxshift.policies.host import host_policy
 from mjxshift.policies.policy import Policy
 from mjxshift.tasks.metaworld.ids import NAMES
+from mjxshift.tasks.originals.ids import PREFIX
 from mjxshift.tasks.registry import require_extra
 
 
 def has_script(task_id: str) -> bool:
-    return task_id in NAMES
+    return task_id.removeprefix(PREFIX) in NAMES
 
 
 def scripted_policy(task_id: str) -> Policy:
@@ -24,7 +25,7 @@ def scripted_policy(task_id: str) -> Policy:
         remedy = "Only Meta-World's tasks have scripted policies."
         raise UsageError(unknown_name("Meta-World task", task_id, NAMES, remedy))
     require_extra("metaworld", "A scripted policy")
-    return host_policy(_Script(NAMES[task_id]))
+    return host_policy(_Script(NAMES[task_id.removeprefix(PREFIX)]))
 
 
 @dataclasses.dataclass(frozen=True)

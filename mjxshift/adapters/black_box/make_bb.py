@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import math
-import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -18,6 +17,7 @@ from mjxshift.core.task import Task
 from mjxshift.envs.resolve import VIEW_ARGUMENTS, TaskLike, resolve
 from mjxshift.errors import UsageError
 from mjxshift.references import import_reference
+from mjxshift.tasks.originals.ids import original_id
 from mjxshift.tasks.primitive_variants.interface import RawInterface
 from mjxshift.wrappers.black_box.config import SECTIONS, config_for, take_layers
 from mjxshift.wrappers.black_box.hosted import HostedBlackBox, interface_of, time_limit_of
@@ -117,13 +117,10 @@ def _hosted(base: TaskLike, kwargs: Mapping[str, Any]) -> Recipe:
     name = base if isinstance(base, str) else ""
     if has_gymnasium_original(name) and "/" not in name:
         return resolve(f"gymnasium:{name.replace('Reacher-v2', 'Reacher-v4')}", kwargs)
+    if original := original_id(base):
+        return resolve(original, kwargs)
     if (recipe := resolve(base, own)).hosted:
         return recipe if len(own) == len(kwargs) else resolve(base, kwargs)
-    if match := re.fullmatch(r"dmc:(.+)|dm_control/(.+)-v0", name):
-        named = {"name": match[1] or match[2], "flat_observation": bool(match[1])}
-        return resolve("mjxshift.tasks.dmc.hosted:make_hosted", {**named, **kwargs})
-    if match := re.fullmatch(r"metaworld[:/](.+)-v\d", name):
-        return resolve("mjxshift.tasks.metaworld.hosted:make", {"name": match[1], **kwargs})
     return _adapted(base, kwargs)
 
 

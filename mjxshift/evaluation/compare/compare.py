@@ -25,10 +25,12 @@ from mjxshift.grids.conditions import Grid
 from mjxshift.grids.read import GridLike
 from mjxshift.job import is_first, together, writing_to
 from mjxshift.learning.run_folder import CHECKPOINT
+from mjxshift.physics.selection import HOSTED
 from mjxshift.policies.brax_networks import is_brax
 from mjxshift.policies.files import RUN_POLICY
 from mjxshift.policies.find import is_one_policy, open_policy
 from mjxshift.policies.provenance import provenance_of
+from mjxshift.tasks.originals.ids import original_id
 
 
 @dataclasses.dataclass(frozen=True)
@@ -187,6 +189,9 @@ def _task_of(policy: Any, known: Sequence[str]) -> str:
 
 def _engine_beside(stored: Result | None, engine: str) -> str:
     """Policies meet a stored result on its own engine, which `auto` might not take again."""
-    if engine != "auto" or stored is None or jax.default_backend() != "cpu":
+    if engine != "auto" or stored is None:
         return engine
-    return stored.engine if stored.engine in ("fused", "mujoco") else engine
+    if stored.engine == HOSTED and original_id(stored.run.task):
+        return HOSTED
+    is_at_hand = stored.engine in ("fused", "mujoco") and jax.default_backend() == "cpu"
+    return stored.engine if is_at_hand else engine

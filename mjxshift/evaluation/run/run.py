@@ -20,6 +20,7 @@ from mjxshift.evaluation.run.groups import Group, Notes, plan_groups
 from mjxshift.evaluation.run.hosted import HostedRunner
 from mjxshift.evaluation.run.variants import TaskVariants
 from mjxshift.grids.conditions import Condition, Grid
+from mjxshift.physics.selection import HOSTED
 from mjxshift.policies.entries import entry_of, with_entry
 from mjxshift.policies.policy import Policy
 from mjxshift.policies.provenance import as_trained, doubts_about, provenance_of
@@ -63,7 +64,7 @@ class Run:
 
     @property
     def engine(self) -> str:
-        names = [group.env.engine for group in self.groups] + ["hosted"] * bool(self.hosted)
+        names = [group.env.engine for group in self.groups] + [HOSTED] * bool(self.hosted)
         return "+".join(dict.fromkeys(names))
 
     @property

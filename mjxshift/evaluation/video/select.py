@@ -15,9 +15,10 @@ from mjxshift.evaluation.results.result import Result, grid_of, some_names
 from mjxshift.evaluation.run.run import Run
 from mjxshift.evaluation.run.variants import TaskVariants
 from mjxshift.grids.conditions import Condition, Grid
-from mjxshift.physics.selection import ENGINES
+from mjxshift.physics.selection import ENGINES, HOSTED
 from mjxshift.policies.identity import is_stored
 from mjxshift.samplers.task_sampler import TaskSampler
+from mjxshift.tasks.originals.ids import original_id
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,7 +84,8 @@ def replay_of_result(
     task: Any = info.task
     if start := {key: values[episode] for key, values in worst.prefixed("start/").items()}:
         task = TaskSampler(task, [start], **info.task_args)
-    engine = info.engine if info.engine in ENGINES else "auto"
+    is_original = info.engine == HOSTED and original_id(info.task)
+    engine = info.engine if info.engine in ENGINES or is_original else "auto"
     if observation is None and policy is None:
         observation = info.observation or None
     variants = _variants(task, info.task_args, engine, view, observation)
