@@ -36,6 +36,9 @@ _refuse_shadows()
 
 
 def __getattr__(name: str) -> Any:
+    if name == "envs":
+        # Fancy Gym's scripts reach its wrappers through this name, without importing it.
+        return importlib.import_module(f"{__name__}.envs")
     if name not in _HOMES:
         raise AttributeError(f"module 'mjxshift' has no attribute {name!r}")
     globals()[name] = getattr(importlib.import_module(_HOMES[name]), name)

@@ -3,6 +3,10 @@
 from mjxshift.adapters.actors import bind_actor as bind_actor
 from mjxshift.adapters.black_box.make_bb import make_bb as make_bb
 from mjxshift.adapters.black_box.register import register as register, upgrade as upgrade
+from mjxshift.adapters.black_box.time_wrappers import (
+    TimeAwareObservation as TimeAwareObservation,
+    ensure_finite_time as ensure_finite_time,
+)
 from mjxshift.adapters.make import (
     build_pipeline as build_pipeline,
     make as make,
@@ -60,7 +64,11 @@ from mjxshift.tasks.primitive_variants.catalog import (
     ALL_MOVEMENT_PRIMITIVE_ENVIRONMENTS as ALL_MOVEMENT_PRIMITIVE_ENVIRONMENTS,
     MOVEMENT_PRIMITIVE_ENVIRONMENTS_FOR_NS as MOVEMENT_PRIMITIVE_ENVIRONMENTS_FOR_NS,
 )
-from mjxshift.tasks.primitive_variants.dmc import dmc as dmc
+from mjxshift.tasks.primitive_variants.fancy_gym_paths import (
+    dmc as dmc,
+    meta as meta,
+    open_ai as open_ai,
+)
 from mjxshift.tasks.primitive_variants.interface import (
     RawInterface as RawInterface,
     RawInterfaceWrapper as RawInterfaceWrapper,

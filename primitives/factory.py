@@ -64,7 +64,7 @@ def make_generator(
     build = {"promp": _make_promp, "dmp": _make_dmp, "prodmp": _make_prodmp}[options.kind]
     shared = {
         "phase": phase,
-        "action_dim": options.count("action_dim", minimum=1),
+        "action_dim": options.count("action_dim", minimum=0),
         "duration": duration,
         "dt": dt,
     }
@@ -151,7 +151,7 @@ def _weights_scale(options: Options, num_weights: int) -> np.ndarray:
 
 
 def _block_bounds(options: Options, block_size: int) -> np.ndarray:
-    action_dim = options.count("action_dim", minimum=1)
+    action_dim = options.count("action_dim", minimum=0)
     total = action_dim * block_size
     if options.values["params_bound"] is None:
         return np.tile([[-np.inf], [np.inf]], total)

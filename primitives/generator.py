@@ -72,7 +72,7 @@ class Generator(abc.ABC):
     @property
     def block_size(self) -> int:
         """Parameters per dimension."""
-        return self.block_bounds.shape[1] // self.action_dim
+        return self.block_bounds.shape[1] // max(self.action_dim, 1)
 
     @property
     def timing_names(self) -> tuple[str, ...]:

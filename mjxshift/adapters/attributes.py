@@ -13,12 +13,7 @@ from mjxshift.adapters.conversions import GOAL_FUNCTIONS
 from mjxshift.adapters.original_attributes import original_of
 from mjxshift.core.task import Task
 from mjxshift.errors import UsageError
-
-BLACK_BOX_NAMES = frozenset(
-    {"duration", "learn_sub_trajectories", "max_planning_times", "replanning_schedule"}
-    | {"condition_on_desired", "reward_aggregation", "tracking_controller", "traj_gen", "verbose"}
-)
-"""The settings that Fancy Gym's black box keeps as attributes."""
+from mjxshift.wrappers.black_box.settings import SETTING_NAMES
 
 
 class TaskAttributes:
@@ -85,7 +80,7 @@ class TaskAttributes:
             for field in dataclasses.fields(self._task)
         ):
             remedy = f"Give {self.arguments[name]}=... when you make the environment."
-        elif name in BLACK_BOX_NAMES:
+        elif name in SETTING_NAMES:
             remedy = "Give it in mp_config_override when you make the environment."
         else:
             remedy = "Make the original and set it there; build_pipeline puts that under shifts."

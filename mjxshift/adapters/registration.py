@@ -39,6 +39,8 @@ def register_with_gymnasium(task_ids: Iterable[str] | None = None) -> None:
             gymnasium.registry[task_id] = dataclasses.replace(spec, id=task_id)
         elif re.match(f"({suites})/", task_id) or _is_listed(table[task_id]):
             gymnasium.registry.setdefault(task_id, dataclasses.replace(spec, id=task_id))
+        elif task_id == "Reacher-v2" and _only_raises(gymnasium.registry.get(task_id)):
+            gymnasium.registry[task_id] = dataclasses.replace(spec, id=task_id)
 
 
 def has_gymnasium_original(task_id: Any) -> bool:
@@ -46,6 +48,11 @@ def has_gymnasium_original(task_id: Any) -> bool:
     if not (isinstance(task_id, str) and task_id in entries() and task_id in gymnasium.registry):
         return False
     return gymnasium.registry[task_id].entry_point != f"{__name__}:create"
+
+
+def _only_raises(spec: EnvSpec | None) -> bool:
+    """Gymnasium keeps the ids that needed mujoco-py, to say that they are gone."""
+    return spec is None or getattr(spec.entry_point, "__name__", "") == "_raise_mujoco_py_error"
 
 
 def _is_listed(entry: Entry) -> bool:

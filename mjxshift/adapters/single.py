@@ -14,7 +14,7 @@ import jax
 import numpy as np
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
-from mjxshift.adapters.attributes import BLACK_BOX_NAMES, TaskAttributes, is_same
+from mjxshift.adapters.attributes import TaskAttributes, is_same
 from mjxshift.adapters.compiled import Packed, compiled_adapter
 from mjxshift.adapters.conversions import (
     as_action,
@@ -38,6 +38,7 @@ from mjxshift.errors import UsageError
 from mjxshift.forks import refuse_in_fork
 from mjxshift.hosted.simulator import Simulator
 from mjxshift.physics.pytrees import shaped_like
+from mjxshift.wrappers.black_box.settings import SETTING_NAMES, read_native_setting
 from mjxshift.wrappers.filter import actor_inside
 from shifts import NeedsActor, Writes, is_attack
 from shifts.arguments import convert
@@ -102,7 +103,7 @@ class GymnasiumEnv(gymnasium.Env):
         own = {*vars(self), "spec", "render_mode"} - goal_functions(env).keys()
         self._task_names = self._attributes.names - own
         if env.max_plans:
-            self._task_names |= BLACK_BOX_NAMES
+            self._task_names |= SETTING_NAMES
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -225,6 +226,9 @@ class GymnasiumEnv(gymnasium.Env):
         # A property whose code raises AttributeError also leads here; its error must not be lost.
         if name not in self._task_names or hasattr(type(self), name):
             return object.__getattribute__(self, name)
+        if name in SETTING_NAMES and self.pure.max_plans:
+            state = None if self._packed is None else self._compiled.state(self._packed)
+            return read_native_setting(name, self.pure, state)
         return self._attributes.read(name, self._varying)
 
     def __setattr__(self, name: str, value: Any) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import gymnasium
 
-from mjxshift.adapters.black_box.bridge import NativeBridge
+from mjxshift.adapters.black_box.time_wrappers import TimeAwareObservation
 from mjxshift.adapters.make import make
 from mjxshift.adapters.registration import has_gymnasium_original
 from mjxshift.call_orders import also_in_order
@@ -19,7 +19,12 @@ from mjxshift.errors import UsageError
 from mjxshift.references import import_reference
 from mjxshift.tasks.originals.ids import original_id
 from mjxshift.tasks.primitive_variants.interface import RawInterface
-from mjxshift.wrappers.black_box.config import SECTIONS, config_for, take_layers
+from mjxshift.wrappers.black_box.config import (
+    SECTIONS,
+    config_for,
+    read_black_box_options,
+    take_layers,
+)
 from mjxshift.wrappers.black_box.hosted import HostedBlackBox, interface_of, time_limit_of
 from mjxshift.wrappers.black_box.transform import BlackBox
 from primitives.options import is_number
@@ -94,8 +99,12 @@ class _PythonLoop:
         raise UsageError("Gymnasium wrappers cannot go around a pure environment.")
 
     def wrap_hosted(self, env: gymnasium.Env) -> gymnasium.Env:
-        for wrapper in self.wrappers:
-            env = NativeBridge(env, wrapper) if _is_a(wrapper, RawInterface) else wrapper(env)
+        untimed = [one for one in self.wrappers if one is not TimeAwareObservation]
+        bare, env = env, _wrapped(env, untimed)
+        config = config_for(interface_of(env).mp_config, self.mp_type, *self.layers)
+        shows_time = not read_black_box_options(config["black_box_kwargs"]).contextual
+        if len(untimed) < len(self.wrappers) and not shows_time:
+            env = _wrapped(bare, self.wrappers)
         interface, own = interface_of(env), time_limit_of(env)
         steps = own or self.fallback_max_steps
         if self.time_limit is not None:
@@ -107,16 +116,22 @@ class _PythonLoop:
                 )
         if steps != own:
             env = gymnasium.wrappers.TimeLimit(env, int(steps))  # type: ignore[arg-type]
-        return HostedBlackBox(env, config_for(interface.mp_config, self.mp_type, *self.layers))
+        return HostedBlackBox(env, config)
+
+
+def _wrapped(env: gymnasium.Env, wrappers: Iterable[Any]) -> gymnasium.Env:
+    for wrapper in wrappers:
+        env = wrapper(env)
+    return env
 
 
 def _hosted(base: TaskLike, kwargs: Mapping[str, Any]) -> Recipe:
     """A Gymnasium wrapper is written for a suite's own class, so it gets that if there is one."""
     # Only `make` knows what to do with these for a native task.
     own = {name: v for name, v in kwargs.items() if name not in ("render_mode", *VIEW_ARGUMENTS)}
-    name = base if isinstance(base, str) else ""
+    name = {"Reacher-v2": "Reacher-v4"}.get(base, base) if isinstance(base, str) else ""
     if has_gymnasium_original(name) and "/" not in name:
-        return resolve(f"gymnasium:{name.replace('Reacher-v2', 'Reacher-v4')}", kwargs)
+        return resolve(f"gymnasium:{name}", kwargs)
     if original := original_id(base):
         return resolve(original, kwargs)
     if (recipe := resolve(base, own)).hosted:

@@ -1,6 +1,5 @@
 """The interfaces of the DeepMind Control tasks, with their primitives' defaults."""
 
-from types import SimpleNamespace
 from typing import Any, ClassVar
 
 import gymnasium
@@ -73,18 +72,3 @@ class ReachSiteInterface(RawInterfaceWrapper):
     @property
     def current_vel(self) -> Any:
         return self.data.qvel
-
-
-# `mjxshift.dmc` has the paths of `fancy_gym.dmc`.
-dmc = SimpleNamespace(
-    suite=SimpleNamespace(
-        ball_in_cup=SimpleNamespace(MPWrapper=BallInCupInterface),
-        reacher=SimpleNamespace(MPWrapper=ReacherInterface),
-        cartpole=SimpleNamespace(
-            MPWrapper=CartpoleInterface,
-            TwoPolesMPWrapper=CartpoleInterface,
-            ThreePolesMPWrapper=CartpoleInterface,
-        ),
-    ),
-    manipulation=SimpleNamespace(reach_site=SimpleNamespace(MPWrapper=ReachSiteInterface)),
-)

@@ -11,6 +11,7 @@ import numpy as np
 from mjxshift.core.env import Env
 from mjxshift.core.scene import Scene
 from mjxshift.errors import UsageError
+from mjxshift.references import import_reference
 
 Bound = tuple[float, float]
 
@@ -21,6 +22,10 @@ _OLDER_NAMES: dict[str, Any] = {
     "sim": lambda get: SimpleNamespace(model=get("model"), data=get("data")),
     "control_timestep": lambda get: lambda: get("dt"),
 }
+
+
+class MissingProperty(UsageError, NotImplementedError):
+    """Fancy Gym's wrappers raise the second kind."""
 
 
 class PlanHooks:
@@ -86,6 +91,12 @@ class RawInterface(PlanHooks):
 
     As it stands it controls the joints that the actuators drive, and hides nothing.
     """
+
+    def __new__(cls, env: Any = None, *args: Any, **kwargs: Any) -> Any:
+        """Around a Gymnasium environment it gives a Gymnasium wrapper, as in Fancy Gym."""
+        if isinstance(env, gymnasium.Env):
+            return import_reference("mjxshift.adapters.black_box.bridge:NativeBridge")(env, cls)
+        return super().__new__(cls)
 
     def __init__(self, env: Env) -> None:
         self.task: Any = env.task
@@ -174,7 +185,7 @@ class RawInterfaceWrapper(PlanHooks, TransparentWrapper):  # type: ignore[misc]
 
     def _required(self, name: str, meaning: str) -> Any:
         if not self.env.has_wrapper_attr(name):
-            raise UsageError(
+            raise MissingProperty(
                 f"{type(self.unwrapped).__name__} has no `{name}`, {meaning}. Define that "
                 "property there, or in a subclass of mjxshift.RawInterfaceWrapper."
             )

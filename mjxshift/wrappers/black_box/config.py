@@ -147,6 +147,12 @@ class BlackBoxOptions:
     def replans(self) -> bool:
         return self.replanning_schedule is not None or self.replan_every is not None
 
+    def is_due(self, pos: Any, vel: Any, obs: Any, action: Any, t: Any) -> Any:
+        """Whether the schedule asks for a new plan after the episode's step `t`."""
+        if self.replanning_schedule is not None:
+            return self.replanning_schedule(pos, vel, obs, action, t)
+        return self.replan_every is not None and t % self.replan_every == 0
+
     @property
     def contextual(self) -> bool:
         """Whether the policy sees the context alone, not the whole observation and the time."""

@@ -1,5 +1,6 @@
 """The black box around a Gymnasium environment: the same parts, run by a Python loop."""
 
+import warnings
 from typing import Any
 
 import gymnasium
@@ -13,6 +14,7 @@ from mjxshift.tasks.primitive_variants.interface import RawInterfaceWrapper, Tra
 from mjxshift.wrappers.black_box.config import Config
 from mjxshift.wrappers.black_box.planner import PlanHistory, Planner
 from mjxshift.wrappers.black_box.rewards import SUMMARIES
+from mjxshift.wrappers.black_box.settings import SETTING_NAMES, read_setting
 
 
 class HostedBlackBox(TransparentWrapper):
@@ -32,10 +34,26 @@ class HostedBlackBox(TransparentWrapper):
         self.observation_space, self.action_space = planner.observation_space, planner.action_space
         self._plan, self._act = jax.jit(self._whole_plan), jax.jit(planner.act)
         self._obs: Any = None
+        self._history: Any = None
         self._draws = False
+        if planner.misfit:
+            # Fancy Gym builds such an environment, whose spaces can be looked at.
+            warnings.warn(f"This environment cannot be run. {planner.misfit}", stacklevel=2)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in SETTING_NAMES:
+            return read_setting(name, self.planner, self._history)
+        return super().__getattr__(name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in SETTING_NAMES:
+            raise UsageError(f"Give {name} in mp_config_override when you make the environment.")
+        super().__setattr__(name, value)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         refuse_in_fork()
+        if self.planner.misfit:
+            raise UsageError(self.planner.misfit)
         obs, info = self.env.reset(seed=seed, options=options)
         self._obs, self._t, self._history = self._flat(obs), 0, self.planner.no_history()
         return self._shown(), info

@@ -55,6 +55,8 @@ class BlackBoxEnv(Wrapper):
         self.interface = interface
         horizon = env.task.max_episode_steps
         self.planner = planner = Planner(config, interface, env, env.unwrapped.dt, horizon)
+        if planner.misfit:
+            raise UsageError(planner.misfit)
         self.generator, self.controller = planner.generator, planner.controller
         self.observation_space, self.action_space = planner.observation_space, planner.action_space
         self.max_episode_steps = self.max_plans = planner.max_plans

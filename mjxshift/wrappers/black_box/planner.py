@@ -77,6 +77,17 @@ class Planner:
         cut_short = (self.horizon - 1) // (options.replan_every or 1)
         return min(whole + min(cut_short, (options.max_planning_times or 2**31) - 1), self.horizon)
 
+    @property
+    def misfit(self) -> str | None:
+        """Says why no plan can run, if the generator has other dimensions than the action."""
+        planned, size = self.generator.action_dim, self.step_actions.shape[0]
+        if planned == size:
+            return None
+        return (
+            f"traj_gen_kwargs['action_dim'] is {planned}, but the task's action has {size} "
+            "entries. Leave it out."
+        )
+
     def no_history(self) -> PlanHistory:
         row = jnp.zeros(self.step_actions.shape)
         return PlanHistory(jnp.int32(0), jnp.zeros(self.generator.num_timing), (row, row))
@@ -162,10 +173,7 @@ class Planner:
     ) -> Any:
         """Whether plan number `plans` ends after the episode's step `t`, both counted from 1."""
         options = self.options
-        if options.replanning_schedule is not None:
-            due = options.replanning_schedule(*measured, obs, action, t)
-        else:
-            due = options.replan_every is not None and t % options.replan_every == 0
+        due = options.is_due(*measured, obs, action, t)
         allowed = options.max_planning_times is None or plans < options.max_planning_times
         return (due != 0) & allowed
 
@@ -203,12 +211,7 @@ class Planner:
         )
 
     def _check_generator(self) -> None:
-        generator, size = self.generator, self.step_actions.shape[0]
-        if generator.action_dim != size:
-            raise UsageError(
-                f"traj_gen_kwargs['action_dim'] is {generator.action_dim}, but the task's action "
-                f"has {size} entries. Leave it out."
-            )
+        generator = self.generator
         longest = self.timing_bounds[0][1]
         if self.options.learn_sub_trajectories and longest > generator.duration + self.dt / 2:
             raise UsageError(
