@@ -35,15 +35,17 @@ def check_adaptable(env: Any) -> None:
 def observation_space_of(env: Env) -> gymnasium.Space:
     space = copy.deepcopy(env.observation_space)
     is_bare = env.observation_space is env.unwrapped.observation_space
-    return _widened(space) if is_bare and env.task.observes_float64 else space
+    return with_floats(space, np.float64) if is_bare and env.task.observes_float64 else space
 
 
-def _widened(space: gymnasium.Space) -> gymnasium.Space:
+def with_floats(space: gymnasium.Space, dtype: Any) -> gymnasium.Space:
     if isinstance(space, gymnasium.spaces.Dict):
-        return gymnasium.spaces.Dict([(name, _widened(part)) for name, part in space.items()])
+        return gymnasium.spaces.Dict(
+            [(name, with_floats(part, dtype)) for name, part in space.items()]
+        )
     if isinstance(space, gymnasium.spaces.Box) and space.dtype.kind == "f":
-        low, high = space.low.astype(float), space.high.astype(float)
-        return gymnasium.spaces.Box(low, high, dtype=np.float64)
+        low, high = space.low.astype(dtype), space.high.astype(dtype)
+        return gymnasium.spaces.Box(low, high, dtype=dtype)
     return space
 
 

@@ -3,8 +3,12 @@
 from typing import Any
 
 import gymnasium
+import jax.numpy as jnp
 import numpy as np
 
+from mjxshift.adapters.conversions import with_floats
+from mjxshift.adapters.single import GymnasiumEnv
+from mjxshift.core.spaces import as_member
 from mjxshift.errors import UsageError
 from mjxshift.wrappers.black_box.hosted import time_limit_of
 
@@ -20,6 +24,7 @@ class TimeAwareObservation(gymnasium.ObservationWrapper, gymnasium.utils.RecordC
     """Adds the share of the episode that has passed: last in a vector, or as `time_awareness`.
 
     A black box that replans shows the time by itself, so `make_bb` then leaves this out.
+    The space is that of such a black box, which for a native task has JAX's precision.
     """
 
     def __init__(self, env: gymnasium.Env) -> None:
@@ -31,13 +36,15 @@ class TimeAwareObservation(gymnasium.ObservationWrapper, gymnasium.utils.RecordC
         self.t, self._limit = 0, limit
         if isinstance(space, gymnasium.spaces.Dict):
             clock = gymnasium.spaces.Box(0, 1, (1,), np.float64)
-            self.observation_space = gymnasium.spaces.Dict([*space.items(), (_ENTRY, clock)])
+            space = gymnasium.spaces.Dict([*space.items(), (_ENTRY, clock)])
         elif isinstance(space, gymnasium.spaces.Box):
             dtype = np.result_type(space.dtype, np.float32).type
             low, high = np.append(space.low, dtype(0)), np.append(space.high, dtype(1))
-            self.observation_space = gymnasium.spaces.Box(low, high, dtype=dtype)
+            space = gymnasium.spaces.Box(low, high, dtype=dtype)
         else:
             raise UsageError(f"TimeAwareObservation needs a Box or a Dict, not {space}.")
+        is_native = isinstance(env.unwrapped, GymnasiumEnv)
+        self.observation_space = with_floats(space, jnp.result_type(float)) if is_native else space
 
     def reset(self, **arguments: Any) -> Any:  # type: ignore[override]
         self.t = 0
@@ -50,5 +57,5 @@ class TimeAwareObservation(gymnasium.ObservationWrapper, gymnasium.utils.RecordC
     def observation(self, observation: Any) -> Any:
         share = self.t / self._limit
         if isinstance(observation, dict):
-            return {**observation, _ENTRY: np.array([share])}
-        return np.append(observation, share).astype(self.observation_space.dtype)
+            return as_member(self.observation_space, {**observation, _ENTRY: np.array([share])})
+        return as_member(self.observation_space, np.append(observation, share))

@@ -68,3 +68,38 @@ def test_a_wrapper_reads_what_the_original_keeps():
     assert (wrapper.env.n_links, wrapper.env.random_start, wrapper.initial_width) == (5, True, 0.3)
     assert (wrapper.current_pos[0], wrapper.current_vel[1]) == (1, 2)
     assert mjxshift.make("ViaPointReacher-v0").initial_via_target is None
+
+
+def test_the_wrappers_have_fancy_gyms_paths_and_go_around_an_environment():
+    env = gymnasium.make("fancy/HoleReacher-v0")
+    wrapper = mjxshift.envs.classic_control.hole_reacher.MPWrapper(env)
+    wrapper.reset(options={"qpos": [1, 0, 0, 0, 0]})
+    assert isinstance(wrapper, gymnasium.Wrapper) and wrapper.current_pos[0] == 1
+    assert wrapper.context_mask.sum() == 18
+
+
+@pytest.mark.parametrize("others", [[], [mjxshift.TimeAwareObservation]], ids=["scan", "loop"])
+def test_a_black_box_shows_its_settings_and_its_time_once(others):
+    wrappers = [mjxshift.envs.classic_control.simple_reacher.MPWrapper, *others]
+    env = mjxshift.make_bb("SimpleReacher-v0", wrappers, {"learn_sub_trajectories": True}, {})
+    timed = mjxshift.TimeAwareObservation(mjxshift.make("SimpleReacher-v0"))
+    assert env.observation_space == timed.observation_space
+    assert env.learn_sub_trajectories and not env.do_replanning and env.traj_gen.learn_tau
+    assert env.traj_gen.tau == env.duration == 2
+    env.reset(seed=0)
+    obs = env.step(np.r_[0.5, np.zeros(env.action_space.shape[0] - 1)])[0]
+    assert env.traj_gen.tau.numpy() == 0.5 and obs[-1] == 0.25
+    with pytest.raises(mjxshift.UsageError, match="mp_config_override"):
+        env.learn_sub_trajectories = False
+    timed.reset(seed=0)
+    assert timed.step(np.zeros(2))[0][-1] == np.float32(1 / 200)
+
+
+def test_other_dimensions_than_the_tasks_give_spaces_but_no_episode():
+    with pytest.warns(UserWarning, match="cannot be run"):
+        env = mjxshift.make_bb(
+            "SimpleReacher-v0", [mjxshift.RawInterfaceWrapper], traj_gen_kwargs={"action_dim": 3}
+        )
+    assert env.action_space.shape == (3 * 5,)
+    with pytest.raises(mjxshift.UsageError, match="'action_dim'. is 3"):
+        env.reset()
