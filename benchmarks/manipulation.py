@@ -1,131 +1,127 @@
-"""Steps per second of the native Meta-World and Fetch tasks, beside the originals.
+"""Whole episodes of the manipulation suites, resets included, beside the fastest peer.
 
-    python benchmarks/manipulation.py [TASK ...] [--batch 128]
+    pip install envpool==1.2.5
+    python benchmarks/manipulation.py [TASK ...] [--batch 64]
 
-Both sides play whole episodes of random actions, resets included. The originals are made by
-`gymnasium.make`, as their manuals say. The figure for all cores needs a quiet machine.
+Both sides play random actions on one core, and take turns. The peer is EnvPool's port for
+Meta-World and Fetch, and dm_control itself for its tasks. Meta-World's ten are those of MT10.
 """
 
 import argparse
-import json
-import subprocess
-import sys
+import os
+import statistics
 import time
 import warnings
 from collections.abc import Callable
 from typing import Any
 
-from common import ALL_CORES, cpu_seconds, pin, show
+from common import cpu_seconds, pin, show
 
-TASKS = (
-    "metaworld:reach-v3",
-    "metaworld:pick-place-v3",
-    "metaworld:drawer-open-v3",
-    "FetchReach-v4",
+pin()
+os.environ.setdefault("MUJOCO_GL", "disable")
+
+import jax  # noqa: E402
+import numpy as np  # noqa: E402
+
+import mjxshift  # noqa: E402
+
+MT10 = """reach push pick-place door-open drawer-open drawer-close button-press-topdown
+    peg-insert-side window-open window-close""".split()  # noqa: SIM905
+TASKS = [
+    *(f"metaworld:{name}-v3" for name in MT10),
     "FetchPickAndPlace-v4",
-)
-ORIGINAL_STEPS = 2000
-ROUNDS = 3
+    "dmc:quadruped-walk",
+    "dmc:manipulator-bring_ball",
+]
+PEER_STEPS, TURNS = 2000, 2
+
+Player = tuple[Callable[[], Any], int]
+"""A function that plays episodes, and their steps in all."""
 
 
-def original(task_id: str) -> Callable[[], None]:
-    """Returns a function that plays `ORIGINAL_STEPS` steps."""
-    import gymnasium
-    import numpy as np
+def envpool_player(task_id: str, space: Any, horizon: int) -> Player:
+    import envpool
 
-    from mjxshift.tasks.workarounds import repair_metaworld, repair_robotics
-
+    name = task_id
     if task_id.startswith("metaworld:"):
-        repair_metaworld()
-        env = gymnasium.make("Meta-World/MT1", env_name=task_id.partition(":")[2], seed=0)
-    else:
-        repair_robotics()
-        env = gymnasium.make(task_id)
-    actions = np.random.default_rng(0).uniform(-1, 1, (ORIGINAL_STEPS, 4)).astype(np.float32)
+        name = f"MetaWorld/{task_id[10:-3].title().replace('-', '')}-v3"
+    lanes = PEER_STEPS // horizon
+    env = envpool.make_gymnasium(name, num_envs=lanes, num_threads=1)
+    actions = np.random.default_rng(0).uniform(space.low, space.high, (horizon, lanes, 4))
 
     def play() -> None:
-        done = True
+        env.reset()
         for action in actions:
-            if done:
-                env.reset()
-            done = any(env.step(action)[2:4])
+            env.step(action)
 
-    return play
+    return play, lanes * horizon
 
 
-def native(task_id: str, batch: int) -> tuple[Callable[[], Any], int]:
-    """Returns a compiled function that plays a batch of episodes, and their steps in all."""
-    import jax
+def dm_control_player(task_id: str, space: Any, horizon: int) -> Player:
+    from dm_control import suite
 
-    import mjxshift
+    env = suite.load(*task_id.removeprefix("dmc:").split("-"), {"random": 0})
+    shape = (PEER_STEPS // horizon, horizon, *space.shape)
+    actions = np.random.default_rng(0).uniform(space.low, space.high, shape)
 
-    env = mjxshift.load(task_id, engine="mujoco")
+    def play() -> None:
+        for episode in actions:
+            env.reset()
+            for action in episode:
+                env.step(action)
+
+    return play, shape[0] * horizon
+
+
+def native_player(env: Any, batch: int) -> Player:
+    space, horizon = env.action_space, env.task.max_episode_steps
 
     def step(state: Any, action: Any) -> Any:
         state = env.step(state, action)
         return state, jax.tree.map(lambda part: part.sum(), (state.obs, state.reward, state.info))
 
     def episode(key: jax.Array) -> Any:
-        actions = jax.random.uniform(key, (env.task.max_episode_steps, 4), minval=-1)
+        actions = jax.random.uniform(key, (horizon, *space.shape), float, space.low, space.high)
         return jax.lax.scan(step, env.reset(key), actions)[1]
 
     keys = jax.random.split(jax.random.key(0), batch)
     play = jax.jit(jax.vmap(episode)).lower(keys).compile()
-    return lambda: jax.block_until_ready(play(keys)), batch * env.task.max_episode_steps
+    return lambda: jax.block_until_ready(play(keys)), batch * horizon
 
 
-def measure(task_id: str, batch: int, cores: int) -> dict[str, float]:
-    pin(cores)
-    warnings.simplefilter("ignore")
-    import mjxshift.envs.load  # noqa: F401
-
+def measure(task_id: str, batch: int) -> tuple[float, float, float]:
+    """Returns both sides' steps a second, and the seconds of loading and compiling."""
     began = time.process_time()
-    play, steps = native(task_id, batch)
-    compile_seconds = time.process_time() - began
-    if cores > 1:
-        began = time.perf_counter()
-        play()
-        return {"native": steps / (time.perf_counter() - began)}
-    # Taking turns puts both under the same load from other processes.
-    theirs = original(task_id)
-    times = [(cpu_seconds(play), cpu_seconds(theirs)) for _ in range(ROUNDS if steps < 1e4 else 1)]
-    ours, peer = map(min, zip(*times, strict=True))
-    return {"native": steps / ours, "original": ORIGINAL_STEPS / peer, "compile": compile_seconds}
-
-
-def in_new_process(task_id: str, batch: int, cores: int) -> dict[str, float]:
-    """JAX and MuJoCo count the cores once, when they start."""
-    command = [sys.executable, __file__, task_id, f"--batch={batch}", f"--cores={cores}"]
-    done = subprocess.run(command, check=True, capture_output=True, text=True)
-    return json.loads(done.stdout.splitlines()[-1])
+    env = mjxshift.load(task_id)
+    ours = native_player(env, batch)
+    compiling = time.process_time() - began
+    peer = dm_control_player if task_id.startswith("dmc:") else envpool_player
+    sides = ours, peer(task_id, env.action_space, env.task.max_episode_steps)
+    turns = [[steps / cpu_seconds(play) for play, steps in sides] for _ in range(TURNS)]
+    return *np.max(turns, 0), compiling
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tasks", nargs="*", default=TASKS)
-    parser.add_argument("--batch", type=int, default=128)
-    parser.add_argument("--cores", type=int, help="measure one task on so many cores, as JSON")
+    parser.add_argument("--batch", type=int, default=64)
     options = parser.parse_args()
-    if options.cores:
-        print(json.dumps(measure(options.tasks[0], options.batch, options.cores)))
-        return
+    warnings.simplefilter("ignore")
     rows: list[list[object]] = []
+    sawyers = []
     for task_id in options.tasks:
-        one = in_new_process(task_id, options.batch, 1)
-        many = in_new_process(task_id, options.batch, len(ALL_CORES))["native"]
-        rows.append(
-            [
-                task_id,
-                f"{one['original']:,.0f}",
-                f"{one['native']:,.0f}",
-                f"{one['native'] / one['original']:.2f}",
-                3 if task_id.startswith("metaworld:") else 1.5,
-                f"{many:,.0f} ({many / one['native']:.2f}x)",
-                f"{one['compile']:.1f} s",
-            ]
-        )
-    columns = ["Task", "Original", "Native", "Ratio", "Target", f"{len(ALL_CORES)} cores"]
-    show("Steps per second on one core", [*columns, "Load and compile"], rows)
+        ours, peer, compiling = measure(task_id, options.batch)
+        target = "20 / 60" if task_id.startswith("dmc:") else "6 / 15"
+        if task_id.startswith("metaworld:"):
+            sawyers.append(ours / peer)
+            target = ""
+        rates = f"{ours:,.0f}", f"{peer:,.0f}", f"{ours / peer:.1f}"
+        rows.append([task_id, *rates, target, f"{compiling:.1f} s"])
+    if sawyers:
+        mean = statistics.geometric_mean(sawyers)
+        rows.append(["Meta-World, geometric mean", "", "", f"{mean:.1f}", "6 / 15", ""])
+    columns = ["Task", "mjxshift", "Peer", "Ratio", "Floor / aim", "Load and compile"]
+    show("Steps a second on one core", columns, rows)
 
 
 if __name__ == "__main__":

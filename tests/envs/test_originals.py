@@ -102,4 +102,4 @@ def test_policies_meet_a_hosted_result_on_the_original():
     assert stored.engine == named.engine == "hosted"
     np.testing.assert_equal(stored["nominal"].returns, named["nominal"].returns)
     both = mjxshift.compare({"stored": stored, "again": mjxshift.scripted_policy(BUTTON)})
-    assert {run.engine for runs in both.methods.values() for run in runs} == {"hosted"}
+    assert {tasks[BUTTON][0].engine for tasks in both.runs.values()} == {"hosted"}
