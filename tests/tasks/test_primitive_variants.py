@@ -83,15 +83,16 @@ def test_every_metaworld_task_has_three_variants():
         "ButtonPressProMP-v3",
         "metaworld_ProMP/button-press-v2",
     ):
-        assert entries()[spelling].hosted and spelling in listed["ProMP"]
+        assert not entries()[spelling].hosted and spelling in listed["ProMP"]
     masks = {
         "PlateSlideBack": [36, 37, 38],
         "Basketball": [0, 1, 2, 36, 37, 38],
         "Hammer": [4, 5, 6, 36, 37, 38],
     }
     for name, context in masks.items():
-        interface = resolve(f"{name}ProDMP-v2").transforms[-1].mp_wrapper
-        assert np.r_[interface.context].tolist() == context
+        for prefix in ("", "original:"):
+            interface = resolve(f"{prefix}{name}ProDMP-v2").transforms[-1].mp_wrapper
+            assert np.r_[interface.context].tolist() == context
 
 
 @pytest.mark.parametrize(("mp_type", "size"), [("ProMP", 20), ("ProDMP", 20), ("DMP", 24)])

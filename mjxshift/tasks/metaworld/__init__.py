@@ -1,1 +1,1 @@
-"""Meta-World's Sawyer arm: the ten tasks of MT10 are native, the other forty hosted."""
+"""Meta-World's fifty tasks for the Sawyer arm, a file for each family."""

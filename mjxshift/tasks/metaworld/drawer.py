@@ -5,9 +5,10 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from mjxshift.tasks.metaworld.rewards import both, distance, gaussian, long_tail
+from mjxshift.tasks.metaworld.layouts import FixtureTask
+from mjxshift.tasks.metaworld.rewards import approach, both, distance, gaussian, long_tail
 from mjxshift.tasks.metaworld.rig import Rig
-from mjxshift.tasks.metaworld.sawyer import FixtureTask, Score, View
+from mjxshift.tasks.metaworld.view import Score, View
 
 
 class _Drawer(FixtureTask):
@@ -16,7 +17,7 @@ class _Drawer(FixtureTask):
 
 
 class DrawerOpen(_Drawer):
-    to_goal = (0.0, -0.36, 0.09)
+    goal_offset = (0.0, -0.36, 0.09)
     stale_reset = True
 
     def object_pose(self, data: Any) -> tuple[Any, Any]:
@@ -35,8 +36,9 @@ class DrawerOpen(_Drawer):
 
 
 class DrawerClose(_Drawer):
-    to_goal = (0.0, -0.16, 0.09)
+    goal_offset = (0.0, -0.16, 0.09)
     joint_start = -0.15
+    stops_joint = False
 
     def object_pose(self, data: Any) -> tuple[Any, Any]:
         return self.body(data, "drawer_link") + np.array([0.0, -0.16, 0.05]), np.zeros(4)
@@ -44,8 +46,8 @@ class DrawerClose(_Drawer):
     def score(self, view: View) -> Score:
         handle_start = view.placed + np.array([0.0, -0.32, 0.14])
         to_handle, to_goal = distance(view.tcp, view.obj), distance(view.obj, view.goal)
-        in_place = long_tail(to_goal, 0.05, jnp.abs(distance(handle_start, view.goal) - 0.05))
-        near = gaussian(to_handle, 0.005, jnp.abs(distance(handle_start, view.tcp_start) - 0.005))
+        in_place = approach(to_goal, 0.05, distance(handle_start, view.goal))
+        near = approach(to_handle, 0.005, distance(handle_start, view.tcp_start), gaussian)
         grasped, success = both(near, jnp.clip(view.effort, 0.0, 1.0)), to_goal <= 0.065
         reward = 10 * jnp.where(success, 1.0, both(grasped, in_place))
         return Score(reward, success, to_handle <= 0.01, 1.0, grasped, in_place, to_goal)

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import importlib.util
 from pathlib import Path
+from typing import Any
 
 import mujoco
 
@@ -12,11 +13,10 @@ from mjxshift.tasks.workarounds import SAWYER_WELD, set_welds
 
 DOWNWARDS = ((1.0, 0.0, 1.0, 0.0),)
 PADS = ("leftpad", "rightpad")
-
-_OPEN = (-1.0, 1.0)
-_SETTLING_STEPS = 250
+SETTLING_STEPS = 250
 
 Point = tuple[float, float, float]
+Box = tuple[Point, Point]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,14 +26,22 @@ class Rig:
     Attributes:
         hand_start: where the hand is sent before an episode begins.
         fixture: the body that the task moves about the table, and the place at which it stands
-            while the hand gets there. The arm touches it at none of the task's places.
+            while the hand gets there.
         touched: a geom whose contact force with each pad goes into `sensordata`.
+        in_the_way: whether the arm or the loose object can hit the fixture meanwhile. Each reset
+            then simulates the arrival, and `rest` serves only for the fixture's geometry.
     """
 
     xml_file: str
     hand_start: Point = (0.0, 0.6, 0.2)
     fixture: tuple[str, Point] | None = None
     touched: str | None = None
+    in_the_way: bool = False
+
+    @property
+    def summons(self) -> dict[str, Any]:
+        """The fields of the data that send the open hand to its start."""
+        return {"mocap_pos": [self.hand_start], "mocap_quat": DOWNWARDS, "ctrl": (-1.0, 1.0)}
 
     @functools.cached_property
     def model(self) -> mujoco.MjModel:
@@ -56,14 +64,22 @@ class Rig:
     def rest(self) -> mujoco.MjData:
         """The data once the hand has arrived, with derived fields one physics step stale."""
         data = mujoco.MjData(self.model)
-        data.mocap_pos, data.mocap_quat, data.ctrl = [self.hand_start], DOWNWARDS, _OPEN
-        mujoco.mj_step(self.model, data, _SETTLING_STEPS)
+        for name, value in self.summons.items():
+            setattr(data, name, value)
+        mujoco.mj_step(self.model, data, SETTLING_STEPS)
+        return data
+
+    def posed(self, *last: float) -> mujoco.MjData:
+        """Returns the positions of all parts, with the last entries of `qpos` at these values."""
+        data = mujoco.MjData(self.model)
+        data.qpos[-len(last) :] = last
+        mujoco.mj_kinematics(self.model, data)
         return data
 
 
 def _add_force_sensor(spec: mujoco.MjSpec, first: str, second: str | None) -> None:
-    """Adds a sensor of the strongest contact's force, whose normal part comes first."""
-    force, strongest, slots = 1 << int(mujoco.mjtConDataField.mjCONDATA_FORCE), 2, 1
+    """Adds a sensor of the net force, which does not depend on the order of the contacts."""
+    force, net, slots = 1 << int(mujoco.mjtConDataField.mjCONDATA_FORCE), 3, 1
     spec.add_sensor(
         name=f"{first}_force",
         type=mujoco.mjtSensor.mjSENS_CONTACT,
@@ -71,5 +87,5 @@ def _add_force_sensor(spec: mujoco.MjSpec, first: str, second: str | None) -> No
         objname=first,
         reftype=mujoco.mjtObj.mjOBJ_GEOM,
         refname=second,
-        intprm=[force, strongest, slots],
+        intprm=[force, net, slots],
     )

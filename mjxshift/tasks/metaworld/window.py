@@ -1,15 +1,15 @@
 """window-open and window-close: slide a pane by 20 cm along x."""
 
-from collections.abc import Callable
 from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mjxshift.tasks.metaworld.rewards import both, distance, gaussian, long_tail
+from mjxshift.tasks.metaworld.layouts import FixtureTask
+from mjxshift.tasks.metaworld.rewards import Shape, approach, both, distance, gaussian, long_tail
 from mjxshift.tasks.metaworld.rig import Rig
-from mjxshift.tasks.metaworld.sawyer import FixtureTask, Score, View
+from mjxshift.tasks.metaworld.view import Score, View
 
 _MODEL, _HAND_START = "sawyer_window_horizontal.xml", (0.0, 0.4, 0.2)
 
@@ -17,6 +17,7 @@ _MODEL, _HAND_START = "sawyer_window_horizontal.xml", (0.0, 0.4, 0.2)
 class _Window(FixtureTask):
     handle: ClassVar[str]
     stale_reset = True
+    stops_joint = False
 
     def object_pose(self, data: Any) -> tuple[Any, Any]:
         return self.site(data, self.handle), np.zeros(4)
@@ -25,11 +26,11 @@ class _Window(FixtureTask):
         at_rest = self.site(self.rig.rest, self.handle) + self.fixture_shift(view.placed)
         return at_rest + np.array([self.joint_start, 0.0, 0.0])
 
-    def slide(self, view: View, start_x: jax.Array, closeness: Callable[..., jax.Array]) -> Score:
+    def slide(self, view: View, start_x: jax.Array, closeness: Shape) -> Score:
         to_handle, to_goal = distance(view.tcp, view.obj), jnp.abs(view.obj[0] - view.goal[0])
-        in_place = long_tail(to_goal, 0.05, jnp.abs(jnp.abs(start_x - view.goal[0]) - 0.05))
-        margin = jnp.abs(distance(self.handle_start(view), view.tcp_start) - 0.02)
-        near = closeness(to_handle, 0.02, margin)
+        in_place = approach(to_goal, 0.05, jnp.abs(start_x - view.goal[0]))
+        at_start = distance(self.handle_start(view), view.tcp_start)
+        near = approach(to_handle, 0.02, at_start, closeness)
         reward = 10 * both(near, in_place)
         return Score(reward, to_goal <= 0.05, to_handle <= 0.05, 1.0, near, in_place, to_goal)
 
@@ -37,7 +38,7 @@ class _Window(FixtureTask):
 class WindowOpen(_Window):
     rig = Rig(_MODEL, _HAND_START, fixture=("window", (0.0, 0.8, 0.16)))
     places = ((-0.1, 0.7, 0.16), (0.1, 0.9, 0.16))
-    to_goal = (0.2, 0.0, 0.0)
+    goal_offset = (0.2, 0.0, 0.0)
     handle = "handleOpenStart"
     joint_start = 0.0
 
@@ -50,7 +51,7 @@ class WindowClose(_Window):
 
     rig = Rig(_MODEL, _HAND_START, fixture=("window", (0.0, 0.825, 0.2)))
     places = ((0.0, 0.75, 0.2), (0.0, 0.9, 0.2))
-    to_goal = (0.0, 0.0, 0.0)
+    goal_offset = (0.0, 0.0, 0.0)
     handle = "handleCloseStart"
     joint_start = 0.2
 

@@ -6,7 +6,7 @@ from typing import Any
 from mjxshift.tasks.adroit.ids import TASKS as ADROIT
 from mjxshift.tasks.dmc.ids import TASKS as DMC
 from mjxshift.tasks.metaworld.ids import NAMES
-from mjxshift.tasks.primitive_variants.ids import TASKS as VARIANTS
+from mjxshift.tasks.primitive_variants.ids import HOSTED_METAWORLD, TASKS as VARIANTS
 from mjxshift.tasks.registry import Entry
 
 PREFIX = "original:"
@@ -32,15 +32,9 @@ def _dmc(task_id: str, entry: Entry) -> Entry:
     return _hosted(entry, "dmc.hosted:make_hosted", name=_dmc_name(task_id), **as_dict)
 
 
-def _hosted_interface(name: str) -> str:
-    if name in ("assembly", "pick-out-of-hole") or name.startswith("plate-slide"):
-        return "GoalInterface"
-    return "HandAndGoalInterface" if name == "basketball" else "HostedInterface"
-
-
 def _variant(entry: Entry) -> Entry:
     base_id = entry.kwargs["variant"]["base_id"]
-    interface = f"mjxshift.tasks.primitive_variants.metaworld:{_hosted_interface(NAMES[base_id])}"
+    interface = f"mjxshift.tasks.primitive_variants.metaworld:{HOSTED_METAWORLD[NAMES[base_id]]}"
     variant = entry.kwargs["variant"] | {"base_id": PREFIX + base_id, "mp_wrapper": interface}
     return dataclasses.replace(entry, kwargs={"variant": variant}, hosted=True, alias=True)
 

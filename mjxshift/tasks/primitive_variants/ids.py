@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from mjxshift.tasks.metaworld.ids import HOSTED, NATIVE
+from mjxshift.tasks.metaworld.ids import NATIVE
 from mjxshift.tasks.primitive_variants.naming import MP_TYPES, Configs, primitive_entries
 from mjxshift.tasks.registry import Entry
 
@@ -26,13 +26,14 @@ _DMC = {
         cartpole-swingup_sparse cartpole-two_poles cartpole-three_poles""",
     "ReachSiteInterface": _REACH_SITE,
 }
-_METAWORLD = {
-    **dict.fromkeys(NATIVE, "NativeInterface"),
-    **dict.fromkeys(HOSTED, "HostedInterface"),
-    **dict.fromkeys(("assembly", "pick-out-of-hole"), "GoalInterface"),
-    **{name: "GoalInterface" for name in HOSTED if name.startswith("plate-slide")},
-    "basketball": "HandAndGoalInterface",
+_METAWORLD_CONTEXTS = {
+    **dict.fromkeys(("assembly", "pick-out-of-hole"), "Goal"),
+    **{name: "Goal" for name in NATIVE if name.startswith("plate-slide")},
+    "basketball": "HandAndGoal",
 }
+_METAWORLD = {name: f"Native{_METAWORLD_CONTEXTS.get(name, '')}Interface" for name in NATIVE}
+HOSTED_METAWORLD = {name: f"{_METAWORLD_CONTEXTS.get(name, 'Hosted')}Interface" for name in NATIVE}
+"""The interface in `metaworld.py` of each task's original."""
 
 
 def _fancy(name: str, interface: str) -> dict[str, Entry]:
@@ -70,7 +71,6 @@ def _metaworld(name: str, interface: str) -> dict[str, Entry]:
             _ALL,
             namespace="metaworld",
             extra="metaworld",
-            hosted=name not in NATIVE,
         )
         for version in (2, 3)
     )

@@ -51,6 +51,14 @@ class NativeInterface(_Sawyer, RawInterface):
         return self.current_pos(scene).at[:3].set(obs[_HAND] / ACTION_SCALE), jnp.zeros(4)
 
 
+class NativeGoalInterface(NativeInterface):
+    context: ClassVar = (_GOAL,)
+
+
+class NativeHandAndGoalInterface(NativeInterface):
+    context: ClassVar = (_HAND, _GOAL)
+
+
 class HostedInterface(_Sawyer, RawInterfaceWrapper):
     @property
     def current_pos(self) -> Any:

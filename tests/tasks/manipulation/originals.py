@@ -1,6 +1,7 @@
 """Meta-World's and Fetch's own environments, and scripts that grasp in them."""
 
 import contextlib
+import copy
 import io
 import warnings
 from unittest import mock
@@ -16,6 +17,9 @@ from tests import quick
 from tests.tasks.originals import Step, rounded, stacked
 
 STEPS = 2
+
+MT10 = """reach push pick-place door-open drawer-open drawer-close button-press-topdown
+    peg-insert-side window-open window-close""".split()  # noqa: SIM905
 
 
 class MetaWorld:
@@ -34,6 +38,9 @@ class MetaWorld:
                 self.model.eq_data[0, :11] = [0, 0, 0, 0, 0, 0, -1, 0, 0, 0, 5]
 
         self.env, self.script = Mended(), ENV_POLICY_MAP[f"{name}-v3"]()
+        self.name, model = name, self.env.model
+        free = model.jnt_qposadr[model.jnt_type == mujoco.mjtJoint.mjJNT_FREE.value]
+        self.loose = self.env.data.qpos[free[0] : free[0] + 3] if len(free) else None
         self.env._set_task_called = self.env.seeded_rand_vec = True
         self.env._partially_observable = False
         del self.env.sawyer_observation_space
@@ -44,7 +51,36 @@ class MetaWorld:
         self.env._freeze_rand_vec = False
         self.env.reset()
         self.env._freeze_rand_vec = True
-        return self.env.reset()[0]
+        obs = self.env.reset()[0]
+        self.note_layout()
+        return obs
+
+    def note_layout(self):
+        is_fixture = self.loose is None or self.name in ("coffee-button", "peg-unplug-side")
+        placed = self.env._last_rand_vec[:3] if is_fixture else self.loose
+        self.drawn = {"object": placed.copy(), "goal": self.env._target_pos.copy()}
+        if self.name.startswith("plate-slide"):
+            del self.drawn["object"]
+        if self.name in ("bin-picking", "hammer", "sweep-into"):
+            del self.drawn["goal"]
+
+    def layouts(self, count):
+        """Returns many new layouts, quickly: the hand is brought to its start only once."""
+        env, layouts = self.env, []
+        mujoco.mj_resetData(env.model, env.data)
+        env._reset_hand()
+        arrived, env._freeze_rand_vec = copy.copy(env.data), False
+
+        def arrive():
+            for name in ("qpos", "qvel", "xpos", "geom_xpos", "site_xpos"):
+                setattr(env.data, name, getattr(arrived, name))
+
+        with mock.patch.multiple(env, _reset_hand=arrive, _get_obs=lambda: None):
+            for _ in range(count):
+                env.reset_model()
+                self.note_layout()
+                layouts.append(self.drawn)
+        return stacked(layouts)
 
     def draw(self):
         """Returns the first observation of a new layout, in a quarter of the time of `reset`."""
@@ -71,10 +107,14 @@ class MetaWorld:
         return self.layout(), bool(info["success"])
 
     def layout(self):
-        placed = self.env._last_rand_vec[:3].copy()
-        if type(self.env).__base__.__name__ == "SawyerPushEnvV3":
-            placed = self.env.obj_init_pos
-        return {"object": placed, "goal": self.env._target_pos.copy()}
+        return dict(self.drawn)
+
+    def stray(self, random):
+        """Returns a random action, and at times throws a loose object somewhere near the goal."""
+        if self.loose is not None and random.uniform() < 0.3:
+            self.loose[:] = self.env._target_pos + random.uniform(-0.2, 0.2, 3) * [1, 1, 0.7]
+            self.loose[2] = abs(self.loose[2]) + 0.02
+        return random.uniform(-1.2, 1.2, 4)
 
     def restart(self):
         """Rounds the state to float32, and returns it as `reset` takes it."""
@@ -83,6 +123,8 @@ class MetaWorld:
         data.mocap_pos, data.qacc_warmstart = state["mocap_pos"], 0
         self.env.set_state(state["qpos"], state["qvel"])
         self.env._get_obs()
+        # In bin-picking, an episode's first step sets this margin.
+        self.env._target_to_obj_init = None
         return state | self.layout()
 
 
@@ -134,17 +176,28 @@ def step(source, action):
     return Step(obs, reward, terminated, info)
 
 
-def visit(source, episodes, length):
-    """Returns starts met by the script, noisier in each episode, and `STEPS` more steps of each."""
+def visit(source, episodes, length, strays=0):
+    """Returns starts met by the script, noisier in each episode, and `STEPS` more steps of each.
+
+    The last episode goes on to so many `strays`: starts from which a random action is held.
+    """
     random, starts, actions, results = np.random.default_rng(0), [], [], []
+
+    def record(act, obs):
+        starts.append(source.restart())
+        for _ in range(STEPS):
+            actions.append(rounded(act(obs)))
+            results.append(step(source, actions[-1]))
+            obs = results[-1].obs
+        return obs
+
     for noise in np.linspace(0.0, 0.8, episodes):
         obs = source.reset()
         for _ in range(length // STEPS):
-            starts.append(source.restart())
-            for _ in range(STEPS):
-                actions.append(rounded(source.act(obs) + noise * random.normal(size=4)))
-                results.append(step(source, actions[-1]))
-                obs = results[-1].obs
+            obs = record(lambda obs, by=noise: source.act(obs) + by * random.normal(size=4), obs)
+    for _ in range(strays):
+        held = source.stray(random)
+        record(lambda _, held=held: held, None)
     paired = jax.tree.map(lambda x: x.reshape(-1, STEPS, *x.shape[1:]), stacked(results))
     return stacked(starts), np.reshape(actions, (-1, STEPS, 4)), paired
 

@@ -1,4 +1,4 @@
-"""The hosted Meta-World tasks, the Adroit door, and the repairs that they need."""
+"""Meta-World's own tasks as they are hosted, the Adroit door, and the repairs that they need."""
 
 import subprocess
 import sys
@@ -12,7 +12,7 @@ import pytest
 import mjxshift
 from mjxshift.tasks import workarounds
 from mjxshift.tasks.metaworld import hosted
-from mjxshift.tasks.metaworld.ids import HOSTED, NATIVE
+from mjxshift.tasks.metaworld.ids import NATIVE
 from mjxshift.tasks.registry import entries
 from tests.tasks.manipulation import originals
 from tests.toys import scale
@@ -29,18 +29,18 @@ def play(env, act, obs, steps):
 
 def test_every_task_of_the_package_has_its_ids():
     tasks = pytest.importorskip("metaworld.env_dict")
-    assert {f"{name}-v3" for name in NATIVE} == set(tasks.MT10_V3)
-    assert {f"{name}-v3" for name in (*NATIVE, *HOSTED)} == set(tasks.ALL_V3_ENVIRONMENTS)
-    for name in (*NATIVE, *HOSTED):
+    assert {f"{name}-v3" for name in NATIVE} == set(tasks.ALL_V3_ENVIRONMENTS)
+    for name in NATIVE:
         older, newer = (entries()[f"metaworld:{name}-v{version}"] for version in (2, 3))
         assert (older.factory, older.kwargs) == (newer.factory, newer.kwargs)
-        assert newer.hosted == (name in HOSTED) and older.alias and not newer.alias
+        assert not newer.hosted and older.alias and not newer.alias
 
 
-@pytest.mark.parametrize("name", HOSTED)
+@pytest.mark.slow_except("basketball", "door-unlock", "hammer")
+@pytest.mark.parametrize("name", sorted({*NATIVE} - {*originals.MT10}))
 def test_a_hosted_task_is_its_original_and_its_script_solves_it(name):
     pytest.importorskip("metaworld")
-    env, source = mjxshift.make(f"metaworld:{name}-v2"), originals.MetaWorld(name)
+    env, source = mjxshift.make(f"original:metaworld:{name}-v2"), originals.MetaWorld(name)
     # Some of the scripts fail now and then in the original too.
     for seed in range(3):
         first = env.reset(seed=seed)[0]
@@ -65,7 +65,7 @@ def test_a_hosted_task_is_its_original_and_its_script_solves_it(name):
 
 def test_a_hosted_task_hides_its_goal_and_ends_on_time():
     pytest.importorskip("metaworld")
-    env = mjxshift.make("metaworld:hammer-v3", goal_observable=False, max_episode_steps=2)
+    env = mjxshift.make("original:metaworld:hammer-v3", goal_observable=False, max_episode_steps=2)
     assert not env.reset(seed=0)[0][36:].any() and env.spec.max_episode_steps == 2
     assert [env.step(np.zeros(4, np.float32))[3] for _ in range(2)] == [False, True]
     with pytest.raises(mjxshift.UsageError, match="takes no options: goal"):
@@ -78,7 +78,9 @@ def test_a_shift_decides_whether_the_script_solves_a_hosted_task():
     pytest.importorskip("metaworld")
     stuck = [scale("dof_damping", 1e6, index="btnbox_joint")]
     grid = {"grid": [{"name": "nominal"}, {"name": "stuck", "shifts": stuck}]}
-    result = mjxshift.evaluate("metaworld:button-press-v2", None, grid, 2, max_episode_steps=90)
+    result = mjxshift.evaluate(
+        "original:metaworld:button-press-v2", None, grid, 2, max_episode_steps=90
+    )
     assert result["nominal"].successes.all() and not result["stuck"].successes.any()
 
 

@@ -1,17 +1,22 @@
 """The native Meta-World and Fetch tasks beside their originals."""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import mjxshift
+from mjxshift.core.scene import Scene
 from mjxshift.tasks.metaworld.ids import NATIVE
+from tests import quick
 from tests.tasks.manipulation import originals
 from tests.tasks.originals import errors, stacked
 from tests.tasks.test_parity import MODEL_FIELDS, columns, distribution_gap
 
 FETCH = ("FetchReachDense-v4", "FetchPushDense-v4", "FetchSlide-v4", "FetchPickAndPlace-v4")
-GRASPING = ("push", "pick-place", "peg-insert-side")
+GRASPING = """assembly basketball bin-picking push pick-out-of-hole pick-place pick-place-wall
+    peg-insert-side peg-unplug-side shelf-place stick-pull stick-push sweep""".split()  # noqa: SIM905
+DRAWS = 1000
 
 # In float64. Meta-World keeps some of its constants in float32, which sets the floor.
 TOLERANCE = 1e-6
@@ -25,27 +30,15 @@ def pair(name):
     return originals.Fetch(name), mjxshift.load(name, engine="mujoco")
 
 
-@pytest.mark.slow_except("reach", "FetchReach")
-@pytest.mark.parametrize("name", [*NATIVE, *FETCH])
-def test_a_native_task_is_its_original(name):
-    """Contacts of a cylinder come and go with the last digit, so float32 could not show this."""
-    with jax.enable_x64():
-        source, env = pair(name)
-        native = originals.Native(env)
-        starts, actions, expected = originals.visit(source, 3, 128 if name in NATIVE else 50)
-        _, steps = native.replay(starts, actions)
+def check_steps(source, env, **visits):
+    """Returns the original's steps. Contacts of a cylinder come and go with the last digit, so
+    only float64 can show that they are the native task's."""
+    native = originals.Native(env)
+    starts, actions, expected = originals.visit(source, **visits)
+    assert errors(native.replay(starts, actions)[1], expected).max() < TOLERANCE
 
-        layouts, first_two = originals.begin(source, 8)
-        firsts, seconds = native.replay(layouts, np.full((8, 1, 4), 0.5))
-
-    assert errors(steps, expected).max() < TOLERANCE
-    if name in NATIVE:
-        assert 0 < expected.info["success"].mean() < 1
-    if name in GRASPING:
-        assert expected.info["grasp_success"].any()
-    if name == "FetchPickAndPlace-v4":
-        assert expected.obs["achieved_goal"][..., 2].max() > 0.5
-
+    layouts, first_two = originals.begin(source, 8)
+    firsts, seconds = native.replay(layouts, np.full((8, 1, 4), 0.5))
     ours = jax.tree.map(lambda a, b: np.concatenate([a[:, None], b], 1), firsts, seconds.obs)
     assert errors(ours, first_two).max() < TOLERANCE
 
@@ -55,6 +48,44 @@ def test_a_native_task_is_its_original(name):
     for field in set(MODEL_FIELDS) - {"body_pos"}:
         ours, theirs = getattr(env.mj_model, field), getattr(source.env.model, field)
         np.testing.assert_array_equal(ours, theirs, err_msg=field)
+    return expected
+
+
+@pytest.mark.slow_except("FetchReach")
+@pytest.mark.parametrize("name", FETCH)
+def test_a_fetch_task_is_its_original(name):
+    with jax.enable_x64():
+        expected = check_steps(*pair(name), episodes=3, length=50)
+    if name == "FetchPickAndPlace-v4":
+        assert expected.obs["achieved_goal"][..., 2].max() > 0.5
+
+
+@pytest.mark.slow_except("reach-v3", "door-lock")
+@pytest.mark.parametrize("name", NATIVE, ids="{}-v3".format)
+def test_a_metaworld_task_is_its_original(name):
+    with jax.enable_x64():
+        source, env = pair(name)
+        expected = check_steps(source, env, episodes=3, length=128, strays=64)
+
+        def lay_out(key):
+            placed, goal = env.task.layout(key, {})
+            return {"object": placed, "goal": goal}
+
+        drawn = quick.jit(jax.vmap(lay_out))(jax.random.split(jax.random.key(0), DRAWS))
+        last = source.layout()
+        layout = env.task.layout(jax.random.key(0), last)
+        nominal = Scene(jax.tree.map(jnp.asarray, env.task_info.nominal.model), None)
+        body_pos = env.task.furnish(nominal, *layout).model.body_pos
+
+    assert 0 < expected.info["success"].mean() < 1
+    if name in GRASPING:
+        assert expected.info["grasp_success"].any()
+    np.testing.assert_allclose(body_pos, source.env.model.body_pos, atol=TOLERANCE)
+    np.testing.assert_allclose(env.task.workspace, [source.env.mocap_low, source.env.mocap_high])
+    assert set(env.task.start_keys) == {"qpos", "qvel", "mocap_pos", *last}
+    ours, theirs = columns({key: drawn[key] for key in last}), columns(source.layouts(DRAWS))
+    # Equal distributions pass this in all but one column in ten thousand.
+    assert distribution_gap(ours, theirs) < np.sqrt(-np.log(1e-4 / 2) / DRAWS)
 
 
 def scripted_successes(native, source, state, steps):
@@ -68,7 +99,7 @@ def scripted_successes(native, source, state, steps):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [*NATIVE, *FETCH])
+@pytest.mark.parametrize("name", [*originals.MT10, *FETCH])
 def test_resets_are_drawn_as_in_the_original_and_the_scripts_succeed(name):
     source, env = pair(name)
     native = originals.Native(env)
