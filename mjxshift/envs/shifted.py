@@ -28,6 +28,9 @@ from shifts.stack import no_refresh
 
 PINNED = "pinned model"
 """The entry of `start` that holds model fields to use in place of the nominal ones."""
+# Each round is a call of the engine. One of C MuJoCo from XLA costs about 0.4 ms, and so many of
+# them cost more than the lanes that a kernel leaves empty.
+_MANY_ROUNDS = 8
 
 
 class Episode(PyTreeNode):
@@ -84,7 +87,7 @@ class ShiftedEnv(Env):
             self.carried = varying | Writes(data=variables)
         else:
             outputs = (*task_info.reads, *task_info.reads_of(shifts))
-            episodes = self._use.episodes
+            episodes = None if task_info.rounds >= _MANY_ROUNDS else self._use.episodes
             self._engine = create_engine(engine, task_info.pytrees, varying, outputs, episodes)
             self.engine, self.carried = self._engine.name, self._engine.carried
             self._nominal = Scene(self._engine.model, self._engine.data)

@@ -20,17 +20,19 @@ from shifts.model.fields import changed_fields, fields_read, get_fields, whole_f
 
 @dataclasses.dataclass(frozen=True)
 class _NoPhysics:
-    """`calls` collects the physics steps that each call of `step` has asked for."""
+    """`calls` and `rounds` collect the counts that `step` and `repeat` were asked for."""
 
     substeps: Any
     dt: Any
     calls: list[Any] = dataclasses.field(default_factory=list)
+    rounds: list[Any] = dataclasses.field(default_factory=list)
 
     def step(self, scene: Scene, substeps: Any = None) -> Scene:
         self.calls.append(self.substeps if substeps is None else substeps)
         return scene
 
     def repeat(self, count: Any, body: Round, scene: Scene) -> Scene:
+        self.rounds.append(count)
         return body(scene, self)
 
     def forward(self, scene: Scene) -> Scene:
@@ -47,6 +49,7 @@ class TaskInfo:
         pytrees: the nominal MJX pytrees; None for a task without a MuJoCo model.
         nominal: the scene before a reset.
         reads, writes: the derived fields that the task needs, and the elements that it changes.
+        rounds: those of `physics.repeat` in a control step, as far as they are fixed.
         step_info, reset_info: the shape and dtype of each entry of `info`.
     """
 
@@ -122,8 +125,10 @@ class TaskInfo:
         nominal = self.nominal.replace(data=data, t=jnp.int32(0), key=key)
         begun = task.reset(nominal, key, {}, physics)
         physics.calls.clear()
+        physics.rounds.clear()
         scene, outcome = task.step(begun, zeros_in(self.action_space), physics)
         counts = (count if isinstance(count, int) else 1 for count in physics.calls)
+        self.rounds = sum(count for count in physics.rounds if isinstance(count, int))
         self._held_steps = max(1, min(counts, default=1))
         obs, reset_info, goal = task.observe(scene), dict(task.reset_info(begun)), task.goal(scene)
         self._observation, self.step_info, self.reset_info = jax.tree.map(
