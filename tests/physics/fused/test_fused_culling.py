@@ -89,3 +89,30 @@ def test_an_object_that_fell_away_does_not_blur_the_robots_contacts():
     qpos = np.random.default_rng(0).normal(data.qpos, 0.002, (64, model.nq))
     qpos[:, 4] = -500
     assert np.median(errors(model, qpos, "qpos", 32, steps=10)[:, :2].max(1)) < 1e-6
+
+
+def test_no_body_falls_through_any_part_of_the_scenery():
+    shelves = "".join(
+        f'<body pos="{x} 0 {x / 4}" euler="5 0 20"><geom type="box" size=".2 .6 .02"/></body>'
+        for x in (0, 1, 2, 3)
+    )
+    model = scene(shelves, '<body><freejoint/><geom size=".03" margin=".01"/></body>' * 6)
+    random, count = np.random.default_rng(0), 256
+    # All the balls of a state are at one shelf, so that the others are ruled out as a whole.
+    shelf = random.integers(4, size=(count, 1, 1)) * np.array([1, 0, 0.25])
+    places = shelf + random.uniform([-0.2, -0.6, 0.05], [0.2, 0.6, 0.3], (count, 6, 3))
+    qpos = np.concatenate([places, np.tile([1, 0, 0, 0], (count, 6, 1))], 2).reshape(count, -1)
+    assert errors(oracle.converging(model), qpos, "qvel", 64, steps=3).max() < 1e-6
+
+
+@pytest.mark.parametrize("tip", [MESH, '<geom type="capsule" size=".02 .03"'], ids=["mesh", "tip"])
+def test_fingers_that_slide_meet_where_they_touch(tip):
+    fingers = "".join(
+        f"""<body><joint type="slide" axis="0 {side} 0" range="0 .1"/>
+              {geom} pos=".01 {side * 0.02} 0" euler="{turn}" margin=".002"/></body>"""
+        for side, geom, turn in [(1, tip, "10 20 30"), (-1, MESH, "0 15 -25")]
+    )
+    model = scene("", f'<body><joint type="ball"/><geom size=".01"/>{fingers}</body>')
+    random, count = np.random.default_rng(0), 256
+    qpos = np.hstack([random.normal(size=(count, 4)), random.uniform(0, 0.05, (count, 2))])
+    assert errors(oracle.converging(model), qpos, "qvel", 64, steps=3).max() < 1e-4

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mjxshift.physics.fused.algebra import Array, array, norm, snapped, zeros
+from mjxshift.physics.fused.algebra import Array, array, identity, norm, snapped, zeros
 from mjxshift.physics.fused.codegen.tracer import Mask, Scalar, maximum, minimum, sqrt
 from mjxshift.physics.fused.collision.colliders import (
     BOX,
@@ -47,6 +47,12 @@ class Box(NamedTuple):
     def extent(self, direction: Array) -> Scalar:
         """Returns how far it reaches from its centre along a unit vector."""
         return abs(direction @ self.rotation) @ self.half + self.rounding
+
+    def meets_ball_of(self, other: "Box", margin: Scalar) -> Mask:
+        """False where one of its faces has the other's whole ball outside."""
+        gaps = abs((other.ball.centre - self.ball.centre) @ self.rotation) - self.half
+        reach = self.rounding + other.ball.radius + margin
+        return reduce(maximum, gaps) < reach + self._slack(other)
 
     def meets_on_faces(self, other: "Box", margin: Scalar) -> Mask:
         """False where the normal of a face separates the two."""
@@ -121,3 +127,17 @@ def box_around(pose: Pose, geoms: Sequence[int], origin: Array) -> Box:
         )
     ball = Ball(pose.position(frame, origin), box.ball.radius)
     return box._replace(ball=ball, rotation=frame.rotation)
+
+
+def upright_box_around(boxes: Sequence[Box]) -> Box:
+    """Returns a box with the world's axes."""
+    ends = [
+        [
+            reduce(maximum, (side * (axis @ box.ball.centre) + box.extent(axis) for box in boxes))
+            for side in (-1.0, 1.0)
+        ]
+        for axis in identity()
+    ]
+    below, above = array(*ends).T
+    half = (above + below) * 0.5
+    return Box(Ball((above - below) * 0.5, norm(half)), identity(), half, 0.0)

@@ -27,6 +27,7 @@ from mjxshift.physics.fused.collision.borrowing import (
 from mjxshift.physics.fused.collision.bounds import SLACK, outline
 from mjxshift.physics.fused.collision.colliders import HFIELD, MESH, PLANE, shapes_of
 from mjxshift.physics.fused.collision.shapes import Geom
+from mjxshift.physics.fused.collision.slides import planes_between_slides
 from mjxshift.physics.fused.collision.surfaces import GeomPair
 from mjxshift.physics.fused.model import Model
 
@@ -66,6 +67,10 @@ class Clearances:
                 self._memory[number * _SIZE + _OFFSET] = _NO_PLANE
 
             for_range(model.graph, 0, len(pairs), forget)
+            remembered = {n: pair.geoms for n, pair in enumerate(pairs) if kept[n]}
+            for number, plane in planes_between_slides(model, remembered).items():
+                for place, value in enumerate(plane, number * _SIZE + _OFFSET):
+                    self._memory[place] = value
 
     def may_touch(self, number: Index, lanes: Mask, margin: Scalar) -> Mask:
         """Returns the `lanes` in which the pair is not known to be more than `margin` apart."""
