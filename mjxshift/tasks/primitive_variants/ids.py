@@ -2,6 +2,7 @@
 
 import dataclasses
 
+from mjxshift.tasks.box_pushing import ids as box_pushing
 from mjxshift.tasks.metaworld.ids import NATIVE
 from mjxshift.tasks.primitive_variants.naming import MP_TYPES, Configs, primitive_entries
 from mjxshift.tasks.registry import Entry
@@ -81,6 +82,7 @@ def _metaworld(name: str, interface: str) -> dict[str, Entry]:
 
 _TABLES = [
     *(_fancy(name, interface) for interface, names in _FANCY.items() for name in names.split()),
+    box_pushing.PRIMITIVES,
     *map(_gym_reacher, (2, 4, 5)),
     *(_dmc(name, interface) for interface, names in _DMC.items() for name in names.split()),
     *(_metaworld(name, interface) for name, interface in _METAWORLD.items()),
