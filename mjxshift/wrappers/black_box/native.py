@@ -187,7 +187,7 @@ class BlackBoxEnv(Wrapper):
             elif verbose >= 1:
                 record[name] = value
         if verbose >= 2:
-            record["step_actions"] = action
+            record["step_actions"] = action.astype(float)
             record["step_observations"] = self.planner.timed(jnp, self._flat(state), state.t)
         return record
 
