@@ -41,9 +41,9 @@ class TaskAttributes:
                 if own in kind.values():
                     kind[name] = own
                     break
-        self._values = original.values(task)
+        self._values, self._shown = original.values(task), original.shown
         self.names = frozenset(
-            {*self.constants, *self.variables, *self.arguments, *self._values}
+            {*self.constants, *self.variables, *self.arguments, *self._values, *self._shown}
             | {*original.others.split(), "model", "data", "dt", "_get_obs", "_elapsed_steps"}
             | {name for name in GOAL_FUNCTIONS if hasattr(task, name)}
         )
@@ -58,6 +58,8 @@ class TaskAttributes:
             return None if value is None else _shown(value)
         if name in self._values:
             return self._values[name]
+        if name in self._shown:
+            return getattr(self._task, name)
         if name in self.arguments:
             value = getattr(self._task, self.arguments[name])
             # An edit in place would not reach the compiled task.

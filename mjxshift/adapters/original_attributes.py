@@ -16,12 +16,14 @@ class Original:
         acting: for each that acts here as it does there, the task's constant, variable or argument.
         prefixes: what the original puts before the name of an argument that it keeps.
         values: gives those whose value is built into the task.
+        shown: those that are the task's own attributes, and are read only when asked for.
         others: the rest that would change the original's episodes, methods included.
     """
 
     acting: Mapping[str, str] = dataclasses.field(default_factory=dict)
     prefixes: tuple[str, ...] = ("", "_")
     values: Callable[[Any], Mapping[str, Any]] = lambda task: {}
+    shown: tuple[str, ...] = ()
     others: str = ""
 
 
@@ -111,6 +113,7 @@ _ORIGINALS = {
         init_config init_left_pad init_right_pad init_tcp mocap_high mocap_low obj_init_angle
         obj_init_pos compute_reward evaluate_state _get_state_rand_vec _reset_hand""",
     ),
+    "air_hockey": Original(shown=("env_info",), others="base_env"),
     "dmc": Original(others="physics _physics _task _step_limit _n_sub_steps"),
     "fancy.reacher": Original(others=f"{_MUJOCO} goal _steps distance_reward velocity_reward"),
     "fancy.planar_arm": Original(

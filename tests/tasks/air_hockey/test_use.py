@@ -114,7 +114,7 @@ def test_evaluate_counts_only_stopped_pucks_and_feels_the_actuators():
 @pytest.mark.slow
 def test_the_gymnasium_environments_report_a_goal():
     env = mjxshift.make("fancy/AirHockey-3dof-hit-v0")
-    assert env.unwrapped.pure.engine == "fused"
+    assert env.unwrapped.pure.engine == "fused" and env.env_info["robot"]["n_joints"] == 3
     obs, _ = env.reset(seed=0, options=GOAL)
     assert obs.dtype == np.float64 and obs in env.observation_space
     assert not env.step(HOLD)[2]
