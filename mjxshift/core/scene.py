@@ -83,6 +83,9 @@ class Physics(Protocol):
     def forward(self, scene: Scene) -> Scene:
         """Brings the derived fields of the data up to date, as `mj_forward` does."""
 
+    def kinematics(self, scene: Scene) -> Scene:
+        """Brings poses, velocities and their sensors up to date. Forces stay, as in `mj_step1`."""
+
     def refresh(self, scene: Scene) -> Scene:
         """Brings the derived constants of the model up to date, as `mj_setConst` does."""
 

@@ -45,6 +45,11 @@ class EnginePhysics:
         model, data = (stack or Stack()).delivered(scene.model, scene.data)
         return scene.replace(data=self.engine.forward(model, data).replace(ctrl=scene.data.ctrl))
 
+    def kinematics(self, scene: Scene) -> Scene:
+        if self.engine is None:
+            return scene
+        return scene.replace(data=self.engine.kinematics(scene.model, scene.data))
+
     def refresh(self, scene: Scene) -> Scene:
         return scene.replace(model=self.refresh_model(scene.model))
 
@@ -61,6 +66,7 @@ class ActuatedPhysics:
 
     def __init__(self, bare: EnginePhysics, stack: Stack, t: jax.Array) -> None:
         self.substeps, self.dt, self.refresh = bare.substeps, bare.dt, bare.refresh
+        self.kinematics = bare.kinematics
         self._bare, self._stack, self._t = bare, stack, t
         self._trace = get_opaque_trace_state()
         self._left_behind: list[jax.Array] = []

@@ -38,6 +38,9 @@ class _NoPhysics:
     def forward(self, scene: Scene) -> Scene:
         return scene
 
+    def kinematics(self, scene: Scene) -> Scene:
+        return scene
+
     def refresh(self, scene: Scene) -> Scene:
         return scene
 

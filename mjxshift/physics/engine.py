@@ -11,9 +11,9 @@ import mujoco
 import numpy as np
 
 from mjxshift.errors import UsageError
-from mjxshift.physics.pytrees import STATE_FIELDS, Pytrees, with_field
+from mjxshift.physics.pytrees import KINEMATIC_FIELDS, STATE_FIELDS, Pytrees, with_field
 from shifts.model.constants import derived_fields
-from shifts.model.fields import Writes, get_field, get_fields, whole_fields
+from shifts.model.fields import Writes, get_field, get_fields, set_fields, whole_fields
 from shifts.model.mjx_import import mjx
 
 
@@ -84,6 +84,19 @@ class Engine(abc.ABC):
     def forward(self, model: mjx.Model, data: mjx.Data) -> mjx.Data:
         """Returns `data` with the outputs computed at its state, as by `mj_forward`."""
 
+    def kinematics(self, model: mjx.Model, data: mjx.Data) -> mjx.Data:
+        """As `forward`, but only for poses, velocities and their sensors. Forces stay."""
+        fresh = self._forward_before_forces(model, data)
+        fields = get_fields(fresh, [name for name in self.outputs if name in KINEMATIC_FIELDS])
+        if "sensordata" in self.outputs:
+            stale = force_readings(self.mj_model)
+            fields["sensordata"] = jnp.where(stale, data.sensordata, fresh.sensordata)
+        return set_fields(data, fields)
+
+    def _forward_before_forces(self, model: mjx.Model, data: mjx.Data) -> mjx.Data:
+        """An engine that can stop before the constraint solver does so here."""
+        return self.forward(model, data)
+
     @abc.abstractmethod
     def refresh(self, model: mjx.Model) -> mjx.Model:
         """Returns `model` with its derived constants computed anew, as by `mj_setConst`."""
@@ -105,6 +118,12 @@ def _undifferentiable(inputs: Any) -> Any:
 @_undifferentiable.defjvp
 def _explain_gradients(primals: Any, tangents: Any) -> Any:
     raise UsageError('This engine has no gradients. Load the task with engine="mjx-jax".')
+
+
+def force_readings(mj_model: mujoco.MjModel) -> np.ndarray:
+    """Marks the entries of `sensordata` that MuJoCo computes after the constraint solver."""
+    is_late = mj_model.sensor_needstage == int(mujoco.mjtStage.mjSTAGE_ACC)
+    return np.repeat(is_late, mj_model.sensor_dim)
 
 
 def off_centre_bodies(mj_model: mujoco.MjModel, varying: Writes) -> np.ndarray:

@@ -24,8 +24,8 @@ from shifts.model.mjx_import import mjx
 
 _OVERFLOWS = "overflows"
 _SHARED_SHAPES = ("hfield_", "mesh_")
-# A batch shares it too, so episodes in which it varies are simulated one by one.
-_TERRAIN = "hfield_size"
+# A batch shares these too, so episodes in which they vary are simulated one by one.
+_TERRAIN = frozenset({"hfield_size", "hfield_data"})
 
 _Action = Callable[[Simulations, np.ndarray], Mapping[str, np.ndarray]]
 
@@ -55,7 +55,7 @@ class MujocoEngine(Engine):
         self._batch_model.body_simple[off_centre_bodies(self.mj_model, varying)] = 0
         if "eq_data" not in self.carried.model:
             keep_welds(self._batch_model)
-        self._parameters = [f for f in varying.model if f in MODEL_FIELDS or f == _TERRAIN]
+        self._parameters = [f for f in varying.model if f in MODEL_FIELDS or f in _TERRAIN]
         self._state = [field for field in STATE_FIELDS if field in self.carried.data]
         self._inputs = self._state + [field for field in INPUT_FIELDS if field in self.carried.data]
         self._idle: dict[int, list[Simulations]] = collections.defaultdict(list)
@@ -69,11 +69,15 @@ class MujocoEngine(Engine):
         }
         return set_fields(data, kept), overflows
 
-    def forward(self, model: mjx.Model, data: mjx.Data) -> mjx.Data:
+    def forward(self, model: mjx.Model, data: mjx.Data, forces: bool = True) -> mjx.Data:
         if not self.outputs:
             return data
         like, inputs = get_fields(self.data, self.outputs), get_fields(data, self._inputs)
-        return set_fields(data, self._call(self._forward, like, model, inputs))
+        action = functools.partial(self._forward, forces)
+        return set_fields(data, self._call(action, like, model, inputs))
+
+    def _forward_before_forces(self, model: mjx.Model, data: mjx.Data) -> mjx.Data:
+        return self.forward(model, data, forces=False)
 
     def refresh(self, model: mjx.Model) -> mjx.Model:
         if not self.constants:
@@ -86,8 +90,10 @@ class MujocoEngine(Engine):
         fields = _read(simulations.data, [*self._state, *self.outputs])
         return fields | {_OVERFLOWS: simulations.overflows()}
 
-    def _forward(self, simulations: Simulations, steps: np.ndarray) -> dict[str, np.ndarray]:
-        simulations.forward()
+    def _forward(
+        self, forces: bool, simulations: Simulations, steps: np.ndarray
+    ) -> dict[str, np.ndarray]:
+        simulations.forward(forces)
         return _read(simulations.data, self.outputs)
 
     def _refresh(self, simulations: Simulations, steps: np.ndarray) -> dict[str, np.ndarray]:
@@ -125,7 +131,7 @@ class MujocoEngine(Engine):
         inputs: Mapping[str, Any],
     ) -> None:
         steps = np.asarray(steps).ravel()
-        size = 1 if _TERRAIN in parameters else steps.size
+        size = 1 if _TERRAIN.intersection(parameters) else steps.size
         if not steps.size:
             return
 
@@ -151,7 +157,7 @@ class MujocoEngine(Engine):
         try:
             simulations = self._idle[size].pop()
         except IndexError:
-            kind = LoneSimulation if _TERRAIN in self._parameters else Simulations
+            kind = LoneSimulation if _TERRAIN.intersection(self._parameters) else Simulations
             simulations = kind(self._batch_model, size, self.outputs)
         try:
             yield simulations
@@ -171,7 +177,7 @@ def _check_batchable(mj_model: mujoco.MjModel, varying: Writes) -> None:
                 "carry. Disable the flag, or run the model as a hosted task."
             )
     for field in varying.model:
-        if field not in MODEL_FIELDS and field != _TERRAIN and field.startswith(_SHARED_SHAPES):
+        if field not in MODEL_FIELDS | _TERRAIN and field.startswith(_SHARED_SHAPES):
             raise UsageError(
                 f"{field} cannot differ between episodes: C MuJoCo shares it across a batch. "
                 "Set it in `make_model`, or run the model as a hosted task."

@@ -36,6 +36,14 @@ INPUT_FIELDS = (
     "eq_active",
     "userdata",
 )
+POSE_FIELDS = frozenset(
+    """xpos xquat xmat xipos ximat xanchor xaxis geom_xpos geom_xmat site_xpos site_xmat cam_xpos
+    cam_xmat subtree_com cinert cdof ten_length""".split()  # noqa: SIM905
+)
+KINEMATIC_FIELDS = POSE_FIELDS.union(
+    """actuator_length cvel cdof_dot ten_velocity actuator_velocity subtree_linvel
+    subtree_angmom""".split()  # noqa: SIM905
+)
 
 
 class Data(mjx.Data):

@@ -11,6 +11,7 @@ import numpy as np
 from mujoco.batch import Batch, SimulationError
 
 from mjxshift.machine import available_cores
+from mjxshift.physics.pytrees import KINEMATIC_FIELDS, POSE_FIELDS
 from shifts.model.fields import get_field
 
 # A thread pays for itself once it has this many bodies to step, over all its simulations.
@@ -29,15 +30,6 @@ _ON_REQUEST = {
     "subtree_angmom": mujoco.mj_subtreeVel,
 }
 _READ_ON_REQUEST = ("body_mass", "body_inertia", "body_subtreemass", "eq_data", "site_pos")
-
-_POSES = frozenset(
-    """xpos xquat xmat xipos ximat xanchor xaxis geom_xpos geom_xmat site_xpos site_xmat cam_xpos
-    cam_xmat subtree_com cinert cdof ten_length""".split()  # noqa: SIM905
-)
-_BEFORE_FORCES = _POSES.union(
-    """actuator_length cvel cdof_dot ten_velocity actuator_velocity subtree_linvel
-    subtree_angmom""".split()  # noqa: SIM905
-)
 
 
 class Simulations:
@@ -58,7 +50,7 @@ class Simulations:
             if name in _ON_REQUEST
         }
         self._stage = _last_stage(mj_model, outputs)
-        self._ignores_contacts = _BEFORE_FORCES.issuperset(outputs)
+        self._ignores_contacts = KINEMATIC_FIELDS.issuperset(outputs)
         threads = min(available_cores(), size, max(1, size * mj_model.nbody // BODIES_PER_THREAD))
         self._batch = Batch(mj_model, size, threads, persistent=bool(self._requested))
         for name in set(outputs) - set(self._requested):
@@ -103,10 +95,11 @@ class Simulations:
             self._guarded(functools.partial(self._batch.step, nstep=count), steps == count)
         self._finish(steps > 0)
 
-    def forward(self) -> None:
+    def forward(self, forces: bool = True) -> None:
         everyone = np.ones(self._size, bool)
+        stage = self._stage if forces else min(self._stage, int(_STAGE.mjSTAGE_VEL))
         with self._constraints_off() if self._ignores_contacts else contextlib.nullcontext():
-            self._guarded(functools.partial(self._batch.forward, stage=self._stage), everyone)
+            self._guarded(functools.partial(self._batch.forward, stage=stage), everyone)
         self._finish(everyone)
 
     def data(self, name: str) -> np.ndarray:
@@ -192,9 +185,9 @@ def with_digits(old: Any, new: Any) -> np.ndarray:
 
 def _last_stage(mj_model: mujoco.MjModel, outputs: Collection[str]) -> int:
     """A forward pass can stop before the constraint solver unless an output needs forces."""
-    if _POSES.issuperset(outputs):
+    if POSE_FIELDS.issuperset(outputs):
         return int(_STAGE.mjSTAGE_POS)
-    early = set(_BEFORE_FORCES)
+    early = set(KINEMATIC_FIELDS)
     if (mj_model.sensor_needstage < int(_STAGE.mjSTAGE_ACC)).all():
         early.add("sensordata")
     return int(_STAGE.mjSTAGE_VEL if early.issuperset(outputs) else _STAGE.mjSTAGE_ACC)

@@ -210,7 +210,7 @@ class _OpenGl:
         for name, value in fields.items():
             write_model_field(model, name, value)
         self._written = dict(fields)
-        if "hfield_size" in fields:
+        if "hfield_size" in fields or "hfield_data" in fields:
             self._upload_terrain()
         # A tracking camera or light keeps the offset that it has in the reference pose.
         modes = model.cam_mode.copy(), model.light_mode.copy()

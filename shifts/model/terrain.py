@@ -23,7 +23,7 @@ class Footing:
     Attributes:
         moves: (nq,), marks the body's position in `qpos`.
         field: the number of the height field.
-        heights: (rows, columns), its elevations from 0 to 1.
+        first, shape: where its elevations start in `hfield_data`, and their rows and columns.
         placing: (2, 4), turns a position in the world, and a 1, into a row and a column.
         reach: how many rows and columns away from the body its geoms can be.
         up: (3,), the field's own vertical.
@@ -31,17 +31,19 @@ class Footing:
 
     moves: Constant
     field: int
-    heights: Constant
+    first: int
+    shape: tuple[int, ...]
     placing: Constant
     reach: tuple[int, ...]
     up: Constant
 
-    def lift(self, qpos: Any, rises: jax.Array) -> jax.Array:
+    def lift(self, qpos: Any, hfield_data: Any, rises: jax.Array) -> jax.Array:
         """Returns the (3,) move that follows the ground that has risen most under the body.
 
         `rises` is how much higher each height field's top has become.
         """
-        heights, reach = self.heights.array, np.array(self.reach)
+        heights = hfield_data[self.first :][: np.prod(self.shape)].reshape(self.shape)
+        reach = np.array(self.reach)
         position = jnp.append(qpos[self.moves.array], 1)
         node = jnp.round(jnp.sum(position * self.placing.array, 1)).astype(jnp.int32)
         window = np.minimum(2 * reach + 1, heights.shape).tolist()
@@ -77,7 +79,7 @@ def find_footings(contacts: Contacts, fields: Sequence[int]) -> tuple[Footing, .
         np.maximum.at(radii, roots, apart + model.geom_rbound[solid])
     for field in fields:
         shape = np.array([model.hfield_nrow[field], model.hfield_ncol[field]])
-        heights = Constant(model.hfield(field).data.reshape(shape))
+        grid = int(model.hfield_adr[field]), tuple(shape.tolist())
         density = (shape - 1) / (2 * model.hfield_size[field, 1::-1])
         for geom in geoms_of(model, field):
             if model.body_treeid[model.geom_bodyid[geom]] >= 0:
@@ -91,14 +93,16 @@ def find_footings(contacts: Contacts, fields: Sequence[int]) -> tuple[Footing, .
                     moves = Constant((place >= 0) & (place < 3))
                     reach = tuple(np.ceil(radii[body] * density + 1).astype(int).tolist())
                     up = Constant(axes[2])
-                    footings.append(Footing(moves, field, heights, placing, reach, up))
+                    footings.append(Footing(moves, field, *grid, placing, reach, up))
     return tuple(footings)
 
 
-def lifted(qpos: Any, footings: Sequence[Footing], rises: jax.Array) -> jax.Array:
+def lifted(qpos: Any, hfield_data: Any, footings: Sequence[Footing], rises: jax.Array) -> jax.Array:
     """Returns `qpos` with each free body moved by the greatest of its lifts."""
     moved = jnp.asarray(qpos)
     for moves in dict.fromkeys(footing.moves for footing in footings):
-        lifts = jnp.stack([one.lift(qpos, rises) for one in footings if one.moves == moves])
+        lifts = jnp.stack(
+            [one.lift(qpos, hfield_data, rises) for one in footings if one.moves == moves]
+        )
         moved = moved.at[moves.array].add(lifts[jnp.argmax(lifts[:, 2])])
     return moved

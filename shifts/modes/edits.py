@@ -86,7 +86,8 @@ class Edit(Shift):
         # The live model holds only a share of the edit on a ramp, and so will the frame.
         slot = self.selection.slots[0]
         sizes = slot.limited(self.target(slot, slot.nominal.array, frame.strength, key), jnp)
-        qpos = lifted(frame.data.qpos, self.selection.footings, (sizes - slot.nominal.array)[:, 2])
+        rises = (sizes - slot.nominal.array)[:, 2]
+        qpos = lifted(frame.data.qpos, frame.model.hfield_data, self.selection.footings, rises)
         return frame.replace(data=frame.data.replace(qpos=qpos))
 
     def _flag_unphysical(self, frame: Frame) -> Frame:

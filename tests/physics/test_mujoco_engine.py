@@ -219,5 +219,5 @@ def test_what_a_batch_cannot_hold_is_refused():
     sleepy.opt.enableflags |= int(mujoco.mjtEnableBit.mjENBL_SLEEP)
     with pytest.raises(UsageError, match="sleep flag"):
         engine_for(sleepy)
-    with pytest.raises(UsageError, match="hfield_data cannot differ"):
-        engine_for(workshop(), ["hfield_data"])
+    with pytest.raises(UsageError, match="mesh_vert cannot differ"):
+        engine_for(workshop(), ["mesh_vert"])

@@ -12,6 +12,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
+from mjxshift.physics.engine import force_readings
 from mjxshift.physics.fused.codegen.kernel import Kernel, LaunchError
 from mjxshift.physics.fused.kernels import NO_ADVANCE, ModelKernels
 from mjxshift.physics.mujoco_engine import keep_welds, write_model_field
@@ -43,9 +44,25 @@ _WHOLE_STATE = mujoco.mjtState.mjSTATE_INTEGRATION
 
 def disagreement(kernels: ModelKernels) -> str | None:
     """Returns what the kernels get wrong, if anything, on a model with every input changed."""
+    return _first(_faults(kernels))
+
+
+def kinematic_disagreement(kernels: ModelKernels) -> str | None:
+    """The same for `kernels.kinematics`, which is compiled only for a task that asks for it."""
+
+    def advance(model: mujoco.MjModel, data: mujoco.MjData) -> None:
+        mujoco.mj_forward(model, data)
+        data.sensordata[force_readings(model)] = 0
+
+    with quiet_mujoco():
+        trial, kernel = _Trial(kernels), kernels.kinematics
+    return _first(trial.differences(kernel, NO_ADVANCE, advance, kernel.results))
+
+
+def _first(faults: Iterator[str]) -> str | None:
     try:
         with quiet_mujoco():
-            return next(_faults(kernels), None)
+            return next(faults, None)
     except LaunchError as error:
         return f"it could not be launched: {error}"
 

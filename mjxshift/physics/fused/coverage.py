@@ -21,8 +21,8 @@ from mjxshift.physics.fused.smooth.transmissions import TRANSMISSIONS
 from shifts.model.fields import Writes
 
 # The program's length grows with these, and LLVM's time faster than that.
-MAX_DOFS = 80
-MAX_PAIRS = 6000
+MAX_DOFS = 90
+MAX_PAIRS = 6500
 
 _FEATURES: dict[str, Callable[[mujoco.MjModel], object]] = {
     "a model without joints": lambda m: m.nv == 0,
@@ -74,7 +74,7 @@ MAY_VARY = frozenset(
     actuator_forcerange actuator_acc0 opt.density opt.viscosity body_gravcomp geom_solref wrap_prm
     actuator_dynprm actuator_actrange actuator_cranklength actuator_lengthrange tendon_actfrcrange
     tendon_stiffness tendon_damping tendon_frictionloss tendon_range tendon_margin
-    tendon_invweight0 tendon_length0 tendon_rgba sensor_cutoff hfield_size
+    tendon_invweight0 tendon_length0 tendon_rgba sensor_cutoff hfield_size hfield_data
     pair_friction pair_solref pair_solreffriction pair_margin pair_gap eq_data eq_solref""".split()  # noqa: SIM905
 )
 _MAY_VARY_PREFIXES = ("site_", "cam_", "light_", "mat_", "stat.")

@@ -1,6 +1,7 @@
 """The fused kernels behind the engine interface."""
 
 import copy
+import functools
 from collections.abc import Collection
 from typing import Any
 
@@ -10,7 +11,7 @@ import mujoco
 import numpy as np
 
 from mjxshift.physics.engine import Engine, EngineCheckError, UnsupportedModel
-from mjxshift.physics.fused.check import disagreement
+from mjxshift.physics.fused.check import disagreement, kinematic_disagreement
 from mjxshift.physics.fused.codegen.cpu import CpuKernel
 from mjxshift.physics.fused.codegen.cuda import CudaKernel
 from mjxshift.physics.fused.codegen.kernel import Kernel
@@ -25,7 +26,7 @@ from mjxshift.physics.fused.kernel_cache import (
 )
 from mjxshift.physics.fused.kernels import NO_ADVANCE, UNCONVERGED, ModelKernels, left_to_mujoco
 from mjxshift.physics.fused.precision import needs_float64
-from mjxshift.physics.pytrees import Pytrees
+from mjxshift.physics.pytrees import KINEMATIC_FIELDS, Pytrees
 from shifts.model.constants import BOUND_FIELDS, SHAPE_INPUTS, geom_bounds
 from shifts.model.fields import Writes, get_field, set_fields
 from shifts.model.mjx_import import mjx
@@ -42,7 +43,7 @@ class FusedEngine(Engine):
         digest = model_key(self.mj_model)
         _refuse_uncovered(self.mj_model, digest, varying, self.outputs)
         constants = tuple(field for field in self.constants if field not in BOUND_FIELDS)
-        self.kernels = _checked_kernels(
+        self._key, self.kernels = _checked_kernels(
             self.mj_model, digest, self.carried, self.outputs, constants
         )
 
@@ -56,6 +57,25 @@ class FusedEngine(Engine):
             return data
         results = self._launch(self.kernels.forward, NO_ADVANCE, model, data)
         return set_fields(data, {name: results[name] for name in self.outputs})
+
+    def _forward_before_forces(self, model: mjx.Model, data: mjx.Data) -> mjx.Data:
+        if (kernel := self._kinematics) is None:
+            return self.forward(model, data)
+        return set_fields(data, self._launch(kernel, NO_ADVANCE, model, data))
+
+    @functools.cached_property
+    def _kinematics(self) -> Kernel | None:
+        """Is None if a forward pass has no solver to leave out, or this fails its check."""
+        kernels = self.kernels
+        if not (kernels.needs_solver and {"sensordata", *KINEMATIC_FIELDS} & {*self.outputs}):
+            return None
+        is_stored = "kinematics" in vars(kernels)
+        if not (is_stored and kernels.kind is CpuKernel) and kinematic_disagreement(kernels):
+            del kernels.kinematics
+            return None
+        if not is_stored:
+            store_kernels(self._key, kernels)
+        return kernels.kinematics
 
     def refresh(self, model: mjx.Model) -> mjx.Model:
         if self.kernels.constants:
@@ -97,7 +117,8 @@ def _checked_kernels(
     carried: Writes,
     outputs: tuple[str, ...],
     constants: tuple[str, ...],
-) -> ModelKernels:
+) -> tuple[str, ModelKernels]:
+    """Returns the kernels, after the key under which they are stored."""
     dtype, kind = np.dtype(jnp.result_type(float)), KERNELS[jax.default_backend()]
     bits = 64 if needs_float64(mj_model, carried) else dtype.itemsize * 8
     # Whatever else is ever given to `ModelKernels` belongs in the key too.
@@ -113,7 +134,7 @@ def _checked_kernels(
         if not is_restored:
             store_kernels(key, kernels)
         _CHECKED[key] = kernels
-    return _CHECKED[key]
+    return key, _CHECKED[key]
 
 
 def _facts(writes: Writes) -> list[object]:

@@ -1,4 +1,4 @@
-"""The three kernels of a model: step, forward pass and derived constants."""
+"""The kernels of a model: step, forward pass, kinematics and derived constants."""
 
 import functools
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from mjxshift.physics.engine import model_digest
+from mjxshift.physics.engine import force_readings, model_digest
 from mjxshift.physics.fused.algebra import Array, array, snapped, zeros
 from mjxshift.physics.fused.codegen.ffi import NO_LINKS, Links
 from mjxshift.physics.fused.codegen.kernel import Kernel
@@ -31,6 +31,7 @@ from mjxshift.physics.fused.readout.contact_queries import contact_detail
 from mjxshift.physics.fused.readout.derived import DERIVED
 from mjxshift.physics.fused.readout.rangefinders import rays_call_mujoco
 from mjxshift.physics.fused.readout.sensors import sensor_data
+from mjxshift.physics.pytrees import KINEMATIC_FIELDS
 from shifts.model.fields import Writes
 
 UNCONVERGED = "unconverged"
@@ -138,17 +139,31 @@ class ModelKernels:
         results |= {"time": array(time).reshape(()), UNCONVERGED: array(failures).reshape(())}
         return self._kernel(model, results | {name: derived[name] for name in self.outputs})
 
+    @property
+    def needs_solver(self) -> bool:
+        """Whether any of the outputs depends on the constraints' forces."""
+        feels_forces = "sensordata" in self.outputs and force_readings(self.mj_model).any()
+        return bool(feels_forces or _AFTER_THE_SOLVER & {*self.outputs})
+
     @functools.cached_property
     def forward(self) -> Kernel:
         """Of its results, only the outputs mean anything."""
-        feels_forces = self.mj_model.sensor_needstage == int(mujoco.mjtStage.mjSTAGE_ACC)
-        if _AFTER_THE_SOLVER & {*self.outputs} or (
-            "sensordata" in self.outputs and feels_forces.any()
-        ):
+        if self.needs_solver:
             # A kernel of its own would be hardly faster, and take as long again to compile.
             return self.step
         model, inputs, state = self._begin()
         return self._kernel(model, self._derived(forward(model, inputs, *state), self.outputs))
+
+    @functools.cached_property
+    def kinematics(self) -> Kernel:
+        """Returns the poses and velocities among the outputs, and 0 for the sensors of forces."""
+        model, inputs, state = self._begin()
+        result = forward(model, inputs, *state)
+        fields = self._derived(result, [name for name in self.outputs if name in KINEMATIC_FIELDS])
+        if "sensordata" in self.outputs:
+            bodies = Bodies(result, self._data(model, "time")[()])
+            fields["sensordata"] = sensor_data(bodies, forces=False)
+        return self._kernel(model, fields)
 
     @functools.cached_property
     def refresh(self) -> Kernel:

@@ -6,7 +6,8 @@ import mujoco
 import numpy as np
 
 from mjxshift.physics.fused.algebra import Array, snapped
-from mjxshift.physics.fused.codegen.tracer import Graph
+from mjxshift.physics.fused.codegen.tracer import Graph, Scalar
+from mjxshift.physics.fused.codegen.transfers import ADDRESS_PARTS, BY_ADDRESS
 from shifts.model.fields import Masks, get_field
 
 
@@ -46,6 +47,12 @@ class Model:
 
     def varies(self, path: str, row: int) -> bool:
         return path in self._varying and bool(self._varying[path][row].any())
+
+    @property
+    def terrain(self) -> tuple[Scalar, ...]:
+        """The address of the episode's `hfield_data`, which no lane could hold; () if shared."""
+        parts = range(ADDRESS_PARTS if "hfield_data" in self._varying else 0)
+        return tuple(self.graph.input(BY_ADDRESS + "hfield_data", part, True) for part in parts)
 
     def inputs(
         self, name: str, constants: Array, mask: np.ndarray | None, invariant: bool

@@ -27,7 +27,7 @@ class MjxEngine(Engine):
 
     def __init__(self, pytrees: Pytrees, varying: Writes, outputs: Collection[str] = ()) -> None:
         super().__init__(pytrees, varying, outputs)
-        fixed = (*pytrees.foreign, "hfield_size")
+        fixed = (*pytrees.foreign, "hfield_size", "hfield_data")
         if foreign := [f"a varying {name}" for name in fixed if name in varying.model]:
             raise UnsupportedModel(self.name, foreign)
         off_centre_bodies(self.mj_model, varying)

@@ -63,7 +63,7 @@ REFUSED = {
     "several geoms with no site between them": idlers(),
     "delays in actuators or sensors": actuator('joint="hinge" nsample="3" delay=".004"'),
     "cables": tendon('springlength="0 1"'),
-    f"more than {MAX_DOFS} degrees of freedom": bodies('<freejoint/><geom size=".1"/>', 14),
+    f"more than {MAX_DOFS} degrees of freedom": bodies('<freejoint/><geom size=".1"/>', 16),
     "pairs of geoms that can touch": bodies("<joint/>" + '<geom size=".1"/>' * 80, 2),
 }
 

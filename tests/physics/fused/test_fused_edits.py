@@ -73,7 +73,7 @@ def test_every_built_in_parameter_may_vary_but_shared_shapes_may_not():
     # These act only in models that are refused as a whole.
     fields -= {"flex_friction", "opt.o_friction", "flex_solref", "opt.o_solref"}
     assert unsupported(model, whole(model, fields), []) == []
-    shared = ["hfield_data", "mesh_vert", "mesh_scale"]
+    shared = ["hfield_nrow", "mesh_vert", "mesh_scale"]
     assert unsupported(model, whole(model, shared), []) == [f"a varying {f}" for f in shared]
 
 

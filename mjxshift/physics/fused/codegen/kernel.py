@@ -16,7 +16,7 @@ import numpy as np
 from mjxshift.physics.fused.codegen.ffi import NO_LINKS, Links, handler_function
 from mjxshift.physics.fused.codegen.lowering import Lowered, lower
 from mjxshift.physics.fused.codegen.tracer import Graph
-from mjxshift.physics.fused.codegen.transfers import DECLARATIONS, STEPS, transfers
+from mjxshift.physics.fused.codegen.transfers import BY_ADDRESS, DECLARATIONS, STEPS, transfers
 
 _REGISTERED: set[str] = set()
 _REGISTERING = threading.Lock()
@@ -53,7 +53,8 @@ class Kernel(abc.ABC):
         outputs = {name: output for name, output in outputs.items() if output.size}
         scalars = [scalar for output in outputs.values() for scalar in output.flat]
         lanes = lower(graph, scalars, self.width(graph.bits))
-        read = {name for name, _ in lanes.inputs}
+        read = {name.removeprefix(BY_ADDRESS) for name, _ in lanes.inputs}
+        self._by_address = sorted(read - {name for name, _ in lanes.inputs})
         self.dtype, self.operations = dtype, lanes.operations
         self.arguments = {n: shape for n, shape in shapes.items() if n in read or n in outputs}
         self.results = {name: output.shape for name, output in outputs.items()}
@@ -69,6 +70,7 @@ class Kernel(abc.ABC):
             "dtype": self.dtype.name,
             "operations": self.operations,
             "arguments": self.arguments,
+            "by_address": self._by_address,
             "results": self.results,
             "digest": self._digest,
             "globals": list(self.links.addresses),
@@ -82,6 +84,7 @@ class Kernel(abc.ABC):
         kernel.arguments = {name: tuple(shape) for name, shape in facts["arguments"].items()}
         kernel.results = {name: tuple(shape) for name, shape in facts["results"].items()}
         kernel._digest, kernel.code = facts["digest"], code
+        kernel._by_address = facts["by_address"]
         kernel._link(facts["globals"], links)
         return kernel
 
@@ -125,7 +128,7 @@ class Kernel(abc.ABC):
         self._register()
         # The kernel trusts these shapes, so a wrong one must fail here.
         arguments = [jnp.asarray(steps, jnp.int32).reshape(())] + [
-            jnp.asarray(buffers[name], self.dtype).reshape(shape)
+            jnp.asarray(buffers[name], self._dtype_of(name)).reshape(shape)
             for name, shape in self.arguments.items()
         ]
         call = jax.ffi.ffi_call(
@@ -143,7 +146,9 @@ class Kernel(abc.ABC):
     ) -> list[dict[str, np.ndarray]]:
         """Returns what each local device makes of a batch, with an episode per entry of `steps`."""
         arguments = [np.ascontiguousarray(steps, np.int32)] + [
-            np.ascontiguousarray(np.broadcast_to(buffers[name], (len(steps), *shape)), self.dtype)
+            np.ascontiguousarray(
+                np.broadcast_to(buffers[name], (len(steps), *shape)), self._dtype_of(name)
+            )
             for name, shape in self.arguments.items()
         ]
         return [dict(zip(self.results, each, strict=True)) for each in self.run_batch(arguments)]
@@ -160,6 +165,9 @@ class Kernel(abc.ABC):
                 return [jax.device_get(batch(*jax.device_put(arguments, d))) for d in devices]
         except jax.errors.JaxRuntimeError as error:
             raise LaunchError(str(error)) from error
+
+    def _dtype_of(self, argument: str) -> np.dtype:
+        return np.dtype(np.float32) if argument in self._by_address else self.dtype
 
     def _register(self) -> None:
         with _REGISTERING:

@@ -13,6 +13,11 @@ from mjxshift.physics.fused.codegen.arithmetic_text import float_type
 from mjxshift.physics.fused.codegen.lowering import Lowered
 
 STEPS = "steps"
+BY_ADDRESS = "&"
+"""Before the name of a buffer of float32, it asks for where the episode's row lies, in parts."""
+
+# The parts are whole numbers that float32 holds exactly, from the lowest bits up.
+ADDRESS_PARTS, PART_BITS = 3, 22
 # Copies that are written out run a little faster, but LLVM is slow to compile many.
 _SHORTEST_LOOP = 32
 
@@ -55,6 +60,14 @@ def transfers(
     # A thread of a GPU keeps its numbers in registers, which a loop cannot index.
     shortest_loop = _SHORTEST_LOOP if width > 1 else math.inf
     for slot, name, column, count in _runs(lanes.inputs, shortest_loop):
+        if name.startswith(BY_ADDRESS):
+            tag, name = f"g{slot}", name.removeprefix(BY_ADDRESS)
+            gather += [
+                element(tag, f"%arguments{number[name]}", arguments[name], "%source", 0, "float"),
+                in_lane(f"{tag}.to", "%inputs", slot, "%lane"),
+                _store_part(tag, column, lane_type),
+            ]
+            continue
         kind, cast = ("i32", "sitofp") if name == STEPS else (buffer_type, widen)
         source = f"%arguments{number[name]}"
         gather += [
@@ -112,6 +125,29 @@ def _copy(tag: str, source_type: str, cast: str, target_type: str) -> str:
     return f"""%{tag}.raw = load {source_type}, ptr %{tag}.from
 %{tag} = {cast} {source_type} %{tag}.raw to {target_type}
 store {target_type} %{tag}, ptr %{tag}.to"""
+
+
+def _store_part(tag: str, part: int, lane_type: str) -> str:
+    return f"""%{tag}.whole = ptrtoint ptr %{tag} to i64
+%{tag}.high = lshr i64 %{tag}.whole, {part * PART_BITS}
+%{tag}.bits = and i64 %{tag}.high, {2**PART_BITS - 1}
+%{tag}.part = sitofp i64 %{tag}.bits to {lane_type}
+store {lane_type} %{tag}.part, ptr %{tag}.to"""
+
+
+def joined_address(tag: str, parts: Sequence[str], number_type: str, whole_type: str) -> str:
+    """Defines `%tag`, an address as a whole number or a vector of them, from its parts' names."""
+    lines, total = [], "zeroinitializer"
+    for place, part in enumerate(parts):
+        shift = f"splat (i64 {place * PART_BITS})" if "<" in whole_type else place * PART_BITS
+        result = f"%{tag}" if place == len(parts) - 1 else f"%{tag}.sum{place}"
+        lines += [
+            f"%{tag}.bits{place} = fptosi {number_type} %{part} to {whole_type}",
+            f"%{tag}.high{place} = shl {whole_type} %{tag}.bits{place}, {shift}",
+            f"{result} = or {whole_type} %{tag}.high{place}, {total}",
+        ]
+        total = result
+    return "\n  ".join(lines)
 
 
 def _call(loop: str, tag: str, count: int) -> str:

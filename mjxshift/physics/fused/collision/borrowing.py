@@ -9,6 +9,7 @@ from typing import NamedTuple
 from mjxshift.physics.fused.codegen.arithmetic_text import float_type
 from mjxshift.physics.fused.codegen.memory import Buffer, Foreign
 from mjxshift.physics.fused.codegen.tracer import Mask, Scalar, select
+from mjxshift.physics.fused.codegen.transfers import ADDRESS_PARTS, joined_address
 from mjxshift.physics.fused.collision.shapes import Geom
 from mjxshift.physics.fused.collision.workspaces import WORKSPACE_CHOICES, WORKSPACE_FIELDS
 
@@ -134,6 +135,13 @@ finish:
             f"%type{suffix} = load i32, ptr %type{suffix}.at",
         ]
         return "\n  ".join(lines)
+
+    def place_terrain(self, start: int) -> str:
+        """Turns the workspace to the heights whose address, in parts, is at `start`."""
+        parts = [f"terrain{part}" for part in range(ADDRESS_PARTS)]
+        loads = [self.load(part, place) for place, part in enumerate(parts, start)]
+        joined = joined_address("own", parts, "double", "i64")
+        return "\n  ".join([*loads, joined, "store i64 %own, ptr %terrain"])
 
     def _slot(self, tag: str, place: object) -> str:
         vector = f"[{self.width} x {float_type(self.bits)}]"

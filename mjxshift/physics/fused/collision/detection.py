@@ -141,7 +141,8 @@ class Detection:
                 asks = terrain.collide(is_near, both, geoms, within, keep)
             else:
                 asks = is_near & negate(self._are_apart(number, geoms, maximum(0.0, within)))
-            for_mujoco_contacts(graph, asks, both, geoms, [radii[g] for g in both], within, keep)
+            bounds = [radii[geom] for geom in both]
+            for_mujoco_contacts(graph, asks, both, geoms, bounds, within, model.terrain, keep)
 
         near.for_each(collide)
 

@@ -4,6 +4,7 @@ The contacts of meshes and height fields are then MuJoCo's to the last detail.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import mujoco
@@ -11,6 +12,7 @@ import mujoco
 from mjxshift.physics.fused.algebra import array, zeros
 from mjxshift.physics.fused.codegen.memory import Buffer, Foreign, Index, for_range, spread
 from mjxshift.physics.fused.codegen.tracer import Graph, Mask, Scalar, select, when
+from mjxshift.physics.fused.codegen.transfers import ADDRESS_PARTS
 from mjxshift.physics.fused.collision.borrowing import (
     GEOM,
     LaneText,
@@ -20,11 +22,13 @@ from mjxshift.physics.fused.collision.borrowing import (
 from mjxshift.physics.fused.collision.shapes import Contact, Geom
 
 # The buffer holds: whether the lane asks, the margin, and for each geom its number, position,
-# rotation and size. Then come their `geom_rbound`, the number of contacts and each `mjPreContact`.
+# rotation and size. Then come their `geom_rbound`, the address of the episode's terrain if it has
+# one, the number of contacts and each `mjPreContact`.
 _CONTACT = 10
 _SHAPES = int(mujoco.mjtGeom.mjNGEOMTYPES)
 _RADII = 2 + 2 * GEOM
-_COUNT = _RADII + 2
+_TERRAIN = _RADII + 2
+_COUNT = _TERRAIN + ADDRESS_PARTS
 
 
 def for_mujoco_contacts(
@@ -34,13 +38,17 @@ def for_mujoco_contacts(
     geoms: tuple[Geom, Geom],
     radii: list[Scalar],
     margin: Scalar,
+    terrain: tuple[Scalar, ...],
     visit: Callable[[Contact], None],
 ) -> None:
     """Calls `visit` on each contact of two geoms in the `wanted` lanes, in MuJoCo's order."""
     buffer = Buffer(graph, _COUNT + 1 + _CONTACT * mujoco.mjMAXCONPAIR)
     buffer[_COUNT] = 0.0
     first, second = map(geom_arguments, numbers, geoms)
-    ask(buffer, Foreign("narrow_phase", _definition), wanted, [margin, *first, *second, *radii])
+    for place, part in enumerate(terrain, _TERRAIN):
+        buffer[place] = part
+    function = Foreign("narrow_phase", partial(_definition, bool(terrain)))
+    ask(buffer, function, wanted, [margin, *first, *second, *radii])
     count = buffer[_COUNT]
 
     def one(number: Index) -> None:
@@ -58,12 +66,13 @@ def for_mujoco_contacts(
     for_range(graph, 0, mujoco.mjMAXCONPAIR, one)
 
 
-def _definition(width: int, bits: int) -> str:
+def _definition(own_terrain: bool, width: int, bits: int) -> str:
     lane = LaneText(width, bits)
     body = f"""
   {lane.load("margin", 1)}
   {lane.place_geom(0, 2)}
   {lane.place_geom(1, 2 + GEOM)}
+  {lane.place_terrain(_TERRAIN) if own_terrain else ""}
   {lane.load("radius0", _RADII)}
   {lane.load("radius1", _RADII + 1)}
   %radius0.to = getelementptr double, ptr %radii, i32 %geom0

@@ -26,10 +26,12 @@ WORKSPACE_FIELDS = (
     "mesh_ray",
     "hfield_ray",
     "geom_distance",
+    "terrain",
 )
 """What a record points at, after its lock and the next record.
 
 `tops` has for each geom the address that takes its third size: a height field's is its elevation.
+`terrain` is the model's pointer to `hfield_data`, which an episode may turn to its own.
 """
 
 _NUMBERS = {
@@ -70,6 +72,7 @@ class Workspaces:
             pointers += map(
                 _address, ("mjCOLLISIONFUNC", "mj_rayMesh", "mj_rayHfield", "mj_geomDistance")
             )
+            pointers.append(ctypes.addressof(header) + type(header).hfield_data.offset)
             record[1 : 1 + len(pointers)] = pointers
             self._owned.append((header, data, sizes, radii, fields, tops))
         self._choices = np.resize(addresses, WORKSPACE_CHOICES).astype(np.uintp)

@@ -1,8 +1,10 @@
 """Calls MuJoCo's own ray casting, lane by lane, for meshes and height fields."""
 
+from functools import partial
+
 from mjxshift.physics.fused.algebra import Array, array
 from mjxshift.physics.fused.codegen.memory import Buffer, Foreign
-from mjxshift.physics.fused.codegen.tracer import Graph, Mask, Scalar
+from mjxshift.physics.fused.codegen.tracer import Mask, Scalar
 from mjxshift.physics.fused.collision.borrowing import (
     GEOM,
     LaneText,
@@ -11,26 +13,28 @@ from mjxshift.physics.fused.collision.borrowing import (
 )
 from mjxshift.physics.fused.collision.colliders import MESH
 from mjxshift.physics.fused.collision.shapes import Geom
+from mjxshift.physics.fused.model import Model
 
 # The buffer holds: whether the lane asks, the geom, the ray's start and heading. Then come the
-# distance and the normal.
+# distance, the normal, and the address of the episode's terrain if it has one.
 _RAY = 1 + GEOM
 _DISTANCE = _RAY + 6
+_TERRAIN = _DISTANCE + 4
 
 
 def mujoco_ray(
-    graph: Graph, wanted: Mask, number: Scalar, geom: Geom, start: Array, heading: Array
+    model: Model, wanted: Mask, number: Scalar, geom: Geom, start: Array, heading: Array
 ) -> tuple[Scalar, Array]:
     """Returns the distance to a geom, -1 for a miss and outside `wanted`, and the normal there."""
-    buffer = Buffer(graph, _DISTANCE + 4)
-    for place, missed in enumerate((-1.0, 0.0, 0.0, 0.0), _DISTANCE):
-        buffer[place] = missed
+    buffer = Buffer(model.graph, _TERRAIN + len(model.terrain))
+    for place, value in enumerate((-1.0, 0.0, 0.0, 0.0, *model.terrain), _DISTANCE):
+        buffer[place] = value
     arguments = [*geom_arguments(number, geom), *start, *heading]
-    ask(buffer, Foreign("cast_ray", _definition), wanted, arguments)
+    ask(buffer, Foreign("cast_ray", partial(_definition, bool(model.terrain))), wanted, arguments)
     return buffer[_DISTANCE], array(*(buffer[_DISTANCE + 1 + axis] for axis in range(3)))
 
 
-def _definition(width: int, bits: int) -> str:
+def _definition(own_terrain: bool, width: int, bits: int) -> str:
     lane, newline = LaneText(width, bits), "\n  "
     places = [f"%at{i} = getelementptr double, ptr %local, i64 {i}" for i in range(9)]
     aiming = [
@@ -44,6 +48,7 @@ def _definition(width: int, bits: int) -> str:
   store [9 x double] zeroinitializer, ptr %local
   {newline.join(places)}
   {lane.place_geom("", 1)}
+  {lane.place_terrain(_TERRAIN) if own_terrain else ""}
   {newline.join(aiming)}
   %is_mesh = icmp eq i32 %type, {MESH}
   %caster = select i1 %is_mesh, ptr %mesh_ray, ptr %hfield_ray

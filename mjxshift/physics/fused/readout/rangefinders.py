@@ -10,13 +10,13 @@ import numpy as np
 from mjxshift.physics.fused.algebra import TINY, Array, array, direction, unit_vector, zeros
 from mjxshift.physics.fused.codegen.memory import Buffer, Index, Table, fold_range, for_range
 from mjxshift.physics.fused.codegen.tracer import (
-    Graph,
     Mask,
     Scalar,
     equal,
     is_zero,
     leaves,
     maximum,
+    minimum,
     negate,
     select,
     when,
@@ -24,9 +24,12 @@ from mjxshift.physics.fused.codegen.tracer import (
 from mjxshift.physics.fused.collision.bounds import SLACK, Box, box_around
 from mjxshift.physics.fused.collision.colliders import BOX, HFIELD, MESH, PLANE, collider_size
 from mjxshift.physics.fused.collision.shapes import Geom
+from mjxshift.physics.fused.collision.terrain.collider import field_of
+from mjxshift.physics.fused.collision.terrain.grid import MOST_HEIGHTS, Field
 from mjxshift.physics.fused.model import Model
 from mjxshift.physics.fused.readout.mujoco_rays import mujoco_ray
 from mjxshift.physics.fused.readout.solids import SOLIDS, Solid
+from mjxshift.physics.fused.readout.terrain_rays import land
 from mjxshift.physics.fused.smooth.kinematics import Pose
 
 _RANGEFINDER = int(mujoco.mjtSensor.mjSENS_RANGEFINDER)
@@ -75,7 +78,10 @@ def rangefinders(pose: Pose) -> dict[int, Array]:
         frame, body = pose.fixture("site", site), float(mj.site_bodyid[site])
         rays.append(_Ray(body, pose.position(frame, origin), frame.rotation[:, 2]))
     casts: dict[int, _Cast] = {shape: partial(_on_solid, s) for shape, s in SOLIDS.items()}
-    casts |= {PLANE: _on_plane} | dict.fromkeys((MESH, HFIELD), partial(_on_triangles, graph))
+    casts |= {PLANE: _on_plane} | dict.fromkeys((MESH, HFIELD), partial(_on_triangles, pose.model))
+    fields = {g: field_of(pose.model, g) for g in np.flatnonzero(mj.geom_type == HFIELD).tolist()}
+    if fields and mj.nhfielddata <= MOST_HEIGHTS:
+        casts[HFIELD] = partial(_on_terrain, pose.model, Table(graph, fields))
     searches = []
     for shape, cast in casts.items():
         geoms = np.flatnonzero(mj.geom_type == shape).tolist()
@@ -161,9 +167,27 @@ def _on_solid(solid: Solid, target: _Target, ray: _Ray, lanes: Mask, best: _Hit)
     return _Hit(distance, rotation @ direction(outwards, unit_vector(3, 2)))
 
 
-def _on_triangles(graph: Graph, target: _Target, ray: _Ray, lanes: Mask, best: _Hit) -> _Hit:
+def _through_bounds(target: _Target, ray: _Ray, lanes: Mask, best: _Hit) -> tuple[Mask, Scalar]:
+    """Returns the lanes whose ray gets into the target's box, and where it leaves the box."""
     box = target.bounds
     chord = SOLIDS[BOX].chord(box.half + SLACK, *_seen_from(box.ball.centre, box.rotation, ray))
-    lanes &= chord.exists & (chord.leaves > 0.0) & best.is_beyond(chord.enters)
+    return lanes & chord.exists & (chord.leaves > 0.0) & best.is_beyond(chord.enters), chord.leaves
+
+
+def _on_triangles(model: Model, target: _Target, ray: _Ray, lanes: Mask, best: _Hit) -> _Hit:
+    lanes, _ = _through_bounds(target, ray, lanes, best)
     arguments = (target.number, target.geom, ray.start, ray.heading)
-    return when(lanes, lambda: _Hit(*mujoco_ray(graph, lanes, *arguments)), _Hit(-1.0, zeros(3)))
+    return when(lanes, lambda: _Hit(*mujoco_ray(model, lanes, *arguments)), _Hit(-1.0, zeros(3)))
+
+
+def _on_terrain(
+    model: Model, fields: Table[Field], target: _Target, ray: _Ray, lanes: Mask, best: _Hit
+) -> _Hit:
+    """MuJoCo tries all triangles around a ray, so it gets only those from beside or below."""
+    lanes, leaves_box = _through_bounds(target, ray, lanes, best)
+    farthest = select(best.distance < 0.0, leaves_box, minimum(best.distance, leaves_box))
+    position, rotation, _ = target.geom
+    seen = _seen_from(position, rotation, ray)
+    distance, normal, is_sure = land(model.graph, fields[target.number], *seen, farthest, lanes)
+    otherwise = _on_triangles(model, target, ray, lanes & negate(is_sure), best)
+    return select(is_sure, _Hit(distance, rotation @ normal), otherwise)

@@ -177,13 +177,17 @@ def sensor_name(kind: int) -> str:
     return mujoco.mjtSensor(kind).name.removeprefix("mjSENS_")
 
 
-def sensor_data(bodies: Bodies) -> Array:
+def sensor_data(bodies: Bodies, forces: bool = True) -> Array:
+    """Without `forces`, the sensors that need the constraint solver read 0."""
     mj = bodies.model.mj
     if not bodies.model.enabled("SENSOR"):
         return zeros(mj.nsensordata)
     readings: list[Scalar] = []
     shared = _Shared(bodies)
     for number, kind in enumerate(mj.sensor_type):
+        if not forces and mj.sensor_needstage[number] == int(mujoco.mjtStage.mjSTAGE_ACC):
+            readings += [0.0] * mj.sensor_dim[number]
+            continue
         values = np.ravel(array(SENSORS[sensor_name(kind)](_Sensor(bodies, shared, number))))
         cutoff = bodies.model["sensor_cutoff"][number]
         can_clip = mj.sensor_datatype[number] in _CLIPPED and sensor_name(kind) != "CONTACT"

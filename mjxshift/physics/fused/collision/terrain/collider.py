@@ -38,7 +38,7 @@ class Terrain:
     def __init__(self, model: Model, pairs: Sequence[tuple[int, int]]) -> None:
         self._graph, self._mj = model.graph, model.mj
         self._shape = int(self._mj.geom_type[pairs[0][1]])
-        self._fields = Table(self._graph, {f: _field(model, f) for f, _ in pairs})
+        self._fields = Table(self._graph, {f: field_of(model, f) for f, _ in pairs})
         self._outlines = Table(self._graph, {g: outline(model, g) for _, g in pairs})
 
     def collide(
@@ -69,9 +69,9 @@ class Terrain:
         return for_hits(self._graph, self._mj.opt, self._shape, field, placed, margin, lanes, give)
 
 
-def _field(model: Model, geom: int) -> Field:
+def field_of(model: Model, geom: int) -> Field:
     height, radius = collider_size(model, geom)[2], bounding_radius(model, geom)
-    return Field.of(model.mj, geom)._replace(height=height, radius=radius)
+    return Field.of(model.mj, geom)._replace(height=height, radius=radius, address=model.terrain)
 
 
 def for_hits(

@@ -4,7 +4,7 @@ Lengths are along the field's axes, and from the centre of the geom that may tou
 """
 
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from typing import NamedTuple
 
 import mujoco
@@ -24,6 +24,7 @@ from mjxshift.physics.fused.codegen.tracer import (
     select,
     sign,
 )
+from mjxshift.physics.fused.codegen.transfers import ADDRESS_PARTS, joined_address
 from mjxshift.physics.fused.collision.borrowing import BORROWER
 from mjxshift.physics.fused.collision.workspaces import WORKSPACE_FIELDS
 
@@ -37,9 +38,18 @@ _MOST_CELLS = 400
 _CORNERS = ((-0.5, 0.5), (-0.5, -0.5), (0.5, 0.5))
 _ACROSS = ((-1.5, -0.5), (0.5, -0.5), (0.5, 1.5))
 
+_SHARED_HEIGHTS = f"""%ring = load ptr, ptr @workspaces
+  %workspace = load ptr, ptr %ring
+  %heights.at = getelementptr %Workspace, ptr %workspace, i64 0,
+    i32 {2 + WORKSPACE_FIELDS.index("heights")}
+  %heights = load ptr, ptr %heights.at"""
+
 
 class Field(NamedTuple):
-    """`cells` and their `spacing` are along x and y. Its heights are those from `start` on."""
+    """`cells` and their `spacing` are along x and y. Its heights are those from `start` on.
+
+    They are the model's, or else the episode's own, at `address`.
+    """
 
     start: Scalar
     cells: Array
@@ -47,6 +57,7 @@ class Field(NamedTuple):
     height: Scalar
     base: Scalar
     radius: Scalar
+    address: tuple[Scalar, ...] = ()
 
     @classmethod
     def of(cls, mj: mujoco.MjModel, geom: int) -> "Field":
@@ -155,6 +166,12 @@ class Ground:
         walls = array(*(array(run[1], -run[0], 0.0) / norm(run) * site.turn for run in runs))
         return Prism(corners, edges, upward * (1.0 / norm(upward)), walls, self.floor, site.turn)
 
+    def site_at(self, place: Array) -> Site:
+        """Returns the prism under a `place`, which is in cells from the field's corner."""
+        cell = self._cell_at(place)
+        x, y = place - cell
+        return Site(cell, select(x < y, 1.0, -1.0))
+
     def across(self, site: Site) -> Array:
         """Returns, for each edge of a prism's top, the far corner of the triangle across it."""
         return self._points(site, _ACROSS)
@@ -178,12 +195,14 @@ class Ground:
         return array(*map(_within, map(nearest_integer, place - 0.5), self.field.cells - 1.0))
 
     def _points(self, site: Site, offsets: tuple[tuple[float, float], ...]) -> Array:
-        field, buffer = self.field, Buffer(self.graph, len(offsets))
+        field, buffer = self.field, Buffer(self.graph, len(offsets) + len(self.field.address))
         nodes = site.cell + 0.5 + array(*offsets) * site.turn
         for place, node in enumerate(nodes):
             column, row = map(_within, node, field.cells)
             buffer[place] = field.start + row * (field.cells[0] + 1.0) + column
-        buffer.pass_to(Foreign("heights", _heights, (BORROWER,)))
+        for place, part in enumerate(field.address, len(offsets)):
+            buffer[place] = part
+        buffer.pass_to(Foreign("heights", partial(_heights, bool(field.address)), (BORROWER,)))
         flat = (nodes - field.cells * 0.5 - self._centre) * field.spacing
         return array(*([*xy, buffer[i] * field.height - self._level] for i, xy in enumerate(flat)))
 
@@ -193,19 +212,20 @@ def _within(value: Scalar, most: Scalar) -> Scalar:
     return minimum(maximum(value, 0.0), most)
 
 
-def _heights(width: int, bits: int) -> str:
+def _heights(is_own: bool, width: int, bits: int) -> str:
     """Replaces three places in `hfield_data` by the heights there, so that the code holds none.
 
-    It only reads what all workspaces share, and so need not borrow one.
+    It only reads what all workspaces share, and so need not borrow one. If the heights are each
+    episode's own, their address follows the places.
     """
     vector, singles = f"<{width} x {float_type(bits)}>", f"<{width} x float>"
-    position = 2 + WORKSPACE_FIELDS.index("heights")
+    base = f"<{width} x ptr>" if is_own else "ptr"
     lookups = (
         f"""
   %slot{i} = getelementptr {vector}, ptr %buffer, i64 {i}
   %place{i} = load {vector}, ptr %slot{i}
   %index{i} = fptosi {vector} %place{i} to <{width} x i32>
-  %at{i} = getelementptr float, ptr %heights, <{width} x i32> %index{i}
+  %at{i} = getelementptr float, {base} %heights, <{width} x i32> %index{i}
   %single{i} = call {singles} @llvm.masked.gather.v{width}f32.v{width}p0(
     <{width} x ptr> %at{i}, i32 4, <{width} x i1> splat (i1 true), {singles} poison)
   %height{i} = {"fpext" if bits == 64 else "bitcast"} {singles} %single{i} to {vector}
@@ -214,11 +234,19 @@ def _heights(width: int, bits: int) -> str:
     )
     return f"""
 define internal void @heights(ptr %buffer) #0 {{
-  %ring = load ptr, ptr @workspaces
-  %workspace = load ptr, ptr %ring
-  %heights.at = getelementptr %Workspace, ptr %workspace, i64 0, i32 {position}
-  %heights = load ptr, ptr %heights.at
+  {_own_heights(width, vector) if is_own else _SHARED_HEIGHTS}
   {"".join(lookups)}
   ret void
 }}
 """
+
+
+def _own_heights(width: int, vector: str) -> str:
+    parts, wholes = [f"part{i}" for i in range(ADDRESS_PARTS)], f"<{width} x i64>"
+    loads = [
+        f"%{part}.at = getelementptr {vector}, ptr %buffer, i64 {place}\n"
+        f"  %{part} = load {vector}, ptr %{part}.at"
+        for place, part in enumerate(parts, len(_CORNERS))
+    ]
+    cast = f"%heights = inttoptr {wholes} %own to <{width} x ptr>"
+    return "\n  ".join([*loads, joined_address("own", parts, vector, wholes), cast])
