@@ -87,7 +87,11 @@ def as_action(action: Any, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
 def as_start(options: Any) -> dict[str, np.ndarray]:
     if options is not None and not isinstance(options, Mapping):
         raise UsageError(f"'options' must be a mapping, such as {{'qpos': ...}}, not {options!r}.")
-    start = {name: np.asarray(value) for name, value in (options or {}).items()}
+    given = dict(options or {})
+    # The Adroit door takes its state under one name.
+    if isinstance(given.get("initial_state_dict"), Mapping):
+        given = {**given.pop("initial_state_dict"), **given}
+    start = {name: np.asarray(value) for name, value in given.items()}
     for name, value in start.items():
         if value.dtype.kind not in "biuf":
             raise UsageError(f"options[{name!r}] must hold numbers, not {value.tolist()!r}.")

@@ -19,7 +19,7 @@ from mjxshift.physics.quiet import quiet_mujoco
 from mjxshift.tasks.registry import entries
 from tests import quick
 
-SUITES = tuple(f"mjxshift.tasks.{name}." for name in ("classic", "gym", "maze", "dmc"))
+SUITES = tuple(f"mjxshift.tasks.{name}." for name in ("classic", "gym", "maze", "dmc", "adroit"))
 
 # Stale derived fields matter from the second step on.
 STEPS = 2
@@ -45,7 +45,7 @@ def rounded(value):
 
 
 def round_state(data):
-    for field in (data.qpos, data.qvel, data.qacc_warmstart):
+    for field in (data.qpos, data.qvel, data.act, data.qacc_warmstart):
         field[:] = rounded(field)
 
 
@@ -138,6 +138,26 @@ class Maze(Gymnasium):
         return start | {"goal": start["qpos"] + random.uniform(-0.5, 0.5, 2)}
 
 
+class Door(Gymnasium):
+    def __init__(self, task_id, **kwargs):
+        with contextlib.redirect_stderr(io.StringIO()):
+            import gymnasium_robotics  # noqa: F401
+
+        super().__init__(task_id, **kwargs)
+
+    def start(self):
+        return jax.tree.map(rounded, self.env.get_env_state())
+
+    def restart(self, start):
+        mujoco.mj_resetData(self.env.model, self.env.data)
+        self.env.set_env_state(start)
+
+    def near_success(self, start, random):
+        """The door is open by any angle, and the hand reaches for it."""
+        qpos = np.r_[random.uniform(0.1, 0.3), start["qpos"][1:-2], random.uniform(0.1, 1.57, 2)]
+        return start | {"qpos": qpos}
+
+
 class Control:
     # Where each task keeps what its reset draws, besides the state.
     DRAWN = (
@@ -157,18 +177,19 @@ class Control:
         with quiet_mujoco():
             self.env = suite.load(*name.split("-"), {"random": 0})
         self.physics, self.model = self.env.physics, self.env.physics.model.ptr
-        self.horizon, self.dt = round(self.env._step_limit), self.env.control_timestep()
+        limit, self.dt = self.env._step_limit, self.env.control_timestep()
+        self.horizon = round(limit) if np.isfinite(limit) else 1000
         self.drawn = {key: of(self.model) for task, key, of in self.DRAWN if name.startswith(task)}
         self.flat, actions = flat_observation, self.env.action_spec()
         self.action_space = gymnasium.spaces.Box(*np.float32([actions.minimum, actions.maximum]))
         self.observation_space = None
-        self.env.reset()
+        self.reset()
 
     def reset(self):
         return self._step(self.env.reset())
 
     def step(self, action):
-        self.env._step_count = 0
+        self.env._step_count, self.env._reset_next_step = 0, False
         return self._step(self.env.step(action))
 
     def start(self):
@@ -178,8 +199,11 @@ class Control:
     def restart(self, start):
         with self.physics.reset_context():
             self.physics.data.qpos, self.physics.data.qvel = start["qpos"], start["qvel"]
-            for name, view in self.drawn.items():
-                view[...] = start[name]
+            self.place(start)
+
+    def place(self, start):
+        for name, view in self.drawn.items():
+            view[...] = start[name]
 
     def round(self):
         round_state(self.physics.data)
@@ -213,7 +237,12 @@ class Control:
 
 def original(task_id, **kwargs):
     suite = str(entries()[task_id].factory).split(".")[2]
-    kinds = {"classic": Classic, "gym": Gymnasium, "maze": Maze, "dmc": Control}
+    if suite == "dmc":
+        from tests.tasks.control_domains import DOMAINS
+
+        domain = task_id.removeprefix("dmc:").split("-")[0]
+        return DOMAINS.get(domain, Control)(task_id, **kwargs)
+    kinds = {"classic": Classic, "gym": Gymnasium, "maze": Maze, "adroit": Door}
     return (HeavyPusher if task_id == "Pusher-v5s" else kinds[suite])(task_id, **kwargs)
 
 
@@ -232,7 +261,7 @@ def visit(source, count=32, gap=8):
 
     def act():
         action = source.action_space.sample()
-        return 1.2 * action if np.ndim(action) else action
+        return 1.2 * action * getattr(source, "action_scale", 1) if np.ndim(action) else action
 
     def step(action):
         result = jax.tree.map(np.copy, source.step(action))

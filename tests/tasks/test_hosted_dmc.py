@@ -16,13 +16,14 @@ from mjxshift.envs.resolve import resolve
 from mjxshift.envs.spec import TaskSpec
 from mjxshift.physics.quiet import quiet_mujoco
 from mjxshift.tasks.dmc.hosted import _require_opengl
+from mjxshift.tasks.originals.ids import was_hosted
 from mjxshift.tasks.registry import entries
 
 pytest.importorskip("dm_control")
 pytestmark = pytest.mark.filterwarnings("ignore:::(dm_control|glfw)", "ignore::DeprecationWarning")
 
 IDS = [task_id for task_id in entries() if task_id.startswith("dmc:")]
-HOSTED = [task_id for task_id in IDS if entries()[task_id].hosted]
+HOSTED = [task_id for task_id in IDS if entries()[task_id].hosted or was_hosted(task_id)]
 DAMPED = {
     "target": "dynamics",
     "mode": "set",
@@ -31,7 +32,7 @@ DAMPED = {
 
 
 def hosted(task_id, shifts=(), **kwargs):
-    return contextlib.closing(TaskSpec.read(task_id, kwargs, shifts).hosted())
+    return contextlib.closing(TaskSpec.read(f"original:{task_id}", kwargs, shifts).hosted())
 
 
 def original(task_id, seed):
@@ -135,7 +136,7 @@ def test_gymnasiums_checker_accepts_a_hosted_task(task_id):
 def test_evaluate_runs_a_hosted_task_on_paired_seeds():
     grid = {"grid": [{"name": "a"}, {"name": "b"}, {"name": "damped", "shifts": [DAMPED]}]}
     result = mjxshift.evaluate(
-        "dmc:lqr-lqr_2_1", lambda obs: -obs[:1], grid, episodes=2, max_episode_steps=20
+        "original:dmc:lqr-lqr_2_1", lambda obs: -obs[:1], grid, episodes=2, max_episode_steps=20
     )
     assert list(result["a"].lengths) == [20, 20]
     np.testing.assert_array_equal(result["a"].returns, result["b"].returns)

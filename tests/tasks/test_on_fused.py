@@ -13,6 +13,12 @@ from tests import quick
 from tests.toys import scale
 
 TASKS = ["Pusher-v5", "dmc:finger-turn_hard", "FetchPickAndPlace-v4", "metaworld:pick-place-v3"]
+TASKS += [
+    "dmc:manipulator-insert_peg",
+    "dmc:quadruped-escape",
+    "dmc:dog-fetch",
+    "AdroitHandDoor-v1",
+]
 SHIFTS = [scale("body_density", 1.3, index="all"), scale("contact_friction", 0.8)]
 EPISODES, STEPS = 16, 8
 

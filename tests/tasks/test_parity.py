@@ -1,4 +1,4 @@
-"""Every native task of Gymnasium, the mazes and DeepMind Control beside its original."""
+"""Every native task of Gymnasium, the mazes, the door and DeepMind Control beside its original."""
 
 import jax
 import numpy as np
@@ -39,7 +39,7 @@ CHANGED_ARGUMENTS = {
 
 MODEL_FIELDS = """body_mass body_inertia body_pos jnt_range jnt_solimp dof_damping dof_armature
     geom_size geom_rgba geom_friction geom_margin geom_condim actuator_gear actuator_ctrlrange
-    site_size site_rgba cam_pos""".split()  # noqa: SIM905
+    site_size site_rgba cam_pos jnt_stiffness actuator_gainprm actuator_biasprm""".split()  # noqa: SIM905
 
 
 def distribution_gap(ours, theirs):
@@ -78,6 +78,7 @@ def test_a_native_task_is_its_original(task_id, kwargs):
         assert env.observation_space == source.observation_space
     for field in MODEL_FIELDS if source.model else ():
         ours, theirs = getattr(env.mj_model, field), getattr(source.model, field)
+        theirs = np.where(env.task_info.writes.model.get(field, False), ours, theirs)
         np.testing.assert_allclose(ours, theirs, rtol=1e-9, atol=1e-12, err_msg=field)
 
     draws = 250 if task_id.startswith("dmc:") else 1000

@@ -1,1 +1,1 @@
-"""The Adroit hand of Gymnasium-Robotics, hosted."""
+"""The Adroit hand of Gymnasium-Robotics."""

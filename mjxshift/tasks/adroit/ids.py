@@ -2,13 +2,9 @@
 
 from mjxshift.tasks.registry import Entry
 
-_MAKE = "mjxshift.tasks.adroit.door:make"
+_DOOR = "mjxshift.tasks.adroit.task:Door"
 
 TASKS = {
-    "AdroitHandDoor-v1": Entry(
-        _MAKE, hosted=True, extra="robotics", score_anchors=(-56.51, 2880.57)
-    ),
-    "AdroitHandDoorSparse-v1": Entry(
-        _MAKE, {"reward_type": "sparse"}, hosted=True, extra="robotics"
-    ),
+    "AdroitHandDoor-v1": Entry(_DOOR, extra="robotics", score_anchors=(-56.51, 2880.57)),
+    "AdroitHandDoorSparse-v1": Entry(_DOOR, {"reward_type": "sparse"}, extra="robotics"),
 }

@@ -13,9 +13,9 @@ import numpy as np
 
 from mjxshift.core.scene import Physics, Scene
 from mjxshift.core.task import Outcome, Task
-from mjxshift.tasks.dmc.poses import gaps, random_pose
+from mjxshift.tasks.dmc.poses import is_clear, random_pose
 from mjxshift.tasks.draws import draw_until
-from mjxshift.tasks.lookup import index_of
+from mjxshift.tasks.lookup import index_of, sensor_reading
 from mjxshift.tasks.mjcf import load_mjcf
 from mjxshift.tasks.registry import require_extra
 from shifts import Writes
@@ -56,13 +56,7 @@ class ControlTask(Task):
 
     def step(self, scene: Scene, action: Any, physics: Physics) -> tuple[Scene, Outcome]:
         """The suite reads fresh positions and velocities, but the last physics step's forces."""
-        stepped = physics.step(scene.with_data(ctrl=action))
-        after = physics.forward(stepped)
-        is_force = scene.model.sensor_needstage == int(mujoco.mjtStage.mjSTAGE_ACC)
-        if is_force.any():
-            stale = np.repeat(is_force, scene.model.sensor_dim)
-            readings = jnp.where(stale, stepped.data.sensordata, after.data.sensordata)
-            after = after.with_data(sensordata=readings)
+        after = physics.kinematics(physics.step(scene.with_data(ctrl=action)))
         return after, Outcome(self.reward(after))
 
     def observe(self, scene: Scene) -> Any:
@@ -79,17 +73,33 @@ class ContactFreeTask(ControlTask):
     def reset(
         self, scene: Scene, key: jax.Array, start: Mapping[str, Any], physics: Physics
     ) -> Scene:
-        def is_clear(qpos: jax.Array) -> jax.Array:
-            return jnp.min(gaps(physics.forward(scene.with_data(qpos=qpos)))) > 0
+        def accept(qpos: jax.Array) -> jax.Array:
+            return is_clear(physics.kinematics(scene.with_data(qpos=qpos)))
 
         if "qpos" not in start:
-            qpos = draw_until(is_clear, lambda key: self.initial_state(scene, key)[0], key)
+            qpos = draw_until(accept, lambda key: self.initial_state(scene, key)[0], key)
             start = {**start, "qpos": qpos}
         return super().reset(scene, key, start, physics)
 
 
 def radius(scene: Scene, geom: str) -> jax.Array:
     return scene.model.geom_size[index_of(scene, "geom", geom), 0]
+
+
+def readings_of(scene: Scene, *sensors: str) -> jax.Array:
+    return jnp.concatenate([sensor_reading(scene, name) for name in sensors])
+
+
+def hinge_state(scene: Scene) -> tuple[jax.Array, jax.Array]:
+    """Returns the angles and the velocities of all hinges."""
+    model, data = scene.model, scene.data
+    is_hinge = model.jnt_type == int(mujoco.mjtJoint.mjJNT_HINGE)
+    return data.qpos[model.jnt_qposadr[is_hinge]], data.qvel[model.jnt_dofadr[is_hinge]]
+
+
+def heading(azimuth: jax.Array) -> jax.Array:
+    """Returns the quaternion of a turn about the vertical."""
+    return jnp.array([jnp.cos(azimuth / 2), 0, 0, jnp.sin(azimuth / 2)])
 
 
 def in_frame(rotation: jax.Array, vector: jax.Array) -> jax.Array:

@@ -10,7 +10,7 @@ import mujoco
 import numpy as np
 
 from mjxshift.core.scene import Physics, Scene
-from mjxshift.tasks.dmc.base import ContactFreeTask
+from mjxshift.tasks.dmc.base import ContactFreeTask, readings_of
 from mjxshift.tasks.draws import given_or, symmetric
 from mjxshift.tasks.lookup import index_of, sensor_reading
 from shifts import Writes
@@ -26,9 +26,13 @@ class _Finger(ContactFreeTask):
 
     def readings(self, scene: Scene) -> Mapping[str, jax.Array]:
         return {
-            "position": jnp.append(_read(scene, "proximal", "distal"), _from_hub(scene, "tip")),
-            "velocity": _read(scene, "proximal_velocity", "distal_velocity", "hinge_velocity"),
-            "touch": jnp.log1p(_read(scene, "touchtop", "touchbottom")),
+            "position": jnp.append(
+                readings_of(scene, "proximal", "distal"), _from_hub(scene, "tip")
+            ),
+            "velocity": readings_of(
+                scene, "proximal_velocity", "distal_velocity", "hinge_velocity"
+            ),
+            "touch": jnp.log1p(readings_of(scene, "touchtop", "touchbottom")),
         }
 
 
@@ -75,10 +79,6 @@ class Turn(_Finger):
 
     def reward(self, scene: Scene) -> jax.Array:
         return (_miss(scene) <= 0).astype(float)
-
-
-def _read(scene: Scene, *sensors: str) -> jax.Array:
-    return jnp.concatenate([sensor_reading(scene, name) for name in sensors])
 
 
 def _from_hub(scene: Scene, sensor: str) -> jax.Array:

@@ -19,6 +19,13 @@ _NATIVE: dict[str, dict[str, tuple[str, dict[str, Any]]]] = {
         "three_poles": ("Cartpole", {"swing_up": True, "num_poles": 3}),
     },
     "cheetah": {"run": ("Cheetah", {})},
+    "dog": {
+        "stand": ("Dog", {}),
+        "walk": ("Dog", {"move_speed": 1}),
+        "trot": ("Dog", {"move_speed": 3}),
+        "run": ("Dog", {"move_speed": 9}),
+        "fetch": ("Fetch", {}),
+    },
     "finger": {
         "spin": ("Spin", {}),
         "turn_easy": ("Turn", {}),
@@ -32,9 +39,28 @@ _NATIVE: dict[str, dict[str, tuple[str, dict[str, Any]]]] = {
         "run": ("Humanoid", {"move_speed": 10}),
         "run_pure_state": ("Humanoid", {"move_speed": 10, "pure_state": True}),
     },
+    "humanoid_CMU": {
+        "stand": ("HumanoidCMU", {}),
+        "walk": ("HumanoidCMU", {"move_speed": 1}),
+        "run": ("HumanoidCMU", {"move_speed": 10}),
+    },
+    "lqr": {"lqr_2_1": ("Lqr", {}), "lqr_6_2": ("Lqr", {"n_bodies": 6, "n_actuators": 2})},
+    "manipulator": {
+        "bring_ball": ("Bring", {}),
+        "bring_peg": ("Bring", {"use_peg": True}),
+        "insert_ball": ("Bring", {"insert": True}),
+        "insert_peg": ("Bring", {"use_peg": True, "insert": True}),
+    },
     "pendulum": {"swingup": ("Pendulum", {})},
     "point_mass": {"easy": ("PointMass", {}), "hard": ("HardPointMass", {})},
+    "quadruped": {
+        "walk": ("Move", {}),
+        "run": ("Move", {"desired_speed": 5}),
+        "escape": ("Escape", {}),
+        "fetch": ("Fetch", {}),
+    },
     "reacher": {"easy": ("Reacher", {}), "hard": ("Reacher", {"target_size": 0.015})},
+    "stacker": {"stack_2": ("Stack", {}), "stack_4": ("Stack", {"n_boxes": 4})},
     "swimmer": {"swimmer6": ("Swimmer", {}), "swimmer15": ("Swimmer", {"n_links": 15})},
     "walker": {
         "stand": ("Walker", {}),
@@ -47,18 +73,10 @@ _SEEN_OR_MEASURED = """reach_site reach_duplo lift_brick lift_large_box place_br
     stack_2_bricks stack_2_bricks_moveable_base stack_3_bricks stack_2_of_3_bricks_random_order
     reassemble_3_bricks_fixed_order reassemble_5_bricks_random_order""".split()  # noqa: SIM905
 
-_HOSTED = {
-    "dog": ["stand", "walk", "trot", "run", "fetch"],
-    "humanoid_CMU": ["stand", "walk", "run"],
-    "lqr": ["lqr_2_1", "lqr_6_2"],
-    "manipulator": ["bring_ball", "bring_peg", "insert_ball", "insert_peg"],
-    "quadruped": ["walk", "run", "escape", "fetch"],
-    "stacker": ["stack_2", "stack_4"],
-    "manipulation": [
-        "stack_3_bricks_random_order_features",
-        *(f"{task}_{senses}" for senses in ("features", "vision") for task in _SEEN_OR_MEASURED),
-    ],
-}
+_MANIPULATION = [
+    "stack_3_bricks_random_order_features",
+    *(f"{task}_{senses}" for senses in ("features", "vision") for task in _SEEN_OR_MEASURED),
+]
 
 
 def _spellings(
@@ -76,11 +94,13 @@ def _spellings(
 
 TASKS: dict[str, Entry] = {}
 for _domain, _tasks in _NATIVE.items():
+    _module = f"{_HERE}.{_domain.removesuffix('_CMU')}"
     for _task, (_name, _kwargs) in _tasks.items():
-        TASKS |= _spellings(_domain, _task, f"{_HERE}.{_domain}:{_name}", _kwargs, False)
-for _domain, _names in _HOSTED.items():
-    for _task in _names:
-        _kwargs = {"name": f"{_domain}-{_task}"}
-        if _domain == "manipulation":
-            _kwargs |= {"max_episode_steps": 250, "flat_observation": "_vision" not in _task}
-        TASKS |= _spellings(_domain, _task, f"{_HERE}.hosted:make_hosted", _kwargs, True)
+        TASKS |= _spellings(_domain, _task, f"{_module}:{_name}", _kwargs, False)
+for _task in _MANIPULATION:
+    _kwargs = {
+        "name": f"manipulation-{_task}",
+        "max_episode_steps": 250,
+        "flat_observation": "_vision" not in _task,
+    }
+    TASKS |= _spellings("manipulation", _task, f"{_HERE}.hosted:make_hosted", _kwargs, True)

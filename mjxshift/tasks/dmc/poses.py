@@ -6,11 +6,12 @@ import mujoco
 import numpy as np
 
 from mjxshift.core.scene import Scene
+from mjxshift.tasks.dmc.solids import Solids, clearance, dot
 from shifts.model.geom_pairs import colliding_pairs
 
 _JOINT, _GEOM = mujoco.mjtJoint, mujoco.mjtGeom
-_PLANE, _SPHERE, _CAPSULE = map(
-    int, (_GEOM.mjGEOM_PLANE, _GEOM.mjGEOM_SPHERE, _GEOM.mjGEOM_CAPSULE)
+_PLANE, _SPHERE, _CAPSULE, _CYLINDER = map(
+    int, (_GEOM.mjGEOM_PLANE, _GEOM.mjGEOM_SPHERE, _GEOM.mjGEOM_CAPSULE, _GEOM.mjGEOM_CYLINDER)
 )
 
 
@@ -29,34 +30,46 @@ def random_pose(scene: Scene, key: jax.Array) -> jax.Array:
     return qpos
 
 
-def gaps(scene: Scene) -> jax.Array:
-    """Returns the distance of each pair of planes, spheres and capsules that can collide.
+def is_clear(scene: Scene) -> jax.Array:
+    return jnp.all(gaps(scene)[1] > 0)
 
-    The only other shapes in these models are the finger's decorations, which nothing can reach.
+
+def gaps(scene: Scene) -> tuple[np.ndarray, jax.Array]:
+    """Returns the (n, 2) geoms that can collide, and a distance that is positive if they do not.
+
+    Cylinders are left out. Where the suite asks this, they are decorations that nothing can reach.
     """
-    model, shape = scene.model, scene.model.geom_type
-    pairs = np.array(colliding_pairs(model))
-    pairs = pairs[np.isin(shape[pairs], (_PLANE, _SPHERE, _CAPSULE)).all(1)]
-    # Body frames are read, not those of the geoms, since tasks need them at every step anyway.
-    origin, rotation = scene.data.xpos[model.geom_bodyid], scene.data.xmat[model.geom_bodyid]
-    w, x, y, z = model.geom_quat.T
-    z_axis = jnp.stack([2 * (x * z + w * y), 2 * (y * z - w * x), 1 - 2 * (x * x + y * y)], 1)
-    centre = origin + _dot(rotation, model.geom_pos[:, None])
-    axis = _dot(rotation, z_axis[:, None])
-    radius, reach = model.geom_size[:, 0], jnp.where(shape == _CAPSULE, model.geom_size[:, 1], 0)
+    shape, pairs = scene.model.geom_type, np.array(colliding_pairs(scene.model))
+    pairs, solids = pairs[(shape[pairs] != _CYLINDER).all(1)], Solids.of(scene)
+    is_round = np.isin(shape[pairs], (_PLANE, _SPHERE, _CAPSULE)).all(1)
+    on_plane = shape[pairs[:, 0]] == _PLANE
+    listed, found = [pairs[is_round]], [_round_gaps(scene, solids, pairs[is_round])]
+    for chosen, measure in ((on_plane, _above_plane), (~on_plane, clearance)):
+        if len(some := pairs[chosen & ~is_round]):
+            listed.append(some)
+            found.append(measure(*map(solids.take, some.T)))
+    return np.concatenate(listed), jnp.concatenate(found)
+
+
+def _above_plane(planes: Solids, others: Solids) -> jax.Array:
+    normal = planes.axes[2]
+    return dot(normal, others.centre - planes.centre) - others.extent(normal)
+
+
+def _round_gaps(scene: Scene, solids: Solids, pairs: np.ndarray) -> jax.Array:
+    """Returns the distance of each pair of planes, spheres and capsules."""
+    shape, size = scene.model.geom_type, scene.model.geom_size
+    radius, reach = size[:, 0], jnp.where(shape == _CAPSULE, size[:, 1], 0)
 
     a, b = pairs.T
-    offset, tilt = centre[b] - centre[a], _dot(axis[a], axis[b])
-    along_a, along_b = _dot(axis[a], offset), _dot(axis[b], offset)
+    axis_a, axis_b = solids.axes[2][:, a], solids.axes[2][:, b]
+    offset, tilt = solids.centre[:, b] - solids.centre[:, a], dot(axis_a, axis_b)
+    along_a, along_b = dot(axis_a, offset), dot(axis_b, offset)
     above_plane = along_a - jnp.abs(tilt) * reach[b] - radius[b]
     # The nearest points of the two lines, each in turn pulled back onto its segment.
     on_a = (along_a - tilt * along_b) / jnp.maximum(1 - tilt**2, 1e-6)
     on_b = jnp.clip(tilt * jnp.clip(on_a, -reach[a], reach[a]) - along_b, -reach[b], reach[b])
     on_a = jnp.clip(tilt * on_b + along_a, -reach[a], reach[a])
-    between = offset + on_b[:, None] * axis[b] - on_a[:, None] * axis[a]
-    apart = jnp.linalg.norm(between, axis=1) - radius[a] - radius[b]
+    between = offset + on_b * axis_b - on_a * axis_a
+    apart = jnp.sqrt(dot(between, between)) - radius[a] - radius[b]
     return jnp.where(shape[a] == _PLANE, above_plane, apart)
-
-
-def _dot(a: jax.Array, b: jax.Array) -> jax.Array:
-    return jnp.sum(a * b, -1)

@@ -21,7 +21,17 @@ def long_tail(value: Any, low: Any, high: Any, *, margin: Any) -> jax.Array:
     return 1 / (1 + 9 * (_excess(value, low, high) / margin) ** 2)
 
 
-def ramp(value: Any, zero: float, one: float) -> jax.Array:
+def reciprocal(value: Any, low: Any, high: Any, *, margin: Any) -> jax.Array:
+    """A hyperbola that is 0.1 at `margin` beyond the bounds."""
+    return 1 / (1 + 9 * jnp.abs(_excess(value, low, high)) / margin)
+
+
+def tent(value: Any, low: Any, high: Any, *, margin: Any) -> jax.Array:
+    """Falls in a straight line to 0 at `margin` beyond the bounds."""
+    return jnp.maximum(1 - jnp.abs(_excess(value, low, high)) / margin, 0)
+
+
+def ramp(value: Any, zero: Any, one: Any) -> jax.Array:
     """Rises in a straight line from 0 at `zero` to 1 at `one`."""
     return jnp.clip((value - zero) / (one - zero), 0, 1)
 
