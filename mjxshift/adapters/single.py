@@ -288,6 +288,10 @@ class GymnasiumEnv(gymnasium.Env):
             self._packed = self._compiled.edited(self._compiled.state(self._packed), model, data)
         self._update_view()
 
+    def write_memory(self, memory: Any) -> None:
+        """Replaces the task's memory in the running episode."""
+        self._packed = self._compiled.edited(self.pure.with_memory(self.pure_state, memory), {}, {})
+
     def take_writes(self) -> None:
         """Carries over what was written into `model` and `data`. The former outlasts resets."""
         if self._mujoco_view is None:

@@ -82,6 +82,10 @@ class Env(abc.ABC):
         """Returns the world as the task sees it: derived fields that it does not read are NaN."""
         return Scene(self.model(state), self.data(state), t=state.t, key=state.key)
 
+    def with_memory(self, state: State, memory: Any) -> State:
+        """Returns the episode with another `scene.memory`, of the same structure."""
+        raise NotImplementedError(f"{type(self).__name__} keeps no memory of a task.")
+
     def metrics(self, state: State) -> Mapping[str, jax.Array]:
         """Returns the task's numbers that describe a finished episode."""
         return self.task.metrics(self.scene(state))
@@ -128,6 +132,9 @@ class Wrapper(Env):
 
     def scene(self, state: State) -> Scene:
         return self.env.scene(state)
+
+    def with_memory(self, state: State, memory: Any) -> State:
+        return self.env.with_memory(state, memory)
 
     def to_gymnasium_info(self, info: dict[str, Any]) -> dict[str, Any]:
         return self.env.to_gymnasium_info(info)

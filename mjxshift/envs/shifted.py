@@ -177,6 +177,9 @@ class ShiftedEnv(Env):
         data = set_fields(self._nominal.data, episode.data)
         return Scene(model, data, episode.memory, state.t, state.key, state.unconverged)
 
+    def with_memory(self, state: State, memory: Any) -> State:
+        return state.replace(episode=state.episode.replace(memory=memory))
+
     def edited(self, state: State, model: Mapping[str, Any], data: Mapping[str, Any]) -> State:
         """Returns the episode with these fields written. It may come from an earlier build."""
         scene = self._physics.refresh(self.scene(state).with_model(**model).with_data(**data))

@@ -1,5 +1,6 @@
 """A native task's interface as a Gymnasium wrapper, so that other wrappers can stand beside it."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import gymnasium
@@ -49,6 +50,11 @@ class NativeBridge(RawInterfaceWrapper):
 
     def observed(self, obs: Any) -> tuple[Any, Any]:
         return self._measure(self._adapter.pure_state, obs)
+
+    def announce_plan(self, timing: Mapping[str, Any]) -> None:
+        scene = self._adapter.pure.unwrapped.scene(self._adapter.pure_state)
+        if (memory := self._native.memory_for_plan(scene, timing)) is not scene.memory:
+            self._adapter.write_memory(memory)
 
     def set_episode_arguments(self, *arguments: Any) -> Any:  # type: ignore[override]
         return self._native.set_episode_arguments(*jax.device_put(arguments))

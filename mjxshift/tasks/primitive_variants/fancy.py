@@ -32,7 +32,7 @@ class ReacherInterface(RawInterface):
 
     def observed(self, scene: Scene, obs: Any) -> tuple[Any, Any]:
         n = self.mj_model.nu
-        return _observed_angles(self.current_pos(scene), obs), obs[2 * n + 2 : 3 * n + 2]
+        return observed_angles(self.current_pos(scene), obs), obs[2 * n + 2 : 3 * n + 2]
 
 
 class GymReacherInterface(ReacherInterface):
@@ -62,7 +62,7 @@ class _PlanarInterface(RawInterface):
 
     def observed(self, scene: Scene, obs: Any) -> tuple[Any, Any]:
         n = self.task.n_links
-        return _observed_angles(self.current_pos(scene), obs), obs[2 * n : 3 * n]
+        return observed_angles(self.current_pos(scene), obs), obs[2 * n : 3 * n]
 
 
 class SimpleReacherInterface(_PlanarInterface):
@@ -108,7 +108,7 @@ class HopperJumpInterface(JumperInterface):
         return self.mask_of(self.driven_entries[0] - self.task.hidden_positions, -1)
 
 
-def _observed_angles(angles: jax.Array, obs: jax.Array) -> jax.Array:
+def observed_angles(angles: jax.Array, obs: jax.Array) -> jax.Array:
     """Reads the leading cosines and sines, which cannot tell whole turns; `angles` gives those."""
     n = len(angles)
     error = jnp.arctan2(obs[n : 2 * n], obs[:n]) - angles

@@ -6,6 +6,7 @@ from mjxshift.tasks.box_pushing import ids as box_pushing
 from mjxshift.tasks.metaworld.ids import NATIVE
 from mjxshift.tasks.primitive_variants.naming import MP_TYPES, Configs, primitive_entries
 from mjxshift.tasks.registry import Entry
+from mjxshift.tasks.wam import ids as wam
 
 _HERE = "mjxshift.tasks.primitive_variants"
 _ALL: Configs = {mp_type: {} for mp_type in MP_TYPES}
@@ -83,6 +84,7 @@ def _metaworld(name: str, interface: str) -> dict[str, Entry]:
 _TABLES = [
     *(_fancy(name, interface) for interface, names in _FANCY.items() for name in names.split()),
     box_pushing.PRIMITIVES,
+    wam.PRIMITIVES,
     *map(_gym_reacher, (2, 4, 5)),
     *(_dmc(name, interface) for interface, names in _DMC.items() for name in names.split()),
     *(_metaworld(name, interface) for name, interface in _METAWORLD.items()),

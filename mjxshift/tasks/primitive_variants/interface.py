@@ -75,7 +75,8 @@ class PlanHooks:
     ) -> Any:
         """Returns the obs, reward, terminated, truncated and info of a plan that may not run.
 
-        The obs is the whole observation, the context alone, or one number for every entry.
+        The obs is the whole observation, the context alone, or one number for every entry. None
+        stands for the task's current one, with a time of 0. A list in info has a value a step.
         """
         return 0.0, 0.0, True, False, {}
 
@@ -126,6 +127,10 @@ class RawInterface(PlanHooks):
             "Define `current_pos(self, scene)` and `current_vel(self, scene)` in a subclass of "
             "mjxshift.RawInterface."
         )
+
+    def memory_for_plan(self, scene: Scene, timing: Mapping[str, Any]) -> Any:
+        """Returns the task's memory as a plan begins; `timing` holds its learned tau and delay."""
+        return scene.memory
 
     def observed(self, scene: Scene, obs: Any) -> tuple[Any, Any]:
         """Returns those positions and velocities as the flattened, shifted `obs` reports them."""
@@ -190,6 +195,9 @@ class RawInterfaceWrapper(PlanHooks, TransparentWrapper):  # type: ignore[misc]
                 "property there, or in a subclass of mjxshift.RawInterfaceWrapper."
             )
         return self.env.get_wrapper_attr(name)
+
+    def announce_plan(self, timing: Mapping[str, Any]) -> None:
+        """Is called before a plan runs; `timing` holds its learned tau and delay."""
 
     def observed(self, obs: Any) -> tuple[Any, Any]:
         """Returns the positions and velocities as the flattened, shifted `obs` reports them."""

@@ -24,6 +24,9 @@ SPELLINGS = {section: section for section in SECTIONS} | {
     "basis_generator_kwargs": "basis_kwargs",
 }
 
+# Two ways to say one thing, so either replaces both in the layers under it.
+_SCHEDULES = ("replan_every", "replanning_schedule")
+
 _MOTOR = {"controller_type": "motor", "p_gains": 1.0, "d_gains": 0.1}
 TYPE_DEFAULTS: dict[str, Config] = {
     "ProMP": {
@@ -102,7 +105,10 @@ def _merged(mp_type: str, *layers: Mapping[str, Any]) -> Config:
         if not isinstance(values, Mapping):
             raise UsageError(f"{name} must be a dictionary, not {values!r}.")
         replaces = any(str(key).endswith("_type") for key in values)
-        config[SPELLINGS[name]] = {**({} if replaces else config[SPELLINGS[name]]), **values}
+        under = {} if replaces else config[SPELLINGS[name]]
+        if any(values.get(key) is not None for key in _SCHEDULES):
+            under = {key: value for key, value in under.items() if key not in _SCHEDULES}
+        config[SPELLINGS[name]] = {**under, **values}
     return {
         section: {key: value for key, value in values.items() if value is not None}
         for section, values in config.items()

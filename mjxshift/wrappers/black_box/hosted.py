@@ -68,10 +68,11 @@ class HostedBlackBox(TransparentWrapper):
         self._history, rows, length = jax.tree.map(np.array, planned)
         valid, *plan = self.planner.inspected(params, *(part[:length] for part in rows))
         if not valid:
-            obs, reward, terminated, truncated, info = self.planner.refusal(params, *plan)
-            obs = np.array(obs, self.observation_space.dtype)
-            return obs, reward, terminated, truncated, {"trajectory_length": 0, **info}
+            obs, reward, *flags, info = self.planner.refusal(self._obs, params, *plan)
+            obs, (terminated, truncated) = np.array(obs, self.observation_space.dtype), flags
+            return obs, float(reward), terminated, truncated, {"trajectory_length": 0, **info}
 
+        self.interface.announce_plan(self.planner.timing_of(self._history))
         steps = []
         for desired in zip(*plan, strict=True):
             step_action = np.array(self._act(desired, self._measure()), self.env.action_space.dtype)

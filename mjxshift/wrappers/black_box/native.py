@@ -32,7 +32,7 @@ class _Memory(NamedTuple):
 
 
 class _Run(NamedTuple):
-    """A plan under way. `plan` holds its rows if the task's hooks have seen them, else None."""
+    """A plan under way. `plan` holds its rows if the task's hooks have changed them, else None."""
 
     inner: State
     history: PlanHistory
@@ -71,24 +71,23 @@ class BlackBoxEnv(Wrapper):
         return self._outer(inner, self.planner.no_history()).replace(info=info)
 
     def step(self, state: State, action: Any) -> State:
-        run, params = self._begin(state, action)
-        accepted, plan = run.running, run.plan
-        if plan is None and self.planner.options.verbose >= 2:
-            plan = self.planner.rows(run.cursor)
+        run, params, plan = self._begin(state, action)
+        accepted, now = run.running, self._flat(run.inner)
         run, records = jax.lax.scan(self._advance_unless_all_ended, run, length=self._length)
         stepped = self._outer(run.inner, run.history).replace(
             reward=self.planner.aggregate(records["step_rewards"], run.length),
             info=self._info(run.inner, records, run.length, plan),
             idle=state.idle,
         )
-        if run.plan is None:
+        if not self.interface.inspects_plans:
             return stepped
-        return tree_where(accepted, stepped, self._refused(stepped, params, plan))
+        refusal = self.planner.refusal(now, params, *plan)
+        return tree_where(accepted, stepped, self._refused(stepped, *refusal))
 
     def inner_states(self, state: State, action: Any) -> Iterator[State]:
         """Yields the inner environment's state after each control step of `step(state, action)`."""
         begin, advance = self._compiled
-        run, _ = begin(state, action)
+        run, *_ = begin(state, action)
         for _ in range(self._length):
             if not run.running:
                 return
@@ -119,18 +118,26 @@ class BlackBoxEnv(Wrapper):
         state = jax.eval_shape(self.env.reset, KEY_SHAPE)
         return list(_step_info(state))
 
-    def _begin(self, state: State, action: Any) -> tuple[_Run, jax.Array]:
+    def _begin(self, state: State, action: Any) -> tuple[_Run, jax.Array, Any]:
+        """Also returns the parameters, and the plan's rows if anything is to read them."""
         params = jnp.asarray(action, float)
         self.planner.check_params(params)
         memory: _Memory = self.recall(state)
         inner = self.remember(state, ()).replace(obs=memory.obs, info=memory.info)
         history, cursor = self.planner.begin(memory.history, params, self._measure(inner), inner.t)
-        valid, plan = True, None
-        if self.interface.inspects_plans:
-            valid, *rows = self.planner.inspected(params, *self.planner.rows(cursor))
-            plan = tuple(jnp.asarray(part, float) for part in rows)
+        valid, plan, edited = True, None, None
+        if self.interface.inspects_plans or self.planner.options.verbose >= 2:
+            plan = self.planner.rows(cursor)
+            valid, *rows = self.planner.inspected(params, *plan)
+            # Computing a row again is quicker than fetching it from a batch of whole plans.
+            if any(new is not old for new, old in zip(rows, plan, strict=True)):
+                plan = edited = (jnp.asarray(rows[0], float), jnp.asarray(rows[1], float))
+        scene = self.unwrapped.scene(inner)
+        kept = self.interface.memory_for_plan(scene, self.planner.timing_of(history))
+        if kept is not scene.memory:
+            inner = self.unwrapped.with_memory(inner, kept)
         running = ~state.idle & jnp.asarray(valid, bool)
-        return _Run(inner, history, cursor, plan, running, jnp.int32(0)), params
+        return _Run(inner, history, cursor, edited, running, jnp.int32(0)), params, plan
 
     def _advance(self, run: _Run) -> tuple[_Run, dict[str, Any]]:
         """Runs one control step. Once the plan has ended, nothing but its cursor moves."""
@@ -210,13 +217,21 @@ class BlackBoxEnv(Wrapper):
         state = self.remember(inner, _Memory(history, inner.obs, inner.info))
         return state.replace(obs=self.planner.shown(jnp, self._flat(inner), inner.t))
 
-    def _refused(self, state: State, params: jax.Array, plan: Any) -> State:
-        obs, reward, terminated, truncated, info = self.planner.refusal(params, *plan)
+    def _refused(
+        self, state: State, obs: Any, reward: Any, terminated: Any, truncated: Any, info: Any
+    ) -> State:
         if unknown := info.keys() - state.info.keys():
             raise UsageError(
                 f"invalid_traj_callback returns the info {', '.join(sorted(unknown))}, which a "
                 f"valid plan does not give. It may set: {', '.join(state.info)}."
             )
+        info = dict(info)
+        for name in [name for name in self._step_keys if isinstance(info.get(name), list)]:
+            steps, key = jnp.asarray(info[name]), f"step_{name}" if name in SUMMARIES else name
+            info[name] = SUMMARIES[name](steps) if name in SUMMARIES else steps[-1]
+            if self.planner.options.verbose >= 1:
+                rows = jnp.zeros_like(state.info[key])
+                info[key] = rows.at[: len(steps)].set(steps.astype(rows.dtype))
         refused = state.replace(obs=obs, reward=reward, terminated=terminated, truncated=truncated)
         return jax.tree.map(
             lambda old, new: jnp.broadcast_to(jnp.asarray(new, old.dtype), old.shape),

@@ -137,11 +137,16 @@ class Planner:
         arguments: list[Any] = [params, *plan, *self.timing_bounds]
         return self.hooks.preprocessing_and_validity_callback(*arguments)
 
-    def refusal(self, params: Any, positions: Any, velocities: Any) -> tuple[Any, ...]:
-        """Returns the five results of a step whose plan the task has not accepted."""
+    def timing_of(self, history: PlanHistory) -> dict[str, Any]:
+        """Returns the learned timing entries in force, by name."""
+        return dict(zip(self.generator.timing_names, history.timing, strict=True))
+
+    def refusal(self, now: Any, params: Any, positions: Any, velocities: Any) -> tuple[Any, ...]:
+        """Returns the five results of a step whose plan is refused at the observation `now`."""
         obs, *results = self.hooks.invalid_traj_callback(
             params, positions, velocities, self.options.contextual, *self.timing_bounds
         )
+        obs = self.shown(jnp, now, 0) if obs is None else obs
         obs, shape = jnp.ravel(jnp.asarray(obs, float)), self.observation_space.shape
         if self.options.contextual and obs.size == self._unmasked_size:
             obs = obs[self._context]

@@ -185,7 +185,7 @@ def test_a_mistake_is_named(mistake, message):
 
 def test_the_lists_hold_each_variant_once():
     fancy = mjxshift.ALL_FANCY_MOVEMENT_PRIMITIVE_ENVIRONMENTS
-    assert [len(fancy[key]) for key in ("ProMP", "DMP", "ProDMP", "all")] == [16, 16, 16, 48]
+    assert [len(fancy[key]) for key in ("ProMP", "DMP", "ProDMP", "all")] == [32, 25, 33, 90]
     assert "fancy_DMP/HoleReacher-v0" in fancy["DMP"] and "HoleReacherDMP-v0" in fancy["DMP"]
     assert "HoleReacherDMP-v0" not in fancy["ProMP"]
     assert mjxshift.ALL_GYM_MOVEMENT_PRIMITIVE_ENVIRONMENTS["ProMP"][0] == "ReacherProMP-v2"
