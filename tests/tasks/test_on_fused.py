@@ -15,7 +15,6 @@ from tests.toys import scale
 TASKS = ["Pusher-v5", "dmc:finger-turn_hard", "FetchPickAndPlace-v4", "metaworld:pick-place-v3"]
 TASKS += [
     "dmc:manipulator-insert_peg",
-    "dmc:quadruped-escape",
     "dmc:dog-fetch",
     "AdroitHandDoor-v1",
 ]
@@ -56,3 +55,16 @@ def test_episodes_on_fused_are_those_on_mujoco(task_id, shifts):
     errors = (np.abs(found - expected) / (1 + np.abs(expected))).max(1)
     assert np.median(errors) < 1e-4
     assert errors.max() < 1e-3
+
+
+@pytest.mark.slow
+def test_the_quadruped_lands_on_its_own_terrain_as_on_mujoco():
+    """In float32 the stiff servos leave its force sensors four digits, which could hide a fault."""
+    pytest.importorskip("dm_control")
+    actions = np.random.default_rng(0).uniform(-1, 1, (EPISODES, 3 * STEPS, 12))
+    with jax.enable_x64():
+        found, expected = (
+            episodes(mjxshift.load("dmc:quadruped-escape", engine=name), actions)
+            for name in ("fused", "mujoco")
+        )
+    np.testing.assert_allclose(found, expected, rtol=1e-6, atol=1e-6)
