@@ -30,6 +30,8 @@ class Rig:
         touched: a geom whose contact force with each pad goes into `sensordata`.
         in_the_way: whether the arm or the loose object can hit the fixture meanwhile. Each reset
             then simulates the arrival, and `rest` serves only for the fixture's geometry.
+        flush: two bodies whose faces meet exactly, at any angle of the joint between them. They
+            never collide in the original, but rounding to float32 would make a brake of them.
     """
 
     xml_file: str
@@ -37,6 +39,7 @@ class Rig:
     fixture: tuple[str, Point] | None = None
     touched: str | None = None
     in_the_way: bool = False
+    flush: tuple[str, str] | None = None
 
     @property
     def summons(self) -> dict[str, Any]:
@@ -54,6 +57,8 @@ class Rig:
             spec = mujoco.MjSpec.from_file(str(path))
             for pad in PADS if self.touched else ():
                 _add_force_sensor(spec, f"{pad}_geom", self.touched)
+            if self.flush is not None:
+                spec.add_exclude(bodyname1=self.flush[0], bodyname2=self.flush[1])
             mj_model = spec.compile()
         set_welds(mj_model, SAWYER_WELD)
         if self.fixture is not None:

@@ -14,7 +14,6 @@ from jax.scipy.spatial.transform import Rotation
 
 from mjxshift.core.scene import Physics, Scene
 from mjxshift.core.task import Outcome, Task
-from mjxshift.errors import UsageError
 from mjxshift.tasks.metaworld.rewards import distance
 from mjxshift.tasks.metaworld.rig import DOWNWARDS, PADS, SETTLING_STEPS, Box, Rig
 from mjxshift.tasks.metaworld.view import Score, View
@@ -50,8 +49,8 @@ class Sawyer(Task):
     """An action moves the hand's target in x, y and z, and closes the fingers.
 
     An observation is this step's frame, the last one's, and the goal. A frame has the hand's
-    position, the gap between the fingers, and the position and quaternion of two objects or
-    of one, and then zeros.
+    position, the gap between the fingers, and the position and quaternion of two objects; zeros
+    stand for a missing one.
 
     Attributes:
         goal_observable: without it, the observation has zeros for the goal.
@@ -80,13 +79,6 @@ class Sawyer(Task):
         "lookat": (0.0, 0.65, 0.15),
     }
     observes_float64 = True
-
-    def __post_init__(self) -> None:
-        if self.reward_function_version != "v2":
-            raise UsageError(
-                f"'reward_function_version' must be 'v2', not {self.reward_function_version!r}. "
-                "For 'v1', make the original, as in 'original:metaworld:reach-v3'."
-            )
 
     def layout(self, key: jax.Array, start: Mapping[str, Any]) -> tuple[jax.Array, jax.Array]:
         """Returns the positions of the object and of the goal."""
@@ -197,7 +189,9 @@ class Sawyer(Task):
     def _arrive(self, scene: Scene, physics: Physics) -> Scene:
         """Returns the scene with the hand at its start."""
         if self.rig.in_the_way:
-            return physics.step(scene.with_data(**self.rig.summons), SETTLING_STEPS)
+            arrived = physics.step(scene.with_data(**self.rig.summons), SETTLING_STEPS)
+            # The plug can begin deep inside its block. Such solves are no steps of the episode.
+            return arrived.replace(unconverged=scene.unconverged)
         # JAX remembers the precision of an array that it has seen, so shared ones go in as copies.
         return scene.with_data(**{name: np.array(getattr(self.rig.rest, name)) for name in _STATE})
 

@@ -45,7 +45,12 @@ class DialTurn(FixtureTask):
 class _Faucet(FixtureTask):
     """`grip` is the offset, from the observed point, of the one that the reward looks at."""
 
-    rig = Rig("sawyer_faucet.xml", _HAND_START, ("faucetBase", (0.0, 0.825, 0.0)))
+    rig = Rig(
+        "sawyer_faucet.xml",
+        _HAND_START,
+        ("faucetBase", (0.0, 0.825, 0.0)),
+        flush=("faucet_link", "faucet_link2"),
+    )
     workspace = goal_box = DEEP_WORKSPACE
     tip: ClassVar[str]
     grip: ClassVar[Point] = (0.0, 0.0, 0.0)

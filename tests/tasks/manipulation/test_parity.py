@@ -88,6 +88,33 @@ def test_a_metaworld_task_is_its_original(name):
     assert distribution_gap(ours, theirs) < np.sqrt(-np.log(1e-4 / 2) / DRAWS)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["faucet-open", "plate-slide", "stick-push"])
+def test_float32_makes_no_brake_of_faces_that_just_meet(name):
+    """The faucet's head on its stem, and the plate and the thermos on the table."""
+    pytest.importorskip("metaworld")
+    env = mjxshift.load(f"metaworld:{name}-v3")
+    starts, actions, expected = originals.visit(originals.MetaWorld(name), 1, 64)
+    steps = originals.Native(env).replay(starts, actions)[1]
+    assert env.engine == "fused" and expected.info["success"].any()
+    assert errors(steps.obs, expected.obs).max() < 1e-3
+
+
+@pytest.mark.slow
+def test_the_plug_starts_with_the_originals_spin_in_float32():
+    pytest.importorskip("metaworld")
+    source, layouts, theirs = originals.MetaWorld("peg-unplug-side"), [], []
+    for _ in range(originals.Native.SIZE):
+        source.reset()
+        layouts.append(source.layout())
+        theirs.append(source.env.data.qvel[-3:].copy())
+    native = originals.Native(mjxshift.load("metaworld:peg-unplug-side-v3", engine="fused"))
+    state = native.reset(stacked(layouts))
+    assert np.std(theirs) > 1 and not state.unconverged.any()
+    # It tumbles, so a few layouts end otherwise.
+    assert np.quantile(np.abs(state.episode.data["qvel"][:, -3:] - np.array(theirs)), 0.8) < 0.02
+
+
 def scripted_successes(native, source, state, steps):
     succeeded = np.zeros(native.SIZE, bool)
     while not succeeded.all() and state.t[0] < steps:

@@ -72,6 +72,26 @@ def test_a_fixture_follows_the_goal_that_start_gives_and_the_goal_can_be_hidden(
         env.reset(KEY, {"goal": np.zeros(2)})
 
 
+def test_a_metaworld_task_refuses_what_it_cannot_honour():
+    pytest.importorskip("metaworld")
+    with pytest.raises(mjxshift.UsageError, match="v2"):
+        mjxshift.load("metaworld:hammer-v3", engine="mujoco", reward_function_version="v1")
+    env = mjxshift.load("metaworld:hammer-v3", engine="mujoco", reward_function_version="v2")
+    with pytest.raises(mjxshift.UsageError, match="start key 'goal'"):
+        env.reset(KEY, {"goal": np.zeros(3)})
+
+
+@pytest.mark.slow
+def test_the_script_runs_natively_and_a_stuck_lever_stops_it():
+    pytest.importorskip("metaworld")
+    stuck = [scale("dof_damping", 1e6, index="LeverAxis")]
+    grid = {"grid": [{"name": "nominal"}, {"name": "stuck", "shifts": stuck}]}
+    result = mjxshift.evaluate(
+        "metaworld:lever-pull-v2", None, grid, 2, engine="mujoco", max_episode_steps=110
+    )
+    assert result["nominal"].successes.all() and not result["stuck"].successes.any()
+
+
 @pytest.mark.parametrize("index", [{}, {"index": "all"}])
 def test_fetch_gear_is_the_gain_of_the_command(index):
     pytest.importorskip("gymnasium_robotics")
