@@ -39,7 +39,7 @@ class _Stick(LooseTask):
         handle = self.site(data, "insertion") + np.array(self.seen_off)
         return self.body(data, "stick"), self.body_xyzw(data, "stick"), handle
 
-    def thermos_start(self) -> np.ndarray:
+    def thermos_start(self) -> Any:
         return self.body(self.rig.posed(*self.slides), "object")
 
 
