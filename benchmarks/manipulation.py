@@ -24,9 +24,8 @@ import jax  # noqa: E402
 import numpy as np  # noqa: E402
 
 import mjxshift  # noqa: E402
+from mjxshift.tasks.metaworld.ids import MT10  # noqa: E402
 
-MT10 = """reach push pick-place door-open drawer-open drawer-close button-press-topdown
-    peg-insert-side window-open window-close""".split()  # noqa: SIM905
 TASKS = [
     *(f"metaworld:{name}-v3" for name in MT10),
     "FetchPickAndPlace-v4",

@@ -8,14 +8,17 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
 
 from mjxshift.adapters.actors import with_jax_actors
+from mjxshift.adapters.conversions import with_floats
 from mjxshift.adapters.hosted_vector import HostedVectorEnv
 from mjxshift.adapters.single import GymnasiumEnv
 from mjxshift.adapters.torch_actor import jax_actor
 from mjxshift.adapters.vector import GymnasiumVectorEnv, checked_count, read_mode
 from mjxshift.core.env import Env
 from mjxshift.core.episode_keys import checked_seed, shift_seeds
+from mjxshift.envs.originals import Standing
 from mjxshift.envs.resolve import TaskLike
 from mjxshift.envs.shift_files import ShiftsLike, read_shifts
 from mjxshift.envs.shifted import Use
@@ -24,6 +27,7 @@ from mjxshift.errors import UsageError
 from mjxshift.forks import refuse_before_fork, refuse_in_fork
 from mjxshift.hosted.resets import FirstSeed
 from mjxshift.hosted.shifted import HostedShifts
+from mjxshift.tasks.originals.ids import was_hosted
 from mjxshift.wrappers.filter import actor_inside
 from shifts.spec import as_spec
 
@@ -99,6 +103,11 @@ def make_vec(
         env = spec.native(stack, use=Use(count, known_numbers=True))
         own_seeds = shift_seeds(spec.shifts, None)
         vector = GymnasiumVectorEnv(env, count, seed, own_seeds, mode, arrays, **spec.view)
+        if arrays == "numpy" and was_hosted(spec.card.env_id) and not spec.transforms:
+            # As when it was hosted. Other primitive variants have always had float32 contexts.
+            space = with_floats(vector.single_observation_space, float)
+            vector.single_observation_space = space
+            vector.observation_space = batch_space(space, count)
         again = {"transforms": spec.transforms, "engine": engine, "actor": actor, **spec.arguments}
         vector.remake = functools.partial(
             make_vec, spec.card, count, spec.shifts, autoreset_mode=mode, arrays=arrays, **again
@@ -133,7 +142,7 @@ def _make(
     actor: Callable[[Any], Any] | None = None,
     **kwargs: Any,
 ) -> gymnasium.Env:
-    spec = _read_spec(task, kwargs, shifts, transforms, engine, alone=True)
+    spec = _read_spec(task, kwargs, shifts, transforms, engine, "first")
     env = _adapt(spec, task_seed, shift_seed, jax_actor(actor))
     if spec.needs_jax:
         refuse_before_fork()
@@ -157,10 +166,10 @@ def _read_spec(
     shifts: ShiftsLike,
     transforms: Any,
     engine: str,
-    alone: bool = False,
+    original: Standing = "if needed",
 ) -> TaskSpec:
     shifts = with_jax_actors(read_shifts(shifts))
-    return TaskSpec.read(task, kwargs, shifts, transforms, engine, draws=True, alone=alone)
+    return TaskSpec.read(task, kwargs, shifts, transforms, engine, draws=True, original=original)
 
 
 def _adapt(

@@ -24,5 +24,5 @@ def load(
     `engine` is `auto`, `fused`, `mujoco` or `mjx`. `actor` is the JAX policy that an adversarial
     observation shift attacks. Other arguments go to the task.
     """
-    spec = TaskSpec.read(task_id, task_kwargs, shifts, transforms, engine)
+    spec = TaskSpec.read(task_id, task_kwargs, shifts, transforms, engine, original="never")
     return spec.native(spec.stack(actor))

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from mjxshift.core.recipe import Recipe
 from mjxshift.envs.cards import Card
@@ -14,6 +14,8 @@ from mjxshift.hosted.resets import GivenState
 from mjxshift.physics.selection import HOSTED
 from mjxshift.tasks.originals.ids import original_id, was_hosted
 
+Standing = Literal["first", "if needed", "never"]
+
 
 def native_or_original(
     card: Card,
@@ -21,20 +23,20 @@ def native_or_original(
     transforms: Sequence[Any],
     engine: str,
     draws: bool,
-    alone: bool,
+    original: Standing,
 ) -> tuple[Recipe, dict[str, Any]]:
     """Returns what `resolve_with_view` does.
 
-    An id that was once hosted still is wherever a program may depend on that: in one Gymnasium
-    environment (`alone`), whose class has attributes and methods that no compiled task can stand
-    in for, and with a transform or an argument that only the original takes.
+    An id that was once hosted still is wherever a program may depend on that. The original comes
+    first for one Gymnasium environment, since no compiled task can stand in for the attributes
+    and methods of its class. It is needed for a transform or an argument that only it takes.
     """
     task = card.env_id
     if engine == HOSTED and original_id(task):
         return _original(card, arguments, draws)
-    if engine != "auto" or not was_hosted(task):
+    if engine != "auto" or original == "never" or not was_hosted(task):
         return resolve_with_view(card, arguments, draws)
-    if alone or not all(hasattr(transform, "wrap") for transform in transforms):
+    if original == "first" or not all(hasattr(transform, "wrap") for transform in transforms):
         return _original(card, arguments, draws)
     try:
         return resolve_with_view(card, arguments, draws)

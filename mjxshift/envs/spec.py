@@ -13,7 +13,7 @@ from mjxshift.core.env import Env
 from mjxshift.core.recipe import Recipe
 from mjxshift.core.task import Task
 from mjxshift.envs.cards import Card, as_card
-from mjxshift.envs.originals import native_or_original
+from mjxshift.envs.originals import Standing, native_or_original
 from mjxshift.envs.resolve import TaskLike, resolve, with_types
 from mjxshift.envs.shift_files import ShiftsLike, read_shifts
 from mjxshift.envs.shifted import ShiftedEnv, Use
@@ -63,15 +63,16 @@ class TaskSpec:
         transforms: Iterable[Any] | None = (),
         engine: str = "auto",
         draws: bool = False,
-        alone: bool = False,
+        original: Standing = "if needed",
     ) -> Self:
         """Takes every form of a task and of shifts.
 
-        With `draws`, `arguments` may hold a view. `alone` is for a single Gymnasium environment.
+        With `draws`, `arguments` may hold a view. `original` says when an id that was once
+        hosted runs as its original.
         """
         card, arguments = with_types(as_card(task), arguments or {})
         transforms, engine = _listed(transforms), card.engine if engine == "auto" else engine
-        recipe, view = native_or_original(card, arguments, transforms, engine, draws, alone)
+        recipe, view = native_or_original(card, arguments, transforms, engine, draws, original)
         engine = recipe.engine if engine == "auto" else engine
         _check_engine(recipe, engine)
         info = functools.cache(lambda: TaskInfo(recipe.native_task))

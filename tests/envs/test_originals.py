@@ -34,9 +34,9 @@ def test_one_environment_is_the_originals_unless_an_engine_is_named():
     theirs = suite.load("manipulator", "bring_ball", {"random": 3}).reset().observation
     np.testing.assert_equal(env.reset(seed=3)[0], dict(theirs))
     assert env.unwrapped.physics.named.data.qpos["ball_x"] == theirs["object_pos"][0]
-    assert not is_hosted(LQR) and not is_hosted(LQR, engine="mujoco", alone=True)
+    assert not is_hosted(LQR) and not is_hosted(LQR, engine="mujoco", original="first")
     assert is_hosted(LQR, engine="hosted") and is_hosted(f"original:{LQR}")
-    assert not is_hosted("dmc:cheetah-run", alone=True)
+    assert not is_hosted("dmc:cheetah-run", original="first")
     with pytest.raises(mjxshift.UsageError, match="gymnasium:Hopper-v5"):
         TaskSpec.read("Hopper-v5", engine="hosted")
 
@@ -63,6 +63,17 @@ def test_both_have_the_same_spaces_and_info_and_take_a_state(task):
         original.reset(options={"goal": [0, 0, 0]})
 
 
+@pytest.mark.slow
+def test_a_batch_of_a_primitive_variant_has_the_originals_spaces():
+    pytest.importorskip("metaworld")
+    native, original = (
+        mjxshift.make_vec("AssemblyProMP-v2", 2, engine=engine) for engine in ("auto", "hosted")
+    )
+    assert native.observation_space == original.observation_space
+    assert native.action_space == original.action_space
+    assert native.reset(seed=0)[0].dtype == np.float64
+
+
 def test_what_only_the_original_takes_runs_on_it():
     pytest.importorskip("metaworld")
 
@@ -72,6 +83,8 @@ def test_what_only_the_original_takes_runs_on_it():
     assert is_hosted(BUTTON, transforms=[OnlyHosted])
     with pytest.warns(UserWarning, match=f"original:{BUTTON} runs instead"):
         assert is_hosted(BUTTON, {"reward_function_version": "v1"})
+    with pytest.raises(mjxshift.UsageError, match="reward_function_version"):
+        mjxshift.load(BUTTON, reward_function_version="v1")
     with pytest.raises(mjxshift.UsageError, match="goal_observable"):
         TaskSpec.read(BUTTON, {"goal_observabel": False})
 

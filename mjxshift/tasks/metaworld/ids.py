@@ -30,6 +30,10 @@ NATIVE = dict(
 )
 """The module and the class of each task."""
 
+MT10 = """reach push pick-place door-open drawer-open drawer-close button-press-topdown
+    peg-insert-side window-open window-close""".split()  # noqa: SIM905
+"""The ten tasks of the benchmark of that name, which the first release had as native ones."""
+
 NAMES = {
     f"metaworld{separator}{name}-{version}": name
     for name in NATIVE

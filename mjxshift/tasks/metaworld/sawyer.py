@@ -14,6 +14,7 @@ from jax.scipy.spatial.transform import Rotation
 
 from mjxshift.core.scene import Physics, Scene
 from mjxshift.core.task import Outcome, Task
+from mjxshift.tasks.metaworld.ids import MT10, NATIVE
 from mjxshift.tasks.metaworld.rewards import distance
 from mjxshift.tasks.metaworld.rig import DOWNWARDS, PADS, SETTLING_STEPS, Box, Rig
 from mjxshift.tasks.metaworld.view import Score, View
@@ -147,6 +148,16 @@ class Sawyer(Task):
         score = self.score(self._view(scene))
         info = {name: jnp.asarray(value, float) for name, value in score._asdict().items()}
         return scene, Outcome(info["unscaled_reward"], info=info)
+
+    def training_defaults(self, algo: str, primitive: str | None) -> Mapping[str, Any]:
+        """A plan is 500 dear steps, so a search gets fewer of them than it would elsewhere.
+
+        MT10's tasks keep the learners' own defaults, which their stored runs need to go on.
+        """
+        if type(self).__name__ in {NATIVE[name].partition(":")[2] for name in MT10}:
+            return {}
+        episodic = {"steps": 20_000, "contexts": 16, "initial_std": 1.0, "learning_rate": 4e-3}
+        return {"episodic": episodic, "cmaes": {"steps": 10_000}}.get(algo, {})
 
     def metrics(self, scene: Scene) -> Mapping[str, Any]:
         """Meta-World counts a success at any step, even if the object then slips away."""

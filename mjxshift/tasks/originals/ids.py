@@ -5,14 +5,12 @@ from typing import Any
 
 from mjxshift.tasks.adroit.ids import TASKS as ADROIT
 from mjxshift.tasks.dmc.ids import TASKS as DMC
-from mjxshift.tasks.metaworld.ids import NAMES
+from mjxshift.tasks.metaworld.ids import MT10, NAMES
 from mjxshift.tasks.primitive_variants.ids import HOSTED_METAWORLD, TASKS as VARIANTS
 from mjxshift.tasks.registry import Entry
 
 PREFIX = "original:"
 
-_ALWAYS_NATIVE = """reach push pick-place door-open drawer-open drawer-close button-press-topdown
-    peg-insert-side window-open window-close""".split()  # noqa: SIM905
 _ONCE_HOSTED_DOMAINS = ("dog", "humanoid_CMU", "lqr", "manipulator", "quadruped", "stacker")
 
 
@@ -51,7 +49,7 @@ _BY_NATIVE_ID = {
 }
 TASKS = {PREFIX + key: entry for key, entry in _BY_NATIVE_ID.items()}
 
-_SAWYERS = {key for key, name in NAMES.items() if name not in _ALWAYS_NATIVE}
+_SAWYERS = {key for key, name in NAMES.items() if name not in MT10}
 ONCE_HOSTED = frozenset(
     {*ADROIT, *_SAWYERS}
     | {key for key in DMC if _dmc_name(key).partition("-")[0] in _ONCE_HOSTED_DOMAINS}
