@@ -62,4 +62,5 @@ def land(
         return (leaves, crossed, found, goes_on), goes_on
 
     first = (0.0, zeros(3), (-1.0, unit_vector(3, 2)), lanes & is_sure)
-    return Landing(*loop(graph, cross_one, first)[2], is_sure)
+    distance, normal = loop(graph, cross_one, first)[2]
+    return Landing(distance, normal, is_sure)
