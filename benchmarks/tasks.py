@@ -131,7 +131,7 @@ def measure(task_id: str) -> tuple[list[str], float]:
     errors, source = comparison
     theirs = original_player(source, env.action_space, 3)
     # Taking turns puts both under the same load from other processes.
-    times = np.min([(cpu_seconds(ours), cpu_seconds(theirs)) for _ in range(3)], 0)
+    times = np.min([(cpu_seconds(ours), cpu_seconds(theirs)) for _ in range(2)], 0)
     rate, peer = np.array([episodes, 3]) * STEPS / times
     sizes = np.quantile(errors, [0.5, 0.99])
     error = " / ".join(f"{size:.0e}".replace("e-0", "e-") if size else "0" for size in sizes)
