@@ -108,6 +108,12 @@ class BoxPushing(Task):
         errors = _errors(scene)
         return {"final_distance": errors.distance, "final_angle": errors.angle}
 
+    def training_defaults(self, algo: str, primitive: str | None) -> Mapping[str, Any]:
+        if (algo, primitive) != ("episodic", "ProMP"):
+            return {}
+        # Wider tries mostly lift the rod out of the box.
+        return {"steps": 100_000, "contexts": 64, "initial_std": 0.3, "covariance_rate": 0.2}
+
     def _first_qpos(self, key: jax.Array, start: Mapping[str, Any]) -> jax.Array:
         if "qpos" in start:
             qpos = jnp.asarray(start["qpos"], float)
@@ -149,14 +155,16 @@ class BoxPushingTemporalSpatialSparse(BoxPushing):
 
 @functools.cache
 def _compiled(path: Path) -> tuple[mujoco.MjModel, panda.Arm]:
-    def free_markers(spec: mujoco.MjSpec) -> None:
-        # They have no geoms. As mocap bodies they move with the data, and the model stays fixed.
+    def edit(spec: mujoco.MjSpec) -> None:
+        # Its friction overrides the table's, so a shift needs a name for it.
+        spec.body("box_0").geoms[0].name = "box_floor"
+        # These have no geoms. As mocap bodies they move with the data, and not the model.
         for name in _MARKERS:
             spec.body(name).mocap = True
 
     # MuJoCo has dropped this option, and always does what its value asks for.
     text = path.read_bytes().replace(b'collision="all"', b"")
-    mj_model = load_mjcf(path, free_markers, {path.name: text})
+    mj_model = load_mjcf(path, edit, {path.name: text})
     return mj_model, panda.Arm(mj_model)
 
 

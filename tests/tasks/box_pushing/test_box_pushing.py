@@ -12,6 +12,7 @@ from scipy.stats import ks_2samp
 import mjxshift
 from mjxshift.tasks.registry import built_in_entries
 from tests.tasks.fancy_gym import needs_models
+from tests.toys import grid_of
 
 pytestmark = needs_models
 
@@ -140,3 +141,26 @@ def test_the_torques_that_hold_the_arm_follow_its_shifted_mass():
     # Unheld, those 2 kg would turn the joints at tenths of a radian a second.
     assert np.abs(later.obs[7:14]).max() < 1e-3
     assert env.model(first).body_mass[env.mj_model.body("panda_hand").id] > 2.6
+
+
+@pytest.mark.slow
+def test_a_box_slides_as_far_as_its_shifted_friction_allows():
+    drawn = {"param": "geom_friction", "index": "box_floor", "low": 0.3, "high": 1.5}
+    env = mjxshift.load("BoxPushingDense-v0", [mjxshift.ShiftSpec("dynamics", "uniform", drawn)])
+    qpos = np.r_[0, 0, 0, -1.5, 0, 1.5, 0, 0.01, 0.01, 0.5, 0, -0.0091, 1, 0, 0, 0]
+    start, speed = {"qpos": qpos, "qvel": 0.5 * np.eye(15)[10]}, 0.5
+
+    def slide(key):
+        state = env.reset(key, start)
+        state = jax.lax.fori_loop(0, 40, lambda _, s: env.step(s, jnp.zeros(7)), state)
+        return state.obs[15], env.model(state).geom_friction[env.mj_model.geom("box_floor").id, 0]
+
+    distances, frictions = jax.jit(jax.vmap(slide))(jax.random.split(KEY, 16))
+    assert frictions.max() > 2 * frictions.min()
+    assert_allclose(distances, speed**2 / (2 * 9.81 * frictions), rtol=0.1)
+
+
+@pytest.mark.slow
+def test_the_bundled_policy_pushes_the_box_to_unseen_goals():
+    result = mjxshift.evaluate("BoxPushingDenseProMP-v0", grid=grid_of(), episodes=256)
+    assert result["nominal"].successes.mean() > 0.6
