@@ -113,6 +113,13 @@ _ORIGINALS = {
         init_config init_left_pad init_right_pad init_tcp mocap_high mocap_low obj_init_angle
         obj_init_pos compute_reward evaluate_state _get_state_rand_vec _reset_hand""",
     ),
+    "wam.table_tennis": Original(
+        others=f"{_MUJOCO} context_bounds _artificial_force _goal_pos _steps _get_reward"
+    ),
+    "wam.beer_pong": Original(
+        others=f"""{_MUJOCO} repeat_action start_pos start_vel _cup_pos_max _cup_pos_min _start_pos
+        _start_vel _steps _get_reward"""
+    ),
     "air_hockey": Original(shown=("env_info",), others="base_env"),
     "dmc": Original(others="physics _physics _task _step_limit _n_sub_steps"),
     "fancy.reacher": Original(others=f"{_MUJOCO} goal _steps distance_reward velocity_reward"),

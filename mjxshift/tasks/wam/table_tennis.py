@@ -147,6 +147,9 @@ class TableTennis(Task):
     def metrics(self, scene: Scene) -> Mapping[str, Any]:
         return {"hit_ball": scene.memory.hit, "ball_returned": scene.memory.returned}
 
+    def training_defaults(self, algo: str, primitive: str | None) -> Mapping[str, Any]:
+        return {"steps": 100_000, "contexts": 64, "population": 8} if algo == "episodic" else {}
+
     def _draw_goals(self, key: jax.Array, start: Mapping[str, Any]) -> jax.Array:
         switches = self.goal_switching_step is not None
         if "second_goal" in start and not switches:
