@@ -30,7 +30,7 @@ PINNED = "pinned model"
 """The entry of `start` that holds model fields to use in place of the nominal ones."""
 # Each round is a call of the engine. One of C MuJoCo from XLA costs about 0.4 ms, and so many of
 # them cost more than the lanes that a kernel leaves empty.
-_MANY_ROUNDS = 8
+_MANY_ROUNDS = 2
 
 
 class Episode(PyTreeNode):

@@ -101,6 +101,7 @@ def test_the_ball_is_released_at_tau(wrappers, at_tau, held):
 @pytest.mark.slow
 def test_the_first_observation_measures_to_this_episodes_cup():
     env = mjxshift.make("BeerPong-v0")
+    assert env.unwrapped.pure.engine == "fused"
     first, second = (env.reset(seed=seed)[0] for seed in (0, 1))
     assert_allclose((second - first)[24:26], (first - second)[27:], atol=1e-5)
     assert np.abs(first - second)[27:].min() > 0.01
