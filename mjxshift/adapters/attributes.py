@@ -65,7 +65,10 @@ class TaskAttributes:
             # An edit in place would not reach the compiled task.
             if not isinstance(value, list | dict | np.ndarray):
                 return value
-        raise AttributeError(f"The native {type(self._task).__name__} does not show {name!r}.")
+        raise AttributeError(
+            f"The native {type(self._task).__name__} does not show {name!r}. The manual's page on "
+            "tasks says how to make the original."
+        )
 
     def refusal(self, name: str) -> UsageError:
         """Returns the error for an attribute that cannot be set, with what to do instead."""

@@ -61,6 +61,7 @@ class MujocoView:
                 f"model.{', model.'.join(refused)} of a native task is fixed. Change it in the "
                 "task's model, or make the hosted original, such as gymnasium:Hopper-v5."
             )
+        self._refuse_moved_mocap()
         written = [path for path, now in self._open.items() if now.tobytes() != self._bytes[path]]
         model, data, masks = dict[str, Any](), dict[str, Any](), {}
         for path in written:
@@ -93,6 +94,19 @@ class MujocoView:
         if changed:
             self._remember_fixed()
         self._remember()
+
+    def _refuse_moved_mocap(self) -> None:
+        """A task may place as a mocap body what its original moves in the model, such as a goal."""
+        for path in self._open.keys() & {"body_pos", "body_quat"} if self.model.nmocap else ():
+            now = self._open[path]
+            before = np.frombuffer(self._bytes[path], now.dtype).reshape(now.shape)
+            moved = (now != before).any(1)
+            if moved.any() and (self.model.body_mocapid[moved] >= 0).all():
+                now[:] = before
+                raise UsageError(
+                    f"model.{path} does not place a mocap body. Write data.mocap_pos and "
+                    "data.mocap_quat, or give the goal as reset(options={'goal': ...})."
+                )
 
     def _undo_fixed(self) -> list[str]:
         """Takes back writes that cannot reach the episode, and returns their paths."""

@@ -120,6 +120,11 @@ _ORIGINALS = {
         others=f"""{_MUJOCO} repeat_action start_pos start_vel _cup_pos_max _cup_pos_min _start_pos
         _start_vel _steps _get_reward"""
     ),
+    "box_pushing": Original(
+        others=f"""{_MUJOCO} init_qpos_box_pushing init_qvel_box_pushing sample_context
+        _desired_rod_quat _episode_energy _q_dot_max _q_max _q_min _steps _get_reward"""
+    ),
+    "adroit": Original(others=f"{_MUJOCO} act_mean act_rng sparse_reward"),
     "air_hockey": Original(shown=("env_info",), others="base_env"),
     "dmc": Original(others="physics _physics _task _step_limit _n_sub_steps"),
     "fancy.reacher": Original(others=f"{_MUJOCO} goal _steps distance_reward velocity_reward"),

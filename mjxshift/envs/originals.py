@@ -37,15 +37,21 @@ def native_or_original(
     if engine != "auto" or original == "never" or not was_hosted(task):
         return resolve_with_view(card, arguments, draws)
     if original == "first" or not all(hasattr(transform, "wrap") for transform in transforms):
-        return _original(card, arguments, draws)
+        try:
+            return _original(card, arguments, draws)
+        except UsageError:
+            # The native task has arguments that its original lacks.
+            with contextlib.suppress(UsageError):
+                return resolve_with_view(card, arguments, draws)
+            raise
     try:
         return resolve_with_view(card, arguments, draws)
     except UsageError as refusal:
         with contextlib.suppress(UsageError):
             found = _original(card, arguments, draws)
             warnings.warn(
-                f"{original_id(task)} runs instead of the native task, one episode at a time. "
-                f"Name that to silence this. {refusal}",
+                f"{original_id(task)} runs instead of the native task, one episode at a time and "
+                f"with other starts for the same seeds. Name that to silence this. {refusal}",
                 stacklevel=2,
             )
             return found

@@ -8,9 +8,10 @@ import jax.numpy as jnp
 from jax.extend.core import get_opaque_trace_state
 
 from mjxshift.core.scene import Round, Scene
+from mjxshift.errors import UsageError
 from mjxshift.physics.engine import Engine
 from shifts import ShiftError, Stack
-from shifts.model.fields import get_fields, set_fields
+from shifts.model.fields import changed_fields, get_fields, set_fields
 from shifts.pytree import strongly_typed
 
 # So few rounds run faster written out than in a loop, and hardly take longer to compile.
@@ -108,7 +109,13 @@ class ActuatedPhysics:
 
     def repeat(self, count: Any, body: Round, scene: Scene) -> Scene:
         self._check_is_latest(scene)
-        after, self._stack = _repeated(count, body, scene, self._bare, self._stack, self._t)
+        before = self._stack
+        after, stack = _repeated(count, body, scene, self._bare, before, self._t)
+        if self._stack is not before:
+            raise self._refusal(
+                "steps the outer `physics` inside `physics.repeat`. Step the one that the body gets"
+            )
+        self._stack = stack
         if after.data.qpos is not scene.data.qpos:
             self._left_behind.append(scene.data.qpos)
         return after
@@ -141,11 +148,14 @@ def _repeated(
     """Returns the scene after the rounds, and `stack`, through whose shifts `ctrl` passes."""
 
     def run(scene: Scene, stack: Stack | None, bare: EnginePhysics) -> tuple[Scene, Any]:
-        if stack is None:
-            return body(scene, bare), None
-        actuated = ActuatedPhysics(bare, stack, t)
-        scene = body(scene, actuated)
-        return scene, actuated.finish(scene)
+        actuated = None if stack is None else ActuatedPhysics(bare, stack, t)
+        after = body(scene, actuated or bare)
+        if edited := changed_fields(scene.model, after.model):
+            raise UsageError(
+                f"The body of `physics.repeat` edits the model's {', '.join(edited)}, which a loop "
+                "does not carry. Edit the model before or after it."
+            )
+        return after, actuated and actuated.finish(after)
 
     if isinstance(count, int) and count <= _MOST_UNROLLED:
         for _ in range(count):

@@ -13,6 +13,7 @@ from mjxshift.physics.pytrees import shaped_like
 
 # Keeps the draws apart from the task's, whose generator starts from the same seed.
 _SALT = 2**31
+_ONLY_NATIVE_STARTS = {"act", "bumps", "door_body_pos", "goal", "mocap_pos", "object"}
 
 
 class FirstSeed(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
@@ -42,8 +43,7 @@ class GivenState(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
         own, inner = dict(options or {}), cast(Any, self.unwrapped)
         given = {name: own.pop(name) for name in ("qpos", "qvel") if name in own}
         given = shaped_like(inner.data, given)
-        # The Adroit door has this option of its own, and would pass over any other.
-        if others := own.keys() - {"initial_state_dict"}:
+        if others := own.keys() & _ONLY_NATIVE_STARTS:
             raise UsageError(
                 f"The suite's own code runs this task, and takes no {', '.join(sorted(others))}. "
                 "Make it with engine='mujoco' or 'fused' for the native task and all its starts."

@@ -1,12 +1,14 @@
 """Ids that a release had as hosted tasks, and the ids of the originals."""
 
 import json
+from importlib.metadata import version
 
 import gymnasium
 import numpy as np
 import pytest
 
 import mjxshift
+from mjxshift.envs.identity import task_digests
 from mjxshift.envs.spec import TaskSpec
 from mjxshift.learning.run_folder import RunFolder
 from mjxshift.tasks.originals.ids import ONCE_HOSTED, TASKS
@@ -36,6 +38,7 @@ def test_one_environment_is_the_originals_unless_an_engine_is_named():
     assert env.unwrapped.physics.named.data.qpos["ball_x"] == theirs["object_pos"][0]
     assert not is_hosted(LQR) and not is_hosted(LQR, engine="mujoco", original="first")
     assert is_hosted(LQR, engine="hosted") and is_hosted(f"original:{LQR}")
+    assert not is_hosted(LQR, {"n_bodies": 3}, original="first")
     assert not is_hosted("dmc:cheetah-run", original="first")
     with pytest.raises(mjxshift.UsageError, match="gymnasium:Hopper-v5"):
         TaskSpec.read("Hopper-v5", engine="hosted")
@@ -61,6 +64,17 @@ def test_both_have_the_same_spaces_and_info_and_take_a_state(task):
     assert infos[0].keys() <= infos[1].keys()
     with pytest.raises(mjxshift.UsageError, match="engine='mujoco'"):
         original.reset(options={"goal": [0, 0, 0]})
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "digest"), [("push", "5c2f023d672a8b53"), ("pick-place", "f9a692bebac1f6fb")]
+)
+def test_stored_runs_still_know_the_models_that_have_added_sensors(name, digest):
+    pytest.importorskip("metaworld")
+    if (version("metaworld"), version("mujoco")) != ("3.0.0", "4.2.0"):
+        pytest.skip("The digests are those of other versions.")
+    assert task_digests([TaskSpec.read(f"metaworld:{name}-v3")], [])["model"] == digest
 
 
 @pytest.mark.slow

@@ -53,3 +53,20 @@ def test_single_steps_in_rounds_are_the_whole_step(names, frame_skip):
     assert_allclose(obs, expected, atol=1e-5)
     assert rounds.tolist() == np.round(time / 0.02).tolist()
     assert (len(set(rounds.tolist())) > 1) == ("jitter" in names)
+
+
+@pytest.mark.parametrize(("slip", "words"), [("outer", "outer `physics`"), ("edit", "dof_damping")])
+def test_what_a_loop_would_lose_is_refused(slip, words):
+    class Slipping(InvertedPendulum):
+        def step(self, scene, action, outer):
+            def body(scene, physics):
+                if slip == "edit":
+                    scene = scene.with_model(dof_damping=scene.model.dof_damping + 1)
+                return (outer if slip == "outer" else physics).step(scene, 1)
+
+            after = outer.repeat(2, body, scene.with_data(ctrl=action))
+            return after, self.judge(scene, action, after, outer.dt)
+
+    with pytest.raises(mjxshift.UsageError, match=words):
+        env = mjxshift.load(Slipping(), [SHIFTS["delay"]], engine="mujoco")
+        jax.eval_shape(lambda key: env.step(env.reset(key), jnp.ones(1)), jax.random.key(0))

@@ -15,7 +15,7 @@ from mjxshift.tasks.primitive_variants.interface import RawInterfaceWrapper
 class NativeBridge(RawInterfaceWrapper):
     """`kind` is a `RawInterface` class, and `env` wraps what `make` gives for a native task."""
 
-    def __init__(self, env: gymnasium.Env, kind: Any) -> None:
+    def __init__(self, env: gymnasium.Env, kind: Any, *args: Any, **kwargs: Any) -> None:
         super().__init__(env)
         if not isinstance(env.unwrapped, GymnasiumEnv):
             raise UsageError(
@@ -23,7 +23,7 @@ class NativeBridge(RawInterfaceWrapper):
                 "Derive it from mjxshift.RawInterfaceWrapper."
             )
         self._adapter = env.unwrapped
-        self._native = native = kind(self._adapter.pure)
+        self._native = native = kind(self._adapter.pure, *args, **kwargs)
         self.mp_config = native.mp_config  # type: ignore[misc]
         self._measure = jax.jit(self._measured)
         self._now: Any = None

@@ -17,7 +17,7 @@ from mjxshift.core.task import Task
 from mjxshift.envs.resolve import VIEW_ARGUMENTS, TaskLike, resolve
 from mjxshift.errors import UsageError
 from mjxshift.references import import_reference
-from mjxshift.tasks.originals.ids import original_id
+from mjxshift.tasks.originals.ids import original_id, was_hosted
 from mjxshift.tasks.primitive_variants.interface import RawInterface
 from mjxshift.wrappers.black_box.config import (
     SECTIONS,
@@ -140,7 +140,8 @@ def _hosted(base: TaskLike, kwargs: Mapping[str, Any]) -> Recipe:
 
 
 def _adapted(base: TaskLike, kwargs: Mapping[str, Any]) -> Recipe:
-    return Recipe(functools.partial(make, base, **kwargs))
+    native = {"engine": "mujoco"} if was_hosted(base) else {}
+    return Recipe(functools.partial(make, base, **native, **kwargs))
 
 
 def _is_a(candidate: Any, kind: type) -> bool:

@@ -64,11 +64,7 @@ class BoxPushing(Task):
         self, scene: Scene, key: jax.Array, start: Mapping[str, Any], physics: Physics
     ) -> Scene:
         qpos = self._first_qpos(draws.fold_in(key, 0), start)
-        goal = draw_until(
-            lambda pose: jnp.linalg.norm(pose[:2] - qpos[_BOX][:2]) >= _LEAST_PUSH,
-            _pose_on_table,
-            draws.fold_in(key, 1),
-        )
+        goal = _pose_away_from(qpos[_BOX], draws.fold_in(key, 1))
         markers = jnp.tile(given_or(start, "goal", goal), (len(_MARKERS), 1))
         placed = scene.replace(memory={"energy": jnp.zeros(())}).with_data(
             qpos=qpos,
@@ -119,7 +115,10 @@ class BoxPushing(Task):
             qpos = jnp.asarray(start["qpos"], float)
             return qpos.at[_BOX].set(given_or(start, "box", qpos[_BOX]))
         arm = _compiled(model_path(_MODEL))[1]
-        box = given_or(start, "box", _pose_on_table(key) if self.random_init else _BOX_START)
+        box = _pose_on_table(key) if self.random_init else _BOX_START
+        if self.random_init and "goal" in start:
+            box = _pose_away_from(given_or(start, "goal", box), key)
+        box = given_or(start, "box", box)
         if self.random_init or "box" in start:
             angles = arm.angles_for(box[:3] + jnp.array(_TOOL_OVER_BOX))
         else:
@@ -166,6 +165,12 @@ def _compiled(path: Path) -> tuple[mujoco.MjModel, panda.Arm]:
     text = path.read_bytes().replace(b'collision="all"', b"")
     mj_model = load_mjcf(path, edit, {path.name: text})
     return mj_model, panda.Arm(mj_model)
+
+
+def _pose_away_from(other: jax.Array, key: jax.Array) -> jax.Array:
+    return draw_until(
+        lambda pose: jnp.linalg.norm(pose[:2] - other[:2]) >= _LEAST_PUSH, _pose_on_table, key
+    )
 
 
 def _pose_on_table(key: jax.Array) -> jax.Array:

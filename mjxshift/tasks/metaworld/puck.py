@@ -59,7 +59,7 @@ class ReachWall(Reach):
 
 
 class Push(Puck):
-    rig = Rig("sawyer_push_v3.xml", touched="objGeom")
+    rig = Rig("sawyer_push_v3.xml", touched="objGeom", reads_strongest=True)
     goal_box = ((-0.1, 0.8, 0.01), (0.1, 0.9, 0.02))
     grounded = 2
 
@@ -84,7 +84,7 @@ class PushBack(_SeenByGeom):
 
 
 class PickPlace(Puck):
-    rig = Rig("sawyer_pick_place_v3.xml", touched="objGeom")
+    rig = Rig("sawyer_pick_place_v3.xml", touched="objGeom", reads_strongest=True)
 
     def score(self, view: View) -> Score:
         in_place, grasped = self.in_place(view), pick(view, 0.015)

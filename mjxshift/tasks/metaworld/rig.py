@@ -14,6 +14,8 @@ from mjxshift.tasks.workarounds import SAWYER_WELD, set_welds
 DOWNWARDS = ((1.0, 0.0, 1.0, 0.0),)
 PADS = ("leftpad", "rightpad")
 SETTLING_STEPS = 250
+# How a contact sensor reduces its contacts.
+_STRONGEST, _NET = 2, 3
 
 Point = tuple[float, float, float]
 Box = tuple[Point, Point]
@@ -28,6 +30,8 @@ class Rig:
         fixture: the body that the task moves about the table, and the place at which it stands
             while the hand gets there.
         touched: a geom whose contact force with each pad goes into `sensordata`.
+        reads_strongest: whether that is the strongest contact's force, and not the net one, which
+            is quicker. It is part of the model, by whose digest stored runs know their task.
         in_the_way: whether the arm or the loose object can hit the fixture meanwhile. Each reset
             then simulates the arrival, and `rest` serves only for the fixture's geometry.
         flush: two bodies whose faces meet exactly, at any angle of the joint between them. They
@@ -38,6 +42,7 @@ class Rig:
     hand_start: Point = (0.0, 0.6, 0.2)
     fixture: tuple[str, Point] | None = None
     touched: str | None = None
+    reads_strongest: bool = False
     in_the_way: bool = False
     flush: tuple[str, str] | None = None
 
@@ -56,7 +61,7 @@ class Rig:
         with quiet_mujoco():
             spec = mujoco.MjSpec.from_file(str(path))
             for pad in PADS if self.touched else ():
-                _add_force_sensor(spec, f"{pad}_geom", self.touched)
+                _add_force_sensor(spec, f"{pad}_geom", self.touched, self.reads_strongest)
             if self.flush is not None:
                 spec.add_exclude(bodyname1=self.flush[0], bodyname2=self.flush[1])
             mj_model = spec.compile()
@@ -82,9 +87,8 @@ class Rig:
         return data
 
 
-def _add_force_sensor(spec: mujoco.MjSpec, first: str, second: str | None) -> None:
-    """Adds a sensor of the net force, which does not depend on the order of the contacts."""
-    force, net, slots = 1 << int(mujoco.mjtConDataField.mjCONDATA_FORCE), 3, 1
+def _add_force_sensor(spec: mujoco.MjSpec, first: str, second: str | None, strongest: bool) -> None:
+    force, slots = 1 << int(mujoco.mjtConDataField.mjCONDATA_FORCE), 1
     spec.add_sensor(
         name=f"{first}_force",
         type=mujoco.mjtSensor.mjSENS_CONTACT,
@@ -92,5 +96,5 @@ def _add_force_sensor(spec: mujoco.MjSpec, first: str, second: str | None) -> No
         objname=first,
         reftype=mujoco.mjtObj.mjOBJ_GEOM,
         refname=second,
-        intprm=[force, net, slots],
+        intprm=[force, _STRONGEST if strongest else _NET, slots],
     )

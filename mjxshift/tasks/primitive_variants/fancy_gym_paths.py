@@ -51,6 +51,11 @@ mujoco = _tree(
     {
         "reacher.MPWrapper": f"{_FANCY}:ReacherInterface",
         "hopper_jump.MPWrapper": f"{_FANCY}:HopperJumpInterface",
+        "box_pushing.MPWrapper": "box_pushing.interfaces:Interface",
+        "box_pushing.ReplanMPWrapper": "box_pushing.interfaces:ReplanInterface",
+        "beerpong.MPWrapper": "wam.interfaces:BeerPongInterface",
+        "table_tennis.TT_MPWrapper": "wam.interfaces:TableTennisInterface",
+        "table_tennis.TTVelObs_MPWrapper": "wam.interfaces:TableTennisInterface",
         **{f"{name}.MPWrapper": f"{_FANCY}:JumperInterface" for name in _JUMPERS},
     }
 )

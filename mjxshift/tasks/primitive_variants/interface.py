@@ -96,7 +96,8 @@ class RawInterface(PlanHooks):
     def __new__(cls, env: Any = None, *args: Any, **kwargs: Any) -> Any:
         """Around a Gymnasium environment it gives a Gymnasium wrapper, as in Fancy Gym."""
         if isinstance(env, gymnasium.Env):
-            return import_reference("mjxshift.adapters.black_box.bridge:NativeBridge")(env, cls)
+            bridge = import_reference("mjxshift.adapters.black_box.bridge:NativeBridge")
+            return bridge(env, cls, *args, **kwargs)
         return super().__new__(cls)
 
     def __init__(self, env: Env) -> None:

@@ -111,7 +111,9 @@ class TableTennis(Task):
             nearest_bat=far,
             nearest_goals=jnp.full(2, far),
         )
-        scene = scene.with_data(qpos=start.get("qpos", qpos), qvel=start.get("qvel", qvel))
+        qpos = given_or(start, "qpos", qpos)
+        qpos = qpos.at[7:9].set(given_or(start, "ball", qpos[7:9]))
+        scene = scene.with_data(qpos=qpos, qvel=start.get("qvel", qvel))
         return physics.forward(_with_marker(scene.replace(memory=rally), rally.goals[0]))
 
     def step(self, scene: Scene, action: Any, physics: Physics) -> tuple[Scene, Outcome]:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import gymnasium
 import jax
 import jax.numpy as jnp
+import mujoco
 import numpy as np
 
 from mjxshift.core.env import Env, Start, Wrapper
@@ -232,7 +233,15 @@ class BlackBoxEnv(Wrapper):
             if self.planner.options.verbose >= 1:
                 rows = jnp.zeros_like(state.info[key])
                 info[key] = rows.at[: len(steps)].set(steps.astype(rows.dtype))
-        refused = state.replace(obs=obs, reward=reward, terminated=terminated, truncated=truncated)
+        # A penalty that grows with the parameters is no number if they are none.
+        is_sound = jnp.abs(jnp.asarray(reward, float)) < mujoco.mjMAXVAL
+        refused = state.replace(
+            obs=obs,
+            reward=jnp.where(is_sound, reward, 0.0),
+            terminated=~is_sound | terminated,
+            truncated=truncated,
+            diverged=~is_sound | state.diverged,
+        )
         return jax.tree.map(
             lambda old, new: jnp.broadcast_to(jnp.asarray(new, old.dtype), old.shape),
             state,

@@ -164,3 +164,11 @@ def test_a_box_slides_as_far_as_its_shifted_friction_allows():
 def test_the_bundled_policy_pushes_the_box_to_unseen_goals():
     result = mjxshift.evaluate("BoxPushingDenseProMP-v0", grid=grid_of(), episodes=256)
     assert result["nominal"].successes.mean() > 0.6
+
+
+@pytest.mark.slow
+def test_a_random_box_keeps_its_distance_from_a_given_goal():
+    env = mjxshift.load("BoxPushingRandomInitDense-v0", engine="mujoco")
+    start = {"goal": np.array([0.45, 0, -0.01, 1, 0, 0, 0])}
+    obs = jax.jit(jax.vmap(lambda key: env.reset(key, start).obs))(jax.random.split(KEY, 50))
+    assert np.linalg.norm(obs[:, 14:16] - start["goal"][:2], axis=1).min() > 0.2999

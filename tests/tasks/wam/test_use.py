@@ -153,3 +153,28 @@ def test_evaluate_reports_success(task_id, kind):
     assert [result[name].successes.mean() for name in ("nominal", "heavy")] == [1, 0]
     if "Tennis" in task_id:
         assert result["nominal"].columns["metric/ball_returned"].all()
+
+
+@needs_models
+@pytest.mark.slow
+def test_a_plan_of_no_numbers_diverges_and_a_ball_overrules_qpos():
+    env = mjxshift.load("TableTennis4DProDMP-v0", engine="mujoco", max_episode_steps=200)
+    params = np.zeros((3, *env.action_space.shape))
+    params[:, :2] = [[np.nan, 0.1], [np.inf, 0.1], [2.5, 0.1]]
+    qpos = np.r_[0, 0, 0, 1.5, 0, 0, 1.5, 0, 0, 1.75]
+    first = jax.jit(env.reset)(jax.random.key(0), {"qpos": qpos, "ball": np.array([-0.9, 0.5])})
+    assert_allclose(first.obs[:2], [-0.9, 0.5], atol=1e-6)
+    ends = jax.jit(jax.vmap(env.step, (None, 0)))(first, params)
+    assert ends.diverged.tolist() == [True, True, False] and ends.terminated.all()
+    assert ends.reward[:2].tolist() == [0, 0] and ends.reward[2] <= -3
+
+
+@needs_models
+@pytest.mark.slow
+def test_moving_the_cup_in_the_model_is_refused():
+    env = mjxshift.make("BeerPong-v0", engine="mujoco")
+    env.reset(seed=0)
+    env.model.body("cup_table").pos[:] = 0.5, -2, 0.84
+    with pytest.raises(UsageError, match="mocap"):
+        env.step(np.zeros(7))
+    assert not env.step(np.zeros(7))[2]
