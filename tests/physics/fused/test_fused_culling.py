@@ -1,9 +1,12 @@
 """Scenes at the edges of what the culls assume. No contact may be lost in them."""
 
+from unittest import mock
+
 import mujoco
 import numpy as np
 import pytest
 
+from mjxshift.physics.fused.collision import wrists
 from tests.physics.fused import oracle
 
 pytestmark = pytest.mark.slow
@@ -116,3 +119,17 @@ def test_fingers_that_slide_meet_where_they_touch(tip):
     random, count = np.random.default_rng(0), 256
     qpos = np.hstack([random.normal(size=(count, 4)), random.uniform(0, 0.05, (count, 2))])
     assert errors(oracle.converging(model), qpos, "qvel", 64, steps=3).max() < 1e-4
+
+
+@pytest.mark.parametrize("limits", ['range="-100 140"', ""], ids=["limited", "endless"])
+def test_links_across_a_wrist_meet_where_they_touch(limits):
+    wrist = f"""<body><joint type="ball"/>{MESH}/>
+        <body pos=".09 0 0"><joint axis="1 0 .3" {limits}/><geom size=".01" contype="0"/>
+          <body pos=".025 0 0"><joint axis="0 1 0"/>{MESH} pos=".01 0 0" margin=".002"/></body>
+        </body></body>"""
+    model, random, count = scene("", wrist), np.random.default_rng(0), 2048
+    qpos = np.hstack([random.normal(size=(count, 4)), random.uniform(-3.5, 3.5, (count, 2))])
+    with mock.patch.object(wrists, "_survey", wraps=wrists._survey) as survey:
+        found = errors(oracle.converging(model), qpos, "qvel", 64).max(1)
+    assert survey.call_args.args[-1] == wrists._CELLS
+    assert found.max() < 1e-3

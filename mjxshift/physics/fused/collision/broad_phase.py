@@ -70,7 +70,7 @@ def for_near_pairs(
         )
     is_fixed = {part_of[geom]: mj.body_weldid[mj.geom_bodyid[geom]] == 0 for geom in geoms}
     bundles = _bundles(runs, is_fixed, shapes, 2 * mj.ngeom)
-    boxes, table, bundled = (Table(graph, entries) for entries in (shapes, runs, bundles))
+    boxes, table, bundled = Table(graph, shapes), Table(graph, runs), Table(graph, bundles)
 
     def overlap(on_plane: Mask, both: tuple[Place, Place], margin: Scalar) -> Mask:
         first, second = both

@@ -29,7 +29,9 @@ from mjxshift.physics.fused.collision.colliders import HFIELD, MESH, PLANE, shap
 from mjxshift.physics.fused.collision.shapes import Geom
 from mjxshift.physics.fused.collision.slides import planes_between_slides
 from mjxshift.physics.fused.collision.surfaces import GeomPair
+from mjxshift.physics.fused.collision.wrists import mapped_distances
 from mjxshift.physics.fused.model import Model
+from mjxshift.physics.fused.smooth.kinematics import Pose
 
 # The share of a distance that is relied on, since MuJoCo finds it by an iteration.
 _TRUSTED = 0.8
@@ -49,12 +51,17 @@ class Clearances:
     A pair has credit for one question, and earns more by the calls that the answer spares.
     """
 
-    def __init__(self, model: Model, pairs: Sequence[GeomPair], geoms: Table[Geom]) -> None:
+    def __init__(self, pose: Pose, pairs: Sequence[GeomPair], geoms: Table[Geom]) -> None:
+        model = pose.model
         self._graph, self._geoms = model.graph, geoms
         shapes = [shapes_of(model.mj, pair.geoms) for pair in pairs]
         kept = [b == MESH and a not in (PLANE, HFIELD) and _is_exact(model) for a, b in shapes]
+        remembered = {n: pair.geoms for n, pair in enumerate(pairs) if kept[n]}
+        mapped = mapped_distances(pose, remembered, _TRUSTED)
+        self._mapped = Table(model.graph, [_NO_PLANE, *mapped.values()])
+        places = {number: place for place, number in enumerate(mapped, 1)}
         self._pairs = Table(
-            model.graph, [(p.geoms, float(k)) for p, k in zip(pairs, kept, strict=True)]
+            model.graph, [(p.geoms, float(kept[n]), places.get(n, 0)) for n, p in enumerate(pairs)]
         )
         seconds = {pair.geoms[1] for pair in pairs}
         self._boxes = Table(model.graph, {geom: outline(model, geom)[:2] for geom in seconds})
@@ -67,15 +74,17 @@ class Clearances:
                 self._memory[number * _SIZE + _OFFSET] = _NO_PLANE
 
             for_range(model.graph, 0, len(pairs), forget)
-            remembered = {n: pair.geoms for n, pair in enumerate(pairs) if kept[n]}
             for number, plane in planes_between_slides(model, remembered).items():
                 for place, value in enumerate(plane, number * _SIZE + _OFFSET):
                     self._memory[place] = value
 
     def may_touch(self, number: Index, lanes: Mask, margin: Scalar) -> Mask:
         """Returns the `lanes` in which the pair is not known to be more than `margin` apart."""
-        both, is_kept = self._pairs[number]
-        return when(is_kept > 0.5, lambda: self._test(number * _SIZE, both, lanes, margin), lanes)
+        both, is_kept, place = self._pairs[number]
+        lanes &= negate(self._mapped[place] > margin + SLACK)
+        return when(
+            lanes & (is_kept > 0.5), lambda: self._test(number * _SIZE, both, lanes, margin), lanes
+        )
 
     def _test(self, start: Index, both: tuple[Place, Place], lanes: Mask, margin: Scalar) -> Mask:
         memory, (first, second) = self._memory, (self._geoms[geom] for geom in both)

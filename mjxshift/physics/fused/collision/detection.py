@@ -92,7 +92,7 @@ class Detection:
         near = [PackedList(graph, (float(n[0]), False), len(n)) for n in by_shapes.values()]
         kinds, clearances = (
             membership(graph, by_shapes.values()),
-            Clearances(model, pairs, self._geoms),
+            Clearances(pose, pairs, self._geoms),
         )
 
         def sort(number: Index, lanes: Mask, within: Scalar) -> None:
