@@ -87,6 +87,9 @@ def compared(task_id: str, env: Any) -> tuple[np.ndarray, Any] | None:
 
 
 def random_actions(space: gymnasium.Space, episodes: int) -> np.ndarray:
+    if isinstance(space, gymnasium.spaces.Box) and np.max(space.high) > 1e6:
+        # The bounds of `lqr` only stand for none, and such actions would blow it up.
+        space = gymnasium.spaces.Box(-1, 1, space.shape)
     batch = gymnasium.vector.utils.batch_space(space, episodes * STEPS)
     batch.seed(0)
     return batch.sample().reshape(episodes, STEPS, *space.shape)
