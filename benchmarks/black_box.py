@@ -6,9 +6,11 @@ Fancy Gym does not install beside this MuJoCo, so it runs in an environment of i
     fancy/bin/pip install torch  # a CPU build will do
     fancy/bin/pip install fancy_gym==0.3.0 mp_pytorch==0.1.3 mujoco==2.3.3 gymnasium==0.29.1 \\
         numpy==1.26.4
-    python benchmarks/black_box.py --fancy-python fancy/bin/python
+    mjxshift fetch fancy
+    python benchmarks/black_box.py --fancy-python fancy/bin/python [TASK ...]
 
-Both sides reset and run episodes with parameters drawn from N(0, 1), and keep only the return.
+Both sides reset and run episodes with the same parameters, and keep only the return. Those are
+drawn from N(0, 1), without the plans that the task refuses, which would cost nothing.
 """
 
 import argparse
@@ -28,7 +30,13 @@ TARGETS = {
     "fancy_ProMP/HoleReacher-v0": 100,
     "fancy_DMP/HoleReacher-v0": 100,
     "fancy_ProMP/HopperJump-v0": 100,
+    "fancy_ProMP/BoxPushingDense-v0": 25,
+    "fancy_ProMP/TableTennis4D-v0": 25,
+    "fancy_ProMP/BeerPong-v0": 15,
 }
+# With these the episodes are Fancy Gym's own.
+ARGUMENTS = {"fancy_ProMP/BeerPong-v0": {"release_at_tau": False}}
+MEMORY_TASKS = [f"fancy_ProMP/{name}-v0" for name in ("Reacher5d", "HoleReacher", "HopperJump")]
 MEMORY_BATCH, MEMORY_TARGET_MB = 4096, 500
 SHIFTS = [
     {
@@ -45,29 +53,30 @@ import json, sys, time
 import fancy_gym, gymnasium, numpy as np, torch
 
 torch.set_num_threads(1)
-seconds, rates = float(sys.argv[1]), {}
-for task in sys.argv[2:]:
-    env, random = gymnasium.make(task), np.random.default_rng(0)
-    env.reset(seed=0)
-    env.step(env.action_space.sample())
-    episodes, steps, start = 0, 0, time.process_time()
-    while time.process_time() - start < seconds:
-        env.reset()
-        info = env.step(random.normal(size=env.action_space.shape).astype(np.float32))[4]
-        episodes, steps = episodes + 1, steps + info["trajectory_length"]
-    rates[task] = episodes / (time.process_time() - start), steps / episodes
-print(json.dumps(rates))
+task, seconds, plans = json.load(sys.stdin)
+env, plans = gymnasium.make(task), np.array(plans, np.float32)
+env.reset(seed=0)
+env.step(plans[0])
+episodes, steps, start = 0, 0, time.process_time()
+while time.process_time() - start < seconds:
+    env.reset()
+    info = env.step(plans[episodes % len(plans)])[4]
+    episodes, steps = episodes + 1, steps + info["trajectory_length"]
+print(json.dumps([episodes / (time.process_time() - start), steps / episodes]))
 """
 
 
-def fancy_gym_rates(python: str, seconds: float) -> dict[str, tuple[float, float]]:
-    command = [python, "-I", "-W", "ignore", "-c", FANCY_GYM, str(seconds), *TARGETS]
-    output = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
-    return json.loads(output.splitlines()[-1])
+def fancy_gym_rate(python: str, task: str, seconds: float, plans: list) -> tuple[float, float]:
+    """Returns the episodes a second, and their mean length."""
+    command, given = [python, "-I", "-W", "ignore", "-c", FANCY_GYM], [task, seconds, plans]
+    done = subprocess.run(
+        command, input=json.dumps(given), check=True, stdout=subprocess.PIPE, text=True
+    )
+    return json.loads(done.stdout.splitlines()[-1])
 
 
 def batch_of_episodes(task: str, size: int, shifts: list[dict]) -> tuple:
-    """Returns a function that runs the batch, and the seconds that it took to load and compile."""
+    """Returns a function that runs the batch, its plans, and the seconds to load and compile it."""
     import jax
     import numpy as np
 
@@ -75,17 +84,22 @@ def batch_of_episodes(task: str, size: int, shifts: list[dict]) -> tuple:
 
     load = mjxshift.load  # The first use imports the package, which is not to be timed.
     start = time.process_time()
-    env = load(task, shifts)
+    env = load(task, shifts, **ARGUMENTS.get(task, {}))
 
     def episode(key: jax.Array, params: jax.Array) -> tuple:
         state = env.step(env.reset(key), params)
         return state.reward, state.t
 
     keys = jax.random.split(jax.random.key(0), size)
-    params = np.random.default_rng(0).normal(size=(size, *env.action_space.shape))
-    params = jax.device_put(params.astype(np.float32))
-    program = jax.jit(jax.vmap(episode)).lower(keys, params).compile()
-    return lambda: jax.block_until_ready(program(keys, params)), time.process_time() - start
+    random, shape = np.random.default_rng(0), (size, *env.action_space.shape)
+    program = jax.jit(jax.vmap(episode)).lower(keys, np.zeros(shape, np.float32)).compile()
+    compiling, plans = time.process_time() - start, []
+    while len(plans) < size:
+        drawn = random.normal(size=shape).astype(np.float32)
+        has_run = program(keys, drawn)[1] > 0 if env.interface.inspects_plans else np.s_[:]
+        plans += drawn[has_run].tolist()
+    params = jax.device_put(np.float32(plans[:size]))
+    return lambda: jax.block_until_ready(program(keys, params)), plans, compiling
 
 
 def peak_megabytes(task: str) -> float:
@@ -104,6 +118,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
+    parser.add_argument("tasks", nargs="*", default=list(TARGETS))
     parser.add_argument("--fancy-python", help="the interpreter that has Fancy Gym")
     parser.add_argument("--seconds", type=float, default=3, help="Fancy Gym's time for each task")
     parser.add_argument("--batch", type=int, default=1024)
@@ -113,20 +128,20 @@ def main() -> None:
     # A child inherits its parent's peak, so these go before this process has loaded anything.
     spawn = multiprocessing.get_context("spawn")
     with concurrent.futures.ProcessPoolExecutor(1, spawn, max_tasks_per_child=1) as pool:
-        tasks = [task for task in TARGETS if "ProMP" in task]
+        tasks = [task for task in options.tasks if task in MEMORY_TASKS]
         peaks = zip(tasks, pool.map(peak_megabytes, tasks), strict=True)
         rows = [[task, f"{peak:.0f}", MEMORY_TARGET_MB] for task, peak in peaks]
     title = f"Memory of {MEMORY_BATCH:,} shifted episodes, with the compiler's"
     show(title, ["Task", "MB beyond the imports", "Target"], rows)
 
-    peers = fancy_gym_rates(options.fancy_python, options.seconds) if options.fancy_python else {}
     rows = []
-    for task, target in TARGETS.items():
-        run, compiling = batch_of_episodes(task, options.batch, [])
+    for task in options.tasks:
+        target = TARGETS.get(task, "")
+        run, plans, compiling = batch_of_episodes(task, options.batch, [])
         length, rate = run()[1].mean(), options.batch / cpu_seconds(run, 3)
         beside = ["not run"] * 3
-        if task in peers:
-            peer, peer_length = peers[task]
+        if options.fancy_python:
+            peer, peer_length = fancy_gym_rate(options.fancy_python, task, options.seconds, plans)
             beside = [f"{peer_length:.0f}", f"{peer:.1f}", f"{rate / peer:,.0f}"]
         rows.append([task, f"{compiling:.1f}", f"{length:.0f}", f"{rate:,.0f}", *beside, target])
     columns = ["Task", "Compile s", "Steps", "mjxshift", "Steps", "Fancy Gym", "Ratio", "Target"]
