@@ -16,15 +16,15 @@ class Original:
         acting: for each that acts here as it does there, the task's constant, variable or argument.
         prefixes: what the original puts before the name of an argument that it keeps.
         values: gives those whose value is built into the task.
-        shown: those that are the task's own attributes, and are read only when asked for.
         others: the rest that would change the original's episodes, methods included.
+        shown: those that are the task's own attributes, and are read only when asked for.
     """
 
     acting: Mapping[str, str] = dataclasses.field(default_factory=dict)
     prefixes: tuple[str, ...] = ("", "_")
     values: Callable[[Any], Mapping[str, Any]] = lambda task: {}
-    shown: tuple[str, ...] = ()
     others: str = ""
+    shown: tuple[str, ...] = ()
 
 
 def _as_they_are(names: str) -> dict[str, str]:

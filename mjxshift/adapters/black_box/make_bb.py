@@ -140,7 +140,7 @@ def _hosted(base: TaskLike, kwargs: Mapping[str, Any]) -> Recipe:
 
 
 def _adapted(base: TaskLike, kwargs: Mapping[str, Any]) -> Recipe:
-    native = {"engine": "mujoco"} if was_hosted(base) else {}
+    native: dict[str, Any] = {"engine": "mujoco"} if was_hosted(base) else {}
     return Recipe(functools.partial(make, base, **native, **kwargs))
 
 
