@@ -157,8 +157,8 @@ class Sawyer(Task):
         if type(self).__name__ in {NATIVE[name].partition(":")[2] for name in MT10}:
             return {}
         if algo == "episodic":
-            return {"steps": 20_000, "contexts": 16, "initial_std": 1.0, "learning_rate": 4e-3}
-        return {"steps": 10_000} if algo == "cmaes" else {}
+            return {"steps": 4_000, "contexts": 16, "initial_std": 1.0, "learning_rate": 4e-3}
+        return {"steps": 4_000} if algo == "cmaes" else {}
 
     def metrics(self, scene: Scene) -> Mapping[str, Any]:
         """Meta-World counts a success at any step, even if the object then slips away."""
