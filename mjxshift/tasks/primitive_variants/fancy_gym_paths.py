@@ -33,10 +33,10 @@ dmc = _tree(
 )
 meta = _tree(
     {
-        "goal_object_change_mp_wrapper.MPWrapper": f"{_SAWYER}:HostedInterface",
-        "object_change_mp_wrapper.MPWrapper": f"{_SAWYER}:HostedInterface",
-        "goal_change_mp_wrapper.MPWrapper": f"{_SAWYER}:GoalInterface",
-        "goal_endeffector_change_mp_wrapper.MPWrapper": f"{_SAWYER}:HandAndGoalInterface",
+        "goal_object_change_mp_wrapper.MPWrapper": f"{_SAWYER}:NativeInterface",
+        "object_change_mp_wrapper.MPWrapper": f"{_SAWYER}:NativeInterface",
+        "goal_change_mp_wrapper.MPWrapper": f"{_SAWYER}:NativeGoalInterface",
+        "goal_endeffector_change_mp_wrapper.MPWrapper": f"{_SAWYER}:NativeHandAndGoalInterface",
     }
 )
 open_ai = _tree({"mujoco.reacher_v2.MPWrapper": f"{_FANCY}:GymReacherInterface"})

@@ -2,6 +2,7 @@
 
 from typing import Any, ClassVar
 
+import gymnasium
 import jax.numpy as jnp
 import numpy as np
 
@@ -40,6 +41,13 @@ class _Sawyer(PlanHooks):
 
 
 class NativeInterface(_Sawyer, RawInterface):
+    def __new__(cls, env: Any = None, *args: Any, **kwargs: Any) -> Any:
+        """Around Meta-World's own environment it gives that one's interface, with this context."""
+        if isinstance(env, gymnasium.Env) and not hasattr(env.unwrapped, "pure"):
+            settings = {"context": cls.context, "mp_config": cls.mp_config}
+            return type(cls.__name__, (HostedInterface,), settings)(env)
+        return super().__new__(cls, env, *args, **kwargs)
+
     def current_pos(self, scene: Scene) -> Any:
         finger = scene.data.qpos[self.mj_model.joint("r_close").qposadr]
         return jnp.concatenate([scene.data.mocap_pos[0] / ACTION_SCALE, finger])

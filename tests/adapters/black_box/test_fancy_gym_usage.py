@@ -104,3 +104,14 @@ def test_other_dimensions_than_the_tasks_give_spaces_but_no_episode():
     assert env.action_space.shape == (3 * 5,)
     with pytest.raises(mjxshift.UsageError, match="is 3, but"):
         env.reset()
+
+
+@pytest.mark.slow
+def test_metaworlds_wrappers_go_around_an_original_and_compile_a_native_task():
+    pytest.importorskip("metaworld")
+    kind, task_id = mjxshift.meta.goal_change_mp_wrapper.MPWrapper, "metaworld/assembly-v3"
+    wrapper = kind(mjxshift.make(task_id))
+    wrapper.reset(seed=0)
+    assert np.flatnonzero(wrapper.context_mask).tolist() == [36, 37, 38]
+    np.testing.assert_allclose(wrapper.current_pos[:3], [0, 60, 20])
+    assert mjxshift.make_bb(task_id, [kind]).pure.observation_space.shape == (3,)
