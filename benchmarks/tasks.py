@@ -75,6 +75,10 @@ def compared(task_id: str, env: Any) -> tuple[np.ndarray, Any] | None:
     if task_id in originals.native_ids():
         source = originals.original(task_id)
         starts, actions, expected = originals.visit(source, STATES)
+        if task_id == "dmc:quadruped-escape":
+            # Each reset would open OpenGL, to upload the terrain.
+            kind = type(source.physics)
+            source.physics.__class__ = type(kind.__name__, (kind,), {"contexts": None})
         return originals.errors(originals.replay(env, starts, actions)[0], expected), source.env
     if suite_of(task_id) == "metaworld":
         arm: Any = manipulation.MetaWorld(task_id.removeprefix("metaworld:").removesuffix("-v3"))
