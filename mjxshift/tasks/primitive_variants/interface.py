@@ -93,12 +93,15 @@ class RawInterface(PlanHooks):
     As it stands it controls the joints that the actuators drive, and hides nothing.
     """
 
-    def __new__(cls, env: Any = None, *args: Any, **kwargs: Any) -> Any:
+    def __new__(cls, env: Any, *args: Any, **kwargs: Any) -> Any:
         """Around a Gymnasium environment it gives a Gymnasium wrapper, as in Fancy Gym."""
         if isinstance(env, gymnasium.Env):
             bridge = import_reference("mjxshift.adapters.black_box.bridge:NativeBridge")
             return bridge(env, cls, *args, **kwargs)
         return super().__new__(cls)
+
+    def __getnewargs__(self) -> tuple[None]:
+        return (None,)
 
     def __init__(self, env: Env) -> None:
         self.task: Any = env.task

@@ -41,7 +41,7 @@ class _Sawyer(PlanHooks):
 
 
 class NativeInterface(_Sawyer, RawInterface):
-    def __new__(cls, env: Any = None, *args: Any, **kwargs: Any) -> Any:
+    def __new__(cls, env: Any, *args: Any, **kwargs: Any) -> Any:
         """Around Meta-World's own environment it gives that one's interface, with this context."""
         if isinstance(env, gymnasium.Env) and not hasattr(env.unwrapped, "pure"):
             settings = {"context": cls.context, "mp_config": cls.mp_config}
