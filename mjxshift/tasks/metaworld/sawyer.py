@@ -150,14 +150,15 @@ class Sawyer(Task):
         return scene, Outcome(info["unscaled_reward"], info=info)
 
     def training_defaults(self, algo: str, primitive: str | None) -> Mapping[str, Any]:
-        """A plan is 500 dear steps, so a search gets fewer of them than it would elsewhere.
+        """A plan is 500 dear steps, so a search gets few, and takes long strides on them.
 
         MT10's tasks keep the learners' own defaults, which their stored runs need to go on.
         """
         if type(self).__name__ in {NATIVE[name].partition(":")[2] for name in MT10}:
             return {}
         if algo == "episodic":
-            return {"steps": 4_000, "contexts": 16, "initial_std": 1.0, "learning_rate": 4e-3}
+            network = {"depth": 1, "optimizer": "adam", "learning_rate": 0.012}
+            return {"steps": 4_000, "contexts": 8, "initial_std": 1.0, **network}
         return {"steps": 4_000} if algo == "cmaes" else {}
 
     def metrics(self, scene: Scene) -> Mapping[str, Any]:
