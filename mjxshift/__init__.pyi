@@ -36,7 +36,8 @@ from mjxshift.evaluation.results.files import load_result as load_result
 from mjxshift.evaluation.results.result import Result as Result
 from mjxshift.evaluation.rollout import rollout as rollout
 from mjxshift.evaluation.search.search import search as search
-from mjxshift.learning.train import TrainingRun as TrainingRun, learner as learner, train as train
+from mjxshift.experiments.train import train as train
+from mjxshift.learning.train import TrainingRun as TrainingRun, learner as learner
 from mjxshift.policies.export import export_onnx as export_onnx
 from mjxshift.policies.files import load_policy as load_policy, save_policy as save_policy
 from mjxshift.policies.host import host_policy as host_policy
