@@ -37,6 +37,16 @@ from mjxshift.evaluation.results.result import Result as Result
 from mjxshift.evaluation.rollout import rollout as rollout
 from mjxshift.evaluation.search.search import search as search
 from mjxshift.experiments.train import train as train
+from mjxshift.learning.algorithms.ppo import Ppo as Ppo, PpoSettings as PpoSettings
+from mjxshift.learning.algorithms.sac import Sac as Sac, SacSettings as SacSettings
+from mjxshift.learning.collector import Collector as Collector, Experience as Experience
+from mjxshift.learning.learner import (
+    Learner as Learner,
+    Progress as Progress,
+    Settings as Settings,
+    setting as setting,
+)
+from mjxshift.learning.online import with_numbers as with_numbers
 from mjxshift.learning.train import TrainingRun as TrainingRun, learner as learner
 from mjxshift.policies.export import export_onnx as export_onnx
 from mjxshift.policies.files import load_policy as load_policy, save_policy as save_policy

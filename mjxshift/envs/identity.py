@@ -40,6 +40,7 @@ Digests = dict[str, str]
 - `model`: the compiled MuJoCo model;
 - `code`: what a user wrote of it, and `program`: what that computes, traced by `libraries`;
 - `additions`: the transforms around it, and the code of a user's own modes;
+- `learner`: in a training run, a user's own learner or network;
 - `attributes`: what a Gymnasium environment holds, which using it may change too.
 
 `hidden` is no digest: it names the objects in the code whose content cannot be read.
@@ -53,8 +54,9 @@ WORDS = {
     "code": "task code",
     "additions": "transforms or code of a shift",
     "attributes": "attributes of the environment",
+    "learner": "code of the learner or of its network",
 }
-CODE_PARTS = ("code", "additions", "attributes")
+CODE_PARTS = ("code", "additions", "attributes", "learner")
 """These can differ although the task is the same, as when its code counts its own calls."""
 
 _NO_SETTINGS = ("render_mode", *VIEW_ARGUMENTS)

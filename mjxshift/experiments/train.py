@@ -8,12 +8,13 @@ from mjxshift.envs.shift_files import ShiftsLike
 from mjxshift.envs.spec import TaskSpec
 from mjxshift.files import PathLike
 from mjxshift.job import together
+from mjxshift.learning.algorithms.registry import AlgoLike
 from mjxshift.learning.train import Training, TrainingRun
 
 
 def train(
     task_id: TaskLike,
-    algo: str = "ppo",
+    algo: AlgoLike = "ppo",
     shifts: ShiftsLike = (),
     steps: int | None = None,
     seed: int = 0,

@@ -1,10 +1,12 @@
 """Collects experience from episodes that run side by side, without end."""
 
+import functools
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
+from jax.tree_util import Partial
 
 from mjxshift.core.env import Env
 from mjxshift.core.lanes import update_lanes
@@ -12,12 +14,24 @@ from mjxshift.core.spaces import zeros_like
 from mjxshift.core.state import State
 from mjxshift.errors import UsageError, unknown_name
 from mjxshift.learning.learner import Progress, horizon_of
-from mjxshift.learning.networks.inputs import InputVector
+from mjxshift.learning.networks.inputs import Draws, InputVector
 from shifts.draws import key_data
 from shifts.pytree import PyTreeNode, tree_where
 
 Act = Callable[[State, Any, Any], tuple[Any, Any, Any]]
 """From the lanes' states and memories, and one step's inputs, to actions, memories and extras."""
+
+
+class Rules(NamedTuple):
+    """How one episode begins, from its key, and how it steps, in place of the environment's own.
+
+    `reset` is a `Partial`, so that calls with like arguments share a trace. `changes` is whether
+    it differs from one `collect` to the next.
+    """
+
+    reset: Partial
+    step: Callable[[State, Any], State]
+    changes: bool
 
 
 class Lanes(PyTreeNode):
@@ -57,6 +71,7 @@ class Experience(PyTreeNode):
         episode_key: tells the episode from all others, and `env.reset` with it begins it again.
         info: the chosen entries of the step's.
         metrics: the task's, which describe the episode where it has `finished`.
+        choice: what a learner's `act` has returned last, beside the action and the memory.
     """
 
     obs: Any
@@ -72,10 +87,12 @@ class Experience(PyTreeNode):
     memory: Any
     info: dict[str, Any]
     metrics: dict[str, jax.Array]
+    choice: Any = None
 
-    def seen_through(self, inputs: InputVector) -> Self:
+    def seen_through(self, inputs: InputVector, draws: Draws) -> Self:
         """Returns it with each observation as the vector that a network reads."""
-        return self.replace(obs=inputs.of(self.obs, 2), next_obs=inputs.of(self.next_obs, 2))
+        obs, later = (draws.after(inputs.of(x, 2), self.info) for x in (self.obs, self.next_obs))
+        return self.replace(obs=obs, next_obs=later)
 
     def progress(self, metrics: dict[str, jax.Array], axis_name: str | None = None) -> Progress:
         totals = (
@@ -102,14 +119,18 @@ class Collector:
     def __init__(self, env: Env, count: int, memory: Any = (), info: Sequence[str] = ()) -> None:
         self.env, self.count, self._first_memory, self._info = env, count, memory, info
         # Jitted so that `start` and `collect` share one trace of the reset.
-        self._reset = jax.jit(self._reset_lane)
+        self._reset = jax.jit(_reset_lane)
 
-    def start(self, key: jax.Array, severity: Any = None) -> Lanes:
+    def at_severity(self, severity: Any) -> Rules:
+        """Returns the environment's own rules, with its shifts at a severity from 0 to 1."""
+        return Rules(Partial(self._own_reset, severity), self.env.step, severity is not None)
+
+    def start(self, key: jax.Array, rules: Rules | None = None) -> Lanes:
         """Returns lanes that begin their first episodes at the first step."""
-        count = self.count
+        count, reset = self.count, (rules or self.at_severity(None)).reset
         keys = jax.vmap(key_data)(jax.random.split(key, count))
         zeros = jnp.zeros(count, jnp.int32)
-        one = zeros_like(self._reset.eval_shape(keys[0], zeros[0], severity)), self._first_memory
+        one = zeros_like(self._reset.eval_shape(reset, keys[0], zeros[0])), self._first_memory
         blank, memory = jax.vmap(lambda: one, axis_size=count)()
         # Otherwise the lanes of a task that never terminates would all be at one stage of it.
         shares = jnp.arange(1, count + 1) / count
@@ -118,22 +139,23 @@ class Collector:
         return Lanes(keys, blank, blank, no, zeros, ~no, returns, zeros, limits, memory)
 
     def collect(
-        self, lanes: Lanes, act: Act, inputs: Any, severity: Any = None
+        self, lanes: Lanes, act: Act, inputs: Any, rules: Rules | None = None
     ) -> tuple[Lanes, Experience, Any]:
         """Takes a step for each row of `inputs`; returns also the extras of `act`, stacked."""
+        chosen = rules or self.at_severity(None)
 
         def step(lanes: Lanes, given: Any) -> tuple[Lanes, Any]:
-            before = self._restart_ended(lanes, severity)
+            before = self._restart_ended(lanes, chosen)
             action, memory, extras = act(before.state, before.memory, given)
-            lanes, experience = jax.vmap(self._step_lane)(before, action)
+            lanes, experience = jax.vmap(functools.partial(self._step_lane, chosen))(before, action)
             return lanes.replace(memory=memory), (experience, extras)
 
         lanes, steps = jax.lax.scan(step, lanes, inputs)
         experience, extras = steps
         return lanes, experience, extras
 
-    def _step_lane(self, lane: Lanes, action: Any) -> tuple[Lanes, Experience]:
-        state = self.env.step(lane.state, action)
+    def _step_lane(self, rules: Rules, lane: Lanes, action: Any) -> tuple[Lanes, Experience]:
+        state = rules.step(lane.state, action)
         for name in self._info:
             if name not in state.info:
                 raise UsageError(unknown_name("entry of info", name, state.info))
@@ -157,19 +179,18 @@ class Collector:
         lane = lane.replace(state=state.replace(info={}), ended=ended)
         return lane.replace(episode_return=episode_return, length=length), experience
 
-    def _reset_lane(self, key: jax.Array, number: jax.Array, severity: Any) -> State:
-        shifts = self.env.shifts.at_severity(severity)
-        return self.env.reset(jax.random.fold_in(key, number), None, shifts).replace(info={})
+    def _own_reset(self, severity: Any, key: jax.Array) -> State:
+        return self.env.reset(key, None, self.env.shifts.at_severity(severity))
 
-    def _restart_ended(self, lanes: Lanes, severity: Any) -> Lanes:
+    def _restart_ended(self, lanes: Lanes, rules: Rules) -> Lanes:
         def renew(lane: tuple[jax.Array, jax.Array, State]) -> tuple[jax.Array, jax.Array, State]:
             key, begun, _ = lane
-            return key, begun, self._reset(key, begun, severity)
+            return key, begun, self._reset(rules.reset, key, begun)
 
         ended = lanes.ended
         run_out = jnp.any(ended & ~lanes.has_spare)
-        # On a ramp, an unused spare has fallen behind the severity.
-        renewed = run_out & (~lanes.has_spare | (severity is not None))
+        # Under a ramp or a curriculum, an unused spare has fallen behind.
+        renewed = run_out & (~lanes.has_spare | rules.changes)
         *_, spare = update_lanes(renew, (lanes.key, lanes.begun, lanes.spare), renewed)
         return lanes.replace(
             state=tree_where(ended, spare, lanes.state),
@@ -180,6 +201,10 @@ class Collector:
             length=jnp.where(ended, 0, lanes.length),
             memory=jax.vmap(tree_where, (0, None, 0))(ended, self._first_memory, lanes.memory),
         )
+
+
+def _reset_lane(reset: Partial, key: jax.Array, number: jax.Array) -> State:
+    return reset(jax.random.fold_in(key, number)).replace(info={})
 
 
 def merge_leading_axes(x: jax.Array) -> jax.Array:

@@ -1,16 +1,23 @@
 """A learner's functions, compiled for one device or, data-parallel, for all those of the job."""
 
+import copy
 from typing import Any
 
+import gymnasium
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from mjxshift.errors import UsageError
+from mjxshift.learning.algorithms.registry import is_built_in
 from mjxshift.learning.learner import Learner, Progress
 from mjxshift.machine import XLA_CPU_OPTIONS, XLA_CPU_UNOPTIMISED
+from mjxshift.policies.files import ARCHITECTURES
+from mjxshift.policies.jax_import import function_policy
 from mjxshift.policies.policy import Policy
+from mjxshift.policies.tracing.policy import traced_policy
 from shifts.pytree import strongly_typed
+from shifts.spaces import shapes_in
 
 _AXIS = "lanes"
 
@@ -22,8 +29,10 @@ class CompiledLearner:
         shapes: the learner's state as a tree of shapes and dtypes.
     """
 
-    def __init__(self, learner: Learner, devices: list[Any] | None = None) -> None:
-        self.learner = learner
+    def __init__(
+        self, learner: Learner, observations: gymnasium.Space, devices: list[Any] | None = None
+    ) -> None:
+        self.learner, self._observations, self._converts = learner, observations, True
         devices = devices or _devices_for(learner)
         self._mesh = Mesh(np.array(devices), (_AXIS,)) if len(devices) > 1 else None
         on_cpu = devices[0].platform == "cpu"
@@ -31,7 +40,7 @@ class CompiledLearner:
         self._init = jax.jit(lambda key: strongly_typed(learner.init(key)), compiler_options=once)
         self.shapes = self._init.eval_shape(np.zeros(2, np.uint32))
         self._specs = [] if self._mesh is None else self._split_lanes()
-        self._update = self._compiled_update()
+        self._update, self._policy = self._compiled_update(), jax.jit(learner.policy)
 
     def as_tree(self, leaves: list[Any]) -> Any:
         return jax.tree.unflatten(jax.tree.structure(self.shapes), leaves)
@@ -45,8 +54,32 @@ class CompiledLearner:
         return self._update(leaves)
 
     def policy(self, leaves: list[Any]) -> Policy:
-        leaves = leaves if self._mesh is None else self.to_host(leaves)
-        return jax.jit(self.learner.policy)(self.as_tree(leaves))
+        """One that holds code comes as its graph, whose file opens without that code."""
+        policy = self._own_policy(leaves)
+        if type(policy) in ARCHITECTURES.values() or not self._converts:
+            return policy
+        return traced_policy(policy, shapes_in(self._observations))
+
+    def check_policy(self, leaves: list[Any], to_save: bool) -> None:
+        """Finds before the training whether its policy has a graph, which a file needs."""
+        is_own = getattr(self.learner.settings, "network", None) is not None
+        if is_built_in(type(self.learner)) and not is_own:
+            return
+        try:
+            self.policy(leaves)
+        except UsageError as error:
+            if to_save:
+                raise UsageError(f"No file could hold this run's policy. {error}") from error
+            self._converts = False
+
+    def _own_policy(self, leaves: list[Any]) -> Policy:
+        if is_built_in(type(self.learner)):
+            return self._policy(
+                self.as_tree(leaves if self._mesh is None else self.to_host(leaves))
+            )
+        # A user's policy may close over the arrays, which the next update uses up.
+        policy = self.learner.policy(self.as_tree(jax.device_put(self.to_host(leaves))))
+        return policy if isinstance(policy, Policy) else function_policy(policy)
 
     def to_host(self, leaves: list[Any]) -> list[np.ndarray]:
         """Every process of a job must call this together."""
@@ -70,10 +103,13 @@ class CompiledLearner:
         return jax.tree.leaves(specs.replace(lanes=split))
 
     def _compiled_update(self) -> Any:
-        axis = () if self._mesh is None else (_AXIS,)
+        learner = self.learner
+        if self._mesh is not None:
+            learner = copy.copy(learner)
+            learner.axis_name = _AXIS
 
         def update(leaves: list[Any]) -> tuple[list[Any], Progress]:
-            state, progress = self.learner.update(self.as_tree(leaves), *axis)
+            state, progress = learner.update(self.as_tree(leaves))
             return strongly_typed(jax.tree.leaves(state)), progress
 
         if not self.learner.pure:

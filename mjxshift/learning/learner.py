@@ -3,6 +3,7 @@
 import abc
 import dataclasses
 import math
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import gymnasium
@@ -14,6 +15,7 @@ from mjxshift.errors import UsageError
 from mjxshift.policies.policy import Policy
 from mjxshift.wrappers.black_box.hosted import HostedBlackBox
 from shifts.pytree import PyTreeNode
+from shifts.spec import SpecLike
 
 # Counters are 32-bit integers.
 MAX_UPDATES = 2**31 - 1
@@ -75,16 +77,19 @@ class Learner(abc.ABC):
     Attributes:
         settings_type: the dataclass of its hyperparameters.
         takes_hosted: whether `env` may be a Gymnasium environment.
+        takes_attacks: whether it aims the attacks among the shifts at its policy.
         pure: whether the methods can be traced. They cannot around a hosted task.
-        lanes: how many rows `state.lanes` has, if `update(state, axis_name)` can run under
-            `shard_map` with them split over devices; else 0.
+        lanes: how many rows `state.lanes` has, if `update` can run under `shard_map` with them
+            split over devices; else 0. `axis_name` is then the name of that axis.
     """
 
-    settings: Settings
-    settings_type: ClassVar[type[Settings]]
+    settings: Settings = Settings()
+    settings_type: ClassVar[type[Settings]] = Settings
     takes_hosted: ClassVar[bool] = False
+    takes_attacks: ClassVar[bool] = False
     pure: bool = True
     lanes: int = 0
+    axis_name: str | None = None
 
     def __init__(self, steps: int, steps_per_update: int) -> None:
         if steps_per_update > MAX_STEPS_PER_UPDATE:
@@ -99,14 +104,19 @@ class Learner(abc.ABC):
             raise UsageError(f"{steps} steps take more than {MAX_UPDATES} updates; ask for fewer.")
 
     @classmethod
-    @abc.abstractmethod
     def unsupported_reason(cls, env: Any) -> str | None:
         """Says what the learner needs and `env` lacks, as in "needs discrete actions"."""
+        return None
 
     @classmethod
-    @abc.abstractmethod
     def defaults(cls, env: Any) -> dict[str, Any]:
         """Returns the default `steps`, and any hyperparameters whose default depends on `env`."""
+        return {}
+
+    @classmethod
+    def own_shifts(cls, env: Any, settings: Any) -> Sequence[SpecLike]:
+        """Returns shifts to add after the user's, such as a push for an adversary to drive."""
+        return ()
 
     @abc.abstractmethod
     def init(self, key: jax.Array) -> Any:
@@ -118,12 +128,15 @@ class Learner(abc.ABC):
 
     @abc.abstractmethod
     def policy(self, state: Any) -> Policy:
-        """Returns the policy learnt so far, without its exploration."""
+        """Returns the policy learnt so far, without its exploration.
+
+        A JAX function of one observation will do too, except under `jit`.
+        """
 
     def __call__(self, key: jax.Array) -> tuple[Policy, Progress]:
         """A whole run as one pure function. The progress has one entry for each update."""
         if not self.pure:
-            raise UsageError("A search on a hosted task is no pure function; use mjxshift.train.")
+            raise UsageError("Training on a hosted task is no pure function; use mjxshift.train.")
         state, progress = jax.lax.scan(
             lambda state, _: self.update(state), self.init(key), length=self.num_updates
         )

@@ -17,13 +17,13 @@ from mjxshift.core.streams import seed_key
 from mjxshift.envs.identity import task_digests, transforms_digest
 from mjxshift.envs.resolve import TaskLike
 from mjxshift.envs.shift_files import ShiftsLike
-from mjxshift.envs.shifted import Use
 from mjxshift.envs.spec import TaskSpec
 from mjxshift.errors import UsageError
 from mjxshift.files import PathLike
 from mjxshift.job import check_agreement, from_first_process, is_first, together, writing_to
 from mjxshift.json_values import to_json
-from mjxshift.learning.algorithms.registry import fitting_algorithm, learner_for
+from mjxshift.learning.algorithms.registry import AlgoLike
+from mjxshift.learning.building import Built, build_learner
 from mjxshift.learning.compiled import CompiledLearner
 from mjxshift.learning.learner import Learner
 from mjxshift.learning.progress import Row, display, recent_return, row_of
@@ -34,9 +34,6 @@ from mjxshift.policies.files import PYTHON_ORIGIN
 from mjxshift.policies.policy import Policy
 from mjxshift.policies.provenance import trained_on
 from mjxshift.tasks.originals.ids import was_hosted
-from mjxshift.wrappers.fixed_start import FixedStart
-from shifts import NeedsActor
-from shifts.arguments import convert
 from shifts.spec import as_spec
 
 MAX_ROWS = 1000
@@ -66,7 +63,7 @@ class TrainingRun:
 
 def learner(
     task_id: TaskLike,
-    algo: str = "ppo",
+    algo: AlgoLike = "ppo",
     shifts: ShiftsLike = (),
     steps: int | None = None,
     *,
@@ -81,8 +78,7 @@ def learner(
     It can be jitted, and vmapped over keys. `init`, `update` and `policy` are its parts.
     """
     spec = TaskSpec.read(task_id, task_kwargs, shifts, transforms, engine)
-    env = _training_env(spec, start, hyperparameters)
-    return learner_for(env, fitting_algorithm(algo, env), steps, hyperparameters)
+    return build_learner(spec, start, algo, steps, hyperparameters).learner
 
 
 class Training:
@@ -92,27 +88,26 @@ class Training:
         self,
         spec: TaskSpec,
         start: Start,
-        algo: str,
+        algo: AlgoLike,
         steps: Any,
         seed: int,
         hyperparameters: Mapping[str, Any],
     ) -> None:
         if not (isinstance(seed, int | np.integer) and 0 <= seed < 2**63):
             raise UsageError(f"The seed must be a whole number from 0 to 2**63 - 1, not {seed!r}.")
-        env = _training_env(spec, start, hyperparameters)
-        algo = fitting_algorithm(algo, env)
-        self.learner = learner_for(env, algo, steps, hyperparameters)
+        built = build_learner(spec, start, algo, steps, hyperparameters)
+        self.learner = built.learner
         self.config = {
             "version": CONFIG_VERSION,
-            "algo": algo,
+            "algo": built.algo,
             "steps": self.learner.steps,
             "seed": int(seed),
-            **to_json(_description(spec, start, env)),
-            "hyperparameters": to_json(dataclasses.asdict(self.learner.settings)),
+            **to_json(_description(spec, start, built)),
+            "hyperparameters": built.hyperparameters,
         }
         self._spec, self._start = spec, start
-        self._settings = (algo, steps, seed, hyperparameters)
-        self._compiled = CompiledLearner(self.learner)
+        self._settings = (type(self.learner), steps, seed, hyperparameters)
+        self._compiled = CompiledLearner(self.learner, built.env.observation_space)
         self._updates_per_row = -(-self.learner.num_updates // MAX_ROWS)
 
     def finish(
@@ -137,6 +132,7 @@ class Training:
                     folder = RunFolder(out, self.config, overwrite, resume)
                     found = folder.restore(self._compiled.shapes)
             leaves, rows = self._restored(found)
+            self._compiled.check_policy(leaves, to_save=out is not None)
             with contextlib.ExitStack() as stack:
                 show = None
                 if progress and is_first():
@@ -208,25 +204,7 @@ class Training:
         return leaves
 
 
-def _training_env(spec: TaskSpec, start: Start, hyperparameters: Mapping[str, Any]) -> Any:
-    spec.warn_of_unused_shifts()
-    if start:
-        spec = spec.replace(transforms=(FixedStart(start), *spec.transforms))
-    # Every learner's default fills a vector. A faulty number is the learner's to refuse.
-    lanes = None
-    with contextlib.suppress(UsageError):
-        lanes = convert("num_envs", hyperparameters.get("num_envs"), int | None)
-    use = Use(lanes, known_numbers=True)
-    try:
-        return spec.hosted() if spec.recipe.hosted else spec.native(use=use)
-    except NeedsActor:
-        raise UsageError(
-            "An attack on the observation needs a finished policy to aim at, so it is for "
-            "`evaluate`. Train under observation noise instead."
-        ) from None
-
-
-def _description(spec: TaskSpec, start: Start, env: Any) -> dict[str, Any]:
+def _description(spec: TaskSpec, start: Start, built: Built) -> dict[str, Any]:
     """All that defines what is trained on. A run goes on only where this is unchanged."""
     recipe = spec.recipe
     mj_model = None if recipe.hosted else spec.info().mj_model
@@ -243,6 +221,6 @@ def _description(spec: TaskSpec, start: Start, env: Any) -> dict[str, Any]:
         **({"sampler": recipe.sampler.digest()} if recipe.sampler else {}),
         "shifts": [dataclasses.asdict(as_spec(shift)) for shift in spec.shifts],
         "transforms": spec.transforms,
-        "engine": HOSTED if recipe.hosted else env.engine,
-        "task_digests": digests,
+        "engine": HOSTED if recipe.hosted else built.env.engine,
+        "task_digests": digests | built.code_digests,
     }

@@ -37,11 +37,16 @@ class ObserveDraws:
         return _ObservingHost(env, self)
 
 
+def drawn_in(info: Mapping[str, Any]) -> list[str]:
+    """Returns the names of the entries that hold the shifts' draws."""
+    return sorted(key for key in info if "/" in key and key.partition("/")[0] in MODES)
+
+
 class _Reader:
     """Resolves the names against one environment's `info` and observation space."""
 
     def __init__(self, given: ObserveDraws, info: Mapping[str, Any], space: Any) -> None:
-        drawn = sorted(key for key in info if "/" in key and key.partition("/")[0] in MODES)
+        drawn = drawn_in(info)
         names = drawn if given.names is None else given.names
         self.defaults = dict(names) if isinstance(names, Mapping) else {}
         self.names = [names] if isinstance(names, str) else list(names)

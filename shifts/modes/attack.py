@@ -41,6 +41,17 @@ class DeferredActor:
         return self.make(obs)(obs)
 
 
+@dataclasses.dataclass(frozen=True)
+class ChangingActor:
+    """An actor that is still learning, which `make` gives for the weights that an attack holds."""
+
+    make: Callable[[Any], Any]
+
+    def __call__(self, obs: Any) -> Any:
+        """Stands in until there are weights, so that the shifts can be built and traced."""
+        return spaces.flatten(obs)
+
+
 class Attack(Perturbation):
     """Its memory is a twin of a recurrent actor's, which it feeds the attacked observations."""
 
@@ -49,15 +60,21 @@ class Attack(Perturbation):
     steps: int = static()
     actor: ByIdentity = static()
     part: ObservationPart = static()
+    weights: Any = None
+
+    @property
+    def _target(self) -> Any:
+        actor: Any = self.actor.function
+        return actor if self.weights is None else actor.make(self.weights)
 
     def start(self, size: int, key: jax.Array) -> Any:
-        return _first_memory(self.actor.function)
+        return _first_memory(self._target)
 
     def __call__(self, signal: jax.Array, memory: Any, frame: Frame, key: jax.Array) -> Perturbing:
         radius = jnp.maximum(self.eps * frame.strength, 0)
 
         def step(seen: jax.Array) -> tuple[Any, Any]:
-            return _step(self.actor.function, self.part.put_back(frame.obs, seen), memory)
+            return _step(self._target, self.part.put_back(frame.obs, seen), memory)
 
         def act(seen: jax.Array) -> jax.Array:
             return spaces.flatten(step(seen)[0])
@@ -75,6 +92,24 @@ class Attack(Perturbation):
         inward = jnp.nextafter(*jax.lax.stop_gradient((attacked, signal)))
         attacked = jnp.where(rounded_outward, inward, attacked)
         return attacked, step(attacked)[1] if jax.tree.leaves(memory) else memory
+
+
+def awaits_weights(tree: Any) -> bool:
+    """Whether some attack in `tree`, such as a stack, has a `ChangingActor`."""
+    return any(map(_is_changing, jax.tree.leaves(tree, _is_changing)))
+
+
+def aimed(tree: Any, weights: Any) -> Any:
+    """Returns `tree` with `weights` in each attack that has a `ChangingActor`."""
+    return jax.tree.map(
+        lambda node: node.replace(weights=weights) if _is_changing(node) else node,
+        tree,
+        is_leaf=_is_changing,
+    )
+
+
+def _is_changing(node: Any) -> bool:
+    return isinstance(node, Attack) and isinstance(node.actor.function, ChangingActor)
 
 
 def _first_memory(actor: Any) -> Any:

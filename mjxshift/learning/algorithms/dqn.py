@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from mjxshift.core.env import Env
+from mjxshift.errors import UsageError
 from mjxshift.learning.algorithms.off_policy import (
     Agent,
     OffPolicy,
@@ -21,8 +21,8 @@ from mjxshift.learning.algorithms.off_policy import (
 )
 from mjxshift.learning.learner import setting
 from mjxshift.learning.networks.actions import Choices, actions_of
-from mjxshift.learning.networks.mlp import apply_gradients, as_mlp_policy
-from mjxshift.policies.mlp import MlpPolicy
+from mjxshift.learning.networks.settings import apply_gradients
+from mjxshift.policies.policy import Policy
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -39,18 +39,21 @@ class Dqn(OffPolicy):
     settings_type = DqnSettings
     actions: Choices
 
-    def __init__(self, env: Env, steps: int, settings: DqnSettings) -> None:
-        super().__init__(env, steps, settings, actions_of(env))
+    def __init__(self, env: Any, steps: int, settings: DqnSettings) -> None:
+        if settings.critic_draws:
+            raise UsageError("DQN's policy is its critic, so it cannot take 'critic_draws'.")
+        super().__init__(env, steps, settings)
         # The last output is the state's value, to which each head adds its advantages.
-        self.network = settings.network(self.actions.outputs + 1, 0.1)
+        self.network = self._actor(self.actions.outputs + 1, 0.1)
 
     @classmethod
-    def unsupported_reason(cls, env: Env) -> str | None:
+    def unsupported_reason(cls, env: Any) -> str | None:
         return None if isinstance(actions_of(env), Choices) else "needs discrete actions"
 
     @classmethod
-    def defaults(cls, env: Env) -> dict[str, Any]:
-        return {"steps": 200_000 if env.engine == "analytic" else 1_000_000}
+    def defaults(cls, env: Any) -> dict[str, Any]:
+        is_small = getattr(env, "engine", None) == "analytic"
+        return super().defaults(env) | ({"steps": 200_000} if is_small else {})
 
     def new_agent(self, key: jax.Array) -> Agent:
         params = self.network.init_params(key, self.inputs.size)
@@ -83,9 +86,9 @@ class Dqn(OffPolicy):
         agent = Agent(params, optimizer, self.updated_target(agent.target, params))
         return agent, {"value_loss": value_loss}
 
-    def policy(self, state: OffPolicyState) -> MlpPolicy:
+    def policy(self, state: OffPolicyState) -> Policy:
         params = state.agent.params
-        return as_mlp_policy(self.network, params, self.inputs, state.obs_moments, self.actions)
+        return self.network.as_policy(params, self.inputs, state.obs_moments, self.actions)
 
     def _values(self, params: Any, obs: jax.Array) -> jax.Array:
         """Returns (batch, heads, the most choices of a head)."""

@@ -22,13 +22,12 @@ from mjxshift.learning.algorithms.black_box_search import (
 )
 from mjxshift.learning.learner import horizon_of, setting
 from mjxshift.learning.networks.inputs import actor_inputs
-from mjxshift.learning.networks.mlp import (
+from mjxshift.learning.networks.moments import Moments
+from mjxshift.learning.networks.settings import (
     Activation,
     NetworkSettings,
     apply_gradients,
-    as_mlp_policy,
 )
-from mjxshift.learning.networks.moments import Moments
 from mjxshift.policies.mlp import MlpPolicy
 from shifts.draws import key_data
 from shifts.pytree import PyTreeNode
@@ -72,7 +71,7 @@ class Episodic(BlackBoxSearch):
         super().__init__(env, steps, settings, settings.population, settings.contexts)
         self.inputs = actor_inputs(env, settings.actor_obs)
         self.network, self.optimizer = (
-            settings.network(self.actions.size, 0.01),
+            settings.mlp(self.actions.size, 0.01),
             settings.make_optimizer(),
         )
 
@@ -143,9 +142,7 @@ class Episodic(BlackBoxSearch):
         return state, {"score": found.mean(), "std": std}
 
     def policy(self, state: EpisodicState) -> MlpPolicy:
-        return as_mlp_policy(
-            self.network, state.params, self.inputs, state.obs_moments, self.actions
-        )
+        return self.network.as_policy(state.params, self.inputs, state.obs_moments, self.actions)
 
 
 def _centred_ranks(found: jax.Array) -> jax.Array:

@@ -162,7 +162,9 @@ class Cloning(Learner):
             moments=moments,
             taken=counts,
             fatal=counts,
-            lanes=self.collector.start(lanes_key, self.severity(updates)),
+            lanes=self.collector.start(
+                lanes_key, self.collector.at_severity(self.severity(updates))
+            ),
             demonstrations=Demonstration(obs, flags, actions, actions, flags),
             hidden=jnp.zeros((rows[0], settings.width)),
         )
@@ -210,7 +212,7 @@ class Cloning(Learner):
             state.lanes,
             jax.vmap(act, (0, 0, None)),
             jnp.arange(settings.unroll),
-            self.severity(state.updates),
+            self.collector.at_severity(self.severity(state.updates)),
         )
         recent = Demonstration(steps.obs, steps.length == 1, steps.memory.action, label, known)
         row = state.updates % (len(state.hidden) // settings.num_envs) * settings.num_envs

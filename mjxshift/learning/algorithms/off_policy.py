@@ -4,28 +4,30 @@ import abc
 import dataclasses
 from typing import Any, NamedTuple
 
+import gymnasium
 import jax
 import jax.numpy as jnp
 import optax
 
-from mjxshift.core.env import Env
-from mjxshift.core.state import State
 from mjxshift.errors import UsageError
-from mjxshift.learning.collector import Collector, Experience, Lanes
-from mjxshift.learning.learner import Learner, Progress, setting
-from mjxshift.learning.networks.inputs import actor_inputs
-from mjxshift.learning.networks.mlp import Activation, NetworkSettings
+from mjxshift.learning.collector import Experience
+from mjxshift.learning.learner import setting
+from mjxshift.learning.networks.inputs import Draws
 from mjxshift.learning.networks.moments import Moments
+from mjxshift.learning.networks.settings import Activation, Network
+from mjxshift.learning.online import Metrics, Online, OnlineSettings
 from shifts.draws import key_data
 from shifts.pytree import PyTreeNode
 
 MAX_MEMORY_BYTES = 16 * 2**30
 # Rewards are scaled so that the value of a typical one, earned for ever, is this.
 _TYPICAL_VALUE = 5.0
+# A hosted step is dear, so more is learnt from each, and each lane is an environment to build.
+_HOSTED_DEFAULTS = {"steps": 200_000, "num_envs": 8, "unroll": 32}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class OffPolicySettings(NetworkSettings):
+class OffPolicySettings(OnlineSettings):
     """An update takes `unroll` steps in each of `num_envs` lanes, then `gradient_steps`."""
 
     num_envs: int = setting(32, 1)
@@ -42,7 +44,8 @@ class OffPolicySettings(NetworkSettings):
 class ReplayBatch(NamedTuple):
     """The value of `action` is `reward` plus `discount` times the value of `next_obs`.
 
-    `weight` is 0 for a step that blew up, from which nothing is learnt, and otherwise 1.
+    `weight` is 0 for a step that blew up, from which nothing is learnt, and otherwise 1. With
+    `critic_draws`, the shifts' draws follow the policy's inputs in both observations.
     """
 
     obs: jax.Array
@@ -70,20 +73,25 @@ class OffPolicyState(PyTreeNode):
     obs_moments: Moments
     reward_moments: Moments
     replay: jax.Array
-    lanes: Lanes
+    lanes: Any = None
+    extra: Any = None
 
 
-class OffPolicy(Learner):
+class OffPolicy(Online):
+    """`learn` is `store`, `sample` and `fit`, which calls `improve` on each batch.
+
+    `seen` is how many numbers an observation in a `ReplayBatch` has.
+    """
+
     settings: OffPolicySettings
-    actions: Any
 
-    def __init__(self, env: Env, steps: int, settings: OffPolicySettings, actions: Any) -> None:
-        super().__init__(steps, settings.num_envs * settings.unroll)
-        self.settings, self.actions, self.optimizer = settings, actions, settings.make_optimizer()
-        self.collector = Collector(env, settings.num_envs)
-        self.inputs = actor_inputs(env, settings.actor_obs)
+    def __init__(self, env: Any, steps: int, settings: OffPolicySettings) -> None:
+        super().__init__(env, steps, settings)
+        self.optimizer = settings.make_optimizer()
+        self.draws = Draws.of(env) if settings.critic_draws else Draws()
+        self.info, self.seen = (*self.info, *self.draws.names), self.inputs.size + self.draws.size
         self._blocks = min(-(-settings.buffer_size // self.steps_per_update), self.num_updates)
-        columns = 2 * self.inputs.size + actions.size + 3
+        columns = 2 * self.seen + self.actions.size + 3
         self._shape = (self._blocks * self.steps_per_update, columns)
         if 4 * self._shape[0] * self._shape[1] > MAX_MEMORY_BYTES:
             raise UsageError(
@@ -91,12 +99,12 @@ class OffPolicy(Learner):
                 f"{MAX_MEMORY_BYTES // 2**30} GiB on this task. Lower 'buffer_size'."
             )
 
-    @abc.abstractmethod
-    def new_agent(self, key: jax.Array) -> Agent: ...
+    @classmethod
+    def defaults(cls, env: Any) -> dict[str, Any]:
+        return dict(_HOSTED_DEFAULTS) if isinstance(env, gymnasium.Env) else {"steps": 1_000_000}
 
     @abc.abstractmethod
-    def noise(self, key: jax.Array, shape: tuple[int, ...]) -> jax.Array:
-        """Draws for `explore` or `improve`, shaped (*shape, ...). One big draw is cheapest."""
+    def new_agent(self, key: jax.Array) -> Agent: ...
 
     @abc.abstractmethod
     def explore(self, state: OffPolicyState, obs: jax.Array, noise: jax.Array) -> jax.Array:
@@ -106,71 +114,90 @@ class OffPolicy(Learner):
     def improve(self, agent: Agent, batch: ReplayBatch, noise: Any, rate: Any) -> tuple[Agent, Any]:
         """Takes one gradient step on a scaled batch, and returns metrics for the progress."""
 
-    def init(self, key: jax.Array) -> OffPolicyState:
+    def new_state(self, key: jax.Array) -> tuple[OffPolicyState, jax.Array]:
         key, agent_key, lanes_key = jax.random.split(key, 3)
-        updates = jnp.int32(0)
-        return OffPolicyState(
+        state = OffPolicyState(
             key=key_data(key),
-            updates=updates,
+            updates=jnp.int32(0),
             agent=self.new_agent(agent_key),
-            obs_moments=Moments.unit((self.inputs.size,)),
+            obs_moments=Moments.unit((self.seen,)),
             reward_moments=Moments.unit(),
             replay=jnp.zeros(self._shape),
-            lanes=self.collector.start(lanes_key, self.severity(updates)),
         )
+        return state, lanes_key
 
-    def update(self, state: OffPolicyState) -> tuple[OffPolicyState, Progress]:
-        settings = self.settings
-        keys = jax.random.split(jax.random.fold_in(state.key, state.updates), 3)
-        state, steps = self._collect(state, keys[0])
-        shape = (settings.gradient_steps, settings.batch_size)
-        filled = jnp.minimum(state.updates + 1, self._blocks) * self.steps_per_update
-        batches = self._scaled(state, state.replay[jax.random.randint(keys[1], shape, 0, filled)])
-        rate = settings.learning_rate * self.remaining(state.updates)
-        agent, metrics = jax.lax.scan(
-            lambda agent, given: self.improve(agent, *given, rate),
-            state.agent,
-            (batches, self.noise(keys[2], shape)),
-        )
-        state = state.replace(updates=state.updates + 1, agent=agent)
-        return state, steps.progress(jax.tree.map(jnp.mean, metrics))
+    def act(self, state: OffPolicyState, obs: Any, memory: Any, noise: Any) -> tuple[Any, Any, Any]:
+        """The choice is the action as `explore` gives it."""
+        action = self.explore(state, self.actor_moments(state).scale(self.inputs.of(obs)), noise)
+        return self.actions.to_env(action), memory, action
 
-    def updated_target(self, target: Any, params: Any) -> Any:
-        return optax.incremental_update(params, target, self.settings.tau)
+    def learn(
+        self, state: OffPolicyState, experience: Experience
+    ) -> tuple[OffPolicyState, Metrics]:
+        state = self.store(state, experience)
+        return self.fit(state, self.sample(state))
 
-    def _collect(self, state: OffPolicyState, key: jax.Array) -> tuple[OffPolicyState, Experience]:
-        settings, severity = self.settings, self.severity(state.updates)
-
-        def act(episodes: State, memory: Any, noise: jax.Array) -> tuple[jax.Array, Any, jax.Array]:
-            obs = state.obs_moments.scale(self.inputs.of(episodes.obs))
-            action = self.explore(state, obs, noise)
-            return self.actions.to_env(action), memory, action
-
-        noise = self.noise(key, (settings.unroll, settings.num_envs))
-        lanes, steps, action = self.collector.collect(state.lanes, act, noise, severity)
-        steps = steps.seen_through(self.inputs)
-        parts = transitions(steps, action, settings.gamma, settings.n_step)
+    def store(self, state: OffPolicyState, experience: Experience) -> OffPolicyState:
+        """Returns the state with these steps in its replay memory and in its statistics."""
+        steps, settings = experience.seen_through(self.inputs, self.draws), self.settings
+        parts = transitions(steps, steps.choice, settings.gamma, settings.n_step)
         block = jnp.hstack([part.reshape(self.steps_per_update, -1) for part in parts], float)
         first = state.updates % self._blocks * self.steps_per_update
-        state = state.replace(
+        return state.replace(
             obs_moments=state.obs_moments.updated(steps.obs),
             reward_moments=state.reward_moments.updated(steps.reward),
             replay=jax.lax.dynamic_update_slice_in_dim(state.replay, block, first, 0),
-            lanes=lanes,
         )
-        return state, steps
 
-    def _scaled(self, state: OffPolicyState, rows: jax.Array) -> ReplayBatch:
-        end, moments = self.inputs.size + self.actions.size, state.reward_moments
+    def sample(self, state: OffPolicyState) -> ReplayBatch:
+        """Returns this update's batches, scaled, as arrays (gradient_steps, batch_size, ...)."""
+        shape = (self.settings.gradient_steps, self.settings.batch_size)
+        filled = jnp.minimum(state.updates + 1, self._blocks) * self.steps_per_update
+        rows = state.replay[jax.random.randint(self._keys(state)[1], shape, 0, filled)]
+        end, moments = self.seen + self.actions.size, state.reward_moments
         typical = jnp.maximum(jnp.hypot(moments.mean, moments.std), 1e-2)
         return ReplayBatch(
-            obs=state.obs_moments.scale(rows[..., : self.inputs.size]),
-            action=rows[..., self.inputs.size : end],
+            obs=state.obs_moments.scale(rows[..., : self.seen]),
+            action=rows[..., self.seen : end],
             reward=rows[..., end] * (_TYPICAL_VALUE * max(1 - self.settings.gamma, 1e-3) / typical),
             discount=rows[..., end + 1],
             next_obs=state.obs_moments.scale(rows[..., end + 2 : -1]),
             weight=rows[..., -1],
         )
+
+    def fit(self, state: OffPolicyState, batches: ReplayBatch) -> tuple[OffPolicyState, Metrics]:
+        rate = self.settings.learning_rate * self.remaining(state.updates)
+        agent, metrics = jax.lax.scan(
+            lambda agent, given: self.improve(agent, *given, rate),
+            state.agent,
+            (batches, self.noise(self._keys(state)[2], batches.reward.shape)),
+        )
+        return state.replace(agent=agent), jax.tree.map(jnp.mean, metrics)
+
+    def updated_target(self, target: Any, params: Any) -> Any:
+        return optax.incremental_update(params, target, self.settings.tau)
+
+    def actor_moments(self, state: OffPolicyState) -> Moments:
+        moments, size = state.obs_moments, self.inputs.size
+        return moments.replace(mean=moments.mean[:size], variance=moments.variance[:size])
+
+    def _actor(self, outputs: int, output_gain: float) -> Network:
+        network = self.settings.actor(self.inputs, outputs, output_gain)
+        if jax.tree.leaves(network.first_memory):
+            raise UsageError(
+                "A replay memory holds single steps, so this algorithm cannot train a recurrent "
+                "network. Use ppo or a method built on it, or the transform StackFrames."
+            )
+        return network
+
+    def _keys(self, state: OffPolicyState) -> jax.Array:
+        return jax.random.split(jax.random.fold_in(state.key, state.updates), 3)
+
+    def _noise_of_update(self, state: OffPolicyState) -> Any:
+        return self.noise(self._keys(state)[0], (self.settings.unroll, self.settings.num_envs))
+
+    def _for_hooks(self, state: OffPolicyState) -> Any:
+        return super()._for_hooks(state.replace(replay=None))
 
 
 def transitions(steps: Experience, action: jax.Array, gamma: float, n_step: int) -> ReplayBatch:

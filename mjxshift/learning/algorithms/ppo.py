@@ -1,23 +1,24 @@
 """Proximal policy optimisation, for continuous, discrete and multi-discrete actions."""
 
 import dataclasses
-import math
-from typing import Any, NamedTuple
+from typing import Any, ClassVar
 
+import gymnasium
 import jax
 import jax.numpy as jnp
 
-from mjxshift.core.env import Env
-from mjxshift.core.state import State
 from mjxshift.errors import UsageError
-from mjxshift.learning.collector import Collector, Experience, Lanes, merge_leading_axes
-from mjxshift.learning.learner import Learner, Progress, horizon_of, max_plans_of, setting
+from mjxshift.learning.collector import Experience, merge_leading_axes
+from mjxshift.learning.learner import horizon_of, max_plans_of, setting
 from mjxshift.learning.networks.actions import Choices, Continuous, actions_of
-from mjxshift.learning.networks.inputs import EntryNames, actor_inputs, critic_inputs
-from mjxshift.learning.networks.mlp import NetworkSettings, apply_gradients, as_mlp_policy
+from mjxshift.learning.networks.distributions import Categorical, Gaussian
+from mjxshift.learning.networks.inputs import Draws, EntryNames, critic_inputs
 from mjxshift.learning.networks.moments import Moments, mean_over
-from mjxshift.policies.mlp import MlpPolicy
-from shifts.draws import key_data
+from mjxshift.learning.networks.settings import apply_gradients
+from mjxshift.learning.on_policy import Choice, Samples, advantages, standardised
+from mjxshift.learning.online import Metrics, Online, OnlineSettings
+from mjxshift.policies.policy import Policy
+from shifts.draws import key_data, nth_key
 from shifts.pytree import PyTreeNode
 
 # A legged robot earns most of its reward by standing still. A learnt deviation shrinks until it
@@ -37,14 +38,14 @@ _ROBOT_DEFAULTS = {
     "initial_std": 0.38,
     "final_std": 0.05,
 }
+# A hosted step costs far more than learning from it, and each lane is an environment to build.
+_HOSTED_DEFAULTS = {"steps": 500_000, "num_envs": 8, "unroll": 256, "epochs": 4}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class PpoSettings(NetworkSettings):
-    """An update takes `unroll` steps in each of `num_envs` lanes; docs/training.md has the rest."""
+class PpoSettings(OnlineSettings):
+    """PPO's hyperparameters, which docs/training.md explains."""
 
-    num_envs: int = setting(128, 1)
-    unroll: int = setting(64, 1)
     epochs: int = setting(2, 1)
     minibatches: int = setting(8, 1)
     gamma: float = setting(0.995, 0, 1)
@@ -54,14 +55,6 @@ class PpoSettings(NetworkSettings):
     initial_std: float = setting(0.6, 1e-6)
     final_std: float | None = setting(None, 1e-6)
     critic_obs: EntryNames = None
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.unroll % self.minibatches:
-            raise UsageError(
-                f"'minibatches' ({self.minibatches}) must divide 'unroll' ({self.unroll}): a "
-                "minibatch is some of the steps of all the lanes."
-            )
 
 
 class PpoState(PyTreeNode):
@@ -73,95 +66,60 @@ class PpoState(PyTreeNode):
     optimizer: Any
     obs_moments: Moments
     value_moments: Moments
-    lanes: Lanes
+    lanes: Any = None
     critic_moments: Moments | None = None
+    extra: Any = None
 
 
-class _Samples(NamedTuple):
-    """Each is (steps, lanes, ...). Observations, advantages and targets are scaled.
+class Ppo(Online):
+    """`learn` is `estimate` and then `fit`, which descends `loss` on minibatches.
 
-    `critic_obs` is None where it would be `obs` again.
+    Attributes:
+        reward_shape: that of one step's reward as `estimate` gets it. The critic values each entry.
+        actor, critic: the networks, whose parameters have those names in `state.params`.
     """
 
-    obs: jax.Array
-    critic_obs: jax.Array | None
-    action: jax.Array
-    log_prob: jax.Array
-    advantage: jax.Array
-    target: jax.Array
-
-
-class _Gaussian:
-    def __init__(self, actions: Continuous, initial_std: float) -> None:
-        self.size, self.initial_std = actions.size, initial_std
-
-    def params(self) -> dict[str, jax.Array]:
-        return {"log_std": jnp.full(self.size, math.log(self.initial_std), float)}
-
-    def noise(self, key: jax.Array, steps: int) -> jax.Array:
-        return jax.random.normal(key, (steps, self.size))
-
-    def sample(self, params: Any, outputs: jax.Array, noise: jax.Array) -> jax.Array:
-        return outputs + jnp.exp(params["log_std"]) * noise
-
-    def log_prob(self, params: Any, outputs: jax.Array, action: jax.Array) -> jax.Array:
-        """Leaves out a constant, which cancels in a ratio."""
-        noise = (action - outputs) * jnp.exp(-params["log_std"])
-        return -0.5 * jnp.square(noise).sum(-1) - params["log_std"].sum()
-
-    def entropy(self, params: Any, outputs: jax.Array) -> jax.Array:
-        return params["log_std"].sum() + self.size * math.log(2 * math.pi * math.e) / 2
-
-
-class _Categorical:
-    def __init__(self, actions: Choices) -> None:
-        self.actions = actions
-
-    def params(self) -> dict[str, jax.Array]:
-        return {}
-
-    def noise(self, key: jax.Array, steps: int) -> jax.Array:
-        return jax.random.gumbel(key, (steps, self.actions.size, max(self.actions.counts)))
-
-    def sample(self, params: Any, outputs: jax.Array, noise: jax.Array) -> jax.Array:
-        return jnp.argmax(self.actions.table(outputs) + noise, -1)
-
-    def log_prob(self, params: Any, outputs: jax.Array, action: jax.Array) -> jax.Array:
-        return self.actions.pick(jax.nn.log_softmax(self.actions.table(outputs)), action).sum(-1)
-
-    def entropy(self, params: Any, outputs: jax.Array) -> jax.Array:
-        log_probs = jax.nn.log_softmax(self.actions.table(outputs))
-        return -(jnp.exp(log_probs) * log_probs).sum((-2, -1)).mean()
-
-
-class Ppo(Learner):
     settings: PpoSettings
     settings_type = PpoSettings
+    reward_shape: ClassVar[tuple[int, ...]] = ()
 
-    def __init__(self, env: Env, steps: int, settings: PpoSettings) -> None:
-        super().__init__(steps, settings.num_envs * settings.unroll)
-        actions = actions_of(env)
-        assert actions is not None
+    def __init__(self, env: Any, steps: int, settings: PpoSettings) -> None:
+        super().__init__(env, steps, settings)
+        actions = self.actions
         if settings.final_std and isinstance(actions, Choices):
             raise UsageError("'final_std' is for continuous actions; leave it out on this task.")
-        self.settings, self.actions, self.lanes = settings, actions, settings.num_envs
-        self.collector = Collector(env, settings.num_envs)
-        self.inputs = actor_inputs(env, settings.actor_obs)
-        self.critic_inputs = critic_inputs(env, settings.critic_obs)
-        self.actor, self.critic = settings.network(actions.outputs, 0.01), settings.network(1)
         self.distribution = (
-            _Categorical(actions)
+            Categorical(actions)
             if isinstance(actions, Choices)
-            else _Gaussian(actions, settings.initial_std)
+            else Gaussian(actions, settings.initial_std)
+        )
+        self.actor = settings.actor(self.inputs, actions.outputs, 0.01)
+        self.first_memory = self.actor.first_memory
+        self._remembered = sum(part.size for part in jax.tree.leaves(self.first_memory))
+        self._check_minibatches()
+        self.critic_inputs = critic_inputs(env, settings.critic_obs)
+        self.draws = Draws.of(env) if settings.critic_draws else Draws()
+        self.info = (*self.info, *self.draws.names)
+        values = self.reward_shape[0] if self.reward_shape else 1
+        # A module of the user's own may fit the policy's entries alone.
+        self.critic = (
+            settings.critic(self.inputs, self.draws.size, values, 1.0)
+            if self.critic_inputs == self.inputs
+            else settings.mlp(values)
         )
         self.optimizer = settings.make_optimizer()
+        # What a method computes over the lanes would be wrong over a share of them.
+        self.lanes = settings.num_envs if type(self) is Ppo and self.pure else 0
 
     @classmethod
-    def unsupported_reason(cls, env: Env) -> str | None:
+    def unsupported_reason(cls, env: Any) -> str | None:
         return None if actions_of(env) else "needs continuous, discrete or multi-discrete actions"
 
     @classmethod
-    def defaults(cls, env: Env) -> dict[str, Any]:
+    def defaults(cls, env: Any) -> dict[str, Any]:
+        if isinstance(env, gymnasium.Env):
+            plans = {"steps": 10_000, "unroll": 8} if max_plans_of(env) else {}
+            return _HOSTED_DEFAULTS | plans
         if max_plans_of(env):
             # Each of its steps is a whole plan.
             return {"steps": 100_000 * min(horizon_of(env), 4), "unroll": 8}
@@ -169,62 +127,129 @@ class Ppo(Learner):
             return dict(_ROBOT_DEFAULTS)
         return {"steps": 3_000_000}
 
-    def init(self, key: jax.Array) -> PpoState:
+    def new_state(self, key: jax.Array) -> tuple[PpoState, jax.Array]:
         key, actor_key, critic_key, lanes_key = jax.random.split(key, 4)
+        seen = self.critic_inputs.size + self.draws.size
         params = {
             "actor": self.actor.init_params(actor_key, self.inputs.size),
-            "critic": self.critic.init_params(critic_key, self.critic_inputs.size),
+            "critic": self.critic.init_params(critic_key, seen + self._remembered),
             **self.distribution.params(),
         }
-        updates, shared = jnp.int32(0), self.critic_inputs == self.inputs
-        return PpoState(
+        is_shared = self.critic_inputs == self.inputs and not self.draws.size
+        state = PpoState(
             key=key_data(key),
-            updates=updates,
+            updates=jnp.int32(0),
             params=params,
             optimizer=self.optimizer.init(params),
             obs_moments=Moments.unit((self.inputs.size,)),
-            value_moments=Moments.unit(),
-            lanes=self.collector.start(lanes_key, self.severity(updates)),
-            critic_moments=None if shared else Moments.unit((self.critic_inputs.size,)),
+            value_moments=Moments.unit(self.reward_shape),
+            critic_moments=None if is_shared else Moments.unit((seen,)),
         )
+        return state, lanes_key
 
-    def update(self, state: PpoState, axis_name: str | None = None) -> tuple[PpoState, Progress]:
-        """Under `shard_map`, `state.lanes` is split along `axis_name` and the rest is shared."""
-        state = state.replace(params=state.params | self._scheduled(state.updates))
-        lanes, steps, (action, log_prob) = self._collect(state)
-        sensed, steps = self.inputs.of(steps.obs, 2), steps.seen_through(self.critic_inputs)
-        own = state.critic_moments
-        scale = (own or state.obs_moments).scale
-        critic_obs = scale(steps.obs)
+    def noise(self, key: jax.Array, shape: tuple[int, ...]) -> Any:
+        return self.distribution.noise(key, shape)
+
+    def act(self, state: PpoState, obs: Any, memory: Any, noise: Any) -> tuple[Any, Any, Any]:
+        """`obs` may also be the (lanes, inputs.size) that `inputs.of` makes of it."""
+        params = state.params | self._scheduled(state.updates)
+        scaled = state.obs_moments.scale(self.inputs.of(obs))
+        outputs, after = self.actor.step(params["actor"], scaled, memory)
+        action = self.distribution.sample(params, outputs, noise)
+        log_prob = self.distribution.log_prob(params, outputs, action)
+        return self.actions.to_env(action), after, Choice(scaled, action, log_prob, after)
+
+    def learn(self, state: PpoState, experience: Experience) -> tuple[PpoState, Metrics]:
+        return self.fit(*self.estimate(state, experience))
+
+    def estimate(self, state: PpoState, experience: Experience) -> tuple[PpoState, Samples]:
+        """Returns the samples with their advantages, and the state with its statistics updated."""
+        settings, choice, own = self.settings, experience.choice, state.critic_moments
+        seen = experience.seen_through(self.critic_inputs, self.draws)
+
+        def critic_obs(obs: jax.Array, memory: Any) -> jax.Array:
+            # The policy's memory tells the critic of the episode's past.
+            kept = [part.reshape(*obs.shape[:2], -1) for part in jax.tree.leaves(memory)]
+            return jnp.concatenate([(own or state.obs_moments).scale(obs), *kept], -1)
 
         def value(obs: jax.Array) -> jax.Array:
             scaled = self.critic.run(state.params["critic"], merge_leading_axes(obs))
-            return state.value_moments.unscale(scaled).reshape(obs.shape[:2])
+            return state.value_moments.unscale(scaled.reshape(experience.reward.shape))
 
-        values, next_values = value(critic_obs), value(scale(steps.next_obs))
-        advantage = advantages(
-            steps, values, next_values, self.settings.gamma, self.settings.gae_lambda
-        )
-        value_moments = state.value_moments.updated(values + advantage, axis_name)
-        target = value_moments.scale(values + advantage)
-        obs = (state.obs_moments.scale(sensed), critic_obs) if own else (critic_obs, None)
-        advantage = _standardised(advantage, axis_name)
-        samples = _Samples(obs[0], obs[1], action, log_prob, advantage, target)
-        params, optimizer, metrics = self._learn(state, samples, axis_name)
+        before = critic_obs(seen.obs, experience.memory)
+        values, later = value(before), value(critic_obs(seen.next_obs, choice.memory))
+        advantage = advantages(experience, values, later, settings.gamma, settings.gae_lambda)
+        sensed = self.inputs.of(experience.obs, 2)
         state = state.replace(
-            updates=state.updates + 1,
-            params=params,
-            optimizer=optimizer,
-            obs_moments=state.obs_moments.updated(sensed, axis_name),
-            critic_moments=own and own.updated(steps.obs, axis_name),
-            value_moments=value_moments,
-            lanes=lanes,
+            obs_moments=state.obs_moments.updated(sensed, self.axis_name),
+            critic_moments=own and own.updated(seen.obs, self.axis_name),
+            value_moments=state.value_moments.updated(values + advantage, self.axis_name),
         )
-        return state, steps.progress(metrics, axis_name)
+        return state, Samples(
+            obs=choice.obs,
+            critic_obs=before,
+            memory=experience.memory,
+            is_first=experience.length == 1,
+            action=choice.action,
+            log_prob=choice.log_prob,
+            advantage=advantage,
+            target=state.value_moments.scale(values + advantage),
+        )
 
-    def policy(self, state: PpoState) -> MlpPolicy:
+    def fit(self, state: PpoState, samples: Samples) -> tuple[PpoState, Metrics]:
+        """Standardises the advantages, and takes a gradient step on each minibatch."""
+        settings, scheduled = self.settings, self._scheduled(state.updates)
+        rate = settings.learning_rate * self.remaining(state.updates)
+        samples = samples.replace(advantage=standardised(samples, self.axis_name))
+        # Lanes are independent, so whole rows of them mix as well as samples do, and copy faster.
+        # A memory needs its lane's steps in their order.
+        axis = 1 if self._remembered else 0
+        key = jax.random.fold_in(state.key, state.updates)
+        order = jnp.argsort(jax.random.bits(key, (settings.epochs, samples.log_prob.shape[axis])))
+        chosen = order.reshape(settings.epochs * settings.minibatches, -1)
+
+        def descend(carry: tuple[Any, Any], given: tuple[jax.Array, jax.Array]) -> tuple[Any, Any]:
+            (params, optimizer), (rows, number) = carry, given
+            batch = jax.tree.map(
+                lambda x: merge_leading_axes(x[:, rows] if axis else x[rows]), samples
+            )
+            own_key = nth_key(key, number)
+            slope = jax.grad(
+                lambda p: self.loss(state, p | scheduled, batch, own_key), has_aux=True
+            )
+            gradients, metrics = mean_over(slope(params), self.axis_name)
+            return apply_gradients(self.optimizer, params, optimizer, gradients, rate), metrics
+
+        first, numbers = (state.params | scheduled, state.optimizer), jnp.arange(len(chosen)) + 1
+        (params, optimizer), metrics = jax.lax.scan(descend, first, (chosen, numbers))
+        return state.replace(params=params, optimizer=optimizer), jax.tree.map(jnp.mean, metrics)
+
+    def loss(
+        self, state: PpoState, params: Any, batch: Samples, key: jax.Array
+    ) -> tuple[jax.Array, Metrics]:
+        """Returns what a gradient step in `params` lowers, and columns of progress."""
+        outputs, clip = self.outputs(params, batch), self.settings.clip
+        log_ratio = self.distribution.log_prob(params, outputs, batch.action) - batch.log_prob
+        ratio = jnp.exp(jnp.minimum(log_ratio, 3.0))
+        clipped = jnp.clip(ratio, 1 - clip, 1 + clip)
+        gain = batch.mean(jnp.minimum(ratio * batch.advantage, clipped * batch.advantage))
+        values = self.critic.run(params["critic"], batch.critic_obs)
+        value_loss = batch.mean(jnp.square(values - batch.target.reshape(values.shape)).sum(-1))
+        entropy, kl = self.distribution.entropy(params, outputs), batch.mean(ratio - 1 - log_ratio)
+        loss = value_loss - gain - self.settings.entropy * entropy
+        return loss, {"value_loss": value_loss, "entropy": entropy, "kl": kl}
+
+    def outputs(self, params: Any, batch: Samples) -> jax.Array:
+        """Returns the actor's on a minibatch, (samples, outputs): the means, or the logits."""
+        if not self._remembered:
+            return self.actor.run(params["actor"], batch.obs)
+        steps = jax.tree.map(lambda x: x.reshape(self.settings.unroll, -1, *x.shape[1:]), batch)
+        memory = jax.tree.map(lambda part: part[0], steps.memory)
+        return self.actor.unrolled(params["actor"], steps.obs, memory, steps.is_first)  # type: ignore[union-attr]
+
+    def policy(self, state: PpoState) -> Policy:
         params = state.params["actor"]
-        return as_mlp_policy(self.actor, params, self.inputs, state.obs_moments, self.actions)
+        return self.actor.as_policy(params, self.inputs, state.obs_moments, self.actions)
 
     def _scheduled(self, updates: jax.Array) -> dict[str, jax.Array]:
         """The parameters that follow a schedule instead of their gradient."""
@@ -235,73 +260,22 @@ class Ppo(Learner):
         std = last * (first / last) ** self.remaining(updates)
         return {"log_std": jnp.full(self.actions.size, jnp.log(std), float)}
 
-    def _collect(self, state: PpoState) -> tuple[Lanes, Experience, tuple[jax.Array, jax.Array]]:
-        params, severity = state.params, self.severity(state.updates)
-
-        def noise_of(lane_key: jax.Array) -> jax.Array:
+    def _noise_of_update(self, state: PpoState) -> Any:
+        def noise_of(lane_key: jax.Array) -> Any:
             # By lane, so that it is the same on any number of devices. Episodes count upwards.
             key = jax.random.fold_in(lane_key, ~state.updates)
-            return self.distribution.noise(key, self.settings.unroll)
+            return self.noise(key, (self.settings.unroll,))
 
-        def act(episodes: State, memory: Any, noise: jax.Array) -> tuple[jax.Array, Any, Any]:
-            obs = state.obs_moments.scale(self.inputs.of(episodes.obs))
-            outputs = self.actor.run(params["actor"], obs)
-            action = self.distribution.sample(params, outputs, noise)
-            log_prob = self.distribution.log_prob(params, outputs, action)
-            return self.actions.to_env(action), memory, (action, log_prob)
+        return jax.vmap(noise_of, out_axes=1)(state.lanes.key)
 
-        noise = jax.vmap(noise_of, out_axes=1)(state.lanes.key)
-        return self.collector.collect(state.lanes, act, noise, severity)
-
-    def _learn(self, state: PpoState, samples: _Samples, axis_name: str | None) -> tuple[Any, ...]:
-        settings = self.settings
-        rate = settings.learning_rate * self.remaining(state.updates)
-        scheduled = self._scheduled(state.updates)
-
-        def descend(carry: tuple[Any, Any], rows: jax.Array) -> tuple[Any, Any]:
-            params, optimizer = carry
-            batch = jax.tree.map(lambda part: merge_leading_axes(part[rows]), samples)
-            found = jax.grad(lambda p: self._loss(p | scheduled, batch), has_aux=True)(params)
-            gradients, metrics = mean_over(found, axis_name)
-            return apply_gradients(self.optimizer, params, optimizer, gradients, rate), metrics
-
-        # Lanes are independent, so whole rows of them mix as well as samples do, and copy faster.
-        key = jax.random.fold_in(state.key, state.updates)
-        order = jnp.argsort(jax.random.bits(key, (settings.epochs, settings.unroll)))
-        rows = order.reshape(settings.epochs * settings.minibatches, -1)
-        (params, optimizer), metrics = jax.lax.scan(descend, (state.params, state.optimizer), rows)
-        return params, optimizer, jax.tree.map(jnp.mean, metrics)
-
-    def _loss(self, params: Any, batch: _Samples) -> tuple[jax.Array, dict[str, jax.Array]]:
-        outputs, clip = self.actor.run(params["actor"], batch.obs), self.settings.clip
-        log_ratio = self.distribution.log_prob(params, outputs, batch.action) - batch.log_prob
-        ratio = jnp.exp(jnp.minimum(log_ratio, 3.0))
-        clipped = jnp.clip(ratio, 1 - clip, 1 + clip)
-        gain = jnp.minimum(ratio * batch.advantage, clipped * batch.advantage).mean()
-        critic_obs = batch.obs if batch.critic_obs is None else batch.critic_obs
-        errors = self.critic.run(params["critic"], critic_obs)[:, 0] - batch.target
-        value_loss, entropy = jnp.square(errors).mean(), self.distribution.entropy(params, outputs)
-        kl = jnp.mean(ratio - 1 - log_ratio)
-        loss = value_loss - gain - self.settings.entropy * entropy
-        return loss, {"value_loss": value_loss, "entropy": entropy, "kl": kl}
-
-
-def advantages(
-    steps: Experience, values: jax.Array, next_values: jax.Array, gamma: float, gae_lambda: float
-) -> jax.Array:
-    """Generalised advantage estimates, (steps, lanes), which bootstrap at a time limit."""
-    errors = steps.reward + gamma * jnp.where(steps.terminated, 0, next_values) - values
-    # A blow-up is the simulator's failure. Taken as an end, it would reward or punish the policy.
-    errors = jnp.where(steps.diverged, 0, errors)
-
-    def back(later: jax.Array, step: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
-        error, ended = step
-        advantage = error + gamma * gae_lambda * jnp.where(ended, 0, later)
-        return advantage, advantage
-
-    return jax.lax.scan(back, jnp.zeros_like(errors[0]), (errors, steps.ended), reverse=True)[1]
-
-
-def _standardised(x: jax.Array, axis_name: str | None) -> jax.Array:
-    centred = x - mean_over(x.mean(), axis_name)
-    return centred * jax.lax.rsqrt(mean_over(jnp.square(centred).mean(), axis_name) + 1e-12)
+    def _check_minibatches(self) -> None:
+        count = self.settings.minibatches
+        name, part = (
+            ("num_envs", "all the steps of some lanes, for the policy's memory")
+            if self._remembered
+            else ("unroll", "some of the steps of all the lanes")
+        )
+        if (size := getattr(self.settings, name)) % count:
+            raise UsageError(
+                f"'minibatches' ({count}) must divide {name!r} ({size}): a minibatch is {part}."
+            )

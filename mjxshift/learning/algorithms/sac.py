@@ -7,7 +7,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from mjxshift.core.env import Env
 from mjxshift.learning.algorithms.off_policy import (
     Agent,
     OffPolicy,
@@ -17,8 +16,9 @@ from mjxshift.learning.algorithms.off_policy import (
 )
 from mjxshift.learning.learner import max_plans_of, setting
 from mjxshift.learning.networks.actions import Continuous, actions_of
-from mjxshift.learning.networks.mlp import apply_gradients, as_mlp_policy
-from mjxshift.policies.mlp import MlpPolicy
+from mjxshift.learning.networks.settings import apply_gradients
+from mjxshift.learning.online import Metrics
+from mjxshift.policies.policy import Policy
 
 _LOWEST_LOG_STD, _HIGHEST_LOG_STD = -5.0, 1.0
 _TEMPERATURE_RATE = 2e-3
@@ -35,30 +35,32 @@ class SacSettings(OffPolicySettings):
 
 
 class Sac(OffPolicy):
+    """`state.agent.params` holds the networks' parameters, and the logarithm of the temperature."""
+
     settings: SacSettings
     settings_type = SacSettings
     actions: Continuous
 
-    def __init__(self, env: Env, steps: int, settings: SacSettings) -> None:
-        super().__init__(env, steps, settings, actions_of(env))
-        self.actor = settings.network(2 * self.actions.size, 0.01)
-        self.critic = settings.network(1, 0.1)
+    def __init__(self, env: Any, steps: int, settings: SacSettings) -> None:
+        super().__init__(env, steps, settings)
+        self.actor = self._actor(2 * self.actions.size, 0.01)
+        self.critic = settings.critic(self.inputs, self.draws.size + self.actions.size, 1, 0.1)
 
     @classmethod
-    def unsupported_reason(cls, env: Env) -> str | None:
+    def unsupported_reason(cls, env: Any) -> str | None:
         actions = actions_of(env)
         fits = isinstance(actions, Continuous) and actions.bounded
         return None if fits else "needs continuous actions with bounds"
 
     @classmethod
-    def defaults(cls, env: Env) -> dict[str, Any]:
-        return {"steps": 100_000 if env.engine == "analytic" or max_plans_of(env) else 1_000_000}
+    def defaults(cls, env: Any) -> dict[str, Any]:
+        is_small = getattr(env, "engine", None) == "analytic" or max_plans_of(env)
+        return super().defaults(env) | ({"steps": 100_000} if is_small else {})
 
     def new_agent(self, key: jax.Array) -> Agent:
         actor_key, *keys = jax.random.split(key, 3)
-        inputs = self.inputs.size
-        critics = [self.critic.init_params(key, inputs + self.actions.size) for key in keys]
-        learned = {"actor": self.actor.init_params(actor_key, inputs), "critics": critics}
+        critics = [self.critic.init_params(key, self.seen + self.actions.size) for key in keys]
+        learned = {"actor": self.actor.init_params(actor_key, self.inputs.size), "critics": critics}
         log_temperature = jnp.log(jnp.asarray(self.settings.initial_temperature, float))
         return Agent((learned, log_temperature), self.optimizer.init(learned), critics)
 
@@ -66,27 +68,30 @@ class Sac(OffPolicy):
         return jax.random.normal(key, (*shape, self.actions.size))
 
     def explore(self, state: OffPolicyState, obs: jax.Array, noise: jax.Array) -> jax.Array:
-        return self._sample(state.agent.params[0]["actor"], obs, noise)[0]
+        return self.draw(state.agent.params[0]["actor"], obs, noise)[0]
+
+    def loss(
+        self, agent: Agent, params: Any, batch: ReplayBatch, noise: jax.Array
+    ) -> tuple[jax.Array, Metrics]:
+        """Returns what a gradient step in `params`, the `actor` and the `critics`, lowers."""
+        learned, log_temperature = agent.params
+
+        def soft_value(actor: Any, critics: Any, obs: jax.Array, noise: Any) -> tuple[Any, Any]:
+            action, log_prob = self.draw(actor, obs, noise)
+            value = jnp.minimum(*self.values(critics, obs, action))
+            return value - jnp.exp(log_temperature) * log_prob, -log_prob.mean()
+
+        later, _ = soft_value(learned["actor"], agent.target, batch.next_obs, noise[::-1])
+        target = batch.reward + batch.discount * later
+        values = self.values(params["critics"], batch.obs, batch.action)
+        value_loss = (batch.weight * jnp.square(jnp.stack(values) - target)).mean()
+        gain, entropy = soft_value(params["actor"], learned["critics"], batch.obs, noise)
+        return value_loss - gain.mean(), {"value_loss": value_loss, "entropy": entropy}
 
     def improve(self, agent: Agent, batch: ReplayBatch, noise: Any, rate: Any) -> tuple[Agent, Any]:
         learned, log_temperature = agent.params
         temperature = jnp.exp(log_temperature)
-
-        def soft_value(actor: Any, critics: Any, obs: jax.Array, noise: Any) -> tuple[Any, Any]:
-            action, log_prob = self._sample(actor, obs, noise)
-            value = jnp.minimum(*self._values(critics, obs, action))
-            return value - temperature * log_prob, -log_prob.mean()
-
-        later, _ = soft_value(learned["actor"], agent.target, batch.next_obs, noise[::-1])
-        target = batch.reward + batch.discount * later
-
-        def loss(params: Any) -> tuple[jax.Array, dict[str, jax.Array]]:
-            values = self._values(params["critics"], batch.obs, batch.action)
-            value_loss = (batch.weight * jnp.square(jnp.stack(values) - target)).mean()
-            gain, entropy = soft_value(params["actor"], learned["critics"], batch.obs, noise)
-            return value_loss - gain.mean(), {"value_loss": value_loss, "entropy": entropy}
-
-        gradients, metrics = jax.grad(loss, has_aux=True)(learned)
+        gradients, metrics = jax.grad(self.loss, 1, has_aux=True)(agent, learned, batch, noise)
         learned, optimizer = apply_gradients(
             self.optimizer, learned, agent.optimizer, gradients, rate
         )
@@ -96,19 +101,20 @@ class Sac(OffPolicy):
         agent = Agent((learned, log_temperature), optimizer, updated_target)
         return agent, metrics | {"temperature": temperature}
 
-    def policy(self, state: OffPolicyState) -> MlpPolicy:
+    def policy(self, state: OffPolicyState) -> Policy:
         params = state.agent.params[0]["actor"]
-        return as_mlp_policy(
-            self.actor, params, self.inputs, state.obs_moments, self.actions, squash=True
+        return self.actor.as_policy(
+            params, self.inputs, self.actor_moments(state), self.actions, squash=True
         )
 
-    def _values(self, critics: Any, obs: jax.Array, action: jax.Array) -> list[jax.Array]:
+    def values(self, critics: Any, obs: jax.Array, action: jax.Array) -> list[jax.Array]:
+        """Returns each critic's, (batch,), for scaled observations."""
         inputs = jnp.concatenate([obs, action], -1)
         return [self.critic.run(params, inputs)[:, 0] for params in critics]
 
-    def _sample(self, params: Any, obs: jax.Array, noise: jax.Array) -> tuple[jax.Array, jax.Array]:
+    def draw(self, params: Any, obs: jax.Array, noise: jax.Array) -> tuple[jax.Array, jax.Array]:
         """Returns actions from -1 to 1 and their log-densities."""
-        mean, raw = jnp.split(self.actor.run(params, obs), 2, -1)
+        mean, raw = jnp.split(self.actor.run(params, obs[:, : self.inputs.size]), 2, -1)
         log_std = _LOWEST_LOG_STD + (_HIGHEST_LOG_STD - _LOWEST_LOG_STD) * jax.nn.sigmoid(raw + 1.5)
         x = mean + jnp.exp(log_std) * noise
         log_slope = 2 * (math.log(2) - x - jax.nn.softplus(-2 * x))

@@ -80,22 +80,23 @@ def _refreshed(layer: _Layer) -> _Layer:
     )
 
 
-def _is_dense(node: Any) -> bool:
-    return isinstance(node, dict) and "kernel" in node
+def is_dense(node: Any) -> bool:
+    is_layer = isinstance(node, dict) and node.keys() == {"kernel", "bias"}
+    return is_layer and getattr(node["kernel"], "ndim", None) == 2
 
 
 def _matrices(tree: Any) -> list[jax.Array]:
     return [
-        jnp.vstack([node["kernel"], node["bias"]]) if _is_dense(node) else node.reshape(1, -1)
-        for node in jax.tree.leaves(tree, _is_dense)
+        jnp.vstack([node["kernel"], node["bias"]]) if is_dense(node) else node.reshape(1, -1)
+        for node in jax.tree.leaves(tree, is_dense)
     ]
 
 
 def _shaped_like(tree: Any, matrices: Any) -> Any:
-    nodes, structure = jax.tree.flatten(tree, _is_dense)
+    nodes, structure = jax.tree.flatten(tree, is_dense)
     shaped = [
         {"kernel": matrix[:-1], "bias": matrix[-1]}
-        if _is_dense(node)
+        if is_dense(node)
         else matrix.reshape(node.shape)
         for node, matrix in zip(nodes, matrices, strict=True)
     ]

@@ -7,10 +7,10 @@ import pytest
 
 from mjxshift.learning.algorithms.black_box_search import Played, SearchSettings, scores
 from mjxshift.learning.algorithms.off_policy import transitions
-from mjxshift.learning.algorithms.ppo import advantages
 from mjxshift.learning.collector import Experience
 from mjxshift.learning.networks.moments import Moments
 from mjxshift.learning.networks.soap import scale_by_soap
+from mjxshift.learning.on_policy import advantages
 
 
 def steps_ending_by(**flags):

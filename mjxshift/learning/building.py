@@ -1,0 +1,147 @@
+"""From a task, an algorithm and hyperparameters to a learner on its environment."""
+
+import contextlib
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import gymnasium
+
+from mjxshift.core.env import Start, wrapper_chain
+from mjxshift.envs.shifted import Use
+from mjxshift.envs.spec import TaskSpec
+from mjxshift.errors import UsageError, located
+from mjxshift.fingerprints import fingerprint
+from mjxshift.json_values import to_json
+from mjxshift.learning.algorithms.registry import (
+    AlgoLike,
+    built_in_bases,
+    fitting_algorithm,
+    is_built_in,
+    name_of,
+    named_algorithm,
+)
+from mjxshift.learning.hosted_collector import Copyable
+from mjxshift.learning.learner import Learner
+from mjxshift.learning.networks.bodies import definition_of, module_of
+from mjxshift.learning.online import Online
+from mjxshift.wrappers.black_box.native import BlackBoxEnv
+from mjxshift.wrappers.filter import actor_inside
+from mjxshift.wrappers.fixed_start import FixedStart
+from shifts import NeedsActor, Stack, build_stack
+from shifts.arguments import convert, read_arguments
+from shifts.modes.attack import ChangingActor, awaits_weights
+from shifts.spec import SpecLike, as_spec
+
+_UNAIMED = (
+    "Training under an attack on the observation takes ppo, sac or a method built on them, a "
+    "native task, and no transform with a memory. Train under observation noise instead."
+)
+
+
+class Built(NamedTuple):
+    """`algo` is the learner's name in the table, or else `module:Class`."""
+
+    algo: str
+    learner: Learner
+    env: Any
+
+    @property
+    def hyperparameters(self) -> dict[str, Any]:
+        """As JSON. A network is named by its class, and `code_digests` tells the rest."""
+        found = _settings_of(self.learner)
+        if found.get("network") is not None:
+            found["network"] = type(module_of(found["network"])).__name__
+        return to_json(found)
+
+    @property
+    def code_digests(self) -> dict[str, str]:
+        """Empty unless the learner or its network is the user's own."""
+        network = _settings_of(self.learner).get("network")
+        code = fingerprint([type(self.learner), network and definition_of(module_of(network))])
+        return {"learner": code.digest} if code.own_code or network is not None else {}
+
+
+def build_learner(
+    spec: TaskSpec, start: Start, algo: AlgoLike, steps: Any, hyperparameters: Mapping[str, Any]
+) -> Built:
+    kind = named_algorithm(algo)
+    spec.warn_of_unused_shifts()
+    if start:
+        spec = spec.replace(transforms=(FixedStart(start), *spec.transforms))
+    # Every learner's default fills a vector. A faulty number is the learner's to refuse.
+    lanes = None
+    with contextlib.suppress(UsageError):
+        lanes = convert("num_envs", hyperparameters.get("num_envs"), int | None)
+    # A user's own learner may reset with any numbers.
+    use = Use(lanes, known_numbers=kind is None or is_built_in(kind))
+    env = _environment(spec, use)
+    kind = fitting_algorithm(kind, env)
+    steps, settings = _steps_and_settings(kind, env, steps, hyperparameters)
+    if isinstance(env, gymnasium.Env):
+        if issubclass(kind, Online):
+            env = Copyable(env, lambda: spec.hosted(warn=lambda _: None))
+    elif awaits_weights(env.shifts) and not kind.takes_attacks:
+        raise UsageError(_UNAIMED)
+    if added := kind.own_shifts(env, settings):
+        with located(name_of(kind)):
+            env = _with_more_shifts(spec, use, env, added)
+    return Built(name_of(kind), kind(env, steps, settings), env)
+
+
+def _environment(spec: TaskSpec, use: Use) -> Any:
+    transforms = spec.all_transforms
+    actor = ChangingActor(lambda policy: actor_inside(policy.actor, transforms))
+    try:
+        if spec.recipe.hosted:
+            return spec.hosted()
+        return spec.native(spec.stack(actor_inside(actor, transforms) and actor), use=use)
+    except NeedsActor:
+        raise UsageError(_UNAIMED) from None
+
+
+def _with_more_shifts(spec: TaskSpec, use: Use, env: Any, shifts: Sequence[SpecLike]) -> Any:
+    if spec.recipe.hosted:
+        raise UsageError("It adds shifts of its own, which needs a native task.")
+    # Apart from the user's in `info`, and in a message about one of them.
+    added = build_stack(list(map(as_spec, shifts)), spec.info().context()).layers
+    layers = [layer.replace(label=f"learner/{layer.label}") for layer in added]
+    return spec.native(Stack((*env.shifts.layers, *layers)), use=use)
+
+
+def _steps_and_settings(
+    kind: type[Learner], env: Any, steps: Any, hyperparameters: Mapping[str, Any]
+) -> tuple[int, Any]:
+    defaults = _defaults(kind, env)
+    default_steps = defaults.pop("steps", None)
+    if steps is None and default_steps is None:
+        raise UsageError(f"{name_of(kind)} has no default number of steps. Give 'steps'.")
+    with located(name_of(kind)):
+        steps = convert("steps", default_steps if steps is None else steps, int)
+        given = read_arguments(kind.settings_type, hyperparameters, "hyperparameter")
+    if steps < 1:
+        raise UsageError(f"'steps' must be at least 1, not {steps}.")
+    return steps, kind.settings_type(**defaults | given)
+
+
+def _defaults(kind: type[Learner], env: Any) -> dict[str, Any]:
+    """A method has what the task states for its base, except where it departs from that base."""
+    own = kind.defaults(env)
+    if isinstance(env, gymnasium.Env):
+        return dict(own)
+    boxes = (layer for layer in wrapper_chain(env) if isinstance(layer, BlackBoxEnv))
+    primitive = next((type(box.generator).__name__ for box in boxes), None)
+    defaults = dict(own)
+    for algo, base in built_in_bases(kind).items():
+        stated = dict(env.task.training_defaults(algo, primitive))
+        steps = {"steps": stated.pop("steps")} if "steps" in stated else {}
+        with located(f"{type(env.task).__name__}.training_defaults"):
+            stated = steps | read_arguments(base.settings_type, stated, "hyperparameter")
+        usual = base.defaults(env) if stated else {}
+        defaults |= {name: v for name, v in stated.items() if own.get(name) == usual.get(name)}
+    return defaults
+
+
+def _settings_of(learner: Learner) -> dict[str, Any]:
+    fields = dataclasses.fields(learner.settings)
+    return {field.name: getattr(learner.settings, field.name) for field in fields}

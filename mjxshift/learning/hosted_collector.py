@@ -1,0 +1,134 @@
+"""Collects experience from copies of a hosted task, in a Python loop around a compiled policy."""
+
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import gymnasium
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from mjxshift.core.spaces import as_arrays, as_member
+from mjxshift.errors import UsageError, unknown_name
+from mjxshift.learning.collector import Act, Experience
+from shifts.draws import key_data
+from shifts.pytree import PyTreeNode, tree_where
+
+
+class Copyable(gymnasium.Wrapper):
+    """A hosted task of which `another()` makes more."""
+
+    def __init__(self, env: gymnasium.Env, another: Callable[[], gymnasium.Env]) -> None:
+        super().__init__(env)
+        self.another = another
+
+
+class HostedLanes(PyTreeNode):
+    """All that a checkpoint can keep. After one, every lane begins a new episode.
+
+    Attributes:
+        key, begun: episode n of a lane is seeded by its key and n.
+        collections: tells whether the environments stand where these lanes left them.
+    """
+
+    key: jax.Array
+    begun: jax.Array
+    memory: Any
+    collections: jax.Array
+
+
+class _Seen(NamedTuple):
+    """Stands in for the lanes' states."""
+
+    obs: Any
+
+
+class _Episode:
+    def __init__(self, env: gymnasium.Env, key: np.ndarray, number: int) -> None:
+        self.env, self.total, self.length = env, 0.0, 0
+        self.key = np.random.SeedSequence([*key.tolist(), number]).generate_state(2)
+        self.obs = _copied(env.reset(seed=int(self.key[0]))[0])
+
+    def step(self, action: np.ndarray, names: Sequence[str]) -> tuple[Any, ...]:
+        """Returns a row of `Experience`, up to its `episode_key`, and the entries of `info`."""
+        env, before = self.env, self.obs
+        obs, reward, terminated, truncated, info = env.step(as_member(env.action_space, action))
+        for name in names:
+            if name not in info:
+                raise UsageError(unknown_name("entry of info", name, info))
+        self.obs, self.total, self.length = _copied(obs), self.total + reward, self.length + 1
+        ended = bool(terminated or truncated)
+        flags = bool(terminated), ended, bool(info.get("diverged")), ended
+        totals = float(self.total), self.length, self.key
+        return before, float(reward), self.obs, *flags, *totals, {n: info[n] for n in names}
+
+
+class HostedCollector:
+    """As `Collector`, but `collect` cannot be traced, and its `act` is a `Partial`."""
+
+    def __init__(self, env: Any, count: int, memory: Any = (), info: Sequence[str] = ()) -> None:
+        self.count, self._first_memory, self._info = count, memory, info
+        copies = [env.another() for _ in range(count - 1)] if isinstance(env, Copyable) else []
+        self._envs = [env, *copies]
+        if len({id(one.unwrapped) for one in self._envs}) < count:
+            raise UsageError(
+                f"{count} lanes need as many environments, and this task is a single one. Give "
+                "its id or a function that makes a new one, or set num_envs=1."
+            )
+        for copy in copies:
+            weakref.finalize(self, copy.close)
+        self._episodes: list[_Episode] = []
+        self._collections, self._act = -1, jax.jit(self._acted)
+
+    def start(self, key: jax.Array, rules: Any = None) -> HostedLanes:
+        keys = jax.vmap(key_data)(jax.random.split(key, self.count))
+        memory = jax.vmap(lambda: self._first_memory, axis_size=self.count)()
+        return HostedLanes(keys, jnp.zeros(self.count, jnp.int32), memory, jnp.int32(0))
+
+    def collect(
+        self, lanes: HostedLanes, act: Act, inputs: Any, rules: Any = None
+    ) -> tuple[HostedLanes, Experience, Any]:
+        keys, begun, memory = np.asarray(lanes.key), np.array(lanes.begun), lanes.memory
+
+        def begin(lane: int) -> _Episode:
+            begun[lane] += 1
+            return _Episode(self._envs[lane], keys[lane], int(begun[lane]))
+
+        if int(lanes.collections) != self._collections:
+            self._episodes = [begin(lane) for lane in range(self.count)]
+        episodes, rows, acted = self._episodes, [], []
+        leaves, structure = jax.tree.flatten(jax.device_get(inputs))
+        for given in zip(*leaves, strict=True):
+            obs = _stacked([episode.obs for episode in episodes])
+            is_first = np.array([episode.length == 0 for episode in episodes])
+            actions, memory, kept = self._act(
+                act, obs, memory, is_first, structure.unflatten(given)
+            )
+            acted.append(kept)
+            for lane, action in enumerate(np.asarray(actions)):
+                rows.append(episodes[lane].step(action, self._info))
+                if rows[-1][4]:
+                    episodes[lane] = begin(lane)
+        *columns, info = jax.tree.map(
+            lambda column: column.reshape(-1, self.count, *column.shape[1:]),
+            [_stacked(column) for column in zip(*rows, strict=True)],
+        )
+        memories, extras = _stacked(jax.device_get(acted))
+        self._collections = int(lanes.collections) + 1
+        lanes = HostedLanes(lanes.key, begun, memory, np.int32(self._collections))  # type: ignore[arg-type]
+        return lanes, Experience(*columns, memories, info, {}), extras  # type: ignore[call-arg,arg-type]
+
+    def _acted(self, act: Act, obs: Any, memory: Any, is_first: Any, given: Any) -> tuple[Any, ...]:
+        memory = jax.vmap(tree_where, (0, None, 0))(is_first, self._first_memory, memory)
+        actions, after, extras = act(_Seen(obs), memory, given)  # type: ignore[arg-type]
+        return actions, after, (memory, extras)
+
+
+def _copied(obs: Any) -> Any:
+    """An environment may write its next observation into the same array."""
+    return obs.copy() if isinstance(obs, np.ndarray) else jax.tree.map(np.array, as_arrays(obs))
+
+
+def _stacked(trees: Sequence[Any]) -> Any:
+    return jax.tree.map(lambda *parts: np.array(parts), *trees)

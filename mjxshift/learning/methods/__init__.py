@@ -1,0 +1,1 @@
+"""Methods for robust and constrained policies, each written on the hooks of `Ppo` or `Sac`."""

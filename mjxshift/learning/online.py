@@ -1,0 +1,178 @@
+"""What the learners that act step by step share: the lanes, and the hooks that a method changes."""
+
+import abc
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import gymnasium
+import jax
+from jax.tree_util import Partial
+
+from mjxshift.core.state import State
+from mjxshift.errors import UsageError
+from mjxshift.learning.collector import Collector, Experience, Rules
+from mjxshift.learning.hosted_collector import HostedCollector
+from mjxshift.learning.learner import Learner, Progress, setting
+from mjxshift.learning.networks.actions import Continuous, actions_of
+from mjxshift.learning.networks.inputs import actor_inputs
+from mjxshift.learning.networks.settings import OwnNetworkSettings
+from shifts import Stack
+from shifts.modes.attack import aimed, awaits_weights
+from shifts.pytree import strongly_typed
+
+Metrics = dict[str, jax.Array]
+
+# Updates fold their numbers, which are smaller, into the state's key.
+_EXTRA = 2**32 - 1
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class OnlineSettings(OwnNetworkSettings):
+    """An update takes `unroll` steps in each of `num_envs` lanes."""
+
+    num_envs: int = setting(128, 1)
+    unroll: int = setting(64, 1)
+
+
+class Online(Learner):
+    """An update is `unroll` calls of `act` and `step`, and then one of `learn`.
+
+    The state has the fields `key`, `updates`, `lanes` and, for a method's own arrays, `extra`.
+
+    Attributes:
+        info: the entries of a step's `info` that `learn` finds in the experience.
+        inputs, actions: what the policy reads of an observation, and what its outputs stand for.
+        first_memory: the policy's, at the beginning of an episode.
+    """
+
+    settings: OnlineSettings
+    actions: Any
+    takes_hosted: ClassVar[bool] = True
+    takes_attacks: ClassVar[bool] = True
+    info: tuple[str, ...] = ()
+    first_memory: Any = ()
+
+    def __init_subclass__(cls) -> None:
+        # A hosted task's episode is no value that a hook could be given.
+        if vars(cls).keys() & {"reset", "step"}:
+            cls.takes_hosted = False
+
+    def __init__(self, env: Any, steps: int, settings: OnlineSettings) -> None:
+        super().__init__(steps, settings.num_envs * settings.unroll)
+        self.env, self.settings, self.actions = env, settings, actions_of(env)
+        self.inputs = actor_inputs(env, settings.actor_obs)
+        self.pure = not isinstance(env, gymnasium.Env)
+        if settings.ramp and not self.pure:
+            raise UsageError("A hosted task cannot be ramped; leave out 'ramp'.")
+        self._is_attacked = self.pure and awaits_weights(env.shifts)
+        if self._is_attacked and not isinstance(self.actions, Continuous):
+            raise UsageError(
+                "An attack on the observation follows the gradient of the action, and this task's "
+                "actions are discrete. Train under observation noise instead."
+            )
+
+    @abc.abstractmethod
+    def new_state(self, key: jax.Array) -> tuple[Any, jax.Array]:
+        """Returns a first state without `lanes` and `extra`, and a key for the lanes."""
+
+    def init_extra(self, key: jax.Array) -> Any:
+        """Returns the first `state.extra`, any tree of arrays. It is saved and resumed."""
+        return None
+
+    def reset(self, state: Any, key: jax.Array, shifts: Stack) -> State:
+        """Begins one episode. `shifts` are the task's, at the severity of the ramp."""
+        return self.env.reset(key, None, shifts)
+
+    def step(self, state: Any, episode: State, action: Any) -> State:
+        """Advances one episode by its row of what `act` has returned."""
+        return self.env.step(episode, action)
+
+    @abc.abstractmethod
+    def noise(self, key: jax.Array, shape: tuple[int, ...]) -> Any:
+        """Returns what `act` needs of randomness, in arrays that begin with `shape`."""
+
+    @abc.abstractmethod
+    def act(self, state: Any, obs: Any, memory: Any, noise: Any) -> tuple[Any, Any, Any]:
+        """Returns the actions, the next memories and the `choice`, with a row for each lane."""
+
+    @abc.abstractmethod
+    def learn(self, state: Any, experience: Experience) -> tuple[Any, Metrics]:
+        """Returns the state that has learnt from one update's steps, and columns of progress."""
+
+    @abc.abstractmethod
+    def _noise_of_update(self, state: Any) -> Any:
+        """Returns `noise` as (unroll, lanes, ...)."""
+
+    @functools.cached_property
+    def collector(self) -> Collector | HostedCollector:
+        kind = Collector if self.pure else HostedCollector
+        return kind(self.env, self.settings.num_envs, self.first_memory, self.info)
+
+    def init(self, key: jax.Array) -> Any:
+        state, lanes_key = self.new_state(key)
+        state = state.replace(extra=self.init_extra(jax.random.fold_in(state.key, _EXTRA)))
+        return state.replace(lanes=self.collector.start(lanes_key, rules=self._rules(state)))
+
+    def update(self, state: Any) -> tuple[Any, Progress]:
+        noise = self._compiled("_noise_of_update")(state)
+        act = Partial(self._act, self._for_hooks(state))
+        lanes, experience, choice = self.collector.collect(
+            state.lanes, act, noise, rules=self._rules(state)
+        )
+        experience = experience.replace(choice=choice)
+        return self._compiled("_learn")(state.replace(lanes=lanes), experience)
+
+    def _learn(self, state: Any, experience: Experience) -> tuple[Any, Progress]:
+        learnt, metrics = self.learn(state, experience)
+        learnt = strongly_typed(learnt.replace(updates=state.updates + 1))
+        return learnt, experience.progress(metrics, self.axis_name)
+
+    def _compiled(self, method: str) -> Callable[..., Any]:
+        """Around a hosted task nobody else can compile an update, so its parts are."""
+        return getattr(self, method) if self.pure else self._parts[method]
+
+    @functools.cached_property
+    def _parts(self) -> dict[str, Callable[..., Any]]:
+        return {
+            "_noise_of_update": jax.jit(self._noise_of_update),
+            "_learn": jax.jit(self._learn, donate_argnums=0),
+        }
+
+    def _for_hooks(self, state: Any) -> Any:
+        """Returns the state without its bulk, which the loop over the steps must not carry."""
+        return strongly_typed(state.replace(lanes=None)) if self.pure else state.replace(lanes=None)
+
+    def _rules(self, state: Any) -> Rules:
+        state = self._for_hooks(state)
+        is_fixed = type(self).reset is Online.reset and not self.settings.ramp
+        return Rules(Partial(self._reset, state), Partial(self._step, state), not is_fixed)
+
+    def _act(self, state: Any, episodes: State, memory: Any, noise: Any) -> tuple[Any, Any, Any]:
+        return self.act(state, episodes.obs, memory, noise)
+
+    def _reset(self, state: Any, key: jax.Array) -> State:
+        shifts = self._aimed(state, self.env.shifts.at_severity(self.severity(state.updates)))
+        return self._aimed(None, self.reset(state, key, shifts))
+
+    def _step(self, state: Any, episode: State, action: Any) -> State:
+        return self._aimed(None, self.step(state, self._aimed(state, episode), action))
+
+    def _aimed(self, state: Any, tree: Any) -> Any:
+        """An attack holds the policy for one call only, so that no lane keeps a copy of it."""
+        if not self._is_attacked:
+            return tree
+        return aimed(tree, None if state is None else self.policy(state))
+
+
+def with_numbers(episode: State, position: int, **numbers: Any) -> State:
+    """Returns a running episode whose shift at `position` in the list has other numbers.
+
+    They are fields of that `Shift`, and act from the next step on, as the `size` of a push does.
+    """
+    stack = episode.episode.shifts
+    layers = list(stack.layers)
+    layers[position] = layers[position].replace(shift=layers[position].shift.replace(**numbers))
+    shifts = stack.replace(layers=tuple(layers))
+    return episode.replace(episode=episode.episode.replace(shifts=shifts))
