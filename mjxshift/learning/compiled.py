@@ -53,12 +53,16 @@ class CompiledLearner:
         """The leaves that are passed in are used up."""
         return self._update(leaves)
 
-    def policy(self, leaves: list[Any]) -> Policy:
-        """One that holds code comes as its graph, whose file opens without that code."""
-        policy = self._own_policy(leaves)
+    def policy(self, leaves: list[Any], checked: bool = True) -> Policy:
+        """One that holds code comes as its graph, whose file opens without that code.
+
+        To check the graph against the code takes a compilation. A process of a job may call this
+        alone.
+        """
+        policy = self.own_policy(leaves)
         if type(policy) in ARCHITECTURES.values() or not self._converts:
             return policy
-        return traced_policy(policy, shapes_in(self._observations))
+        return traced_policy(policy, shapes_in(self._observations), checked)
 
     def check_policy(self, leaves: list[Any], to_save: bool) -> None:
         """Finds before the training whether its policy has a graph, which a file needs."""
@@ -72,14 +76,23 @@ class CompiledLearner:
                 raise UsageError(f"No file could hold this run's policy. {error}") from error
             self._converts = False
 
-    def _own_policy(self, leaves: list[Any]) -> Policy:
+    def own_policy(self, leaves: list[Any]) -> Policy:
+        """Returns the policy as the learner makes it."""
+        leaves = self.at_hand(leaves)
         if is_built_in(type(self.learner)):
-            return self._policy(
-                self.as_tree(leaves if self._mesh is None else self.to_host(leaves))
-            )
+            return self._policy(self.as_tree(leaves))
         # A user's policy may close over the arrays, which the next update uses up.
-        policy = self.learner.policy(self.as_tree(jax.device_put(self.to_host(leaves))))
+        policy = self.learner.policy(self.as_tree(jax.device_put(list(map(np.array, leaves)))))
         return policy if isinstance(policy, Policy) else function_policy(policy)
+
+    def zeros(self) -> list[np.ndarray]:
+        return [np.zeros(leaf.shape, leaf.dtype) for leaf in jax.tree.leaves(self.shapes)]
+
+    def at_hand(self, leaves: list[Any]) -> list[Any]:
+        """Returns what one device of this process holds: all of the state, but only some lanes."""
+        if self._mesh is None:
+            return leaves
+        return [x.addressable_data(0) if isinstance(x, jax.Array) else x for x in leaves]
 
     def to_host(self, leaves: list[Any]) -> list[np.ndarray]:
         """Every process of a job must call this together."""

@@ -26,7 +26,7 @@ class _Random(NoOperator):
     pass
 
 
-def traced_policy(policy: Policy, shapes: Any) -> GraphPolicy:
+def traced_policy(policy: Policy, shapes: Any, checked: bool = True) -> GraphPolicy:
     """Returns the graph of `policy` on observations like `shapes`, an array's or a dict of them.
 
     Every tensor of the graph has the batch as its first axis, and no node fixes its length.
@@ -67,8 +67,9 @@ def traced_policy(policy: Policy, shapes: Any) -> GraphPolicy:
     converted = GraphPolicy(
         finished, action.shape, tuple(memory.items()), keys if isinstance(shapes, Mapping) else ()
     )
-    observations = probes(shapes)
-    check_same(actions_on(converted, observations), actions_on(policy, observations), _DIFFERS)
+    if checked:
+        observations = probes(shapes)
+        check_same(actions_on(converted, observations), actions_on(policy, observations), _DIFFERS)
     return converted
 
 
