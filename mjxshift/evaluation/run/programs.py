@@ -20,6 +20,7 @@ from mjxshift.policies.actions import LegalActions, legal_actions
 from mjxshift.policies.mlp import MlpPolicy
 from mjxshift.policies.policy import Policy
 from shifts import Stack
+from shifts.modes.attack import aimed
 from shifts.pytree import PyTreeNode, signature_of
 
 
@@ -137,7 +138,7 @@ class BatchPrograms:
             raise self._legal.refusal(view.refused[lane], int(view.tally["length"][lane]))
 
     def _start(self, key: jax.Array, numbers: Stack, policy: Policy) -> Lane:
-        state = self.env.reset(key, shifts=numbers)
+        state = aimed(self.env.reset(key, shifts=aimed(numbers, policy)), None)
         tally = {"return": jnp.zeros((), float), **self._standing(state)}
         if success_flag(state.info) is not None:
             tally["success"] = jnp.bool_(False)
@@ -160,7 +161,8 @@ class BatchPrograms:
 
     def _step(self, lane: Lane, policy: Policy) -> Lane:
         action, memory = policy_step(policy, lane.state, lane.memory)
-        state = step_with(self.env, lane.state, action)
+        # An attack on a policy that is still learning gets the weights for this step alone.
+        state = aimed(step_with(self.env, aimed(lane.state, policy), action), None)
         tally = {"return": lane.tally["return"] + state.reward, **self._standing(state)}
         if "success" in lane.tally:
             tally["success"] = lane.tally["success"] | jnp.any(success_flag(state.info))
