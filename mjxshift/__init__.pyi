@@ -37,6 +37,7 @@ from mjxshift.evaluation.results.result import Result as Result
 from mjxshift.evaluation.rollout import rollout as rollout
 from mjxshift.evaluation.search.search import search as search
 from mjxshift.experiments.train import train as train
+from mjxshift.experiments.watching import TrainingSnapshot as TrainingSnapshot
 from mjxshift.learning.algorithms.ppo import Ppo as Ppo, PpoSettings as PpoSettings
 from mjxshift.learning.algorithms.sac import Sac as Sac, SacSettings as SacSettings
 from mjxshift.learning.collector import Collector as Collector, Experience as Experience

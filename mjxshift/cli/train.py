@@ -11,6 +11,12 @@ from mjxshift.cli import job_options, options
 from mjxshift.errors import UsageError
 from mjxshift.terminal import say
 
+# Without these, the same run gives the same policy file wherever it is put and however watched.
+_NO_PART_OF_THE_RUN = re.compile(
+    r" --(overwrite|resume|distributed|tensorboard)"
+    r"| --(out|callback|eval-grid|eval-every|eval-episodes|keep-every)[ =]('[^']*'|\S+)"
+)
+
 
 def command(
     task: options.TaskArgument,
@@ -49,6 +55,42 @@ def command(
     task_arg: options.TaskArgs = None,
     resume: job_options.Resume = False,
     distributed: job_options.Distributed = False,
+    warm_start: Annotated[
+        str | None,
+        typer.Option(
+            metavar="SOURCE", help="Begin with a finished run, a kept checkpoint or a policy."
+        ),
+    ] = None,
+    tensorboard: Annotated[
+        bool, typer.Option("--tensorboard", help="Write TensorBoard's files to OUT/tensorboard.")
+    ] = False,
+    callback: Annotated[
+        str | None,
+        typer.Option(metavar="MODULE:FUNCTION", help="Call it after each row of progress."),
+    ] = None,
+    eval_grid: Annotated[
+        Path | None,
+        typer.Option(
+            help="A grid file to evaluate on while training, into OUT/evaluations.csv.",
+            show_default="with --eval-every, a grid made for the task",
+        ),
+    ] = None,
+    eval_every: Annotated[
+        str | None,
+        typer.Option(
+            metavar="N",
+            help="Evaluate every N steps, and at the end.",
+            show_default="with --eval-grid, a tenth of the run",
+        ),
+    ] = None,
+    eval_episodes: Annotated[
+        int | None,
+        typer.Option(help="Episodes in each condition.", show_default="the grid's, or 20"),
+    ] = None,
+    keep_every: Annotated[
+        str | None,
+        typer.Option(metavar="N", help="Keep a checkpoint every N steps, and at the end."),
+    ] = None,
 ) -> None:
     """Train a policy, and write it to OUT/policy.safetensors.
 
@@ -59,10 +101,20 @@ def command(
     settings = options.key_values(set_, "--set")
     job_options.set_up_jax(distributed)
     from mjxshift.envs.spec import TaskSpec
+    from mjxshift.experiments.watching import Watching
     from mjxshift.job import is_first, together
+    from mjxshift.learning.run_folder import EVALUATIONS, EVENTS, KEPT, STOPPED_AT
     from mjxshift.learning.train import Training
     from mjxshift.wrappers.discretizer import ActionDiscretizer
 
+    watching = Watching(
+        tensorboard=tensorboard,
+        callback=callback,
+        eval_grid=eval_grid,
+        eval_every=_number(eval_every),
+        eval_episodes=eval_episodes,
+        keep_every=_number(keep_every),
+    )
     with together():
         spec = TaskSpec.read(
             task,
@@ -72,21 +124,27 @@ def command(
             engine,
         )
         fixed = options.key_values(start, "--start")
-        training = Training(spec, fixed, algo, steps and steps.replace(",", ""), seed, settings)
-    # Without the folder, the same run gives the same file wherever it is put.
-    origin = re.sub(
-        r" --overwrite| --resume| --distributed| --out[ =]('[^']*'|\S+)", "", options.command_line()
-    )
+        training = Training(spec, fixed, algo, _number(steps), seed, settings, warm_start)
+        watchers = watching.watchers(training, out)
+    origin = _NO_PART_OF_THE_RUN.sub("", options.command_line())
     try:
-        run = training.finish(out, overwrite, True, origin, resume)
+        run = training.finish(out, overwrite, True, origin, resume, watchers)
     except KeyboardInterrupt:
         again = "without --overwrite " if overwrite else ""
         say(f"Interrupted. Give the same command {again}to go on.", error=True)
         raise typer.Exit(130) from None
     if is_first():
         config, score = run.config, run.recent_return
-        summary = f"{config['task']}: {config['steps']:,} steps of {config['algo']}"
+        taken = f"stopped after {config[STOPPED_AT]:,} of " if STOPPED_AT in config else ""
+        summary = f"{config['task']}: {taken}{config['steps']:,} steps of {config['algo']}"
         say(summary + ("" if math.isnan(score) else f", return {score:,.5g} with exploration"))
         if diverged := run.progress["diverged"].sum():
             say(f"{diverged:,} episodes diverged.")
         say(f"Wrote policy.safetensors, progress.csv, learning_curve.png and config.json to {out}")
+        watched = {EVALUATIONS: run.evaluations, f"{KEPT}/": keep_every, f"{EVENTS}/": tensorboard}
+        if names := [name for name, is_written in watched.items() if is_written]:
+            say(f"Also there: {', '.join(names)}")
+
+
+def _number(text: str | None) -> str | None:
+    return text and text.replace(",", "")

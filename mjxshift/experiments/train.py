@@ -6,7 +6,9 @@ from typing import Any
 from mjxshift.envs.resolve import TaskLike
 from mjxshift.envs.shift_files import ShiftsLike
 from mjxshift.envs.spec import TaskSpec
+from mjxshift.experiments.watching import Callback, Watching
 from mjxshift.files import PathLike
+from mjxshift.grids.read import GridLike
 from mjxshift.job import together
 from mjxshift.learning.algorithms.registry import AlgoLike
 from mjxshift.learning.train import Training, TrainingRun
@@ -27,6 +29,13 @@ def train(
     start: Mapping[str, Any] | None = None,
     task_kwargs: Mapping[str, Any] | None = None,
     engine: str = "auto",
+    warm_start: Any = None,
+    tensorboard: bool = False,
+    callback: Callback | str | None = None,
+    eval_grid: GridLike | None = None,
+    eval_every: int | None = None,
+    eval_episodes: int | None = None,
+    keep_every: int | None = None,
     **hyperparameters: Any,
 ) -> TrainingRun:
     """Trains a policy, under shifts that are drawn afresh for each episode.
@@ -45,8 +54,24 @@ def train(
         transforms: go around the task, as in `load`.
         start: fixes a part of every episode's start, such as the `goal`.
         task_kwargs: the task's own arguments.
+        warm_start: a finished run or its folder, a kept checkpoint, or a policy to begin with.
+        tensorboard: whether to write TensorBoard's files to `out/tensorboard`.
+        callback: gets a `TrainingSnapshot` after each row of progress, and may `stop` it.
+        eval_grid, eval_every, eval_episodes: the policy is evaluated on this grid, every so many
+            steps and at the end. Either of the first two turns that on; the defaults are the grid
+            of `evaluate`, a tenth of the run, and the grid's episodes.
+        keep_every: keeps a checkpoint in `out/checkpoints` every so many steps, and at the end.
     """
+    watching = Watching(
+        tensorboard=tensorboard,
+        callback=callback,
+        eval_grid=eval_grid,
+        eval_every=eval_every,
+        eval_episodes=eval_episodes,
+        keep_every=keep_every,
+    )
     with together():
         spec = TaskSpec.read(task_id, task_kwargs, shifts, transforms, engine)
-        training = Training(spec, start, algo, steps, seed, hyperparameters)
-    return training.finish(out, overwrite, progress, resume=resume)
+        training = Training(spec, start, algo, steps, seed, hyperparameters, warm_start)
+        watchers = watching.watchers(training, out)
+    return training.finish(out, overwrite, progress, resume=resume, watchers=watchers)

@@ -22,24 +22,28 @@ from shifts.pytree import signature_of
 VERSION = 2
 
 
-def write_checkpoint(path: Path, state: Any, rows: Sequence[Row]) -> None:
-    tensors = {name: np.asarray(leaf, order="C") for name, leaf in _by_name(state).items()}
+def write_checkpoint(path: Path, state: Any, rows: Sequence[Row], notes: Mapping[str, Any]) -> None:
+    tensors = {name: np.asarray(leaf, order="C") for name, leaf in by_name(state).items()}
     metadata = {"version": str(VERSION), "progress": json.dumps(rows)}
+    metadata |= {"notes": json.dumps(notes)} if notes else {}
     write_atomically(path, safetensors.numpy.save(tensors, metadata))
 
 
-def read_checkpoint(path: Path, shapes: Any, algo: str) -> tuple[list[np.ndarray], list[Row]]:
-    """Returns the leaves of a state with those shapes, and the progress so far."""
+def read_checkpoint(
+    path: Path, shapes: Any, algo: str
+) -> tuple[list[np.ndarray], list[Row], dict[str, Any]]:
+    """Returns the leaves of a state with those shapes, the progress, and the watchers' notes."""
     try:
         with safetensors.safe_open(path, "numpy") as file:
             version = int(file.metadata()["version"])
             if version > VERSION:
                 raise UsageError(f"{path} has the checkpoint format {version}; upgrade mjxshift.")
             rows = json.loads(file.metadata()["progress"])
+            notes = json.loads(file.metadata().get("notes", "{}"))
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         if version == 1:
-            tensors = _by_name(_from_version_1(tensors, shapes, algo))
-        if signature_of(tensors) != signature_of(_by_name(shapes)):
+            tensors = by_name(_from_version_1(tensors, shapes, algo))
+        if signature_of(tensors) != signature_of(by_name(shapes)):
             raise ValueError("its arrays are not this learner's")
     except UsageError:
         raise
@@ -47,10 +51,10 @@ def read_checkpoint(path: Path, shapes: Any, algo: str) -> tuple[list[np.ndarray
         raise UsageError(
             f"Cannot go on from {path} ({error}). Delete it to begin afresh."
         ) from error
-    return [tensors[name] for name in _by_name(shapes)], rows
+    return [tensors[name] for name in by_name(shapes)], rows, notes
 
 
-def _by_name(state: Any) -> dict[str, Any]:
+def by_name(state: Any) -> dict[str, Any]:
     return {jax.tree_util.keystr(path): leaf for path, leaf in jax.tree.leaves_with_path(state)}
 
 

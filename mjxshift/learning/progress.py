@@ -3,7 +3,8 @@
 import contextlib
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
 
 import jax
 import numpy as np
@@ -30,6 +31,10 @@ def row_of(updates: Sequence[Progress], steps: int) -> Row:
         "diverged": int(total.diverged),
         **{name: float(value) / len(updates) for name, value in total.metrics.items()},
     }
+
+
+def columns_of(rows: Sequence[Mapping[str, Any]]) -> dict[str, np.ndarray]:
+    return {name: np.array([row[name] for row in rows]) for name in (rows[0] if rows else ())}
 
 
 def recent_return(rows: Sequence[Row]) -> float:

@@ -5,6 +5,7 @@ import csv
 import io
 import json
 import math
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from mjxshift.envs.identity import CODE_PARTS, WORDS, differing_parts
+from mjxshift.errors import UsageError
 from mjxshift.files import PathLike, refuse_to_overwrite, write_atomically
 from mjxshift.learning.checkpoints import read_checkpoint, write_checkpoint
 from mjxshift.learning.progress import Row
@@ -22,16 +24,39 @@ from mjxshift.resuming import Differences
 CONFIG_VERSION = 1
 CONFIG, PROGRESS, CURVE = "config.json", "progress.csv", "learning_curve.png"
 CHECKPOINT = "checkpoint.safetensors"
+EVALUATIONS, KEPT, EVENTS = "evaluations.csv", "checkpoints", "tensorboard"
+KEPT_STATE = "state.safetensors"
+KEPT_FILES = (f"{KEPT}/[0-9]*/{RUN_POLICY}", f"{KEPT}/[0-9]*/{KEPT_STATE}")
+# The suffix tells our events from those that a user's callback writes beside them.
+EVENT_SUFFIX = ".mjxshift"
+EVENT_FILES = f"{EVENTS}/events.out.tfevents.*{EVENT_SUFFIX}"
+EVALUATED = "evaluations"
+"""The note that holds the rows of `evaluations.csv`."""
+WARM_START, STOPPED_AT = "warm_start", "stopped_at"
 _DIGESTS = "task_digests"
 
 
 class RunFolder:
-    """Making one checks that the folder is free, or holds this very run, cut short."""
+    """Making one checks that the folder is free, or holds this very run, cut short.
+
+    Attributes:
+        notes: what the run's watchers keep with the checkpoint.
+    """
 
     def __init__(
-        self, path: PathLike, config: Mapping[str, Any], overwrite: bool, resume: bool = False
+        self,
+        path: PathLike,
+        config: Mapping[str, Any],
+        overwrite: bool,
+        resume: bool = False,
+        watched: Sequence[str] = (),
     ) -> None:
-        self.path, self.config = Path(path), config
+        """`watched` are patterns of the files that the run's watchers will write."""
+        self.path, self.config, self._watched = Path(path), config, watched
+        self.notes: dict[str, Any] = {}
+        for folder in {self.path / name.partition("/")[0] for name in watched if "/" in name}:
+            if os.path.lexists(folder) and not folder.is_dir():
+                raise UsageError(f"The run needs {folder} as a folder. Move that file away.")
         self._checkpoint = self.path / CHECKPOINT
         differences, unfinished = self._differences(), self._checkpoint.exists()
         self.overwrite = overwrite and not (resume and unfinished and differences.allow(resume))
@@ -44,31 +69,59 @@ class RunFolder:
         is_ours = unfinished or not (differences.certain or differences.in_code)
         for name in (CONFIG, PROGRESS, CURVE):
             refuse_to_overwrite(self.path / name, is_ours)
+        for found in self._matching(watched):
+            refuse_to_overwrite(found, is_ours)
 
     def restore(self, shapes: Any) -> tuple[list[np.ndarray], list[Row]] | None:
         """Returns the state's leaves and the progress so far; None if the run has not begun."""
         if self.overwrite or not self._checkpoint.exists():
             return None
-        return read_checkpoint(self._checkpoint, shapes, self.config["algo"])
+        leaves, rows, self.notes = read_checkpoint(self._checkpoint, shapes, self.config["algo"])
+        # These are of steps that were lost, and the run may now keep others.
+        lost = [one.name for one in kept_folders(self.path) if int(one.name) > rows[-1]["steps"]]
+        self.remove(*(f"{KEPT}/{one}/{name}" for one in lost for name in (RUN_POLICY, KEPT_STATE)))
+        if self.notes.get(EVALUATED) == []:
+            self.remove(EVALUATIONS)
+        return leaves, rows
 
     def begin(self) -> None:
         """Called once the first update has run, so that a failure to start costs no old run."""
         if self.overwrite:
             for name in (CHECKPOINT, RUN_POLICY, PROGRESS, CURVE):
                 (self.path / name).unlink(missing_ok=True)
-        write_atomically(self.path / CONFIG, json.dumps(self.config, indent=2) + "\n")
+        was_a_run = (self.path / CONFIG).exists()
+        self.remove(*((EVALUATIONS, EVENT_FILES, *KEPT_FILES) if was_a_run else self._watched))
+        self._write_config(self.config)
+
+    def remove(self, *patterns: str) -> None:
+        """Deletes the files that match, and the folders that this leaves empty."""
+        for found in self._matching(patterns):
+            found.unlink()
+            with contextlib.suppress(OSError):
+                for folder in found.relative_to(self.path).parents[:-1]:
+                    (self.path / folder).rmdir()
 
     def save(self, state: Any, rows: Sequence[Row]) -> None:
-        write_checkpoint(self._checkpoint, state, rows)
+        write_checkpoint(self._checkpoint, state, rows, self.notes)
         write_atomically(self.path / PROGRESS, _as_csv(rows))
 
-    def finish(self, policy: Policy, rows: Sequence[Row], origin: str) -> None:
+    def finish(
+        self, policy: Policy, rows: Sequence[Row], origin: str, config: Mapping[str, Any]
+    ) -> None:
+        """`config` also says where a run was stopped early."""
         task = self.config["task"]
+        self._write_config(config)
         write_atomically(self.path / PROGRESS, _as_csv(rows))
         write_atomically(self.path / CURVE, _curve(rows, f"{task}, {self.config['algo']}"))
         save_policy(policy, self.path / RUN_POLICY, task=task, origin=origin, overwrite=True)
         for leftover in (self._checkpoint, *self.path.glob(f".{CHECKPOINT}.*.partial")):
             leftover.unlink(missing_ok=True)
+
+    def _matching(self, patterns: Sequence[str]) -> list[Path]:
+        return [one for pattern in patterns for one in self.path.glob(pattern) if not one.is_dir()]
+
+    def _write_config(self, config: Mapping[str, Any]) -> None:
+        write_atomically(self.path / CONFIG, json.dumps(config, indent=2) + "\n")
 
     def _differences(self) -> Differences:
         try:
@@ -90,6 +143,12 @@ class RunFolder:
         return Differences(certain, in_code, [ours["hidden"]] if "hidden" in ours else [])
 
 
+def kept_folders(path: Path) -> list[Path]:
+    """Returns the kept checkpoints of the run in a folder, in the order of their steps."""
+    found = (one.parent for one in path.glob(KEPT_FILES[0]))
+    return sorted((one for one in found if one.name.isdecimal()), key=lambda one: int(one.name))
+
+
 def unfinished_engine(path: PathLike) -> str | None:
     """Returns the engine of the run that was cut short in a folder, if there is one."""
     with contextlib.suppress(OSError, TypeError, ValueError):
@@ -109,6 +168,7 @@ def shared_facts(config: Mapping[str, Any]) -> dict[str, Any]:
 def _flattened(config: Mapping[str, Any]) -> dict[str, Any]:
     settings = config.get("hyperparameters")
     flat = {k: v for k, v in config.items() if k not in ("hyperparameters", _DIGESTS)}
+    flat.setdefault(WARM_START, None)
     return flat | (settings if isinstance(settings, dict) else {})
 
 

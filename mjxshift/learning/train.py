@@ -8,11 +8,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 
 from mjxshift.core.env import Start
-from mjxshift.core.spaces import zeros_like
 from mjxshift.core.streams import seed_key
 from mjxshift.envs.identity import task_digests, transforms_digest
 from mjxshift.envs.resolve import TaskLike
@@ -25,9 +23,20 @@ from mjxshift.json_values import to_json
 from mjxshift.learning.algorithms.registry import AlgoLike
 from mjxshift.learning.building import Built, build_learner
 from mjxshift.learning.compiled import CompiledLearner
+from mjxshift.learning.kept import has_blown_up
 from mjxshift.learning.learner import Learner
-from mjxshift.learning.progress import Row, display, recent_return, row_of
-from mjxshift.learning.run_folder import CONFIG_VERSION, RunFolder, shared_facts, unfinished_engine
+from mjxshift.learning.progress import Row, columns_of, display, recent_return, row_of
+from mjxshift.learning.run_folder import (
+    CONFIG_VERSION,
+    EVALUATED,
+    STOPPED_AT,
+    WARM_START,
+    RunFolder,
+    shared_facts,
+    unfinished_engine,
+)
+from mjxshift.learning.warm_start import WarmStart
+from mjxshift.learning.watching import LiveRun, Watcher
 from mjxshift.physics.engine import model_digest
 from mjxshift.physics.selection import HOSTED
 from mjxshift.policies.files import PYTHON_ORIGIN
@@ -52,6 +61,7 @@ class TrainingRun:
         config: the content of `config.json`.
         recent_return: the mean return of about the last 100 episodes, with exploration.
         folder: where the files are, if any were written.
+        evaluations: the columns of `evaluations.csv`; empty for a run that was not evaluated.
     """
 
     policy: Policy
@@ -59,6 +69,7 @@ class TrainingRun:
     config: dict[str, Any]
     recent_return: float
     folder: Path | None
+    evaluations: dict[str, np.ndarray] = dataclasses.field(default_factory=dict, repr=False)
 
 
 def learner(
@@ -92,6 +103,7 @@ class Training:
         steps: Any,
         seed: int,
         hyperparameters: Mapping[str, Any],
+        warm_start: Any = None,
     ) -> None:
         if not (isinstance(seed, int | np.integer) and 0 <= seed < 2**63):
             raise UsageError(f"The seed must be a whole number from 0 to 2**63 - 1, not {seed!r}.")
@@ -105,10 +117,23 @@ class Training:
             **to_json(_description(spec, start, built)),
             "hyperparameters": built.hyperparameters,
         }
-        self._spec, self._start = spec, start
-        self._settings = (type(self.learner), steps, seed, hyperparameters)
+        self.spec, self.start = spec, start
+        self._settings = (type(self.learner), steps, seed, hyperparameters, warm_start)
         self._compiled = CompiledLearner(self.learner, built.env.observation_space)
         self._updates_per_row = -(-self.learner.num_updates // MAX_ROWS)
+        self._warm_start = None
+        if warm_start is not None:
+            if isinstance(warm_start, TrainingRun):
+                warm_start = warm_start.folder or warm_start.policy
+            blank = self._marked(self.blank_policy())
+            self._warm_start = WarmStart(
+                warm_start, self._compiled, blank, built.env, self.config, hyperparameters
+            )
+            self.config[WARM_START] = self._warm_start.digest
+
+    def blank_policy(self) -> Policy:
+        """Returns a policy of this run's kind, to check things against. Its weights are zeros."""
+        return self._compiled.own_policy(self._compiled.zeros())
 
     def finish(
         self,
@@ -117,91 +142,128 @@ class Training:
         progress: bool = False,
         command: str = "",
         resume: bool = False,
+        watchers: Sequence[Watcher] = (),
     ) -> TrainingRun:
         """In a job of several processes, the first alone reads, writes and shows anything."""
-        check_agreement(shared_facts(self.config))
+        facts = {name: fact for watcher in watchers for name, fact in watcher.facts.items()}
+        check_agreement(shared_facts(self.config) | facts)
         for engine in self._earlier_engines():
             looks = out is not None and is_first() and (resume or not overwrite)
             if from_first_process(np.bool_(looks and unfinished_engine(out or "") == engine)):
-                as_begun = Training(self._spec.on_engine(engine), self._start, *self._settings)
-                return as_begun.finish(out, overwrite, progress, command, resume)
-        with writing_to(out):
+                as_begun = Training(self.spec.on_engine(engine), self.start, *self._settings)
+                return as_begun.finish(out, overwrite, progress, command, resume, watchers)
+        with writing_to(out), contextlib.ExitStack() as watching:
+            for watcher in watchers:
+                watching.callback(watcher.close)
             with together():
                 folder, found = None, None
                 if out is not None and is_first():
-                    folder = RunFolder(out, self.config, overwrite, resume)
+                    if self._warm_start is not None:
+                        self._warm_start.check_outside(out)
+                    watched = [name for watcher in watchers for name in watcher.files]
+                    folder = RunFolder(out, self.config, overwrite, resume, watched)
                     found = folder.restore(self._compiled.shapes)
-            leaves, rows = self._restored(found)
-            self._compiled.check_policy(leaves, to_save=out is not None)
+            run = self._restored(folder, found)
+            self._compiled.check_policy(run.leaves, to_save=out is not None)
             with contextlib.ExitStack() as stack:
                 show = None
                 if progress and is_first():
                     title = f"{self.config['task']}, {self.config['algo']}"
-                    done = int(rows[-1]["steps"]) if rows else 0
+                    done = run.steps if run.rows else 0
                     show = stack.enter_context(display(title, done, self.learner.steps))
-                leaves = self._advance(leaves, rows, folder, show)
-            policy = trained_on(self._compiled.policy(leaves), self._spec, self._start)
-            # No process reports success before the files are there.
+                self._advance(run, watchers, show)
+            result = self._result(run, out)
+            if run.error is not None:
+                vars(run.error)["training_run"] = result
+                run.error.add_note(f"Its `training_run` is the run after {run.steps:,} steps.")
+                raise run.error
             with together():
-                if any(np.isnan(leaf).any() for leaf in jax.tree.leaves(policy)):
+                if has_blown_up(result.policy):
                     raise UsageError(
                         "The policy's weights have blown up. Lower the 'learning_rate'."
                     )
+            for watcher in watchers:
+                watcher.end(run)
+            # No process reports success before the files are there.
+            with together():
                 if folder is not None:
-                    folder.finish(policy, rows, command or PYTHON_ORIGIN + json.dumps(self.config))
-        columns = {name: np.array([row[name] for row in rows]) for name in rows[0]}
-        place = None if out is None else Path(out)
-        return TrainingRun(policy, columns, self.config, recent_return(rows), place)
+                    origin = command or PYTHON_ORIGIN + json.dumps(result.config)
+                    folder.finish(result.policy, run.rows, origin, result.config)
+        return dataclasses.replace(result, evaluations=columns_of(run.notes.get(EVALUATED, [])))
+
+    def _marked(self, policy: Policy) -> Policy:
+        return trained_on(policy, self.spec, self.start)
+
+    def _result(self, run: LiveRun, out: PathLike | None) -> TrainingRun:
+        config = self.config | ({STOPPED_AT: run.steps} if run.steps < self.learner.steps else {})
+        return TrainingRun(
+            run.policy(),
+            columns_of(run.rows),
+            config,
+            recent_return(run.rows),
+            None if out is None else Path(out),
+            columns_of(run.notes.get(EVALUATED, [])),
+        )
 
     def _earlier_engines(self) -> list[str]:
         """A run may have begun before the fused engine covered its task, or that was native."""
-        spec, engine = self._spec, self.config["engine"]
+        spec, engine = self.spec, self.config["engine"]
         if spec.engine != "auto" or engine == HOSTED:
             return []
         return ["mujoco"] * (engine == "fused") + [HOSTED] * was_hosted(spec.card.env_id)
 
     def _restored(
-        self, found: tuple[list[np.ndarray], list[Row]] | None
-    ) -> tuple[list[Any], list[Row]]:
-        compiled = self._compiled
-        text = json.dumps(found[1]).encode() if found else b""
-        size = int(from_first_process(np.int32(len(text))))
-        if not size:
-            return compiled.init(seed_key(self.config["seed"])), []
-        leaves = found[0] if found else jax.tree.leaves(zeros_like(compiled.shapes))
-        leaves, rows = from_first_process((leaves, np.frombuffer(text.ljust(size), np.uint8)))
-        return compiled.to_devices(leaves), json.loads(rows.astype(np.uint8).tobytes())
+        self, folder: RunFolder | None, found: tuple[list[np.ndarray], list[Row]] | None
+    ) -> LiveRun:
+        compiled, notes = self._compiled, folder.notes if folder else {}
+        text, rows = json.dumps([found[1], notes]).encode() if found else b"", []
+        if size := int(from_first_process(np.int32(len(text)))):
+            leaves = found[0] if found else compiled.zeros()
+            leaves, sent = from_first_process((leaves, np.frombuffer(text.ljust(size), np.uint8)))
+            rows, restored = json.loads(sent.astype(np.uint8).tobytes())
+            leaves = compiled.to_devices(leaves)
+            notes.update(restored)
+        else:
+            leaves = compiled.init(seed_key(self.config["seed"]))
+            if self._warm_start is not None:
+                leaves = compiled.to_devices(self._warm_start.applied(compiled.to_host(leaves)))
+        return LiveRun(compiled, self.config, self._marked, leaves, rows, notes, folder)
 
     def _advance(
         self,
-        leaves: list[Any],
-        rows: list[Row],
-        folder: RunFolder | None,
+        run: LiveRun,
+        watchers: Sequence[Watcher],
         show: Callable[[Sequence[Row]], None] | None,
-    ) -> list[Any]:
-        """Runs the remaining updates, and appends to `rows`."""
-        learner, every, due = self.learner, self._updates_per_row, 0.0
-        for done in range(len(rows) * every, learner.num_updates, every):
+    ) -> None:
+        """Runs the remaining updates, unless a watcher ends the run."""
+        learner, every, folder, due = self.learner, self._updates_per_row, run.folder, 0.0
+        for done in range(len(run.rows) * every, learner.num_updates, every):
             updates = []
             for _ in range(min(every, learner.num_updates - done)):
-                leaves, progress = self._compiled.update(leaves)
+                run.leaves, progress = self._compiled.update(run.leaves)
                 updates.append(progress)
-            rows.append(row_of(updates, (done + len(updates)) * learner.steps_per_update))
+            run.rows.append(row_of(updates, (done + len(updates)) * learner.steps_per_update))
             if not done:
                 with together():
                     if folder is not None:
                         folder.begin()
-            began = time.monotonic()
-            if from_first_process(np.bool_(folder is not None and began >= due)):
-                saved = self._compiled.to_host(leaves)
+            if show is not None:
+                show(run.rows)
+            for watcher in watchers:
+                watcher.see(run)
+            # Taken up from a checkpoint of this row, the run would go on beyond its stop.
+            if run.stopped:
+                return
+            began, failed = time.monotonic(), run.error is not None
+            if from_first_process(np.bool_(folder is not None and (failed or began >= due))):
+                saved = self._compiled.to_host(run.leaves)
                 with together():
                     if folder is not None:
-                        folder.save(self._compiled.as_tree(saved), rows)
+                        folder.save(self._compiled.as_tree(saved), run.rows)
                 took = time.monotonic() - began
                 due = began + max(CHECKPOINT_SECONDS, took / _CHECKPOINT_SHARE)
-            if show is not None:
-                show(rows)
-        return leaves
+            if failed:
+                return
 
 
 def _description(spec: TaskSpec, start: Start, built: Built) -> dict[str, Any]:

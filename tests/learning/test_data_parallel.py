@@ -20,6 +20,8 @@ out, address, rank = sys.argv[1], sys.argv[2], int(sys.argv[3])
 jax.distributed.initialize(address, 2, rank, coordinator_bind_address=address,
     heartbeat_timeout_seconds=30, shutdown_timeout_seconds=5)
 from mjxshift.envs.spec import TaskSpec
+from mjxshift.errors import UsageError
+from mjxshift.experiments.watching import Watching
 from mjxshift.learning import run_folder
 from mjxshift.learning.train import Training
 from tests.learning.toys import *
@@ -28,6 +30,18 @@ job = Training(TaskSpec.read(Aim, shifts=GAIN), None, "ppo", 256, 0, SMALL)
 lanes = job._compiled.init(jax.random.key_data(jax.random.key(0)))[-1]
 assert len(lanes.sharding.device_set) == 4 and not lanes.is_fully_replicated
 job.finish(out + "/whole")
+
+def watch(callback):
+    grid, folder = {"episodes": 3, "grid": [{"name": "nominal"}]}, out + "/watched"
+    options = Watching(callback=callback, tensorboard=True, eval_grid=grid, keep_every=1)
+    return job.finish(folder, watchers=options.watchers(job, folder))
+
+try:
+    watch(lambda now: 1 / 0 if rank else now.policy)
+except (ZeroDivisionError if rank else UsageError):
+    assert list(watch(None).evaluations["steps"]) == [128, 256]
+else:
+    sys.exit("The error was lost.")
 
 def stop(*_):
     raise KeyboardInterrupt
@@ -72,6 +86,11 @@ def test_a_job_agrees_with_one_device_resumes_and_fails_when_a_process_dies(tmp_
     assert dead == 9 and survivor != 0
     assert not (tmp_path / "killed/policy.safetensors").exists()
     assert (tmp_path / "killed" / CHECKPOINT).exists()
+    kept = tmp_path / "watched/checkpoints/256"
+    result = mjxshift.evaluate(Aim, kept, {"episodes": 3, "grid": [{"name": "nominal"}]})
+    noted = np.genfromtxt(tmp_path / "watched/evaluations.csv", delimiter=",", names=True)
+    np.testing.assert_allclose(noted["mean_return"][1], result["nominal"].returns.mean(), 1e-5)
+    assert len(list((tmp_path / "watched/tensorboard").iterdir())) == 1
 
     # One device takes over what the killed job has left, and also runs the whole.
     resumed, alone = (
