@@ -1,13 +1,27 @@
 """`mjxshift compare`."""
 
 import os
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from mjxshift.cli import job_options, options
 from mjxshift.cli.tables import print_table
 from mjxshift.terminal import say
+
+if TYPE_CHECKING:
+    from mjxshift.evaluation.compare.statistics import Comparison
+    from mjxshift.evaluation.report.table import PaperTable
+
+Statistic = Annotated[
+    str,
+    typer.Option(
+        metavar="interval|std|iqm",
+        help="The mean with its 95% interval or its standard deviation, or the IQM with a "
+        "bootstrap interval.",
+    ),
+]
 
 
 def command(
@@ -30,18 +44,11 @@ def command(
     task_arg: options.TaskArgs = None,
     distributed: job_options.Distributed = False,
     observation: options.Observation = None,
+    statistic: Statistic = "interval",
 ) -> None:
     """Compare policies or result folders on paired episodes."""
     job_options.set_up_jax(distributed)
     from mjxshift.evaluation.compare.compare import compare
-    from mjxshift.evaluation.compare.files import FILES
-    from mjxshift.evaluation.compare.tables import (
-        IMPROVEMENTS,
-        INTERVALS,
-        axis_table,
-        footnotes,
-        improvement_table,
-    )
     from mjxshift.job import is_first
 
     methods: dict[str, list[str]] = {}
@@ -61,11 +68,34 @@ def command(
         overwrite=overwrite,
         progress=True,
         command=options.command_line(),
+        statistic=statistic,
         **{"observation": observation} | options.task_arguments(task_arg, compare),
     )
-    if not is_first():
-        return
-    print_table(INTERVALS, *axis_table(comparison), left=2)
+    if is_first():
+        show(comparison, out)
+
+
+def show(comparison: "Comparison", out: Path | None) -> None:
+    """Prints the tables and their notes, and says which files are in `out`."""
+    from mjxshift.evaluation.compare.files import FILES
+    from mjxshift.evaluation.compare.paper_tables import caption, paper_tables, stacked
+    from mjxshift.evaluation.compare.splits import TEST, TRAIN
+    from mjxshift.evaluation.compare.tables import (
+        IMPROVEMENTS,
+        axis_table,
+        footnotes,
+        improvement_table,
+    )
+
+    tables = paper_tables(comparison)
+    # Tasks side by side are too wide for a terminal.
+    main = stacked(comparison, "")
+    say(main.caption.replace("is in bold", "has a star"), "")
+    _print_panels(main)
+    if splits := tables.get("table-splits"):
+        _print_panels(stacked(comparison, "", [TRAIN, TEST]))
+    say(*(splits or main).notes, "")
+    print_table(f"By axis. {caption(comparison)}", *axis_table(comparison), left=2)
     if comparison.improvements:
         print_table(f"Is one better? {IMPROVEMENTS}", *improvement_table(comparison), left=5)
     for method, by_task in comparison.runs.items():
@@ -74,4 +104,13 @@ def command(
             say(f"{method} reads the observation's entry {', '.join(named)}.")
     say(*footnotes(comparison))
     if out is not None:
-        say(f"Wrote {', '.join(FILES)} to {out}")
+        more = [f"{name}.tex" for name in tables if f"{name}.tex" not in FILES]
+        say(f"Wrote {', '.join([*FILES, *more])} to {out}")
+
+
+def _print_panels(table: "PaperTable") -> None:
+    from mjxshift.evaluation.results.text import marked
+
+    for panel in table.panels:
+        rows = [[marked("*" * c.is_best + c.plain, c.mark) for c in row] for row in panel.rows]
+        print_table(panel.heading, panel.columns, rows, left=table.text_columns)

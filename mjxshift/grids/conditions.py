@@ -10,7 +10,8 @@ MAX_CONDITIONS = 100_000
 MAX_EPISODES = 100_000_000
 """In a whole run. Their results alone take about 2 GB."""
 
-LABELS = ("axis", "quartile", "severity", "channel")
+LABELS = ("axis", "quartile", "severity", "channel", "split")
+SPLITS = ("train", "test")
 
 
 @dataclasses.dataclass(frozen=True)

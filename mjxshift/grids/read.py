@@ -12,7 +12,7 @@ from mjxshift.envs.shift_files import read_shifts
 from mjxshift.errors import UsageError, located, unknown_name
 from mjxshift.files import PathLike
 from mjxshift.grids import sweeps
-from mjxshift.grids.conditions import LABELS, MAX_CONDITIONS, MAX_EPISODES, Condition, Grid
+from mjxshift.grids.conditions import LABELS, MAX_CONDITIONS, MAX_EPISODES, SPLITS, Condition, Grid
 from mjxshift.json_values import canonical
 from mjxshift.yaml_files import Document, read_yaml
 from shifts.arguments import convert
@@ -175,6 +175,10 @@ def _label(key: str, label: Document) -> Any:
             number = float(label.text)
             if math.isfinite(number):
                 return int(number) if label.text.strip().isdecimal() else number
+    if key == "split":
+        if (split := label.text.strip().lower()) not in SPLITS:
+            raise UsageError(f"'split' is train or test, not {label.value!r}.")
+        return split
     return label.text
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from mjxshift.grids.conditions import SPLITS
 from mjxshift.grids.read import FREE_KEYS
 from mjxshift.grids.sweeps import Sweep
 from shifts.arguments import union_members
@@ -40,6 +41,7 @@ def grid_schema() -> Schema:
         "samples": {"type": "integer", "minimum": 1, "description": "Draws for `sample` sweeps."},
         "axis": {"description": "The group within which conditions are averaged."},
         "severity": {"description": "The condition's place along its axis."},
+        "split": {"enum": list(SPLITS), "description": "Its side in a comparison's splits."},
         **{key: {} for key in ("quartile", "channel", "sweep", "point")},
     }
     conditions: Schema = _closed(condition | free, ["name"]) | {"patternProperties": {"^x-": {}}}

@@ -12,9 +12,11 @@ import jax
 
 from mjxshift.envs.resolve import TaskLike
 from mjxshift.errors import UsageError
-from mjxshift.evaluation.compare.files import FILES, write_comparison
+from mjxshift.evaluation.compare.files import FILES, MORE_TABLES, write_comparison
 from mjxshift.evaluation.compare.sameness import check_same_tasks, is_of_policy
+from mjxshift.evaluation.compare.spreads import check_statistic
 from mjxshift.evaluation.compare.statistics import Comparison
+from mjxshift.evaluation.compare.trainings import training_of
 from mjxshift.evaluation.evaluate import Evaluation, grid_for
 from mjxshift.evaluation.results.files import RESULTS, load_result
 from mjxshift.evaluation.results.result import Result, grid_of
@@ -54,6 +56,7 @@ def compare(
     progress: bool = False,
     command: str = "",
     observation: str | None = None,
+    statistic: str = "interval",
     **task_kwargs: Any,
 ) -> Comparison:
     """Compares methods on paired episodes.
@@ -62,8 +65,11 @@ def compare(
     takes it, or a pattern such as `runs/ppo/*`. Policies are evaluated here: on `task_id` or else
     the task that their file names, and on `grid` or else that of a result among the runs.
     In a list of paths, each is a method of its own. `observation` is as for `evaluate`, and holds
-    for every policy.
+    for every policy. The tables and curves show the `statistic`: the mean with its 95% `interval`
+    or its `std`, or the `iqm` with a bootstrap interval. A run's training folder adds its steps,
+    its training shifts and its learning curve.
     """
+    check_statistic(statistic)
     if not isinstance(methods, Mapping):
         is_list = isinstance(methods, list | tuple)
         if not (is_list and all(isinstance(path, str | os.PathLike) for path in methods)):
@@ -71,14 +77,19 @@ def compare(
         methods = {os.fspath(path): path for path in methods}
     if not methods:
         raise UsageError("Give at least one method to compare.")
-    with writing_to(out, FILES, overwrite):
+    with writing_to(out, FILES + MORE_TABLES, overwrite):
         with together():
-            runs = _prepared(
+            runs, sources = _prepared(
                 methods, task_id, grid, episodes, seed, engine, command, observation, task_kwargs
             )
         for given in runs.values():
             given[:] = [r if isinstance(r, Result) else r.finish(progress=progress) for r in given]
-        comparison = Comparison(runs)
+        found = {
+            run: training_of(run, source if isinstance(source, str) else None)
+            for method, given in runs.items()
+            for run, source in zip(given, sources[method], strict=True)
+        }
+        comparison = Comparison(runs, statistic, {run: one for run, one in found.items() if one})
         with together():
             if out is not None and is_first():
                 write_comparison(comparison, Path(out), command)
@@ -95,11 +106,16 @@ def _prepared(
     command: str,
     observation: str | None,
     task_kwargs: Mapping[str, Any],
-) -> dict[str, list[Any]]:
-    """Returns each method's runs as results, or as evaluations that are checked and yet to run."""
+) -> tuple[dict[str, list[Any]], dict[str, list[Any]]]:
+    """Returns each method's runs as results, or as evaluations that are checked and yet to run;
+    and what was given for each, with the patterns expanded."""
     options = grid, episodes, seed, observation
     afresh = any(option is not None for option in options) or bool(task_kwargs)
-    runs = {method: _runs(method, given, afresh) for method, given in methods.items()}
+    sources = {method: _sources(method, given) for method, given in methods.items()}
+    runs: dict[str, list[Any]] = {method: [] for method in methods}
+    for method, given in sources.items():
+        for source in given:
+            runs[method].append(_opened(source, afresh) if isinstance(source, str) else source)
     # Policies follow a current result or, without one, the result that one of them has outdated.
     listed = [run for given in runs.values() for run in given]
     models = [run.result for run in listed if isinstance(run, _Retrained)]
@@ -132,10 +148,10 @@ def _prepared(
             for method, given in runs.items()
         }
     )
-    return runs
+    return runs, sources
 
 
-def _runs(method: str, given: Any, afresh: bool) -> list[Any]:
+def _sources(method: str, given: Any) -> list[Any]:
     runs: list[Any] = []
     is_list = isinstance(given, list | tuple) and not is_one_policy(given)
     for source in given if is_list else [given]:
@@ -144,8 +160,7 @@ def _runs(method: str, given: Any, afresh: bool) -> list[Any]:
             continue
         name = os.path.expanduser(source)
         is_pattern = glob.escape(name) != name and not os.path.exists(name)
-        for path in sorted(glob.glob(name)) if is_pattern else [name]:
-            runs.append(_opened(path, afresh))
+        runs += sorted(glob.glob(name)) if is_pattern else [name]
     if not runs:
         raise UsageError(f"Nothing matches {given!r}, so {method} has no runs.")
     return runs
@@ -168,7 +183,7 @@ def _opened(name: str, afresh: bool) -> Any:
             warnings.warn(
                 f"{path / RESULTS} is of another policy than {path / RUN_POLICY}, which is "
                 "evaluated afresh. To compare that result instead, name its file.",
-                stacklevel=5,
+                stacklevel=4,
             )
             return _Retrained(name, result)
         result.run = dataclasses.replace(result.run, policy=f"{result.run.policy} in {name}")

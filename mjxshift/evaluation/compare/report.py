@@ -1,37 +1,47 @@
 """What the report of a comparison shows."""
 
 import dataclasses
-import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
+from mjxshift.evaluation.compare import pictures
+from mjxshift.evaluation.compare.paper_tables import caption
 from mjxshift.evaluation.compare.statistics import Comparison
 from mjxshift.evaluation.compare.tables import (
     IMPROVEMENTS,
-    INTERVALS,
-    axis_table,
-    estimate_cell,
     improvement_table,
     notes,
+    summary_cell,
     warnings_of,
 )
-from mjxshift.evaluation.compare.task_runs import NOMINAL
-from mjxshift.evaluation.report import contents, figures
+from mjxshift.evaluation.report import contents
 from mjxshift.evaluation.report.page import Section, write_page
-from mjxshift.evaluation.results.counting import Basis, basis_of
+from mjxshift.evaluation.report.table import PaperTable
+from mjxshift.evaluation.results.counting import basis_of
 from mjxshift.evaluation.results.result import Result, policy_words
 
+_NAMED_IN_THE_TITLE = 3
+_MAX_OPEN_ROWS = 20
 
-def write_comparison_report(comparison: Comparison, folder: Path, command: str) -> None:
+
+def write_comparison_report(
+    comparison: Comparison, tables: Sequence[PaperTable], folder: Path, command: str
+) -> None:
+    """`tables` has the main one first, and that of the axes last."""
     tasks = {task: _ranked(comparison, task) for task in comparison.tasks}
     runs = [
         (m, run) for m, by_task in comparison.runs.items() for rs in by_task.values() for run in rs
     ]
+    main, *others, axes = (Section(table.title, table.caption, table=table) for table in tables)
     sections = [
-        *(_weakest(comparison, task, order) for task, order in tasks.items()),
-        Section("Methods by task and axis", INTERVALS, *axis_table(comparison), text_columns=2),
+        dataclasses.replace(main, items=notes(comparison)),
+        *others,
+        *pictures.along_axes(comparison),
+        *pictures.over_training(comparison),
+        axes,
+        _weakest(comparison, tasks),
         Section(
             "Is one better?",
             "The probability is that one run of the method beats one of the baseline in a "
@@ -40,7 +50,7 @@ def write_comparison_report(comparison: Comparison, folder: Path, command: str) 
             *improvement_table(comparison),
             text_columns=5,
         ),
-        *(section for task in tasks for section in _pictures(comparison, task, tasks[task])),
+        pictures.distributions(comparison, tasks),
         contents.warning_section(warnings_of(comparison)),
         Section(
             "Runs, and their diverged episodes",
@@ -60,8 +70,14 @@ def write_comparison_report(comparison: Comparison, folder: Path, command: str) 
             code=command,
         ),
     ]
-    title = f"{', '.join(comparison.runs)} on {', '.join(tasks)}"
-    write_page(folder, title, notes(comparison), sections)
+    sections[:-1] = [
+        dataclasses.replace(one, is_folded=len(one.rows) > _MAX_OPEN_ROWS) for one in sections[:-1]
+    ]
+    methods, places = (
+        ", ".join(names) if len(names) <= _NAMED_IN_THE_TITLE else f"{len(names)} {kind}"
+        for names, kind in ((list(comparison.runs), "methods"), (list(tasks), "tasks"))
+    )
+    write_page(folder, f"{methods} on {places}", [], sections)
 
 
 def _run_row(method: str, result: Result) -> list[str]:
@@ -85,40 +101,15 @@ def _ranked(comparison: Comparison, task: str) -> list[str]:
     return sorted(runs.conditions, key=rank)
 
 
-def _weakest(comparison: Comparison, task: str, order: Sequence[str]) -> Section:
-    def cell(method: str, name: str) -> str:
-        basis = comparison.tasks[task].basis(method, [name])
-        return estimate_cell(comparison.condition(method, task, name), basis)
+def _weakest(comparison: Comparison, orders: dict[str, list[str]]) -> Section:
+    def cell(method: str, task: str, name: str) -> str:
+        summary, basis = pictures.measured(comparison, task, method, name)
+        return summary_cell(summary, comparison.statistic, basis.words)
 
-    rows = [[name, *(cell(m, name) for m in comparison.runs)] for name in order[: contents.WEAKEST]]
-    note = f"The mean {comparison.unit(task)}. {INTERVALS}"
-    return Section(f"Weakest conditions, {task}", note, ["condition", *comparison.runs], rows)
-
-
-def _pictures(comparison: Comparison, task: str, order: Sequence[str]) -> Iterator[Section]:
-    runs, unit = comparison.tasks[task], comparison.unit(task)
-
-    def measure(method: str, name: str) -> tuple[float, Sequence[float] | None, Basis]:
-        estimate = comparison.condition(method, task, name)
-        return estimate.mean, estimate.interval, runs.basis(method, [name])
-
-    measures = {method: functools.partial(measure, method) for method in comparison.runs}
-    spreads = []
-    for name in dict.fromkeys([*order[:2], *runs.rows.get(NOMINAL, ())]):
-        bases = {method: runs.basis(method, [name]) for method in comparison.runs}
-        returns = {
-            method: np.stack([run[name].returns for run in results], 1)[
-                ~runs.diverged(method, name).T
-            ]
-            for method, results in runs.runs.items()
-            if bases[method].is_sound
-        }
-        if returns:
-            spreads.append(figures.distributions(name, returns, [bases[m].words for m in returns]))
-    conditions = list(runs.conditions.values())
-    for section in (
-        contents.curve_section(conditions, measures, unit),
-        contents.heat_map_section(conditions, measures, unit),
-        Section("Return distributions", "A dot is a sound episode of any run.", pictures=spreads),
-    ):
-        yield dataclasses.replace(section, title=f"{section.title}, {task}")
+    rows = [
+        [task, name, *(cell(method, task, name) for method in comparison.runs)]
+        for task, order in orders.items()
+        for name in order[: contents.WEAKEST]
+    ]
+    columns = ["task", "condition", *comparison.runs]
+    return Section("Weakest conditions", caption(comparison), columns, rows, text_columns=2)

@@ -5,14 +5,21 @@ import itertools
 import math
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from mjxshift.errors import UsageError, unknown_name
 from mjxshift.evaluation.compare import intervals
 from mjxshift.evaluation.compare.intervals import Estimate
+from mjxshift.evaluation.compare.scores import Score, scores_of
+from mjxshift.evaluation.compare.splits import TEST
+from mjxshift.evaluation.compare.spreads import Summary, check_statistic, summarise
 from mjxshift.evaluation.compare.task_runs import NOMINAL, SHARED, SHIFTED, TaskRuns, run_label
+from mjxshift.evaluation.compare.training_words import Budget, budget_of
+from mjxshift.evaluation.compare.trainings import TrainingRecord
 from mjxshift.evaluation.results.counting import Basis, same_episodes
+from mjxshift.evaluation.results.files import without_nan
 from mjxshift.evaluation.results.metrics import Metrics, set_metric
 from mjxshift.evaluation.results.result import Result
 
@@ -27,9 +34,19 @@ class Comparison:
         references: the first result of each task.
         tasks: the runs of each task, on one footing.
         repeats: a sentence for each run that a method was given twice.
+        statistic: what the tables and the curves show.
+        over: what every spread in them is over: `runs` or, if no method has several, `episodes`.
+        trainings: the record of each result whose training run was found.
     """
 
-    def __init__(self, methods: Mapping[str, Sequence[Result]]) -> None:
+    def __init__(
+        self,
+        methods: Mapping[str, Sequence[Result]],
+        statistic: str = "interval",
+        trainings: Mapping[Result, TrainingRecord] | None = None,
+    ) -> None:
+        check_statistic(statistic)
+        self.statistic, self.trainings = statistic, trainings or {}
         self.runs: dict[str, dict[str, list[Result]]] = {method: {} for method in methods}
         self.repeats: list[str] = []
         references: dict[str, tuple[str, Result]] = {}
@@ -51,9 +68,13 @@ class Comparison:
                     "Methods are compared on the same tasks."
                 )
         self.tasks = {
-            task: TaskRuns({method: runs[task] for method, runs in self.runs.items()})
+            task: TaskRuns(
+                {method: runs[task] for method, runs in self.runs.items()}, self.trainings
+            )
             for task in self.references
         }
+        counts = [len(results) for runs in self.runs.values() for results in runs.values()]
+        self.over = "runs" if max(counts, default=0) > 1 else "episodes"
 
     def unit(self, task: str) -> str:
         return "score" if task == ALL_TASKS or self.tasks[task].is_scored else "return"
@@ -109,6 +130,46 @@ class Comparison:
         }
 
     @functools.cached_property
+    def scores(self) -> dict[str, dict[str, dict[str, Score]]]:
+        """The cells of the tables, in the chosen statistic: by task, row and method."""
+
+        def summary(task: str, row: str, method: str) -> Summary:
+            if method not in self.axes[task][row]:
+                return Summary()
+            parts = [(self.tasks[t], self.tasks[t].rows[r]) for t, r in self._parts(task, row)]
+            return summarise(self.statistic, [r.sample(method, w, self.over) for r, w in parts])
+
+        def marks(task: str, row: str, method: str) -> list[str]:
+            tasks = [self.tasks[t] for t, r in self._parts(task, row) if r == TEST]
+            tests = (runs.groups.test_mark(method) for runs in tasks if TEST in runs.groups.splits)
+            return [self.bases[task][row][method].words, *tests]
+
+        return {
+            task: scores_of(
+                {r: {m: (summary(task, r, m), marks(task, r, m)) for m in self.runs} for r in rows},
+                self.unit(task),
+            )
+            for task, rows in self.bases.items()
+        }
+
+    def budget(self, method: str, task: str = ALL_TASKS) -> Budget:
+        """Returns the method's number of runs, steps and training shifts, in words."""
+        tasks = [self.runs[method][task]] if task in self.tasks else self.runs[method].values()
+        return budget_of([[self.trainings.get(run) for run in runs] for runs in tasks])
+
+    @functools.cached_property
+    def table(self) -> list[dict[str, Any]]:
+        """The rows of `table.csv`, with None for what is absent."""
+        return without_nan(
+            [
+                self._record(task, row, method)
+                for task, rows in self.bases.items()
+                for row in rows
+                for method in self.runs
+            ]
+        )
+
+    @functools.cached_property
     def improvements(self) -> list[Metrics]:
         """Each later method against each earlier one, on each task."""
         return self._improvements(list(self.tasks))
@@ -158,6 +219,21 @@ class Comparison:
         is_alike = len(marks) == 2 and bases[0].words == bases[1].words
         return metrics | {"note": f"both: {bases[0].words}" if is_alike else "; ".join(marks)}
 
+    def _record(self, task: str, row: str, method: str) -> dict[str, Any]:
+        record: dict[str, Any] = {"task": task, "axis": row, "method": method}
+        record |= {"unit": self.unit(task)}
+        record |= dict.fromkeys(("mean", "std", "low", "high", "over", "n"))
+        if estimate := self.axes[task][row].get(method):
+            record["low"], record["high"] = estimate.interval or (None, None)
+            record |= {"mean": estimate.mean, "std": estimate.std, "n": len(estimate.samples)}
+            record["over"] = "runs" if estimate.over_runs else "episodes"
+        score, budget = self.scores[task][row][method], self.budget(method, task)
+        record |= {"diverged": self.bases[task][row][method].diverged, "note": score.mark}
+        record |= {"statistic": self.statistic, "value": score.value}
+        record["value_low"], record["value_high"] = score.bounds or (None, None)
+        record |= {"best": score.is_best, "runs": budget.fewest_runs, "steps": budget.most_steps}
+        return record | {"training_shifts": budget.details}
+
     def _improvements(self, tasks: Sequence[str]) -> list[Metrics]:
         return [
             self.improvement(method, baseline, task)
@@ -178,6 +254,10 @@ class Comparison:
         partial = [t for t, runs in tasks.items() if len(runs.shared) < len(runs.conditions)]
         if partial:
             rows[SHARED] = [(task, SHARED if task in partial else SHIFTED) for task in tasks]
+        groups = next(iter(tasks.values())).groups
+        for row in groups.quartiles | groups.splits:
+            if all(row in r.groups.quartiles | r.groups.splits for r in tasks.values()):
+                rows[row] = [(task, row) for task in tasks]
         return {
             row: parts for row, parts in rows.items() if all(r in tasks[t].rows for t, r in parts)
         }

@@ -1,10 +1,10 @@
-"""A comparison as tables, for the terminal, the report and a paper."""
+"""A comparison's tables of plain text, and its notes."""
 
 import itertools
-import re
-from collections.abc import Sequence
 
-from mjxshift.evaluation.compare.intervals import Estimate
+from mjxshift.evaluation.compare.paper_tables import axis_rows, cell_of
+from mjxshift.evaluation.compare.scores import Score, digits_for
+from mjxshift.evaluation.compare.spreads import Summary
 from mjxshift.evaluation.compare.statistics import Comparison
 from mjxshift.evaluation.results.counting import Basis, basis_of
 from mjxshift.evaluation.results.result import some_names
@@ -13,49 +13,32 @@ from mjxshift.evaluation.results.text import (
     flag_sentences,
     marked,
     no_effect_sentences,
-    number,
     skip_sentences,
     with_interval,
 )
-from mjxshift.terminal import printable
 
 Table = tuple[list[str], list[list[str]]]
 
-INTERVALS = (
-    "Each ± is half of a 95% interval: over a method's training runs, on the seeds played, or, "
-    "with one run, over its episodes."
-)
 IMPROVEMENTS = (
     "Intervals are 95%. One over episodes is about two policies, and not about the methods that "
     "trained them."
 )
-_LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",
-    "*": "{*}",
-    "±": r"$\pm$",
-}
 
 
-def estimate_cell(estimate: Estimate | None, basis: Basis) -> str:
-    if estimate is None or not basis.is_sound:
-        return marked(ABSENT, basis.words)
-    bounds = estimate.interval
-    spread = f" ± {number((bounds[1] - bounds[0]) / 2, like=estimate.mean)}" if bounds else ""
-    return marked(number(estimate.mean) + spread, basis.words)
+def summary_cell(summary: Summary, statistic: str, mark: str) -> str:
+    """With four significant digits."""
+    cell = cell_of(Score(*summary, digits_for(summary)), statistic)
+    return marked(cell.plain, mark)
 
 
 def axis_table(comparison: Comparison) -> Table:
     rows = []
-    for task, axes in comparison.bases.items():
-        for axis, bases in axes.items():
-            estimates = comparison.axes[task][axis]
-            cells = [estimate_cell(estimates.get(method), basis) for method, basis in bases.items()]
+    for task, axes in comparison.scores.items():
+        for axis in axis_rows(comparison, task):
+            cells = [
+                summary_cell(Summary(score.value, score.bounds), comparison.statistic, score.mark)
+                for score in axes[axis].values()
+            ]
             rows.append([f"{task} ({comparison.unit(task)})", axis, *cells])
     return ["task", "axis", *comparison.runs], rows
 
@@ -87,7 +70,8 @@ def notes(comparison: Comparison) -> list[str]:
             if whole.is_sound and not bases[method].is_sound:
                 own.insert(0, "Every episode diverged, so it ranks last.")
             sentences += [f"{where}{method}: {text}" for text in own]
-    return sentences
+        sentences += [where + text for text in runs.groups.notes]
+    return sentences + [text for one in comparison.trainings.values() for text in one.faults]
 
 
 def warnings_of(comparison: Comparison) -> dict[str, list[str]]:
@@ -104,35 +88,3 @@ def warnings_of(comparison: Comparison) -> dict[str, list[str]]:
 def footnotes(comparison: Comparison) -> list[str]:
     warnings = warnings_of(comparison).items()
     return notes(comparison) + [f"Warning: {some_names(names)}: {text}" for text, names in warnings]
-
-
-def markdown(table: Table, below: Sequence[str]) -> str:
-    def escaped(text: str) -> str:
-        return re.sub(r"([\\|<>*_`\[\]&])", r"\\\1", _one_line(text))
-
-    def line(cells: Sequence[str]) -> str:
-        return f"| {' | '.join(map(escaped, cells))} |\n"
-
-    columns, rows = table
-    rule = "|---|---|" + "--:|" * (len(columns) - 2) + "\n"
-    paragraphs = (f"\n{escaped(text)}\n" for text in below)
-    return line(columns) + rule + "".join([*map(line, rows), *paragraphs])
-
-
-def latex(table: Table, comments: Sequence[str]) -> str:
-    """For a document that uses `booktabs`."""
-
-    def line(cells: Sequence[str]) -> str:
-        escaped = (_one_line(cell).translate(str.maketrans(_LATEX)) for cell in cells)
-        return " & ".join(escaped) + r" \\"
-
-    columns, rows = table
-    lines = [f"% {_one_line(text).replace('±', 'spread')}" for text in comments]
-    lines += [rf"\begin{{tabular}}{{ll{'r' * (len(columns) - 2)}}}", r"\toprule", line(columns)]
-    for previous, row in zip([[""], *rows], rows, strict=False):
-        lines += [line(["", *row[1:]])] if previous[0] == row[0] else [r"\midrule", line(row)]
-    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
-
-
-def _one_line(text: str) -> str:
-    return printable(" ".join(text.split()))

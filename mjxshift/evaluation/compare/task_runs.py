@@ -10,6 +10,9 @@ import numpy as np
 
 from mjxshift.errors import UsageError
 from mjxshift.evaluation.compare.intervals import RunWins
+from mjxshift.evaluation.compare.splits import Groups
+from mjxshift.evaluation.compare.spreads import Sample
+from mjxshift.evaluation.compare.trainings import TrainingRecord
 from mjxshift.evaluation.results import bootstrap
 from mjxshift.evaluation.results.aggregates import by_axis
 from mjxshift.evaluation.results.condition_result import ConditionResult, nominal_of
@@ -32,9 +35,12 @@ class TaskRuns:
     Attributes:
         runs: the results, by method.
         conditions: each condition that ran in any of them, as the first such run has it.
+        groups: the quartiles and the splits.
     """
 
-    def __init__(self, runs: Mapping[str, Sequence[Result]]) -> None:
+    def __init__(
+        self, runs: Mapping[str, Sequence[Result]], trainings: Mapping[Result, TrainingRecord]
+    ) -> None:
         self.runs = runs
         labelled = [(run_label(method, run), run) for method in runs for run in runs[method]]
         self._all = [run for _, run in labelled]
@@ -48,6 +54,8 @@ class TaskRuns:
         names = [name for name in self._all[0] if name in first_to_run]
         self.conditions = {name: first_to_run[name][1][name] for name in names}
         self.is_scored = all(one.scale for one in self.conditions.values())
+        self.groups = Groups(runs, trainings)
+        self._grouped = self.groups.quartiles | self.groups.splits
 
     @functools.cached_property
     def lowest(self) -> float:
@@ -61,14 +69,18 @@ class TaskRuns:
 
     @functools.cached_property
     def rows(self) -> dict[str, Weights]:
-        """Nominal, each axis, all shifts and, if some runs lack any, the shifts that all have."""
+        """Nominal, each axis, all shifts and, if some runs lack any, the shifts that all have.
+        Then the quartiles and the splits."""
         nominal, axes = nominal_of(self.conditions.values()), by_axis(self.conditions.values())
         rows: dict[str, Weights] = {NOMINAL: {nominal.condition.name: 1.0} if nominal else {}}
         for axis, members in axes.items():
-            rows[_row_name(axis)] = _weights(members)
+            rows[self._row_name(axis)] = _weights(members)
         rows[SHIFTED] = _weights(list(self.conditions.values()))
         shared = _weights([self.conditions[name] for name in self.shared])
         rows[SHARED] = shared if len(shared) < len(rows[SHIFTED]) else {}
+        for row, names in self._grouped.items():
+            ran = [self.conditions[name] for name in names if name in self.conditions]
+            rows[row] = _weights(ran, with_nominal=True)
         return {row: weights for row, weights in rows.items() if weights}
 
     def basis(self, method: str, names: Weights | Sequence[str]) -> Basis:
@@ -78,9 +90,10 @@ class TaskRuns:
 
     def row_basis(self, method: str, row: str) -> Basis:
         """As `basis`, and partial if conditions that belong to the row are not in its average."""
-        weights, left_out = self.rows[row], []
+        weights = self.rows[row]
+        left_out = [name for name in self._grouped.get(row, ()) if name not in weights]
         for axis, members in self._defined.items():
-            if row in (_row_name(axis), SHIFTED, SHARED):
+            if row in (self._row_name(axis), SHIFTED, SHARED):
                 left_out += [m.condition.name for m in members if m.condition.name not in weights]
         return Basis.of([self.basis(method, weights), Basis(skipped=tuple(left_out))])
 
@@ -103,6 +116,12 @@ class TaskRuns:
     def average(self, method: str, weights: Weights) -> np.ndarray:
         """(runs, episodes)."""
         return np.sum([share * self.values(method, name) for name, share in weights.items()], 0)
+
+    def sample(self, method: str, weights: Weights, over: str) -> Sample:
+        """Its units are the method's `runs`, or the `episodes` of its first run."""
+        tables = (self.values(method, name) for name in weights)
+        columns = [table.mean(1) if over == "runs" else table[0] for table in tables]
+        return Sample(np.column_stack(columns), np.array(list(weights.values())))
 
     def episode_wins(self, method: str, baseline: str, weights: Weights) -> np.ndarray:
         """Returns (episodes,), from 0 to 1, for one run on each side."""
@@ -136,6 +155,9 @@ class TaskRuns:
     def _of(self, method: str, name: str) -> Iterator[CountedCondition]:
         return (run.counted[name] for run in self.runs[method])
 
+    def _row_name(self, axis: str) -> str:
+        return f"{axis} (axis)" if axis in (NOMINAL, SHIFTED, SHARED, *self._grouped) else axis
+
 
 def run_label(method: str, result: Result) -> str:
     return printable(f"{method} ({result.run.policy})")
@@ -146,13 +168,10 @@ def _wins(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
     return (ours > theirs) + (ours == theirs) / 2
 
 
-def _row_name(axis: str) -> str:
-    return f"{axis} (axis)" if axis in (NOMINAL, SHIFTED, SHARED) else axis
-
-
-def _weights(conditions: Sequence[ConditionResult]) -> Weights:
-    """Shifted conditions are averaged within an axis, and then the axes."""
-    axes = by_axis(conditions).values()
+def _weights(conditions: Sequence[ConditionResult], with_nominal: bool = False) -> Weights:
+    """Shifted conditions are averaged within an axis, and then the axes; nominal counts as one."""
+    nominal = [one for one in conditions if with_nominal and one.condition.is_nominal]
+    axes = [*by_axis(conditions).values(), *filter(None, [nominal])]
     return {one.condition.name: 1 / len(axes) / len(members) for members in axes for one in members}
 
 

@@ -8,9 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from mjxshift.evaluation.report import figures
-from mjxshift.evaluation.report.figures import Chart, Curve
+from mjxshift.evaluation.report.figures import Chart
+from mjxshift.evaluation.report.lines import Curve, shift_curves
 from mjxshift.evaluation.report.page import Section, write_page
-from mjxshift.evaluation.results.aggregates import by_axis, by_curve, ranked
+from mjxshift.evaluation.report.variables import variable_name
+from mjxshift.evaluation.results.aggregates import are_level, by_axis, by_curve, ranked
 from mjxshift.evaluation.results.condition_result import FLAGS, ConditionResult, nominal_of
 from mjxshift.evaluation.results.counting import Basis, CountedCondition, basis_of
 from mjxshift.evaluation.results.result import Result, RunInfo, policy_words, some_names
@@ -19,12 +21,14 @@ from mjxshift.evaluation.results.text import (
     condition_words,
     marked,
     summary_sentences,
+    unit_words,
     with_interval,
     without_empty_flags,
 )
 from mjxshift.grids.conditions import Condition
 from mjxshift.json_values import canonical, unquoted
 
+SWEEPS = "Two-parameter sweeps"
 WEAKEST = 8
 MAX_PICTURES = 12
 MAX_ROWS = 500
@@ -32,6 +36,9 @@ _ROWS_PER_FIGURE = 13
 
 Measure = Callable[[str], tuple[float, Sequence[float] | None, Basis]]
 """Gives a condition's mean or NaN, its bounds and what they rest on, by name."""
+
+Trained = Callable[[Sequence[ConditionResult]], Mapping[str, tuple[float, float]]]
+"""Gives the training ranges along a curve's conditions, by their names in the figure."""
 
 
 def write_report(result: Result, folder: Path) -> None:
@@ -54,20 +61,27 @@ def write_report(result: Result, folder: Path) -> None:
             "Weakest conditions",
             "Intervals are 95%, from resampled episodes. Retained is the share of the nominal "
             f"{unit} that is left.",
-            *condition_table(result, names[:WEAKEST]),
+            *condition_table(result, [] if are_level(order) else names[:WEAKEST]),
         ),
         _axes(result, unit, field),
-        curve_section(result.ran, {"": measure}, unit),
-        heat_map_section(result.ran, {"": measure}, unit),
+        Section(
+            "Along each axis",
+            "Bands are 95% intervals; a dotted line is the nominal level; a gap has no figure.",
+            pictures=curves(run.task, result.ran, {"": measure}, unit),
+        ),
+        Section(SWEEPS, pictures=heat_maps(run.task, result.ran, {"": measure}, unit)),
         Section(
             "Return distributions",
             "A dot is a sound episode; the black marks are the median and the middle half.",
-            pictures=_distributions(sound),
+            pictures=[one.filed(run.task, "returns", one.title) for one in _distributions(sound)],
         ),
         Section(
             "Return against the values drawn",
             "A dot is a sound episode, placed at what its shift drew at the reset.",
-            pictures=list(itertools.islice(_scatters(sound), MAX_PICTURES)),
+            pictures=[
+                one.filed(run.task, "return against", one.name)
+                for one in itertools.islice(_scatters(sound), MAX_PICTURES)
+            ],
         ),
         _compounds(result, unit, field),
         Section(
@@ -111,9 +125,13 @@ def warning_section(warnings: Mapping[str, list[str]]) -> Section:
     return Section("Warnings", items=[f"{some_names(n)}: {text}" for text, n in warnings.items()])
 
 
-def curve_section(
-    ran: Sequence[ConditionResult], measures: Mapping[str, Measure], unit: str
-) -> Section:
+def curves(
+    task: str,
+    ran: Sequence[ConditionResult],
+    measures: Mapping[str, Measure],
+    unit: str,
+    trained: Trained = lambda members: {},
+) -> list[Chart]:
     """Draws a curve for each of `measures` along each axis of `ran` that has severities."""
     pictures: list[Chart] = []
     nominal = nominal_of(ran)
@@ -121,23 +139,27 @@ def curve_section(
         graded = sorted((m.severity, m.condition.name) for m in members if m.severity is not None)
         if len({severity for severity, _ in graded}) < 2 or len(pictures) == MAX_PICTURES:
             continue
-        if nominal and graded[0][0] < 1 < graded[-1][0] and _is_factor(members):
+        has_nominal = bool(nominal) and graded[0][0] < 1 < graded[-1][0] and _is_factor(members)
+        if nominal and has_nominal:
             graded = sorted({1: nominal.condition.name, **dict(graded)}.items())
-        curves = {}
+        lines = {}
         for label, measure in measures.items():
             means, bounds, bases = zip(*(measure(name) for _, name in graded), strict=True)
             level = measure(nominal.condition.name)[0] if nominal else math.nan
-            curves[label] = Curve(
+            # Where the curves pass through nominal, a dotted line for each would only clutter.
+            is_plain = math.isnan(level) or (has_nominal and len(measures) > 1)
+            lines[label] = Curve(
                 np.array([severity for severity, _ in graded]),
                 np.array(means),
                 np.array([pair or (np.nan, np.nan) for pair in bounds]),
-                None if math.isnan(level) else level,
+                None if is_plain else level,
                 bases,
             )
-        variable = next(iter(members[0].condition.point), "severity")
-        pictures.append(figures.severity_curves(axis, curves, unit, variable))
-    note = "Bands are 95% intervals; a dotted line is the nominal level; a gap has no figure."
-    return Section("Severity curves", note, pictures=pictures)
+        given = next(iter(members[0].condition.point), f"{axis} level")
+        name = variable_name([m.condition for m in members], [m.severity for m in members], given)
+        chart = shift_curves(f"{task}: {axis}", lines, unit_words(unit), name, trained(members))
+        pictures.append(chart.filed(task, unit, "against", axis))
+    return pictures
 
 
 def _is_factor(members: Sequence[ConditionResult]) -> bool:
@@ -151,9 +173,9 @@ def _is_factor(members: Sequence[ConditionResult]) -> bool:
     )
 
 
-def heat_map_section(
-    ran: Sequence[ConditionResult], measures: Mapping[str, Measure], unit: str
-) -> Section:
+def heat_maps(
+    task: str, ran: Sequence[ConditionResult], measures: Mapping[str, Measure], unit: str
+) -> list[Chart]:
     sweeps: dict[str, list[ConditionResult]] = {}
     for one in ran:
         point = one.condition.point
@@ -164,9 +186,11 @@ def heat_map_section(
     for (sweep, members), (label, measure) in itertools.islice(pairs, MAX_PICTURES):
         points = np.array([list(m.condition.point.values()) for m in members], float)
         means, _, bases = zip(*(measure(m.condition.name) for m in members), strict=True)
-        title, names = f"{sweep}, {label}" if label else sweep, list(members[0].condition.point)
-        pictures.append(figures.heat_map(title, names, points, np.array(means), bases, unit))
-    return Section("Two-parameter sweeps", pictures=pictures)
+        title, swept = f"{task}: {sweep}" + (label and f", {label}"), [m.condition for m in members]
+        names = [variable_name(swept, [c.point[key] for c in swept], key) for key in swept[0].point]
+        chart = figures.heat_map(title, names, points, np.array(means), bases, unit_words(unit))
+        pictures.append(chart.filed(task, unit, "map", sweep, label))
+    return pictures
 
 
 def _axes(result: Result, unit: str, field: str) -> Section:
@@ -213,7 +237,8 @@ def _scatters(order: Sequence[CountedCondition]) -> Iterator[Chart]:
         title, sound = marked(one.condition.name, condition_words(one)), ~one.diverged
         for name, values in one.drawn.items():
             if values.size == len(values) and values.min() < values.max():
-                yield figures.scatter(title, name, values.ravel()[sound], one.returns[sound])
+                chart = figures.scatter(title, name, values.ravel()[sound], one.returns[sound])
+                yield chart.filed(name, "in", one.condition.name)
     sampled: dict[tuple[str, str], list[tuple[float, float]]] = {}
     for one in (one for one in order if not one.basis.diverged):
         sweep, point = one.condition.sweep or "", one.condition.point
@@ -222,7 +247,8 @@ def _scatters(order: Sequence[CountedCondition]) -> Iterator[Chart]:
                 sampled.setdefault((sweep, name), []).append((value, one.returns.mean()))
     for (sweep, name), pairs in sampled.items():
         values, means = np.random.default_rng(0).permutation(pairs).T
-        yield figures.scatter(f"{sweep}, a dot for each sound condition", name, values, means)
+        chart = figures.scatter(f"{sweep}, a dot for each sound condition", name, values, means)
+        yield chart.filed(name, "in", sweep)
 
 
 def _compounds(result: Result, unit: str, field: str) -> Section:

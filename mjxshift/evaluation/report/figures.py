@@ -34,37 +34,33 @@ _STYLE: dict[Any, Any] = {
     "svg.hashsalt": "mjxshift",
 }
 _MAX_POINTS = 2000
-_WIDTH = 4.4
+WIDTH = 4.4
 
 
 class Chart(NamedTuple):
+    """`name` says what its files are called."""
+
     title: str
     svg: bytes
     pdf: bytes
+    name: str = ""
 
-
-class Curve(NamedTuple):
-    """`bounds` is (n, 2), NaN where there are none; `nominal` is the level without a shift."""
-
-    severities: np.ndarray
-    means: np.ndarray
-    bounds: np.ndarray
-    nominal: float | None
-    bases: Sequence[Basis]
+    def filed(self, *words: str) -> "Chart":
+        return self._replace(name=" ".join(words))
 
 
 @contextlib.contextmanager
-def _drawing(
+def drawing(
     title: str, pictures: list[Chart], height: float = 2.9, left: float = 0.72, below: float = 0.5
 ) -> Iterator[Any]:
     """Sizes are in inches. Margins that Matplotlib works out itself take twice the time."""
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         # A browser has the glyphs that Matplotlib's own font lacks.
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = Figure((_WIDTH, height), layout="none")  # type: ignore[arg-type]
-        figure.subplots_adjust(left / _WIDTH, below / height, 0.95, 1 - 0.3 / height)
+        figure = Figure((WIDTH, height), layout="none")  # type: ignore[arg-type]
+        figure.subplots_adjust(left / WIDTH, below / height, 0.95, 1 - 0.3 / height)
         axes = figure.subplots()
-        axes.set_title(_short(title, round(12 * (_WIDTH - left))), y=1)
+        axes.set_title(shortened(title, round(12 * (WIDTH - left))), y=1)
         yield axes
         svg, pdf = io.BytesIO(), io.BytesIO()
         figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
@@ -74,12 +70,12 @@ def _drawing(
     pictures.append(Chart(title, svg.getvalue(), pdf.getvalue()))
 
 
-def _short(text: str, width: int = 28) -> str:
+def shortened(text: str, width: int = 28) -> str:
     text = "".join(character if character.isprintable() else " " for character in text)
     return text if len(text) <= width else f"{text[: width // 2]}…{text[1 - width // 2 :]}"
 
 
-def _mark(axes: Any, xs: np.ndarray, ys: np.ndarray, bases: Sequence[Basis]) -> None:
+def add_marks(axes: Any, xs: np.ndarray, ys: np.ndarray, bases: Sequence[Basis]) -> None:
     """Marks the points that need it. One without a height sits on the lower edge."""
     for label, marker, chosen in (
         ("diverged", "x", [basis.diverged > 0 for basis in bases]),
@@ -94,31 +90,13 @@ def _mark(axes: Any, xs: np.ndarray, ys: np.ndarray, bases: Sequence[Basis]) -> 
             axes.update_datalim(np.c_[xs, xs], updatey=False)
 
 
-def _legend(axes: Any, named: Sequence[tuple[str, Any]] = (), **style: Any) -> None:
+def add_legend(axes: Any, named: Sequence[tuple[str, Any]] = (), **style: Any) -> None:
     """Shows the `named` lines, and each kind of mark once."""
     marks = dict(zip(*reversed(axes.get_legend_handles_labels()), strict=True))
     if entries := [*named, *marks.items()]:
-        axes.legend([line for _, line in entries], [_short(name) for name, _ in entries], **style)
-
-
-def severity_curves(title: str, curves: Mapping[str, Curve], unit: str, variable: str) -> Chart:
-    pictures: list[Chart] = []
-    with _drawing(title, pictures) as axes:
-        lines = []
-        for curve in curves.values():
-            marker = "o" if len(curve.means) <= 30 else None
-            (line,) = axes.plot(curve.severities, curve.means, marker=marker, markersize=3.5)
-            lines.append(line)
-            colour = line.get_color()
-            axes.fill_between(curve.severities, *curve.bounds.T, color=colour, alpha=0.2, lw=0)
-            if curve.nominal is not None:
-                axes.axhline(curve.nominal, color=colour, linestyle=":", linewidth=1)
-            _mark(axes, curve.severities, curve.means, curve.bases)
-        _legend(axes, list(zip(curves, lines, strict=True)) if len(curves) > 1 else ())
-        if axes.get_ylim()[0] > 0:
-            axes.set_ylim(bottom=0)
-        axes.set(xlabel=_short(variable, 50), ylabel=unit)
-    return pictures[0]
+        axes.legend(
+            [line for _, line in entries], [shortened(name) for name, _ in entries], **style
+        )
 
 
 def heat_map(
@@ -132,27 +110,27 @@ def heat_map(
     """`points` is (n, 2). Points that do not fill a lattice are drawn as dots."""
     pictures: list[Chart] = []
     (xs, columns), (ys, rows) = (np.unique(values, return_inverse=True) for values in points.T)
-    with _drawing(title, pictures, 3.5) as axes:
+    with drawing(title, pictures, 3.5) as axes:
         if len(xs) * len(ys) == len(means) and min(len(xs), len(ys)) > 1:
             cells = np.full((len(ys), len(xs)), np.nan)
             cells[rows, columns] = means
             shown = axes.pcolormesh(xs, ys, cells, shading="nearest", rasterized=True)
         else:
             shown = axes.scatter(*points.T, c=means, s=18, rasterized=len(means) > _MAX_POINTS)
-        _mark(axes, points[:, 0], points[:, 1], bases)
-        _legend(axes, frameon=True, fontsize=7)
+        add_marks(axes, points[:, 0], points[:, 1], bases)
+        add_legend(axes, frameon=True, fontsize=7)
         axes.figure.set_dpi(200)
         axes.figure.colorbar(shown, label=unit, fraction=0.18)
-        axes.set(xlabel=_short(names[0], 50), ylabel=_short(names[1], 40))
+        axes.set(xlabel=shortened(names[0], 50), ylabel=shortened(names[1], 40))
     return pictures[0]
 
 
 def distributions(title: str, returns: Mapping[str, np.ndarray], marks: Sequence[str]) -> Chart:
     """Each row has at least one return, and may have a mark."""
     pictures: list[Chart] = []
-    labels = [_short(name, 24) for name in returns]
+    labels = [shortened(name, 24) for name in returns]
     left = 0.25 + 0.078 * max(map(len, labels))
-    with _drawing(title, pictures, 0.9 + 0.2 * max(len(returns), 4), left) as axes:
+    with drawing(title, pictures, 0.9 + 0.2 * max(len(returns), 4), left) as axes:
         jitter = np.random.default_rng(0)
         shown = [values[: _MAX_POINTS // len(returns)] for values in returns.values()]
         rows = np.repeat(np.arange(len(shown)), [len(values) for values in shown])
@@ -171,7 +149,7 @@ def distributions(title: str, returns: Mapping[str, np.ndarray], marks: Sequence
 
 def scatter(title: str, variable: str, values: np.ndarray, returns: np.ndarray) -> Chart:
     pictures: list[Chart] = []
-    with _drawing(title, pictures, below=0.65) as axes:
+    with drawing(title, pictures, below=0.65) as axes:
         axes.plot(values[:_MAX_POINTS], returns[:_MAX_POINTS], ".", markersize=4, alpha=0.5)
-        axes.set(xlabel=textwrap.fill(_short(variable, 100), 55), ylabel="return")
+        axes.set(xlabel=textwrap.fill(shortened(variable, 100), 55), ylabel="return")
     return pictures[0]

@@ -2,6 +2,7 @@
 
 import base64
 import dataclasses
+import itertools
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,15 +11,19 @@ import jinja2
 
 from mjxshift.evaluation.report import FIGURES, REPORT
 from mjxshift.evaluation.report.figures import Chart
+from mjxshift.evaluation.report.table import PaperTable
 from mjxshift.files import write_atomically
 from mjxshift.terminal import printable
+
+_LONGEST_NAME = 120
 
 
 @dataclasses.dataclass(frozen=True)
 class Section:
     """It is left out if it has nothing but its title and its note.
 
-    The first `text_columns` of the table hold text, and the others numbers.
+    The first `text_columns` of the table hold text, and the others numbers. `table` is one for
+    a paper. A section that `is_folded` opens on a click.
     """
 
     title: str
@@ -29,15 +34,18 @@ class Section:
     pictures: Sequence[Chart] = ()
     items: Sequence[str] = ()
     code: str = ""
+    table: PaperTable | None = None
+    is_folded: bool = False
 
 
 def write_page(folder: Path, title: str, lead: Sequence[str], sections: Sequence[Section]) -> None:
-    shown = [s for s in sections if s.rows or s.pictures or s.items or s.code]
-    files = {}
-    for number, picture in enumerate((p for s in shown for p in s.pictures), 1):
-        stem = re.sub(r"[^A-Za-z0-9]+", "-", picture.title).strip("-").lower()[:50]
-        files[f"{number:02}-{stem}.pdf"] = picture.pdf
-        files[f"{number:02}-{stem}.svg"] = picture.svg
+    shown = [s for s in sections if s.rows or s.pictures or s.items or s.code or s.table]
+    files: dict[str, bytes] = {}
+    for picture in (picture for section in shown for picture in section.pictures):
+        words = re.sub(r"[^A-Za-z0-9]+", "-", picture.name).strip("-").lower()[:_LONGEST_NAME]
+        stems = itertools.chain([words], (f"{words}-{number}" for number in itertools.count(2)))
+        stem = next(stem for stem in stems if f"{stem}.pdf" not in files)
+        files |= {f"{stem}.pdf": picture.pdf, f"{stem}.svg": picture.svg}
     for stale in _listed_figures(folder):
         (folder / FIGURES / stale).unlink(missing_ok=True)
     for name, content in files.items():

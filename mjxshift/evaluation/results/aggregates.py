@@ -50,13 +50,19 @@ def ranked(results: Iterable[CountedCondition]) -> list[CountedCondition]:
     """Returns those that ran, weakest first. Of equals, the nominal one comes last."""
     ran = [result for result in results if not result.skipped]
     scored = all(result.scale for result in ran)
+    return sorted(ran, key=lambda r: (_level(r, scored), r.condition.is_nominal, r.no_effect))
 
-    def rank(result: CountedCondition) -> tuple[bool, float, int, bool, bool]:
-        basis, values = result.basis, result.performance if scored else result.returns
-        level = values.mean() if basis.is_sound else 0
-        return basis.is_sound, level, -basis.diverged, result.condition.is_nominal, result.no_effect
 
-    return sorted(ran, key=rank)
+def are_level(results: Iterable[CountedCondition]) -> bool:
+    """Whether several conditions ran, and none did worse than another."""
+    ran = [result for result in results if not result.skipped]
+    scored = all(result.scale for result in ran)
+    return len(ran) > 1 and len({_level(result, scored) for result in ran}) == 1
+
+
+def _level(result: CountedCondition, scored: bool) -> tuple[bool, float, int]:
+    basis, values = result.basis, result.performance if scored else result.returns
+    return basis.is_sound, values.mean() if basis.is_sound else 0, -basis.diverged
 
 
 def summary_metrics(results: Sequence[CountedCondition]) -> Metrics:
@@ -82,7 +88,7 @@ def summary_metrics(results: Sequence[CountedCondition]) -> Metrics:
     if len(curves) == 1:
         curves[0] += [r for r in ran if r.condition.is_nominal and r.severity is not None]
     _area(metrics, curves)
-    metrics["worst_condition"] = ranked(ran)[0].condition.name
+    metrics["worst_condition"] = None if are_level(ran) else ranked(ran)[0].condition.name
     return metrics | basis_of(results).marks
 
 

@@ -20,13 +20,15 @@ from mjxshift.grids.conditions import LABELS, Condition
 from mjxshift.json_values import json_default, to_json
 
 FORMAT = "mjxshift results"
-FORMAT_VERSION = 1
+# Only a result with `split` labels has the second, since readers of the first cannot open it.
+FORMAT_VERSION, SPLIT_VERSION = 1, 2
 RESULTS, EPISODES = "results.json", "episodes.csv"
 
 
 def write_results(result: Result, folder: Path) -> None:
     run = vars(result.run)
-    head = {"format": FORMAT, "version": FORMAT_VERSION, **run}
+    has_splits = any("split" in one.condition.labels for one in result.values())
+    head = {"format": FORMAT, "version": SPLIT_VERSION if has_splits else FORMAT_VERSION, **run}
     # RobustRLlib's names for the same facts, which its analysis scripts read.
     head |= {"run": str(folder), "checkpoint_rule": "file", "checkpoint": run["policy"]}
     head |= {"summary": result.summary, "axes": result.axes, "warnings": result.warnings}
@@ -69,7 +71,7 @@ def load_result(path: PathLike) -> Result:
         raise UsageError(f"{file} is cut short or is not JSON: {error}.") from error
     if not isinstance(stored, dict) or stored.get("format") != FORMAT:
         raise UsageError(f"{file} was not written by `mjxshift evaluate`.")
-    if stored.get("version") != FORMAT_VERSION:
+    if stored.get("version") not in (FORMAT_VERSION, SPLIT_VERSION):
         raise UsageError(
             f"{file} has the result format {stored.get('version')}; upgrade mjxshift to read it."
         )

@@ -4,7 +4,7 @@ import dataclasses
 import math
 from collections.abc import Iterable, Sequence
 
-from mjxshift.evaluation.results.aggregates import ranked
+from mjxshift.evaluation.results.aggregates import are_level, ranked
 from mjxshift.evaluation.results.condition_result import nominal_of
 from mjxshift.evaluation.results.counting import Basis, CountedCondition, basis_of, lowest_sound
 from mjxshift.evaluation.results.metrics import Metrics, can_be_retained
@@ -31,6 +31,10 @@ def number(value: float, like: float = 0.0) -> str:
     if not 1e-4 <= size < 1e9:
         return f"{value:.4g}"
     return f"{value:.{max(0, 3 - math.floor(math.log10(size)))}f}"
+
+
+def unit_words(unit: str) -> str:
+    return "normalised score" if unit == "score" else unit
 
 
 def span(bounds: Sequence[float]) -> str:
@@ -115,6 +119,8 @@ def summary_sentences(result: Result) -> list[str]:
         tied = [one.condition.name for one in order[1:] if level(one) == level(worst)]
         if nominal is not None and level(nominal) <= level(worst) and not worst.basis.diverged:
             sentences.append(f"No shifted condition has a lower {unit} than the nominal one.")
+        elif are_level(conditions):
+            sentences.append(f"All conditions have the same {unit}.")
         else:
             tie = f", tied with {some_names(tied)}" if tied else ""
             sentences.append(f"Weakest: {worst.condition.name}, {unit} {figure(worst)}{tie}.")
