@@ -14,10 +14,8 @@ from mjxshift.errors import UsageError
 from mjxshift.evaluation.compare.sameness import is_of_policy
 from mjxshift.evaluation.results.result import Result
 from mjxshift.json_values import meaning, unquoted
-from mjxshift.learning.run_folder import CONFIG, PROGRESS
+from mjxshift.learning.run_folder import CONFIG, EVALUATIONS, PROGRESS, STOPPED_AT, WARM_START
 from mjxshift.policies.files import RUN_POLICY
-
-EVALUATIONS = "evaluations.csv"
 
 Columns = dict[str, np.ndarray]
 
@@ -84,7 +82,7 @@ def _read(folder: Path, result: Result) -> TrainingRecord | None:
     try:
         config = json.loads((folder / CONFIG).read_bytes())
         # A callback may have ended the run before its `steps`.
-        steps, algo = int(config.get("stopped_at") or config["steps"]), str(config["algo"])
+        steps, algo = int(config.get(STOPPED_AT) or config["steps"]), str(config["algo"])
         shifts = tuple(
             {"target": one["target"], "mode": one["mode"], "schedule": one.get("schedule")}
             | {"params": dict(unquoted(one.get("params") or {}))}
@@ -100,7 +98,7 @@ def _read(folder: Path, result: Result) -> TrainingRecord | None:
         except (OSError, ValueError, KeyError, TypeError, csv.Error) as error:
             tables[name] = {}
             faults.append(f"{folder / name} cannot be read ({error!r}), and is in no curve.")
-    attacked, is_warm = _ADVERSARIES.get(algo, ()), bool(config.get("warm_start"))
+    attacked, is_warm = _ADVERSARIES.get(algo, ()), bool(config.get(WARM_START))
     return TrainingRecord(
         steps,
         shifts,
@@ -121,7 +119,7 @@ def _caveat(config: Mapping[str, Any], result: Result) -> str:
         return "ranges that move"
     if config.get("sampler"):
         return "a task sampler"
-    if config.get("warm_start"):
+    if config.get(WARM_START):
         return "a warm start"
     if config["task"] != result.run.task:
         return f"the task {config['task']}"
