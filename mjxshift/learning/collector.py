@@ -138,6 +138,11 @@ class Collector:
         no, returns = jnp.zeros(count, bool), jnp.zeros(count)
         return Lanes(keys, blank, blank, no, zeros, ~no, returns, zeros, limits, memory)
 
+    def restarted(self, lanes: Lanes) -> Lanes:
+        """Returns lanes that all begin an episode at the next step, of which none is cut short."""
+        limits = jnp.full_like(lanes.first_limit, horizon_of(self.env))
+        return lanes.replace(ended=jnp.ones_like(lanes.ended), first_limit=limits)
+
     def collect(
         self, lanes: Lanes, act: Act, inputs: Any, rules: Rules | None = None
     ) -> tuple[Lanes, Experience, Any]:

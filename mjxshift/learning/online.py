@@ -101,6 +101,10 @@ class Online(Learner):
     def learn(self, state: Any, experience: Experience) -> tuple[Any, Metrics]:
         """Returns the state that has learnt from one update's steps, and columns of progress."""
 
+    def summary(self, experience: Experience, metrics: Metrics) -> Progress:
+        """Returns the update's progress, which counts the episodes that have `finished`."""
+        return experience.progress(metrics, self.axis_name)
+
     @abc.abstractmethod
     def _noise_of_update(self, state: Any) -> Any:
         """Returns `noise` as (unroll, lanes, ...)."""
@@ -127,7 +131,7 @@ class Online(Learner):
     def _learn(self, state: Any, experience: Experience) -> tuple[Any, Progress]:
         learnt, metrics = self.learn(state, experience)
         learnt = strongly_typed(learnt.replace(updates=state.updates + 1))
-        return learnt, experience.progress(metrics, self.axis_name)
+        return learnt, self.summary(experience, metrics)
 
     def _compiled(self, method: str) -> Callable[..., Any]:
         """Around a hosted task nobody else can compile an update, so its parts are."""
