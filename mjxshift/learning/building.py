@@ -31,7 +31,7 @@ from mjxshift.wrappers.fixed_start import FixedStart
 from shifts import NeedsActor, Stack, build_stack
 from shifts.arguments import convert, read_arguments
 from shifts.modes.attack import ChangingActor, awaits_weights
-from shifts.spec import SpecLike, as_spec
+from shifts.spec import SpecLike
 
 _UNAIMED = (
     "Training under an attack on the observation takes ppo, sac or a method built on them, a "
@@ -103,9 +103,12 @@ def _environment(spec: TaskSpec, use: Use) -> Any:
 def _with_more_shifts(spec: TaskSpec, use: Use, env: Any, shifts: Sequence[SpecLike]) -> Any:
     if spec.recipe.hosted:
         raise UsageError("It adds shifts of its own, which needs a native task.")
-    # Apart from the user's in `info`, and in a message about one of them.
-    added = build_stack(list(map(as_spec, shifts)), spec.info().context()).layers
-    layers = [layer.replace(label=f"learner/{layer.label}") for layer in added]
+    layers = []
+    for number, shift in enumerate(shifts, 1):
+        # Apart from the user's and from each other: in `info`, in their draws and in a message.
+        (layer,) = build_stack([shift], spec.info().context()).layers
+        label = f"learner/{layer.label}" + (f"#{number}" if number > 1 else "")
+        layers.append(layer.replace(label=label, salt=(layer.salt + number) % 2**31))
     return spec.native(Stack((*env.shifts.layers, *layers)), use=use)
 
 
