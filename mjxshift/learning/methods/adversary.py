@@ -1,0 +1,114 @@
+"""PPO against a second PPO, which earns the opposite reward."""
+
+import abc
+import dataclasses
+import math
+import types
+from typing import Any
+
+import gymnasium
+import jax
+import jax.numpy as jnp
+
+from mjxshift.learning.algorithms.ppo import Ppo, PpoSettings, PpoState
+from mjxshift.learning.collector import Experience
+from mjxshift.learning.learner import setting
+from mjxshift.learning.online import Metrics
+from shifts import Stack
+
+# The adversary is a dense network with a learnt deviation, whatever the policy is.
+_COMMON = ("num_envs", "unroll", "epochs", "gamma", "gae_lambda", "clip")
+_COMMON += ("width", "depth", "activation", "learning_rate", "optimizer")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class AdversarySettings(PpoSettings):
+    """What the methods with an adversary share.
+
+    Attributes:
+        adversary_every: the policy learns at every update, and the adversary at one in so many.
+        adversary_ramp: the share of the training over which its strength grows from nothing.
+        adversary_entropy: the weight of its entropy bonus.
+        undisturbed: the share of the lanes that it leaves alone.
+    """
+
+    adversary_every: int = setting(4, 1, 2**31 - 1)
+    adversary_ramp: float = setting(0.3, 0, 1)
+    adversary_entropy: float = setting(0.01)
+    undisturbed: float = setting(0.25, 0, 1)
+
+
+class AgainstAdversary(Ppo):
+    """A subclass gives the adversary's `moves`, and lets them act in `act_against`.
+
+    Attributes:
+        adversary: the second `Ppo`, whose state is `state.extra`.
+    """
+
+    settings: AdversarySettings
+    settings_type = AdversarySettings
+
+    def __init__(self, env: Any, steps: int, settings: AdversarySettings) -> None:
+        super().__init__(env, steps, settings)
+        # It collects nothing itself, so it needs no more of an environment.
+        spaces = types.SimpleNamespace(
+            observation_space=env.observation_space, action_space=self.moves(), shifts=Stack()
+        )
+        theirs = PpoSettings(
+            **{name: getattr(settings, name) for name in _COMMON},
+            minibatches=math.gcd(settings.minibatches, settings.unroll),
+            entropy=settings.adversary_entropy,
+            actor_obs=list(self.inputs.keys) or "all",
+            critic_obs=list(self.critic_inputs.keys) or "all",
+        )
+        self.adversary = Ppo(spaces, steps, theirs)
+
+    @abc.abstractmethod
+    def moves(self) -> gymnasium.Space:
+        """Returns the adversary's action space."""
+
+    @abc.abstractmethod
+    def act_against(
+        self, state: PpoState, obs: Any, memory: Any, noise: Any, move: jax.Array
+    ) -> tuple[Any, Any, Any]:
+        """Returns what `Ppo.act` does, given the adversary's move in each lane."""
+
+    def strength(self, state: PpoState) -> jax.Array:
+        """Returns the adversary's in each lane, from 0 to 1."""
+        settings = self.settings
+        ramp = settings.adversary_ramp * self.num_updates
+        grown = jnp.minimum((state.updates + 1) / jnp.maximum(ramp, 1), 1)
+        return grown * (
+            jnp.arange(1, settings.num_envs + 1) > settings.undisturbed * settings.num_envs
+        )
+
+    def init_extra(self, key: jax.Array) -> PpoState:
+        return self.adversary.new_state(key)[0]
+
+    def noise(self, key: jax.Array, shape: tuple[int, ...]) -> Any:
+        ours, theirs = jax.random.split(key)
+        return super().noise(ours, shape), self.adversary.noise(theirs, shape)
+
+    def act(self, state: PpoState, obs: Any, memory: Any, noise: Any) -> tuple[Any, Any, Any]:
+        move, _, theirs = self.adversary.act(state.extra, obs, (), noise[1])
+        action, memory, ours = self.act_against(state, obs, memory, noise[0], move)
+        return action, memory, (ours, theirs)
+
+    def learn(
+        self, state: PpoState, experience: Experience, weights: tuple[Any, Any] = (None, 1.0)
+    ) -> tuple[PpoState, Metrics]:
+        """`weights` say how much each step counts for the policy, and for the adversary."""
+        (ours, theirs), strength = experience.choice, self.strength(state)
+
+        def train_adversary(rival: PpoState) -> PpoState:
+            opposite = experience.replace(reward=-experience.reward, memory=(), choice=theirs)
+            rival, samples = self.adversary.estimate(rival, opposite)
+            weight = jnp.ones_like(experience.reward) * weights[1] * (strength > 0)
+            return self.adversary.fit(rival, samples.replace(weight=weight))[0]
+
+        is_due = state.updates % self.settings.adversary_every == 0
+        rival = state.extra.replace(updates=state.updates)
+        state = state.replace(extra=jax.lax.cond(is_due, train_adversary, lambda same: same, rival))
+        state, samples = self.estimate(state, experience.replace(choice=ours))
+        state, metrics = self.fit(state, samples.replace(weight=weights[0]))
+        return state, metrics | {"adversary_strength": strength.max()}

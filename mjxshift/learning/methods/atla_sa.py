@@ -1,0 +1,60 @@
+"""ATLA with an LSTM, and the state-adversarial regulariser of Zhang et al., 2020."""
+
+import dataclasses
+from typing import Any, Literal
+
+import jax
+import jax.numpy as jnp
+
+from mjxshift.learning.algorithms.ppo import PpoState
+from mjxshift.learning.learner import setting
+from mjxshift.learning.methods.atla import Atla, AtlaSettings
+from mjxshift.learning.on_policy import Samples
+from mjxshift.learning.online import Metrics
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class AtlaSaSettings(AtlaSettings):
+    """The regulariser is the largest divergence of the action that a change within `eps` causes.
+
+    Attributes:
+        sa_weight: its weight in the loss.
+        sa_steps: the signed gradient steps that search for that change.
+        sa_samples: how many samples of each minibatch it is averaged over.
+    """
+
+    recurrent: Literal["gru", "lstm"] | None = "lstm"
+    sa_weight: float = setting(0.1)
+    sa_steps: int = setting(2, 1, 1000)
+    sa_samples: int = setting(128, 1, 2**20)
+
+
+class AtlaSa(Atla):
+    settings: AtlaSaSettings
+    settings_type = AtlaSaSettings
+
+    def loss(
+        self, state: PpoState, params: Any, batch: Samples, key: jax.Array
+    ) -> tuple[jax.Array, Metrics]:
+        loss, metrics = super().loss(state, params, batch, key)
+        settings, (rows_key, start_key) = self.settings, jax.random.split(key)
+        rows = jax.random.randint(rows_key, (settings.sa_samples,), 0, len(batch.obs))
+        obs, memory = jax.tree.map(lambda x: x[rows], (batch.obs, batch.memory))
+        radius = self.strength(state).max() * self.radius(state) / state.obs_moments.std
+        # The regulariser is to steady the mean, not to hide its changes under more noise.
+        fixed = jax.lax.stop_gradient(params)
+        clean = self.actor.step(params["actor"], obs, memory)[0]
+
+        def divergence(change: jax.Array, actor: Any) -> jax.Array:
+            attacked = self.actor.step(actor, obs + change, memory)[0]
+            return self.distribution.divergence(fixed, clean, attacked).mean()
+
+        def climb(_: Any, change: jax.Array) -> jax.Array:
+            direction = jnp.sign(jax.grad(divergence)(change, fixed["actor"]))
+            # Together the steps can cross the box.
+            return jnp.clip(change + 2 * radius / settings.sa_steps * direction, -radius, radius)
+
+        start = radius * jax.random.uniform(start_key, obs.shape, minval=-1)
+        worst = jax.lax.stop_gradient(jax.lax.fori_loop(0, settings.sa_steps, climb, start))
+        sa_kl = divergence(worst, params["actor"])
+        return loss + settings.sa_weight * sa_kl, metrics | {"sa_kl": sa_kl}

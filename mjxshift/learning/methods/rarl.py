@@ -1,0 +1,91 @@
+"""Robust adversarial RL (Pinto et al., 2017): a learnt adversary pushes the robot."""
+
+import dataclasses
+from typing import Any
+
+import gymnasium
+import jax
+import mujoco
+import numpy as np
+
+from mjxshift.core.state import State
+from mjxshift.errors import UsageError
+from mjxshift.learning.algorithms.ppo import Ppo, PpoState
+from mjxshift.learning.learner import setting
+from mjxshift.learning.methods.adversary import AdversarySettings, AgainstAdversary
+from mjxshift.learning.online import with_numbers
+from shifts.model.entities import entity_names, select_rows
+from shifts.model.mobility import find_mobility, gives_way
+from shifts.model.roles import floating_base
+
+_NEWTONS_PER_KILOGRAM = 1.0
+"""The default force: about a tenth of the robot's weight on Earth."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class RarlSettings(AdversarySettings):
+    """The adversary pushes each `body` with up to `force` newtons along each axis of the world."""
+
+    body: str | int | list[str] | None = None
+    force: float | None = setting(None)
+
+
+class Rarl(AgainstAdversary):
+    settings: RarlSettings
+    settings_type = RarlSettings
+
+    def __init__(self, env: Any, steps: int, settings: RarlSettings) -> None:
+        model, self.pushes = env.mj_model, _pushes(env.mj_model, settings.body)
+        if settings.force is None:
+            mass = min(model.body_subtreemass[model.body_rootid[body]] for body, _ in self.pushes)
+            settings = dataclasses.replace(
+                settings, force=float(f"{_NEWTONS_PER_KILOGRAM * mass:.3g}")
+            )
+        super().__init__(env, steps, settings)
+
+    @classmethod
+    def unsupported_reason(cls, env: Any) -> str | None:
+        if env.mj_model is None:
+            return "pushes a body, so it needs a task with a MuJoCo model"
+        return super().unsupported_reason(env)
+
+    @classmethod
+    def own_shifts(cls, env: Any, settings: RarlSettings) -> list[dict[str, Any]]:
+        steady = {"interval": 1, "duration": 1, "force": 0.0}
+        return [
+            {
+                "target": "dynamics",
+                "mode": "push",
+                "params": {"body": body, "direction": axis, **steady},
+            }
+            for body, axis in _pushes(env.mj_model, settings.body)
+        ]
+
+    def moves(self) -> gymnasium.Space:
+        return gymnasium.spaces.Box(-1, 1, (len(self.pushes),))
+
+    def act_against(
+        self, state: PpoState, obs: Any, memory: Any, noise: Any, move: jax.Array
+    ) -> tuple[Any, Any, Any]:
+        action, memory, choice = Ppo.act(self, state, obs, memory, noise)
+        return (action, self.settings.force * self.strength(state)[:, None] * move), memory, choice
+
+    def step(self, state: PpoState, episode: State, action: Any) -> State:
+        action, forces = action
+        for position, force in enumerate(forces, -len(forces)):
+            episode = with_numbers(episode, position, size=force)
+        return super().step(state, episode, action)
+
+
+def _pushes(model: mujoco.MjModel, bodies: Any) -> list[tuple[int, np.ndarray]]:
+    """Returns each body with each axis along which it can move."""
+    if bodies is None:
+        bodies = "torso" if "torso" in entity_names(model, "body") else floating_base(model)
+    mobility, pushes = find_mobility(model).shifts, []
+    for body in select_rows(model, "body", bodies, "body"):
+        axes = [axis for axis in np.eye(3) if gives_way(mobility[body], axis[None])]
+        if not axes:
+            name = model.body(body).name or body
+            raise UsageError(f"No force can move the body {name!r}. Set 'body' to another.")
+        pushes += [(body, axis) for axis in axes]
+    return pushes
