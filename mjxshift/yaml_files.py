@@ -17,7 +17,7 @@ MAX_BYTES = 16 * 2**20
 MAX_VALUES = 2_000_000
 """Counted with aliases expanded, which is how a small file can stand for a huge one."""
 
-_TASK_ARGUMENTS = ("env_kwargs", "make_kwargs")
+_TASK_ARGUMENTS = ("env_kwargs", "make_kwargs", "task_kwargs")
 _SWITCHES = ("relative_goal", "gray")
 
 
@@ -36,6 +36,17 @@ class Document:
         elif isinstance(self.node, MappingNode):
             found = next((v for k, v in reversed(self.node.value) if k.value == key), None)
         return Document(self.value[key], self.source, found)
+
+    def entries(self) -> list[tuple[str, "Document"]]:
+        """Returns a mapping's parts by their keys as typed, so that `0.10` is not `0.1`."""
+        pairs = self.node.value if isinstance(self.node, MappingNode) else []
+        typed = {_reader().constructor.construct_object(key): (key, part) for key, part in pairs}
+        return [
+            (typed[key][0].value, Document(value, self.source, typed[key][1]))
+            if key in typed
+            else (str(key), Document(value, self.source))
+            for key, value in self.value.items()
+        ]
 
     @property
     def place(self) -> str:

@@ -37,7 +37,7 @@ class Template(NamedTuple):
 
 
 def read_grid(
-    grid: GridLike,
+    grid: GridLike | Document,
     episodes: int | None = None,
     seed: int | None = None,
     shifts: Sequence[SpecLike] = (),
@@ -64,19 +64,22 @@ def read_grid(
     return dataclasses.replace(settings, conditions=tuple(conditions.values()))
 
 
-def read_templates(grid: GridLike, shifts: Sequence[SpecLike] = ()) -> tuple[Grid, list[Template]]:
+def read_templates(
+    grid: GridLike | Document, shifts: Sequence[SpecLike] = ()
+) -> tuple[Grid, list[Template]]:
     """Returns a grid's settings, without conditions, and its conditions as they are written.
 
     `shifts` go before those of every condition.
     """
     grid = grid.as_mapping() if isinstance(grid, Grid) else grid
     is_file = isinstance(grid, str | os.PathLike)
-    document = read_yaml(grid) if is_file else Document(grid, "The grid")  # type: ignore[arg-type]
+    document = read_yaml(grid) if is_file else grid  # type: ignore[arg-type]
+    document = document if isinstance(document, Document) else Document(document, "The grid")
     if isinstance(document.value, Mapping) and "eval" in document.value:
         document = document.included("eval")
     if not isinstance(document.value, Mapping):
         raise document.error("a grid is a mapping whose key 'grid' holds a list of conditions.")
-    _check_keys(document, GRID_KEYS, "grid key")
+    check_keys(document, GRID_KEYS, "grid key", anchors=True)
     given = {key: document[key] for key in GRID_KEYS if document.value.get(key) is not None}
     if "grid" not in given or not isinstance(given["grid"].value, list | tuple):
         raise document.error("the key 'grid' must hold a list of conditions.")
@@ -120,7 +123,7 @@ def _template(document: Document, position: int, shared: Sequence[SpecLike]) -> 
     given = document.value
     if not isinstance(given, Mapping):
         raise document.error(f"a condition is a mapping with 'name' and 'shifts', not {given!r}.")
-    _check_keys(document, CONDITION_KEYS, "condition key")
+    check_keys(document, CONDITION_KEYS, "condition key")
     if given.get("name") in (None, "") or isinstance(given["name"], list | Mapping):
         raise document.error("this condition needs a 'name'.")
     name = document["name"].text
@@ -182,10 +185,13 @@ def _label(key: str, label: Document) -> Any:
     return label.text
 
 
-def _check_keys(document: Document, known: Collection[str], kind: str) -> None:
+def check_keys(
+    document: Document, known: Collection[str], kind: str, anchors: bool = False
+) -> None:
+    """With `anchors`, any key may hold a YAML anchor."""
     for key in document.value:
         is_free = key in FREE_KEYS or str(key).startswith("x-")
         if key not in known and not is_free:
             part = document[key]
-            if not (kind == "grid key" and part.has_anchor):
+            if not (anchors and part.has_anchor):
                 raise (part if part.node else document).error(unknown_name(kind, key, known))
