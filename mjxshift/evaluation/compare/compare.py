@@ -57,6 +57,7 @@ def compare(
     command: str = "",
     observation: str | None = None,
     statistic: str = "interval",
+    remarks: Sequence[str] = (),
     **task_kwargs: Any,
 ) -> Comparison:
     """Compares methods on paired episodes.
@@ -67,7 +68,7 @@ def compare(
     In a list of paths, each is a method of its own. `observation` is as for `evaluate`, and holds
     for every policy. The tables and curves show the `statistic`: the mean with its 95% `interval`
     or its `std`, or the `iqm` with a bootstrap interval. A run's training folder adds its steps,
-    its training shifts and its learning curve.
+    its training shifts and its learning curve. `remarks` are sentences to put under the tables.
     """
     check_statistic(statistic)
     if not isinstance(methods, Mapping):
@@ -90,6 +91,7 @@ def compare(
             for run, source in zip(given, sources[method], strict=True)
         }
         comparison = Comparison(runs, statistic, {run: one for run, one in found.items() if one})
+        comparison.remarks += [remarks] if isinstance(remarks, str) else remarks
         with together():
             if out is not None and is_first():
                 write_comparison(comparison, Path(out), command)

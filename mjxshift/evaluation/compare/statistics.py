@@ -34,6 +34,7 @@ class Comparison:
         references: the first result of each task.
         tasks: the runs of each task, on one footing.
         repeats: a sentence for each run that a method was given twice.
+        remarks: the maker's own sentences, such as on runs that are missing.
         statistic: what the tables and the curves show.
         over: what every spread in them is over: `runs` or, if no method has several, `episodes`.
         trainings: the record of each result whose training run was found.
@@ -49,6 +50,7 @@ class Comparison:
         self.statistic, self.trainings = statistic, trainings or {}
         self.runs: dict[str, dict[str, list[Result]]] = {method: {} for method in methods}
         self.repeats: list[str] = []
+        self.remarks: list[str] = []
         references: dict[str, tuple[str, Result]] = {}
         for method, results in methods.items():
             for result in results:

@@ -58,7 +58,7 @@ def improvement_table(comparison: Comparison) -> Table:
 
 def notes(comparison: Comparison) -> list[str]:
     """Says what the marks in the tables mean."""
-    sentences = list(comparison.repeats)
+    sentences = [*comparison.remarks, *comparison.repeats]
     for task, runs in comparison.tasks.items():
         where = f"{task}: " if len(comparison.tasks) > 1 else ""
         conditions = {m: [c for r in runs.runs[m] for c in r.counted.values()] for m in runs.runs}
