@@ -58,7 +58,7 @@ class RunFolder:
             if os.path.lexists(folder) and not folder.is_dir():
                 raise UsageError(f"The run needs {folder} as a folder. Move that file away.")
         self._checkpoint = self.path / CHECKPOINT
-        differences, unfinished = self._differences(), self._checkpoint.exists()
+        differences, unfinished = differences_from(self.path, config), self._checkpoint.exists()
         self.overwrite = overwrite and not (resume and unfinished and differences.allow(resume))
         if self.overwrite:
             return
@@ -123,24 +123,24 @@ class RunFolder:
     def _write_config(self, config: Mapping[str, Any]) -> None:
         write_atomically(self.path / CONFIG, json.dumps(config, indent=2) + "\n")
 
-    def _differences(self) -> Differences:
-        try:
-            stored = dict(json.loads((self.path / CONFIG).read_bytes()))
-            # The first release took no digests, and its runs go on without.
-            theirs = dict(stored.get(_DIGESTS, {}))
-        except (OSError, TypeError, ValueError):
-            return Differences([f"its {CONFIG}, which cannot be read"])
-        ours, flat = self.config[_DIGESTS], _flattened(stored)
-        certain = [
-            name for name, value in _flattened(self.config).items() if flat.get(name) != value
-        ]
-        if theirs and "task_settings" in certain:
-            # It is a `repr`, in which a set has no fixed order. The digests say the same.
-            certain.remove("task_settings")
-        parts = differing_parts(theirs, ours)
-        certain = certain or [WORDS[part] for part in parts if part not in CODE_PARTS]
-        in_code = [WORDS[part] for part in parts if part in CODE_PARTS]
-        return Differences(certain, in_code, [ours["hidden"]] if "hidden" in ours else [])
+
+def differences_from(folder: Path, config: Mapping[str, Any]) -> Differences:
+    """Says how the run in a folder, finished or not, differs from the one with `config`."""
+    try:
+        stored = dict(json.loads((folder / CONFIG).read_bytes()))
+        # The first release took no digests, and its runs go on without.
+        theirs = dict(stored.get(_DIGESTS, {}))
+    except (OSError, TypeError, ValueError):
+        return Differences([f"its {CONFIG}, which cannot be read"])
+    ours, flat = config[_DIGESTS], _flattened(stored)
+    certain = [name for name, value in _flattened(config).items() if flat.get(name) != value]
+    if theirs and "task_settings" in certain:
+        # It is a `repr`, in which a set has no fixed order. The digests say the same.
+        certain.remove("task_settings")
+    parts = differing_parts(theirs, ours)
+    certain = certain or [WORDS[part] for part in parts if part not in CODE_PARTS]
+    in_code = [WORDS[part] for part in parts if part in CODE_PARTS]
+    return Differences(certain, in_code, [ours["hidden"]] if "hidden" in ours else [])
 
 
 def kept_folders(path: Path) -> list[Path]:

@@ -1,6 +1,7 @@
 """`Training` runs a learner to its end, from its checkpoint if any; `learner` returns it."""
 
 import contextlib
+import copy
 import dataclasses
 import json
 import time
@@ -130,6 +131,13 @@ class Training:
                 warm_start, self._compiled, blank, built.env, self.config, hyperparameters
             )
             self.config[WARM_START] = self._warm_start.digest
+
+    def with_seed(self, seed: int) -> "Training":
+        """Returns the same training from another seed, with the same compiled programs."""
+        other = copy.copy(self)
+        other.config = self.config | {"seed": seed}
+        other._settings = (*self._settings[:2], seed, *self._settings[3:])
+        return other
 
     def blank_policy(self) -> Policy:
         """Returns a policy of this run's kind, to check things against. Its weights are zeros."""
