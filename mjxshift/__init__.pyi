@@ -36,6 +36,7 @@ from mjxshift.evaluation.results.files import load_result as load_result
 from mjxshift.evaluation.results.result import Result as Result
 from mjxshift.evaluation.rollout import rollout as rollout
 from mjxshift.evaluation.search.search import search as search
+from mjxshift.experiments.benchmark import benchmark as benchmark
 from mjxshift.experiments.train import train as train
 from mjxshift.experiments.watching import TrainingSnapshot as TrainingSnapshot
 from mjxshift.learning.algorithms.ppo import Ppo as Ppo, PpoSettings as PpoSettings

@@ -1,5 +1,6 @@
 """The options of a long run: going on with it, and spreading it over machines."""
 
+import os
 from typing import Annotated
 
 import typer
@@ -20,10 +21,21 @@ Distributed = Annotated[
         "JAX_NUM_PROCESSES and JAX_PROCESS_ID describe.",
     ),
 ]
+Jobs = Annotated[
+    int | None,
+    typer.Option(
+        metavar="N",
+        help="Runs side by side on this machine.",
+        show_default="one for each core; 1 on an accelerator",
+    ),
+]
 
 
-def set_up_jax(distributed: bool = False) -> None:
+def set_up_jax(distributed: bool = False, has_workers: bool = False) -> None:
     """It must come before anything that computes with JAX."""
+    if has_workers:
+        # This process would take most of a GPU's memory, which its worker needs.
+        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     from mjxshift.job import join_job
     from mjxshift.program_cache import reuse_programs
 

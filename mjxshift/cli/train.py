@@ -2,8 +2,9 @@
 
 import math
 import re
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -11,10 +12,13 @@ from mjxshift.cli import job_options, options
 from mjxshift.errors import UsageError
 from mjxshift.terminal import say
 
+if TYPE_CHECKING:
+    from mjxshift.experiments.runner import PlannedRun
+
 # Without these, the same run gives the same policy file wherever it is put and however watched.
 _NO_PART_OF_THE_RUN = re.compile(
     r" --(overwrite|resume|distributed|tensorboard)"
-    r"| --(out|callback|eval-grid|eval-every|eval-episodes|keep-every)[ =]('[^']*'|\S+)"
+    r"| --(out|jobs|callback|eval-grid|eval-every|eval-episodes|keep-every)[ =]('[^']*'|\S+)"
 )
 
 
@@ -35,6 +39,11 @@ def command(
         ),
     ] = None,
     seed: Annotated[int, typer.Option(help="All the run's randomness follows from it.")] = 0,
+    seeds: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Train N seeds, from --seed on, each into OUT/SEED."),
+    ] = None,
+    jobs: job_options.Jobs = None,
     shifts: options.Shifts = None,
     arm: Annotated[
         str | None, typer.Option(help="Which of the named lists in --shifts to train under.")
@@ -99,35 +108,44 @@ def command(
     if arm is not None and shifts is None:
         raise UsageError("--arm names a list in a file; give that file with --shifts.")
     settings = options.key_values(set_, "--set")
-    job_options.set_up_jax(distributed)
-    from mjxshift.envs.spec import TaskSpec
-    from mjxshift.experiments.watching import Watching
+    if jobs is not None and seeds is None:
+        raise UsageError("--jobs shares out several runs; ask for them with --seeds.")
+    job_options.set_up_jax(distributed, has_workers=seeds is not None)
+    from mjxshift.experiments.preparing import training_for, watching_for
+    from mjxshift.experiments.runner import read_seeds
+    from mjxshift.experiments.seeds import train_seeds
     from mjxshift.job import is_first, together
     from mjxshift.learning.run_folder import EVALUATIONS, EVENTS, KEPT, STOPPED_AT
-    from mjxshift.learning.train import Training
     from mjxshift.wrappers.discretizer import ActionDiscretizer
 
-    watching = Watching(
-        tensorboard=tensorboard,
-        callback=callback,
-        eval_grid=eval_grid,
-        eval_every=_number(eval_every),
-        eval_episodes=eval_episodes,
-        keep_every=_number(keep_every),
-    )
     with together():
-        spec = TaskSpec.read(
-            task,
-            options.key_values(task_arg, "--task-arg"),
-            shifts if arm is None else f"{shifts}:{arm}",
-            [] if discretize is None else [ActionDiscretizer(discretize)],
-            engine,
-        )
-        fixed = options.key_values(start, "--start")
-        training = Training(spec, fixed, algo, _number(steps), seed, settings, warm_start)
-        watchers = watching.watchers(training, out)
+        arguments = {
+            "algo": algo,
+            "shifts": shifts if arm is None else f"{shifts}:{arm}",
+            "steps": _number(steps),
+            "transforms": [] if discretize is None else [ActionDiscretizer(discretize)],
+            "start": options.key_values(start, "--start"),
+            "task_kwargs": options.key_values(task_arg, "--task-arg"),
+            "engine": engine,
+            "warm_start": warm_start,
+            "tensorboard": tensorboard,
+            "callback": callback,
+            "eval_grid": eval_grid,
+            "eval_every": _number(eval_every),
+            "eval_episodes": eval_episodes,
+            "keep_every": _number(keep_every),
+            "hyperparameters": settings,
+        }
     origin = _NO_PART_OF_THE_RUN.sub("", options.command_line())
     try:
+        if seeds is not None:
+            listed = read_seeds(seeds, seed)
+            origins = {one: _with_seed(origin, one) for one in listed}
+            runs = train_seeds(task, arguments, listed, out, jobs, overwrite, resume, True, origins)
+            return _report_seeds(runs, out)
+        with together():
+            training = training_for(task, arguments, seed)
+            watchers = watching_for(arguments).watchers(training, out)
         run = training.finish(out, overwrite, True, origin, resume, watchers)
     except KeyboardInterrupt:
         again = "without --overwrite " if overwrite else ""
@@ -144,6 +162,31 @@ def command(
         watched = {EVALUATIONS: run.evaluations, f"{KEPT}/": keep_every, f"{EVENTS}/": tensorboard}
         if names := [name for name, is_written in watched.items() if is_written]:
             say(f"Also there: {', '.join(names)}")
+
+
+def _with_seed(command: str, seed: int) -> str:
+    """Returns the command that makes one of the seeds alone."""
+    if re.search(r" --seed[ =]", command):
+        command = re.sub(r" --seeds[ =]\S+", "", command)
+    return re.sub(r" --seeds?([ =])\S+", rf" --seed\g<1>{seed}", command)
+
+
+def _report_seeds(runs: Sequence["PlannedRun"], out: Path) -> None:
+    from mjxshift.experiments.seeds import failure_of, read_run
+    from mjxshift.job import is_first
+
+    done = [run for run in runs if not run.error]
+    if is_first():
+        for run in done:
+            finished = read_run(run.folder)
+            steps, score = finished.progress["steps"][-1], finished.recent_return
+            earned = "" if math.isnan(score) else f", return {score:,.5g} with exploration"
+            say(f"{run.folder}: {steps:,} steps{earned}")
+        spent = sum(run.cpu_seconds for run in runs)
+        say(f"{len(done)} of {len(runs)} runs are in {out}. This took {spent:,.0f} CPU-seconds.")
+        say(*(line for run in runs for line in failure_of(run)), error=True)
+    if len(done) < len(runs):
+        raise typer.Exit(1)
 
 
 def _number(text: str | None) -> str | None:

@@ -1,17 +1,57 @@
-"""`train`: one run of a learner."""
+"""`train`: one run of a learner, or one for each of several seeds."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, overload
 
 from mjxshift.envs.resolve import TaskLike
 from mjxshift.envs.shift_files import ShiftsLike
-from mjxshift.envs.spec import TaskSpec
-from mjxshift.experiments.watching import Callback, Watching
+from mjxshift.errors import UsageError
+from mjxshift.experiments.preparing import training_for, watching_for
+from mjxshift.experiments.runner import read_seeds
+from mjxshift.experiments.seeds import finished_seeds
+from mjxshift.experiments.watching import Callback
 from mjxshift.files import PathLike
 from mjxshift.grids.read import GridLike
 from mjxshift.job import together
 from mjxshift.learning.algorithms.registry import AlgoLike
-from mjxshift.learning.train import Training, TrainingRun
+from mjxshift.learning.train import TrainingRun
+
+OF_THE_CALL = ("task_id", "seed", "seeds", "jobs", "out", "overwrite", "resume", "progress")
+"""The arguments that are not of the method, and that a benchmark sets for all its runs."""
+
+
+@overload
+def train(
+    task_id: TaskLike,
+    algo: AlgoLike = ...,
+    shifts: ShiftsLike = ...,
+    steps: int | None = ...,
+    seed: int = ...,
+    *,
+    seeds: None = ...,
+    out: PathLike | None = ...,
+    overwrite: bool = ...,
+    resume: bool = ...,
+    progress: bool = ...,
+    transforms: Iterable[Any] = ...,
+    start: Mapping[str, Any] | None = ...,
+    task_kwargs: Mapping[str, Any] | None = ...,
+    engine: str = ...,
+    warm_start: Any = ...,
+    tensorboard: bool = ...,
+    callback: Callback | str | None = ...,
+    eval_grid: GridLike | None = ...,
+    eval_every: int | None = ...,
+    eval_episodes: int | None = ...,
+    keep_every: int | None = ...,
+    **hyperparameters: Any,
+) -> TrainingRun: ...
+
+
+@overload
+def train(
+    task_id: TaskLike, *arguments: Any, seeds: int | Iterable[int], **options: Any
+) -> list[TrainingRun]: ...
 
 
 def train(
@@ -21,6 +61,8 @@ def train(
     steps: int | None = None,
     seed: int = 0,
     *,
+    seeds: int | Iterable[int] | None = None,
+    jobs: int | None = None,
     out: PathLike | None = None,
     overwrite: bool = False,
     resume: bool = False,
@@ -37,7 +79,7 @@ def train(
     eval_episodes: int | None = None,
     keep_every: int | None = None,
     **hyperparameters: Any,
-) -> TrainingRun:
+) -> TrainingRun | list[TrainingRun]:
     """Trains a policy, under shifts that are drawn afresh for each episode.
 
     Args:
@@ -45,6 +87,9 @@ def train(
         algo: `ppo`, `sac`, `dqn`, `cmaes` or `episodic`; `auto` takes one that fits the task.
         shifts: a list of shifts, the path of a file that holds one, or `path:arm`.
         steps: steps of the environment, rounded up to whole updates. A black box's step is a plan.
+        seeds: a count, from `seed` on, or a list. Worker processes then make a run for each, in
+            `out/SEED`, and a list of them is returned.
+        jobs: the workers for `seeds`. By default one a core, or one on an accelerator.
         out: a folder for the policy, the progress and checkpoints. A run that was cut short there
             goes on to the result that it would have had.
         overwrite: whether to replace what `out` holds.
@@ -62,16 +107,13 @@ def train(
             of `evaluate`, a tenth of the run, and the grid's episodes.
         keep_every: keeps a checkpoint in `out/checkpoints` every so many steps, and at the end.
     """
-    watching = Watching(
-        tensorboard=tensorboard,
-        callback=callback,
-        eval_grid=eval_grid,
-        eval_every=eval_every,
-        eval_episodes=eval_episodes,
-        keep_every=keep_every,
-    )
+    arguments = {name: value for name, value in locals().items() if name not in OF_THE_CALL}
+    if seeds is not None:
+        options = {"jobs": jobs, "overwrite": overwrite, "resume": resume, "progress": progress}
+        return finished_seeds(task_id, arguments, read_seeds(seeds, seed), out, **options)
     with together():
-        spec = TaskSpec.read(task_id, task_kwargs, shifts, transforms, engine)
-        training = Training(spec, start, algo, steps, seed, hyperparameters, warm_start)
-        watchers = watching.watchers(training, out)
+        if jobs is not None:
+            raise UsageError("'jobs' shares out several runs; ask for them with 'seeds'.")
+        training = training_for(task_id, arguments, seed)
+        watchers = watching_for(arguments).watchers(training, out)
     return training.finish(out, overwrite, progress, resume=resume, watchers=watchers)

@@ -1,0 +1,268 @@
+"""`benchmark`: trains methods by tasks by seeds, evaluates every run, and compares them."""
+
+import dataclasses
+import functools
+import os
+import re
+import time
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from mjxshift.errors import UsageError, unknown_name
+from mjxshift.evaluation.compare.compare import compare
+from mjxshift.evaluation.compare.files import FILES, MORE_TABLES
+from mjxshift.evaluation.compare.spreads import check_statistic
+from mjxshift.evaluation.compare.statistics import Comparison
+from mjxshift.experiments.benchmark_file import BenchmarkFile
+from mjxshift.experiments.grid_check import check_grid
+from mjxshift.experiments.pool import Pool, checked_jobs
+from mjxshift.experiments.record import RECORD, RunRecord, read_cpu_seconds, write_record
+from mjxshift.experiments.runner import PlannedRun, Runner, conflicts_of, planned_runs
+from mjxshift.experiments.series import Series
+from mjxshift.files import PathLike
+from mjxshift.fingerprints import digest_of
+from mjxshift.job import check_agreement, from_every_process, is_first, together, writing_to
+from mjxshift.terminal import printable, say
+
+RUNS = "runs"
+_PLAIN_NAME = re.compile(r"\w([\w.+-]{0,78}[\w+-])?", re.ASCII)
+_WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
+
+
+@dataclasses.dataclass(frozen=True)
+class BenchmarkResult:
+    """What `benchmark` leaves.
+
+    Attributes:
+        comparison: of the runs that are done; None if none is.
+        runs: every run of the file, done or not.
+        missing: sentences on what the comparison lacks.
+        cpu_seconds: what this call has taken, in all workers.
+    """
+
+    comparison: Comparison | None = dataclasses.field(repr=False)
+    runs: list[RunRecord] = dataclasses.field(repr=False)
+    missing: list[str]
+    cpu_seconds: float
+    folder: Path
+
+    @property
+    def failed(self) -> list[RunRecord]:
+        return [run for run in self.runs if run.error]
+
+
+def benchmark(
+    file: PathLike | Mapping[str, Any],
+    out: PathLike,
+    *,
+    only: str | Iterable[str] = (),
+    jobs: int | None = None,
+    statistic: str | None = None,
+    overwrite: bool = False,
+    resume: bool = False,
+    progress: bool = False,
+    command: str = "",
+) -> BenchmarkResult:
+    """Makes the runs that `out` lacks, in `out/runs/TASK/METHOD/SEED`, and compares them in `out`.
+
+    All faults are raised together, before any training. A run that fails later stops no other:
+    it is warned of, and is among the result's `failed`.
+
+    Args:
+        file: a benchmark file, or its content.
+        only: the methods to train. The others are compared as far as they are done.
+        jobs: the workers on this machine. By default one a core, or one on an accelerator.
+        statistic: as for `compare`; it overrides the file's.
+        overwrite: whether to replace the runs and results that are not those of the file.
+        resume: vouches that the runs in `out` had the same code, where that cannot be shown.
+        progress: whether to show it on standard error.
+        command: is noted in the report.
+    """
+    began, folder = time.process_time(), Path(out)
+    with together():
+        plan, jobs = BenchmarkFile(file), checked_jobs(jobs)
+        chosen = _chosen(only, plan)
+        check_statistic(statistic := statistic or plan.statistic)
+    facts = {"tasks": list(plan.tasks), "methods": list(plan.methods), "seeds": plan.seeds}
+    grid = plan.grid and plan.grid.as_mapping()
+    check_agreement(facts | {"--only": chosen, "--overwrite": overwrite, "grid": grid})
+    series = _series(plan, folder / RUNS)
+    size = len(plan.tasks) * len(chosen) * len(plan.seeds)
+    is_new = not folder.exists()
+    try:
+        with writing_to(folder / RUNS):
+            with Pool(jobs, size, [os.path.abspath(plan.folder)]) as pool:
+                runner = Runner(pool, resume, progress)
+                if progress and is_first():
+                    say(f"Checking {size:,} run{'s' * (size > 1)}.", error=True)
+                runs = _checked(plan, series, chosen, runner, folder, overwrite)
+                wanted = [run for key in runs if key[0] in chosen for run in runs[key]]
+                if progress and is_first():
+                    say(_outlook(wanted), error=True)
+                record = functools.partial(write_record, folder, series, runs)
+                runner.complete(wanted, record)
+            records = record()
+            methods, missing = _comparable(records, list(plan.tasks))
+            comparison = _compared(
+                methods, folder, statistic=statistic, remarks=missing, command=command
+            )
+    finally:
+        if is_new and is_first():
+            _remove_if_empty(folder / RUNS, folder)
+    spent = sum(map(float, from_every_process(str(time.process_time() - began).encode())))
+    result = BenchmarkResult(comparison, records, missing, runner.cpu_seconds + spent, folder)
+    if result.failed and not progress and is_first():
+        errors = (f"{run.folder}: {run.error}" for run in result.failed)
+        warnings.warn(printable(f"Runs have failed. {' '.join(errors)}"), stacklevel=2)
+    return result
+
+
+def _chosen(only: str | Iterable[str], plan: BenchmarkFile) -> list[str]:
+    names = [only] if isinstance(only, str) else list(only)
+    for name in names:
+        if name not in plan.methods:
+            raise UsageError(unknown_name("method", name, plan.methods))
+    return [name for name in plan.methods if name in names or not names]
+
+
+def _series(plan: BenchmarkFile, root: Path) -> dict[tuple[str, str], Series]:
+    """By method and task."""
+    tasks, methods = _folder_names(plan.tasks), _folder_names(plan.methods)
+    evaluation = {"grid": plan.grid, "episodes": plan.episodes}
+    return {
+        (name, task): Series(
+            f"{name} on {task}",
+            plan.tasks[task],
+            method.arguments,
+            plan.seeds,
+            root / tasks[task] / methods[name],
+            evaluation,
+        )
+        for name, by_task in plan.methods.items()
+        for task, method in by_task.items()
+    }
+
+
+def _folder_names(names: Iterable[str]) -> dict[str, str]:
+    """A name that is not safe on every file system gets a digest, which keeps it apart."""
+    folders: dict[str, str] = {}
+    for name in names:
+        is_taken = name.lower() in map(str.lower, folders.values())
+        if _PLAIN_NAME.fullmatch(name) and not _WINDOWS_DEVICE.fullmatch(name) and not is_taken:
+            folders[name] = name
+        else:
+            words = "-".join(re.findall(r"\w+", name, re.ASCII))[:60]
+            folders[name] = f"{words}-{digest_of(name)[:8]}".lstrip("-")
+    return folders
+
+
+def _checked(
+    plan: BenchmarkFile,
+    series: Mapping[tuple[str, str], Series],
+    chosen: Sequence[str],
+    runner: Runner,
+    folder: Path,
+    overwrite: bool,
+) -> dict[tuple[str, str], list[PlannedRun]]:
+    """Returns the runs of the chosen methods, and of the others that have a folder."""
+    with together():
+        started = {key for key in series if series[key].folder.exists()}
+        spent, is_ours = read_cpu_seconds(folder), (folder / RECORD).exists()
+        foreign = (
+            [] if is_ours else [name for name in FILES + MORE_TABLES if (folder / name).exists()]
+        )
+    check_agreement({"what they see of the folder, which they must share": sorted(started)})
+    methods = {(name, task): plan.methods[name][task] for name, task in series}
+    keys = [
+        key for key in series if (key[0] in chosen or key in started) and not methods[key].fault
+    ]
+    grids = [
+        (name, functools.partial(check_grid, task, plan.grid, plan.episodes))
+        for name, task in plan.tasks.items()
+    ]
+    replies = runner.ask([*grids, *(runner.question(series[key]) for key in keys)])
+    faults = list(plan.faults)
+    of_tasks = dict(zip(plan.tasks, replies, strict=False))
+    faults += [f"{task}: {reply['error']}" for task, reply in of_tasks.items() if "error" in reply]
+    names = [reply["value"] for reply in of_tasks.values() if "value" in reply]
+    faults += [f"Two tasks are named {name}." for name in set(names) if names.count(name) > 1]
+    answers = dict(zip(keys, replies[len(grids) :], strict=True))
+    refusals: dict[tuple[str, str], list[str]] = {}
+    for name, task in (key for key in series if key[0] in chosen):
+        fault = methods[name, task].fault or answers[name, task].get("error")
+        if fault and fault != of_tasks[task].get("error"):
+            refusals.setdefault((name, fault), []).append(task)
+    for (name, fault), tasks in refusals.items():
+        faults.append(f"{methods[name, tasks[0]].place}: {name} on {', '.join(tasks)}: {fault}")
+    runs = {k: planned_runs(series[k], a["value"]) for k, a in answers.items() if "value" in a}
+    for run in (run for listed in runs.values() for run in listed if run.begun):
+        run.cpu_seconds = spent.get(run.folder, 0.0)
+    conflicts = conflicts_of([run for key in runs if key[0] in chosen for run in runs[key]])
+    conflicts += [f"{folder / name} exists, and is not a benchmark's." for name in foreign[:1]]
+    if conflicts and not overwrite:
+        faults += [*conflicts, "--overwrite replaces these, and keeps all that is the same."]
+    with together():
+        if faults:
+            raise UsageError("\n".join(["Nothing was started.", *faults]))
+    return runs
+
+
+def _outlook(runs: Sequence[PlannedRun]) -> str:
+    done, trained = sum(run.is_done for run in runs), sum(run.trained for run in runs)
+    counts = {"to train": len(runs) - trained, "only to evaluate": trained - done, "done": done}
+    return f"Runs: {', '.join(f'{n:,} {what}' for what, n in counts.items() if n)}."
+
+
+def _comparable(
+    records: Sequence[RunRecord], tasks: Sequence[str]
+) -> tuple[dict[str, list[Path]], list[str]]:
+    """Returns the folders by method, and what is missing. Methods need the same tasks."""
+    done: dict[str, list[RunRecord]] = {}
+    lacking: dict[tuple[str, str, bool], list[str]] = {}
+    for run in records:
+        if run.is_done:
+            done.setdefault(run.method, []).append(run)
+        else:
+            lacking.setdefault((run.method, run.task, bool(run.error)), []).append(str(run.seed))
+    missing = [
+        f"Missing: {method} on {task}, seed{'s' * (len(seeds) > 1)} {', '.join(seeds)} "
+        f"({'failed' if failed else 'not run'})."
+        for (method, task, failed), seeds in lacking.items()
+    ]
+    covered = {method: frozenset(run.task for run in runs) for method, runs in done.items()}
+
+    def folders(tasks: frozenset[str]) -> dict[str, list[Path]]:
+        able = (method for method in done if tasks and tasks <= covered[method])
+        return {m: [run.folder for run in done[m] if run.task in tasks] for m in able}
+
+    choices = [*covered.values(), frozenset(tasks).intersection(*covered.values())]
+    shared = max(choices, key=lambda tasks: sum(map(len, folders(tasks).values())))
+    methods = folders(shared)
+    left = [method for method in done if method not in methods]
+    left += [
+        task for task in tasks if task not in shared and any(task in c for c in covered.values())
+    ]
+    if left:
+        missing.append(
+            f"Left out, since methods are compared on the same tasks: {', '.join(left)}."
+        )
+    return methods, missing
+
+
+def _compared(
+    methods: Mapping[str, Sequence[Path]], folder: Path, **options: Any
+) -> Comparison | None:
+    if methods:
+        return compare(methods, out=folder, overwrite=True, **options)
+    # An earlier table would pass for that of these runs.
+    for name in FILES + MORE_TABLES if is_first() else ():
+        (folder / name).unlink(missing_ok=True)
+    return None
+
+
+def _remove_if_empty(*folders: Path) -> None:
+    for folder in folders:
+        if folder.is_dir() and not any(folder.iterdir()):
+            folder.rmdir()

@@ -1,0 +1,88 @@
+"""RobustRLlib's experiment cards as the methods of a benchmark."""
+
+import contextlib
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from mjxshift.envs.cards import as_card
+from mjxshift.envs.shift_files import read_shifts, training_shifts
+from mjxshift.errors import UsageError
+from mjxshift.files import PathLike
+from mjxshift.learning.algorithms.registry import ALGORITHMS
+from mjxshift.yaml_files import Document, read_yaml
+
+# By their names. A name that merely resembles one of ours, as `plr_pvl` does, is another method.
+_ALGORITHMS = {
+    "ppo": "ppo",
+    "sac": "sac",
+    "dr_sac": "sac",
+    "rarl_ppo": "rarl",
+    "atla": "atla",
+    "atla_sa": "atla_sa",
+    "rsc": "rsc",
+}
+
+
+def card_settings(path: PathLike, task: str) -> dict[str, Any]:
+    """Returns `train`'s arguments, and warns of what the card says besides.
+
+    Its learning rates and batch sizes belong to other implementations, so only those of its
+    hyperparameters are taken that say what the method trains against.
+    """
+    card = read_yaml(path)
+    if "algorithm" not in _section(card):
+        raise card.error("an experiment card names an 'algorithm', and this file does not.")
+    name, hparams = _algorithm(card)
+    known = {theirs: ours for theirs, ours in _ALGORITHMS.items() if ours in ALGORITHMS}
+    if name not in known:
+        raise card["algorithm"].error(
+            f"mjxshift does not have the algorithm {name!r}. It runs cards of {', '.join(known)}."
+        )
+    train = _section(card, "train")
+    hparams |= _section(card, "hparams")
+    settings: dict[str, Any] = {"algo": known[name]}
+    if "steps" in train:
+        settings["steps"] = train.pop("steps")
+    if training_shifts(card):
+        settings["shifts"] = read_shifts(path)
+    if hparams.get("resample") or (name == "dr_sac" and not hparams.get("randomize")):
+        raise card.error(
+            "only shifts under 'hparams.randomize' can randomise the training, and this card "
+            + ("draws attributes under 'resample'." if hparams.get("resample") else "lists none.")
+        )
+    left = [key for key in hparams if key != "randomize"]
+    left += [f"train.{key}" for key in train if key != "shifts"]
+    if left:
+        warnings.warn(
+            f"{path} runs as {known[name]} with mjxshift's own defaults. Not taken from the card: "
+            f"{', '.join(map(str, left))}.",
+            stacklevel=2,
+        )
+    # A card that was copied out of its repository has lost the files that it names.
+    with contextlib.suppress(UsageError):
+        if (own := as_card(path).env_id) != task:
+            warnings.warn(f"{path} was written for {own}, and runs on {task}.", stacklevel=2)
+    return settings
+
+
+def _algorithm(card: Document) -> tuple[str, dict[str, Any]]:
+    """Returns the name and the hyperparameters of the algorithm's own card."""
+    given = card.value["algorithm"]
+    named = Path(given).stem if isinstance(given, str) else ""
+    try:
+        algorithm = card.included("algorithm")
+    except UsageError as error:
+        warnings.warn(f"{error} Only its name counts, and none of its values.", stacklevel=3)
+        return named, {}
+    return str(_section(algorithm).get("name", named)), _section(algorithm, "hparams")
+
+
+def _section(card: Document, key: str | None = None) -> dict[str, Any]:
+    if key is not None and card.value.get(key) is None:
+        return {}
+    part = card if key is None else card[key]
+    if not isinstance(part.value, Mapping):
+        raise part.error(f"expected a mapping of names to values, not {part.value!r}.")
+    return dict(part.value)

@@ -1,0 +1,138 @@
+"""Shares calls out among workers, on this machine's cores and on those of a whole job."""
+
+import contextlib
+import dataclasses
+import itertools
+import json
+import os
+import queue
+import socket
+import sys
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import jax
+
+from mjxshift.errors import UsageError
+from mjxshift.experiments.pickling import Surroundings, dumps
+from mjxshift.experiments.worker import Message, Worker
+from mjxshift.job import from_every_process
+from mjxshift.machine import available_cores
+from shifts.arguments import convert
+
+_ROUND_SECONDS = 0.5
+_Slot = tuple[int, int]
+"""A worker's number within its process, and the process."""
+
+
+@dataclasses.dataclass(frozen=True)
+class WorkerCall:
+    """A pickled function for a worker.
+
+    Attributes:
+        group: calls of one group share their compiled programs, if one worker makes them.
+        cost: how long it may take, in any unit.
+    """
+
+    function: bytes
+    group: str
+    cost: float = 0.0
+
+
+def checked_jobs(jobs: Any) -> int | None:
+    count: int | None = convert("jobs", jobs, int | None)
+    if count is not None and count < 1:
+        raise UsageError(f"'jobs' must be 1 or more, not {count}.")
+    return count
+
+
+class Pool(contextlib.AbstractContextManager["Pool"]):
+    """`jobs` workers for each process of the job; by default one a core, or one an accelerator.
+
+    The processes exchange their workers' news twice a second, and all take the same decisions from
+    it. So none waits long enough for a time-out, and a quick machine takes more of the calls.
+
+    Args:
+        calls: the most calls that will be at hand together. Fewer workers get more cores each.
+        folders: where workers also look for modules.
+    """
+
+    def __init__(self, jobs: int | None, calls: int, folders: Sequence[str] = ()) -> None:
+        cores = _own_cores()
+        fitting = (len(cores) or available_cores()) if jax.default_backend() == "cpu" else 1
+        count = max(1, min(jobs or fitting, calls))
+        self._cores = [_share(cores, number, count) for number in range(count)]
+        sizes = enumerate(_exchanged(count))
+        self._slots = sorted((n, process) for process, size in sizes for n in range(size))
+        self._path, self._setup = [*sys.path, *folders], dumps(Surroundings().install)
+        self._workers: dict[int, Worker] = {}
+        self._inbox: queue.SimpleQueue[tuple[int, Message]] = queue.SimpleQueue()
+
+    def __exit__(self, *_: Any) -> None:
+        for worker in self._workers.values():
+            worker.stop()
+
+    def run(self, calls: Sequence[WorkerCall]) -> Iterator[tuple[int, Message]]:
+        """Yields each message, in every process, with the position of its call."""
+        waiting = sorted(range(len(calls)), key=lambda position: -calls[position].cost)
+        running: dict[_Slot, int] = {}
+        groups: dict[_Slot, str] = {}
+        while waiting or running:
+            for slot in self._slots:
+                if waiting and slot not in running:
+                    running[slot] = position = _next(calls, waiting, groups, slot)
+                    waiting.remove(position)
+                    groups[slot] = calls[position].group
+                    if slot[1] == jax.process_index():
+                        self._worker(slot[0]).begin(calls[position].function)
+            for process, news in enumerate(_exchanged(self._news())):
+                for number, message in news:
+                    slot = number, process
+                    yield running.pop(slot) if "done" in message else running[slot], message
+
+    def _worker(self, number: int) -> Worker:
+        if number not in self._workers or not self._workers[number].is_alive:
+            self._workers[number] = Worker(
+                self._cores[number],
+                self._path,
+                self._setup,
+                lambda message: self._inbox.put((number, message)),
+            )
+        return self._workers[number]
+
+    def _news(self) -> list[tuple[int, Message]]:
+        news = []
+        with contextlib.suppress(queue.Empty):
+            news.append(self._inbox.get(timeout=_ROUND_SECONDS))
+            while True:
+                news.append(self._inbox.get_nowait())
+        return news
+
+
+def _next(
+    calls: Sequence[WorkerCall], waiting: list[int], groups: dict[_Slot, str], slot: _Slot
+) -> int:
+    """The longest call of the worker's own group, else of one that nobody has, else of any."""
+    own = (n for n in waiting if calls[n].group == groups.get(slot))
+    free = (n for n in waiting if calls[n].group not in groups.values())
+    return next(itertools.chain(own, free, waiting))
+
+
+def _own_cores() -> list[int]:
+    """Processes of a job that were given the same cores divide them. Only Linux names cores."""
+    cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
+    places = _exchanged([socket.gethostname(), cores])
+    rivals = [n for n, place in enumerate(places) if place == places[jax.process_index()]]
+    return _share(cores, rivals.index(jax.process_index()), len(rivals))
+
+
+def _share(cores: list[int], number: int, count: int) -> list[int]:
+    """With more takers than cores, each may use them all."""
+    return cores[number::count] if count <= len(cores) else cores
+
+
+def _exchanged(value: Any) -> list[Any]:
+    text = json.dumps(value).encode()
+    # Each length is a program to compile.
+    padded = text.ljust(max(4096, 2 ** len(text).bit_length()))
+    return [json.loads(part) for part in from_every_process(padded)]
