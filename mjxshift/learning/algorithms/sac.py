@@ -1,12 +1,15 @@
 """Soft actor-critic, with twin critics and a temperature that holds the entropy at a target."""
 
 import dataclasses
+import functools
 import math
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import optax
 
+from mjxshift.errors import UsageError
 from mjxshift.learning.algorithms.off_policy import (
     Agent,
     OffPolicy,
@@ -17,21 +20,44 @@ from mjxshift.learning.algorithms.off_policy import (
 from mjxshift.learning.learner import max_plans_of, setting
 from mjxshift.learning.networks.actions import Continuous, actions_of
 from mjxshift.learning.networks.settings import apply_gradients
+from mjxshift.learning.networks.soap import scale_by_one_sided_soap
 from mjxshift.learning.online import Metrics
 from mjxshift.policies.policy import Policy
 
 _LOWEST_LOG_STD, _HIGHEST_LOG_STD = -5.0, 1.0
 _TEMPERATURE_RATE = 2e-3
+_WIDEST_FOR_SOAP = 128
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class SacSettings(OffPolicySettings):
-    """`target_entropy` is in nats for each dimension of an action that runs from -1 to 1."""
+    """SAC's hyperparameters.
+
+    Attributes:
+        target_entropy: in nats for each dimension of an action that runs from -1 to 1.
+        critics: how many there are, of which the lowest value counts; None is 2.
+        actor_batch_size: how many samples of a batch the actor learns from; None is all.
+    """
 
     gamma: float = setting(0.995, 0, 1)
     n_step: int = setting(5, 1, 64)
     target_entropy: float = setting(-0.5, -10, math.log(2))
     initial_temperature: float = setting(0.01, 1e-8)
+    critics: int | None = setting(None, 1, 16)
+    actor_batch_size: int | None = setting(None, 1, 2**20)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (self.actor_batch_size or 0) > self.batch_size:
+            raise UsageError(
+                f"'actor_batch_size' ({self.actor_batch_size}) must be at most 'batch_size' "
+                f"({self.batch_size}), since the actor learns from a part of the critics' batch."
+            )
+
+    def make_optimizer(self) -> optax.GradientTransformation:
+        if self.optimizer == "soap" and self.network is None and self.width > _WIDEST_FOR_SOAP:
+            return scale_by_one_sided_soap()
+        return super().make_optimizer()
 
 
 class Sac(OffPolicy):
@@ -58,7 +84,7 @@ class Sac(OffPolicy):
         return super().defaults(env) | ({"steps": 100_000} if is_small else {})
 
     def new_agent(self, key: jax.Array) -> Agent:
-        actor_key, *keys = jax.random.split(key, 3)
+        actor_key, *keys = jax.random.split(key, 1 + (self.settings.critics or 2))
         critics = [self.critic.init_params(key, self.seen + self.actions.size) for key in keys]
         learned = {"actor": self.actor.init_params(actor_key, self.inputs.size), "critics": critics}
         log_temperature = jnp.log(jnp.asarray(self.settings.initial_temperature, float))
@@ -78,14 +104,16 @@ class Sac(OffPolicy):
 
         def soft_value(actor: Any, critics: Any, obs: jax.Array, noise: Any) -> tuple[Any, Any]:
             action, log_prob = self.draw(actor, obs, noise)
-            value = jnp.minimum(*self.values(critics, obs, action))
+            value = functools.reduce(jnp.minimum, self.values(critics, obs, action))
             return value - jnp.exp(log_temperature) * log_prob, -log_prob.mean()
 
         later, _ = soft_value(learned["actor"], agent.target, batch.next_obs, noise[::-1])
         target = batch.reward + batch.discount * later
         values = self.values(params["critics"], batch.obs, batch.action)
         value_loss = (batch.weight * jnp.square(jnp.stack(values) - target)).mean()
-        gain, entropy = soft_value(params["actor"], learned["critics"], batch.obs, noise)
+        rows = slice(self.settings.actor_batch_size)
+        obs = batch.obs[rows]
+        gain, entropy = soft_value(params["actor"], learned["critics"], obs, noise[rows])
         return value_loss - gain.mean(), {"value_loss": value_loss, "entropy": entropy}
 
     def improve(self, agent: Agent, batch: ReplayBatch, noise: Any, rate: Any) -> tuple[Agent, Any]:

@@ -46,7 +46,7 @@ def scale_by_soap(refresh_every: int = 32) -> optax.GradientTransformation:
             lambda: state.layers,
         )
         count = state.updates + 1
-        correction = jnp.sqrt(1 - _B2**count) / (1 - _B1**count)
+        correction = _correction(count)
         stepped = [
             _step(layer, gradient, correction)
             for layer, gradient in zip(layers, _matrices(gradients), strict=True)
@@ -55,6 +55,49 @@ def scale_by_soap(refresh_every: int = 32) -> optax.GradientTransformation:
         return _shaped_like(gradients, directions), SoapState(count, list(layers))
 
     return optax.GradientTransformation(init, update)
+
+
+def scale_by_one_sided_soap(
+    refresh_every: int = 128, sample_every: int = 4
+) -> optax.GradientTransformation:
+    """For wide layers, where SOAP's products cost more than the gradient does.
+
+    It rotates only the side of a layer's inputs, which are what is strongly correlated, and
+    estimates their covariance from every `sample_every`-th gradient. The state is SOAP's.
+    """
+
+    def refreshed(left: jax.Array, basis: jax.Array, first: jax.Array, second: jax.Array) -> Any:
+        fresh = jnp.linalg.eigh(left, symmetrize_input=False)[1]
+        turn = fresh.T @ basis
+        return fresh, turn @ first, turn**2 @ second
+
+    def step(layer: _Layer, gradient: jax.Array, count: jax.Array) -> tuple[jax.Array, _Layer]:
+        left = jax.lax.cond(
+            count % sample_every == 0,
+            lambda: _COVARIANCE_DECAY**sample_every * layer.left + gradient @ gradient.T,
+            lambda: layer.left,
+        )
+        kept = layer.left_basis, layer.first, layer.second
+        basis, first, second = jax.lax.cond(
+            count % refresh_every == 0, lambda: refreshed(left, *kept), lambda: kept
+        )
+        rotated = basis.T @ gradient
+        first, second = _B1 * first + (1 - _B1) * rotated, _B2 * second + (1 - _B2) * rotated**2
+        direction = _correction(count) * first / (jnp.sqrt(second) + _EPSILON)
+        layer = layer._replace(first=first, second=second, left=left, left_basis=basis)
+        return basis @ direction, layer
+
+    def update(gradients: Any, state: SoapState, params: Any = None) -> tuple[Any, SoapState]:
+        count, given = state.updates + 1, zip(state.layers, _matrices(gradients), strict=True)
+        directions, layers = zip(*(step(*pair, count) for pair in given), strict=True)
+        return _shaped_like(gradients, directions), SoapState(count, list(layers))
+
+    return optax.GradientTransformation(scale_by_soap().init, update)
+
+
+def _correction(count: jax.Array) -> jax.Array:
+    """Adam's, for moments that begin at 0."""
+    return jnp.sqrt(1 - _B2**count) / (1 - _B1**count)
 
 
 def _step(layer: _Layer, gradient: jax.Array, correction: jax.Array) -> tuple[jax.Array, _Layer]:

@@ -9,7 +9,7 @@ from mjxshift.learning.algorithms.black_box_search import Played, SearchSettings
 from mjxshift.learning.algorithms.off_policy import transitions
 from mjxshift.learning.collector import Experience
 from mjxshift.learning.networks.moments import Moments
-from mjxshift.learning.networks.soap import scale_by_soap
+from mjxshift.learning.networks.soap import scale_by_one_sided_soap, scale_by_soap
 from mjxshift.learning.on_policy import advantages
 
 
@@ -70,10 +70,11 @@ def test_moments_are_those_of_all_batches_and_shrug_off_a_blow_up():
     assert (update(moments, batch).std < 10 * moments.std).all()
 
 
-def test_soap_solves_a_regression_whose_inputs_are_nearly_collinear():
+@pytest.mark.parametrize("kind", [scale_by_soap, scale_by_one_sided_soap])
+def test_soap_solves_a_regression_whose_inputs_are_nearly_collinear(kind):
     random = np.random.default_rng(0)
     inputs = random.normal(size=(200, 6)) * 0.02 + random.normal(size=(200, 1))
-    truth, soap = random.normal(size=(6, 2)), scale_by_soap(10)
+    truth, soap = random.normal(size=(6, 2)), kind(10)
 
     def step(carry, rate):
         params, memory = carry

@@ -1,0 +1,41 @@
+import jax
+import numpy as np
+import pytest
+
+import mjxshift
+from mjxshift.learning.algorithms.off_policy import ReplayBatch
+from tests.learning.toys import Aim
+
+
+def test_the_actor_learns_from_the_first_rows_of_a_batch_and_every_critic_from_all():
+    sac = mjxshift.learner(Aim, "sac", batch_size=6, actor_batch_size=4, critics=3, depth=0)
+    obs, ones = np.float32(np.random.default_rng(0).normal(size=(6, 2))), np.ones(6, np.float32)
+
+    @jax.jit
+    def gradients(obs):
+        agent, batch = (
+            sac.new_agent(jax.random.key(0)),
+            ReplayBatch(obs, obs, ones, ones, obs, ones),
+        )
+        found, _ = jax.grad(sac.loss, 1, has_aux=True)(agent, agent.params[0], batch, obs)
+        return [one["layer0"]["kernel"] for one in (found["actor"], *found["critics"])]
+
+    def changed_by(row):
+        moved = gradients(obs + np.eye(6, dtype=np.float32)[row, :, None])
+        return [bool((a != b).any()) for a, b in zip(gradients(obs), moved, strict=True)]
+
+    assert changed_by(3) == [True, True, True, True]
+    assert changed_by(4) == [False, True, True, True]
+
+
+def test_an_actor_batch_beyond_the_batch_is_refused():
+    with pytest.raises(mjxshift.UsageError, match=r"'actor_batch_size' \(257\) must be at most"):
+        mjxshift.learner(Aim, "sac", actor_batch_size=257)
+
+
+def test_a_wide_network_keeps_the_optimiser_state_of_released_checkpoints():
+    settings = mjxshift.SacSettings(width=256)
+    params = {"kernel": np.zeros((256, 256), np.float32), "bias": np.zeros(256, np.float32)}
+    state = jax.eval_shape(settings.make_optimizer().init, params)
+    moments, sides = [(257, 256)] * 2, [(257, 257), (256, 256)]
+    assert [leaf.shape for leaf in jax.tree.leaves(state)] == [(), *moments, *sides, *sides]
