@@ -89,6 +89,7 @@ from mjxshift.tasks.primitive_variants.interface import (
 from mjxshift.tasks.registry import register_task as register_task
 from mjxshift.wrappers.auto_reset import AutoReset as AutoReset
 from mjxshift.wrappers.black_box.transform import BlackBox as BlackBox
+from mjxshift.wrappers.costs import JointLimitCost as JointLimitCost, VelocityCost as VelocityCost
 from mjxshift.wrappers.discretizer import ActionDiscretizer as ActionDiscretizer
 from mjxshift.wrappers.filter import Filter as Filter
 from mjxshift.wrappers.observe_draws import ObserveDraws as ObserveDraws

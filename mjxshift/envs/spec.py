@@ -18,6 +18,7 @@ from mjxshift.envs.resolve import TaskLike, resolve, with_types
 from mjxshift.envs.shift_files import ShiftsLike, read_shifts
 from mjxshift.envs.shifted import ShiftedEnv, Use
 from mjxshift.envs.task_info import TaskInfo
+from mjxshift.envs.transform_texts import read_transform
 from mjxshift.errors import UsageError
 from mjxshift.forks import refuse_in_fork
 from mjxshift.hosted.shifted import HostedShifts
@@ -65,7 +66,7 @@ class TaskSpec:
         draws: bool = False,
         original: Standing = "if needed",
     ) -> Self:
-        """Takes every form of a task and of shifts.
+        """Takes every form of a task and of shifts, and the library's transforms also as text.
 
         With `draws`, `arguments` may hold a view. `original` says when an id that was once
         hosted runs as its original.
@@ -216,7 +217,8 @@ def _passes_shifts_on(transform: Any) -> bool:
 
 def _listed(transforms: Any) -> tuple[Any, ...]:
     is_list = isinstance(transforms, Iterable | None)
-    listed = tuple(transforms or ()) if is_list else ()
+    given = [transforms] if isinstance(transforms, str) else transforms if is_list else ()
+    listed = tuple(read_transform(one) if isinstance(one, str) else one for one in given or ())
     if not (is_list and all(hasattr(t, "wrap") or hasattr(t, "wrap_hosted") for t in listed)):
         raise UsageError(
             f"'transforms' is a list such as [mjxshift.RescaleAction()], not {transforms!r}."

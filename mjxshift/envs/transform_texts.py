@@ -13,9 +13,11 @@ from typing import Any
 import numpy as np
 
 from mjxshift.envs.cards import ChannelsFirst, RelativeGoal
+from mjxshift.errors import UsageError, located, unknown_name
 from mjxshift.fingerprints import fingerprint
 from mjxshift.json_values import to_json
 from mjxshift.wrappers import standard_filters
+from mjxshift.wrappers.costs import JointLimitCost, VelocityCost
 from mjxshift.wrappers.discretizer import ActionDiscretizer
 from mjxshift.wrappers.observe_draws import ObserveDraws
 
@@ -31,8 +33,10 @@ _KINDS: dict[str, type] = {
         standard_filters.StackFrames,
         ActionDiscretizer,
         ChannelsFirst,
+        JointLimitCost,
         ObserveDraws,
         RelativeGoal,
+        VelocityCost,
     )
 }
 _DISCRETIZER = ("num_intervals", "sampling", "categorical", "action_key", "out_action_key")
@@ -51,12 +55,32 @@ def text_of(transform: Any) -> str:
 
 def rebuilt(text: str) -> Any:
     """Returns the transform that `text_of` or `repr` wrote; None for one that holds code."""
-    text = re.sub(r"<class '(?:jax\.)?(?:numpy\.)?(\w+)'>", r"'\1'", text)
     try:
-        call: Any = ast.parse(text, mode="eval").body
-        return _KINDS[call.func.id](**{k.arg: _value(k.value) for k in call.keywords})
-    except (AttributeError, KeyError, SyntaxError, TypeError, ValueError):
+        return read_transform(text)
+    except (AttributeError, TypeError, ValueError):
         return None
+
+
+def read_transform(text: str) -> Any:
+    """Returns the transform that a user has typed. Without arguments it needs no brackets."""
+    plain = re.sub(r"<class '(?:jax\.)?(?:numpy\.)?(\w+)'>", r"'\1'", text)
+    try:
+        call: Any = ast.parse(plain.strip().removeprefix("mjxshift."), mode="eval").body
+        call = ast.Call(call, [], []) if isinstance(call, ast.Name) else call
+        name, arguments = call.func.id, list(map(_value, call.args))
+        keywords = {keyword.arg: _value(keyword.value) for keyword in call.keywords}
+    except (AttributeError, KeyError, SyntaxError, TypeError, ValueError):
+        raise UsageError(
+            "A transform's text is a Python call with plain values, such as "
+            f'"VelocityCost(limit=1.5)" or "SelectObservation(\'state\')", not {text!r}.'
+        ) from None
+    if name not in _KINDS:
+        raise UsageError(unknown_name("transform", name, sorted(_KINDS)))
+    with located(text):
+        try:
+            return _KINDS[name](*arguments, **keywords)
+        except TypeError as error:
+            raise UsageError(str(error).replace(".__init__()", "")) from None
 
 
 def _literal(name: str, value: Any) -> Any:

@@ -52,7 +52,7 @@ def export_onnx(policy: Any, path: PathLike, *, task: Any = None, overwrite: boo
     require_extra("onnx", "An export to ONNX")
     refuse_to_overwrite(path, overwrite)
     policy = _found(policy, task)
-    provenance = provenance_of(policy)
+    provenance = provenance_of(policy).without_costs
     spec = _own_task(policy) if task is None else TaskSpec.read(task)
     doubts, held = [], ()
     if spec is None:
@@ -112,7 +112,7 @@ def _own_task(policy: Policy) -> TaskSpec | None:
 
     Only an id counts, since a file must not choose code to run.
     """
-    provenance = provenance_of(policy)
+    provenance = provenance_of(policy).without_costs
     entry = entries().get(provenance.task)
     knows_input = isinstance(policy, MlpPolicy | GraphPolicy) and len(policy.obs_keys) == 1
     if (

@@ -14,6 +14,7 @@ from mjxshift.policies.policy import Policy
 from mjxshift.tasks.originals.ids import PREFIX
 from mjxshift.tasks.registry import entries
 from mjxshift.wrappers.auto_reset import AutoReset
+from mjxshift.wrappers.costs import Cost, costs_in
 from mjxshift.wrappers.discretizer import ActionDiscretizer
 from mjxshift.wrappers.filter import Filter, filters_in
 from mjxshift.wrappers.observe_draws import ObserveDraws
@@ -42,6 +43,11 @@ class Provenance:
     @property
     def texts(self) -> list[str]:
         return [one if isinstance(one, str) else text_of(one) for one in self.transforms]
+
+    @property
+    def without_costs(self) -> "Provenance":
+        """A cost only measures, so the policy acts the same with any other, or with none."""
+        return dataclasses.replace(self, transforms=_split(self.transforms)[1])
 
 
 def provenance_of(policy: Any) -> Provenance:
@@ -75,7 +81,32 @@ def as_trained(spec: TaskSpec, provenance: Provenance) -> tuple[TaskSpec, str | 
     """Returns the task with the policy's transforms or, where that is unsafe, a warning.
 
     A task that has other transforms stays as it is: they may do the same under another name.
+    It gets the policy's costs unless it has been given some.
     """
+    (given, others), costs = _split(spec.transforms), _split(provenance.transforms)[0]
+    if costs and (_split(spec.all_transforms)[0] or _is_lent_with_a_cost(spec)):
+        costs = ()
+    plain = spec.replace(transforms=others)
+    completed, warning = _with_transforms(plain, provenance.without_costs)
+    if completed is plain and not costs:
+        return spec, warning
+    return spec.replace(transforms=(*given, *costs, *completed.transforms)), warning
+
+
+def _split(transforms: Sequence[Any]) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+    """Returns the costs, and the rest."""
+    costs = tuple(one for one in transforms if isinstance(one, Cost))
+    return costs, tuple(one for one in transforms if not isinstance(one, Cost))
+
+
+def _is_lent_with_a_cost(spec: TaskSpec) -> bool:
+    if not spec.recipe.borrowed:
+        return False
+    with spec.bare_hosted() as env:
+        return bool(costs_in(env) or costs_in(getattr(env.unwrapped, "pure", None)))
+
+
+def _with_transforms(spec: TaskSpec, provenance: Provenance) -> tuple[TaskSpec, str | None]:
     if not provenance.transforms:
         return spec, None
     present = list(spec.all_transforms)

@@ -9,7 +9,6 @@ from mjxshift.envs.resolve import TaskLike, names_argument
 from mjxshift.envs.reuse import with_shared_info
 from mjxshift.envs.shift_files import ShiftsLike
 from mjxshift.envs.spec import TaskSpec
-from mjxshift.envs.transform_texts import rebuilt
 from mjxshift.errors import UsageError, located
 from mjxshift.grids.conditions import Condition
 from mjxshift.tasks.registry import merged_arguments
@@ -41,15 +40,15 @@ class TaskVariants:
         self.observation: str | None = observation
         self._arguments = dict(task_kwargs)
         transforms = self._arguments.pop("transforms", ())
-        if isinstance(transforms, list):
-            # A stored result has their texts.
-            transforms = [(rebuilt(t) or t) if isinstance(t, str) else t for t in transforms]
         spec = TaskSpec.read(task, self._arguments, shifts, transforms, engine)
         self.spec = with_shared_info(spec)
         self.card, self.shifts = self.spec.card, self.spec.shifts
         self.sampler = self.spec.recipe.sampler
         sampled = self.sampler.task_kwargs if self.sampler else {}
         self.task_args = changed_fields(task) | sampled | dict(task_kwargs)
+        if spec.transforms:
+            # However they were written.
+            self.task_args["transforms"] = list(spec.transforms)
         if self.sampler:
             self.spec = self._read(Condition(""))
         self._used: dict[str, TaskSpec] = {}
