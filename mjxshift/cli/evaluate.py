@@ -19,6 +19,7 @@ def command(
     out: options.Out = None,
     overwrite: options.Overwrite = False,
     task_arg: options.TaskArgs = None,
+    transform: options.Transforms = None,
     batch_size: Annotated[
         int | None, typer.Option(min=1, help="Episodes side by side on a core or device.")
     ] = None,
@@ -38,6 +39,7 @@ def command(
 
     with together():
         arguments = options.key_values(task_arg, "--task-arg")
+        arguments |= {"transforms": transform} if transform else {}
         variants = TaskVariants(task, arguments, engine, shifts, observation)
         planned = grid_for(variants, grid, episodes, seed)
         evaluation = Evaluation(variants, policy, planned, options.command_line(), batch_size)

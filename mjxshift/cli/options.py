@@ -19,6 +19,13 @@ TaskArgs = Annotated[
     list[str] | None,
     typer.Option("--task-arg", metavar="K=V", help="An argument of the task; may be repeated."),
 ]
+Transforms = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="TEXT",
+        help='A transform, such as "VelocityCost(limit=2)"; may be repeated, innermost first.',
+    ),
+]
 PolicyOption = Annotated[
     str | None,
     typer.Option(

@@ -55,6 +55,7 @@ def command(
     discretize: Annotated[
         int | None, typer.Option(metavar="N", help="Cut each continuous action into N choices.")
     ] = None,
+    transform: options.Transforms = None,
     start: Annotated[
         list[str] | None,
         typer.Option(metavar="K=V", help="Fix a part of every episode's start, such as the goal."),
@@ -119,11 +120,12 @@ def command(
     from mjxshift.wrappers.discretizer import ActionDiscretizer
 
     with together():
+        discretizers = [] if discretize is None else [ActionDiscretizer(discretize)]
         arguments = {
             "algo": algo,
             "shifts": shifts if arm is None else f"{shifts}:{arm}",
             "steps": _number(steps),
-            "transforms": [] if discretize is None else [ActionDiscretizer(discretize)],
+            "transforms": [*(transform or ()), *discretizers],
             "start": options.key_values(start, "--start"),
             "task_kwargs": options.key_values(task_arg, "--task-arg"),
             "engine": engine,
