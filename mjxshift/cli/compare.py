@@ -69,6 +69,7 @@ def command(
         progress=True,
         command=options.command_line(),
         statistic=statistic,
+        remarks=(),
         **{"observation": observation} | options.task_arguments(task_arg, compare),
     )
     if is_first():

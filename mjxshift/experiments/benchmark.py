@@ -11,19 +11,19 @@ from pathlib import Path
 from typing import Any
 
 from mjxshift.errors import UsageError, unknown_name
-from mjxshift.evaluation.compare.compare import compare
 from mjxshift.evaluation.compare.files import FILES, MORE_TABLES
 from mjxshift.evaluation.compare.spreads import check_statistic
 from mjxshift.evaluation.compare.statistics import Comparison
 from mjxshift.experiments.benchmark_file import BenchmarkFile
+from mjxshift.experiments.benchmark_table import comparable, compared
 from mjxshift.experiments.grid_check import check_grid
 from mjxshift.experiments.pool import Pool, checked_jobs
 from mjxshift.experiments.record import RECORD, RunRecord, read_cpu_seconds, write_record
-from mjxshift.experiments.runner import PlannedRun, Runner, conflicts_of, planned_runs
+from mjxshift.experiments.runner import PlannedRun, Runner, conflicts_of, holding, planned_runs
 from mjxshift.experiments.series import Series
 from mjxshift.files import PathLike
 from mjxshift.fingerprints import digest_of
-from mjxshift.job import check_agreement, from_every_process, is_first, together, writing_to
+from mjxshift.job import check_agreement, from_every_process, is_first, together
 from mjxshift.terminal import printable, say
 
 RUNS = "runs"
@@ -90,27 +90,22 @@ def benchmark(
     check_agreement(facts | {"--only": chosen, "--overwrite": overwrite, "grid": grid})
     series = _series(plan, folder / RUNS)
     size = len(plan.tasks) * len(chosen) * len(plan.seeds)
-    is_new = not folder.exists()
-    try:
-        with writing_to(folder / RUNS):
-            with Pool(jobs, size, [os.path.abspath(plan.folder)]) as pool:
-                runner = Runner(pool, resume, progress)
-                if progress and is_first():
-                    say(f"Checking {size:,} run{'s' * (size > 1)}.", error=True)
-                runs = _checked(plan, series, chosen, runner, folder, overwrite)
-                wanted = [run for key in runs if key[0] in chosen for run in runs[key]]
-                if progress and is_first():
-                    say(_outlook(wanted), error=True)
-                record = functools.partial(write_record, folder, series, runs)
-                runner.complete(wanted, record)
-            records = record()
-            methods, missing = _comparable(records, list(plan.tasks))
-            comparison = _compared(
-                methods, folder, statistic=statistic, remarks=missing, command=command
-            )
-    finally:
-        if is_new and is_first():
-            _remove_if_empty(folder / RUNS, folder)
+    with holding(folder / RUNS):
+        with Pool(jobs, size, [os.path.abspath(plan.folder)]) as pool:
+            runner = Runner(pool, resume, progress)
+            if progress and is_first():
+                say(f"Checking {size:,} run{'s' * (size > 1)}.", error=True)
+            runs = _checked(plan, series, chosen, runner, folder, overwrite)
+            wanted = [run for key in runs if key[0] in chosen for run in runs[key]]
+            if progress and is_first():
+                say(_outlook(wanted), error=True)
+            record = functools.partial(write_record, folder, series, runs)
+            runner.complete(wanted, record)
+        records = record()
+        methods, missing = comparable(records, list(plan.tasks))
+        comparison = compared(
+            methods, folder, statistic=statistic, remarks=missing, command=command
+        )
     spent = sum(map(float, from_every_process(str(time.process_time() - began).encode())))
     result = BenchmarkResult(comparison, records, missing, runner.cpu_seconds + spent, folder)
     if result.failed and not progress and is_first():
@@ -213,56 +208,3 @@ def _outlook(runs: Sequence[PlannedRun]) -> str:
     done, trained = sum(run.is_done for run in runs), sum(run.trained for run in runs)
     counts = {"to train": len(runs) - trained, "only to evaluate": trained - done, "done": done}
     return f"Runs: {', '.join(f'{n:,} {what}' for what, n in counts.items() if n)}."
-
-
-def _comparable(
-    records: Sequence[RunRecord], tasks: Sequence[str]
-) -> tuple[dict[str, list[Path]], list[str]]:
-    """Returns the folders by method, and what is missing. Methods need the same tasks."""
-    done: dict[str, list[RunRecord]] = {}
-    lacking: dict[tuple[str, str, bool], list[str]] = {}
-    for run in records:
-        if run.is_done:
-            done.setdefault(run.method, []).append(run)
-        else:
-            lacking.setdefault((run.method, run.task, bool(run.error)), []).append(str(run.seed))
-    missing = [
-        f"Missing: {method} on {task}, seed{'s' * (len(seeds) > 1)} {', '.join(seeds)} "
-        f"({'failed' if failed else 'not run'})."
-        for (method, task, failed), seeds in lacking.items()
-    ]
-    covered = {method: frozenset(run.task for run in runs) for method, runs in done.items()}
-
-    def folders(tasks: frozenset[str]) -> dict[str, list[Path]]:
-        able = (method for method in done if tasks and tasks <= covered[method])
-        return {m: [run.folder for run in done[m] if run.task in tasks] for m in able}
-
-    choices = [*covered.values(), frozenset(tasks).intersection(*covered.values())]
-    shared = max(choices, key=lambda tasks: sum(map(len, folders(tasks).values())))
-    methods = folders(shared)
-    left = [method for method in done if method not in methods]
-    left += [
-        task for task in tasks if task not in shared and any(task in c for c in covered.values())
-    ]
-    if left:
-        missing.append(
-            f"Left out, since methods are compared on the same tasks: {', '.join(left)}."
-        )
-    return methods, missing
-
-
-def _compared(
-    methods: Mapping[str, Sequence[Path]], folder: Path, **options: Any
-) -> Comparison | None:
-    if methods:
-        return compare(methods, out=folder, overwrite=True, **options)
-    # An earlier table would pass for that of these runs.
-    for name in FILES + MORE_TABLES if is_first() else ():
-        (folder / name).unlink(missing_ok=True)
-    return None
-
-
-def _remove_if_empty(*folders: Path) -> None:
-    for folder in folders:
-        if folder.is_dir() and not any(folder.iterdir()):
-            folder.rmdir()

@@ -143,13 +143,14 @@ class BenchmarkFile:
     def _method(self, name: str, given: Document, task: str) -> Method:
         try:
             settings = _settings(given)
-            special = self._per_task(given).get(task) if settings.pop("per_task", None) else None
-            settings |= {} if special is None else _settings(special)
+            special = self._per_task(given) if settings.pop("per_task", None) else {}
+            settings |= special.get(task, {})
             settings = {key: self._value(key, value) for key, value in settings.items()}
             if (card := settings.pop("card", None)) is not None:
                 settings = card_settings(card, task) | settings
-            # Or else `sac: {steps: 1e6}` would put PPO's numbers under SAC's name.
-            settings.setdefault("algo", name.lower() if name.lower() in ALGORITHMS else "auto")
+            if "algo" not in settings:
+                is_stated = any({"algo", "card"} & own.keys() for own in special.values())
+                settings["algo"] = _implied_algorithm(name, is_stated)
             if (choices := settings.pop("discretize", None)) is not None:
                 discretizer = ActionDiscretizer(convert("discretize", choices, int))
                 settings["transforms"] = [*settings.get("transforms", ()), discretizer]
@@ -158,14 +159,14 @@ class BenchmarkFile:
         own = {key: settings.pop(key) for key in list(settings) if key in _PARAMETERS}
         return Method(given.place, own | {"hyperparameters": settings})
 
-    def _per_task(self, method: Document) -> dict[str, Document]:
+    def _per_task(self, method: Document) -> dict[str, dict[str, Any]]:
         listed = method["per_task"]
         if not isinstance(listed.value, Mapping):
             raise UsageError("'per_task' is a mapping from tasks to their settings.")
         for name, _ in listed.entries():
             if name not in self._spellings:
                 raise UsageError(f"per_task: {unknown_name('task', name, self.tasks)}")
-        return {self._spellings[name]: part for name, part in listed.entries()}
+        return {self._spellings[name]: _settings(part) for name, part in listed.entries()}
 
     def _value(self, key: str, value: Any) -> Any:
         if key in OF_THE_CALL:
@@ -207,6 +208,18 @@ def _settings(given: Document) -> dict[str, Any]:
         is_word = part.node is not None and getattr(part.node, "style", "") is None
         settings[key] = TRUTHS.get(part.text, part.value) if is_word else part.value
     return settings
+
+
+def _implied_algorithm(name: str, is_stated_elsewhere: bool) -> str:
+    """The default must not put PPO's numbers under the name of another method."""
+    words = re.findall(r"[a-z0-9]+", name.lower())
+    if "_".join(words) in ALGORITHMS:
+        return "_".join(words)
+    if is_stated_elsewhere:
+        raise UsageError("'per_task' gives it an 'algo' or a 'card' on other tasks, but not here.")
+    if named := [word for word in words if word in ALGORITHMS and word != "ppo"]:
+        raise UsageError(f"Its name speaks of {named[0]}, but it has no 'algo'. Give it one.")
+    return "auto"
 
 
 def _transform(given: Any) -> Any:

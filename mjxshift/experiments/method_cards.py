@@ -8,7 +8,7 @@ from typing import Any
 
 from mjxshift.envs.cards import as_card
 from mjxshift.envs.shift_files import read_shifts, training_shifts
-from mjxshift.errors import UsageError
+from mjxshift.errors import UsageError, located
 from mjxshift.files import PathLike
 from mjxshift.learning.algorithms.registry import ALGORITHMS
 from mjxshift.yaml_files import Document, read_yaml
@@ -52,19 +52,41 @@ def card_settings(path: PathLike, task: str) -> dict[str, Any]:
             "only shifts under 'hparams.randomize' can randomise the training, and this card "
             + ("draws attributes under 'resample'." if hparams.get("resample") else "lists none.")
         )
+    with located(str(path)):
+        settings |= _threat(known[name], hparams)
     left = [key for key in hparams if key != "randomize"]
     left += [f"train.{key}" for key in train if key != "shifts"]
     if left:
         warnings.warn(
-            f"{path} runs as {known[name]} with mjxshift's own defaults. Not taken from the card: "
+            f"{path} runs as {known[name]} with mjxshift's defaults. Not taken from the card: "
             f"{', '.join(map(str, left))}.",
             stacklevel=2,
         )
     # A card that was copied out of its repository has lost the files that it names.
     with contextlib.suppress(UsageError):
-        if (own := as_card(path).env_id) != task:
+        if "task" in card.value and (own := as_card(path).env_id) != task:
             warnings.warn(f"{path} was written for {own}, and runs on {task}.", stacklevel=2)
     return settings
+
+
+def _threat(algo: str, hparams: dict[str, Any]) -> dict[str, Any]:
+    """Takes the adversary's powers out of `hparams`, and returns them by our names."""
+    taken = {}
+    if algo == "rarl" and (adversary := hparams.pop("adversary", None)):
+        if not isinstance(adversary, Mapping) or adversary.get("kind") != "body_force":
+            raise UsageError(
+                f"rarl pushes bodies, and cannot be the adversary {adversary!r}. One that changes "
+                "the actions is the method action_robust."
+            )
+        names = {"bodies": "body", "force": "force"}
+        taken = {ours: adversary[theirs] for theirs, ours in names.items() if theirs in adversary}
+        hparams |= {f"adversary.{key}": None for key in adversary if key not in (*names, "kind")}
+    if algo in ("atla", "atla_sa") and "robust_ppo_eps" in hparams:
+        unit = "std" if hparams.pop("norm_states", True) else "raw"
+        taken = {"eps": hparams.pop("robust_ppo_eps"), "eps_unit": unit}
+    if algo == "atla_sa" and "robust_ppo_reg" in hparams:
+        taken["sa_weight"] = hparams.pop("robust_ppo_reg")
+    return taken
 
 
 def _algorithm(card: Document) -> tuple[str, dict[str, Any]]:

@@ -45,11 +45,9 @@ def write_record(
     for (method, task), one in series.items():
         planned = {run.seed: run for run in runs.get((method, task), ())}
         for seed in one.seeds:
-            record = RunRecord(task, method, seed, one.folder / str(seed))
-            if run := planned.get(seed):
-                found = {"is_done": run.is_done, "error": run.error}
-                record = dataclasses.replace(record, **found, cpu_seconds=round(run.cpu_seconds, 2))
-            records.append(record)
+            run = planned.get(seed)
+            state = (run.is_done, run.error, round(run.cpu_seconds, 2)) if run else (False, "", 0.0)
+            records.append(RunRecord(task, method, seed, one.folder / str(seed), *state))
     if is_first():
         # A run that has left the file may come back to it.
         spent = read_cpu_seconds(folder)

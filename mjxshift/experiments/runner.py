@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import time
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from mjxshift.experiments.series import Series, complete_run, inspect_series
 from mjxshift.experiments.standing import Standing
 from mjxshift.experiments.worker import Message
 from mjxshift.files import write_atomically
-from mjxshift.job import is_first
+from mjxshift.job import is_first, writing_to
 from mjxshift.terminal import printable
 from shifts.arguments import convert
 
@@ -54,6 +54,7 @@ class PlannedRun:
 
     Attributes:
         steps, cost: of its whole training; the cost is a guess at the time.
+        facts: what its training was when it was checked.
         trained, evaluated: whether its folder holds that part.
         begun: whether its folder holds any of this very training.
         conflict: why its folder needs `overwrite`.
@@ -65,6 +66,7 @@ class PlannedRun:
     seed: int
     steps: int
     cost: float
+    facts: Mapping[str, Any]
     begun: bool
     trained: bool
     evaluated: bool
@@ -116,9 +118,7 @@ class Runner:
         """For `ask`. Its answer is for `planned_runs`."""
         return series.label, functools.partial(inspect_series, series, self._resume)
 
-    def complete(
-        self, runs: Sequence[PlannedRun], record: Callable[[], None] | None = None
-    ) -> None:
+    def complete(self, runs: Sequence[PlannedRun], record: Callable[[], Any] | None = None) -> None:
         """Does what the runs lack. `record` is called at times, and however this ends."""
         runs, due = [run for run in runs if not run.is_done], 0.0
         with contextlib.ExitStack() as stack:
@@ -139,7 +139,12 @@ class Runner:
     def _call(self, run: PlannedRun) -> WorkerCall:
         afresh = bool(run.conflict) and not run.begun
         work = functools.partial(
-            complete_run, run.series, run.seed, run.trained, afresh, self._resume
+            complete_run,
+            run.series,
+            run.seed,
+            None if run.trained else run.facts,
+            afresh,
+            self._resume,
         )
         cost = _EVALUATION_COST + (0 if run.trained else run.cost)
         return WorkerCall(dumps(work), run.series.label, cost)
@@ -152,9 +157,22 @@ class Runner:
                 warnings.warn(printable(f"{label}: {text}"), stacklevel=2)
 
 
+@contextlib.contextmanager
+def holding(folder: Path) -> Iterator[None]:
+    """As `writing_to`, but a command that is refused leaves no new folder behind."""
+    made = [one for one in (folder, *folder.parents) if not one.exists()]
+    try:
+        with writing_to(folder):
+            yield
+    finally:
+        with contextlib.suppress(OSError):
+            for one in made if is_first() else ():
+                one.rmdir()
+
+
 def planned_runs(series: Series, answer: Mapping[str, Any]) -> list[PlannedRun]:
     return [
-        PlannedRun(series, seed, answer["steps"], answer["cost"], **found)
+        PlannedRun(series, seed, answer["steps"], answer["cost"], answer["facts"], **found)
         for seed, found in zip(series.seeds, answer["runs"], strict=True)
     ]
 

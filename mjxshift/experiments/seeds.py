@@ -13,10 +13,17 @@ from mjxshift.envs.resolve import TaskLike
 from mjxshift.errors import UsageError
 from mjxshift.experiments.pool import Pool, checked_jobs
 from mjxshift.experiments.preparing import Arguments
-from mjxshift.experiments.runner import ERROR, PlannedRun, Runner, conflicts_of, planned_runs
+from mjxshift.experiments.runner import (
+    ERROR,
+    PlannedRun,
+    Runner,
+    conflicts_of,
+    holding,
+    planned_runs,
+)
 from mjxshift.experiments.series import Series
 from mjxshift.files import PathLike
-from mjxshift.job import check_agreement, together, writing_to
+from mjxshift.job import check_agreement, together
 from mjxshift.learning.progress import columns_of, recent_return
 from mjxshift.learning.run_folder import CONFIG, EVALUATIONS, PROGRESS
 from mjxshift.learning.train import TrainingRun
@@ -44,7 +51,7 @@ def train_seeds(
         if (series.folder / CONFIG).exists():
             raise UsageError(f"{out} is the folder of a single run. Choose another for the seeds.")
     check_agreement({"task": label, "seeds": seeds, "--overwrite": overwrite})
-    with writing_to(out), Pool(jobs, len(seeds)) as pool:
+    with holding(series.folder), Pool(jobs, len(seeds)) as pool:
         runner = Runner(pool, resume, progress)
         (reply,) = runner.ask([runner.question(series)])
         with together():

@@ -23,8 +23,9 @@ from mjxshift.evaluation.run.journal import JOURNAL
 from mjxshift.evaluation.run.variants import TaskVariants
 from mjxshift.experiments.preparing import Arguments, training_for, watching_for
 from mjxshift.files import LOCK, sole_writer
+from mjxshift.fingerprints import digest_of
 from mjxshift.grids.conditions import Grid
-from mjxshift.json_values import meaning
+from mjxshift.json_values import canonical, meaning
 from mjxshift.learning.run_folder import (
     CHECKPOINT,
     CONFIG,
@@ -32,6 +33,7 @@ from mjxshift.learning.run_folder import (
     PROGRESS,
     STOPPED_AT,
     differences_from,
+    shared_facts,
 )
 from mjxshift.learning.train import Training
 from mjxshift.policies.files import RUN_POLICY
@@ -81,14 +83,25 @@ def inspect_series(series: Series, resume: bool) -> dict[str, Any]:
                 "Delete them to have them trained again.",
                 stacklevel=2,
             )
-    return {"steps": training.learner.steps, "cost": _cost(training), "runs": runs}
+    steps = training.learner.steps
+    return {"steps": steps, "cost": _cost(training), "facts": _facts(training), "runs": runs}
 
 
-def complete_run(series: Series, seed: int, is_trained: bool, afresh: bool, resume: bool) -> None:
-    """With `afresh`, the training replaces what its folder holds."""
+def complete_run(
+    series: Series, seed: int, facts: Mapping[str, Any] | None, afresh: bool, resume: bool
+) -> None:
+    """`facts` are those of the check, or None for a run that needs no more training.
+
+    With `afresh`, the training replaces what its folder holds.
+    """
     folder = series.folder / str(seed)
-    if not is_trained:
+    if facts is not None:
         training = _training(series, seed)
+        if changed := [name for name, fact in _facts(training).items() if facts.get(name) != fact]:
+            raise UsageError(
+                f"It differs from what was checked in: {', '.join(changed)}. A file has changed "
+                "since then, or is not the same on every machine."
+            )
         watchers = watching_for(series.arguments).watchers(training, folder)
         command = series.commands.get(seed, "")
         training.finish(folder, afresh, False, command, resume and not afresh, watchers)
@@ -106,6 +119,11 @@ def _training(series: Series, seed: int) -> Training:
         _latest.clear()
         _latest[series.folder] = training_for(series.task, series.arguments, seed)
     return _latest[series.folder].with_seed(seed)
+
+
+def _facts(training: Training) -> dict[str, str]:
+    facts = shared_facts(training.config)
+    return {name: digest_of(canonical(fact)) for name, fact in facts.items() if name != "seed"}
 
 
 def _found(series: Series, folder: Path, config: Mapping[str, Any], resume: bool) -> dict[str, Any]:

@@ -50,7 +50,14 @@ def train(
 
 @overload
 def train(
-    task_id: TaskLike, *arguments: Any, seeds: int | Iterable[int], **options: Any
+    task_id: TaskLike,
+    algo: AlgoLike = ...,
+    shifts: ShiftsLike = ...,
+    steps: int | None = ...,
+    seed: int = ...,
+    *,
+    seeds: int | Iterable[int],
+    **options: Any,
 ) -> list[TrainingRun]: ...
 
 

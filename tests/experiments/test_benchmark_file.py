@@ -5,11 +5,14 @@ import warnings
 import pytest
 
 from mjxshift import UsageError
-from mjxshift.experiments.benchmark import _comparable, _folder_names
+from mjxshift.experiments.benchmark import _folder_names
 from mjxshift.experiments.benchmark_file import BenchmarkFile
+from mjxshift.experiments.benchmark_table import comparable
 from mjxshift.experiments.pool import WorkerCall, _next, _share
 from mjxshift.experiments.record import RunRecord
 from mjxshift.experiments.runner import read_seeds
+from mjxshift.learning.algorithms.registry import named_algorithm
+from shifts.arguments import read_arguments
 
 NOISE = "{target: observation, mode: gauss, params: {sigma: 0.5}}"
 CARD = f"""
@@ -38,6 +41,7 @@ x-common: &common {steps: 3e6, gamma: 0.9}
 methods:
   0.10:
     <<: *common
+    algo: auto
     shifts: arms.yaml:noisy
     tensorboard: yes
     eval_grid: held.yaml
@@ -83,6 +87,7 @@ methods:
   comma: {steps: 3,000}
   elsewhere: {per_task: {Pendulum: {}}}
   coded: {transforms: [print(1)]}
+  wide sac: {width: 256}
   fine: ppo
 """
     plan = read(tmp_path, text)
@@ -90,7 +95,13 @@ methods:
     for fault, (line, words) in zip(plan.faults, expected.items(), strict=True):
         assert f"bench.yaml, line {line}:" in fault and words in fault
     faults = [by_task["Pendulum-v1"].fault for by_task in plan.methods.values()]
-    causes = ["whole benchmark's", "A comma", "'Pendulum-v1'?", "Cannot make the transform"]
+    causes = [
+        "whole benchmark's",
+        "A comma",
+        "'Pendulum-v1'?",
+        "Cannot make the transform",
+        "no 'algo'",
+    ]
     assert all(cause in fault for cause, fault in zip(causes, faults, strict=False))
     assert not faults[-1]
 
@@ -122,6 +133,31 @@ methods:
     assert "Not taken from the card: tau, n_envs, train.log_every." in said
     assert "written for Pendulum-v1, and runs on MountainCarContinuous-v0" in said
     assert "does not have the algorithm 'plr_pvl'" in offline.fault and "lists none" in plain.fault
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "hparams", "expected"),
+    [
+        (
+            "rarl_ppo",
+            "adversary: {kind: body_force, bodies: [leg], force: 2}",
+            {"body": ["leg"], "force": 2},
+        ),
+        (
+            "atla_sa",
+            "robust_ppo_eps: 0.1, robust_ppo_reg: 2",
+            {"eps": 0.1, "eps_unit": "std", "sa_weight": 2},
+        ),
+    ],
+)
+def test_a_card_gives_its_adversary_on_its_own_task(algorithm, hparams, expected, tmp_path):
+    card = f"algorithm: {{name: {algorithm}}}\nhparams: {{{hparams}}}"
+    text = "tasks: [Hopper-v5, Walker2d-v5]\nmethods: {theirs: {per_task: {Hopper-v5: card.yaml}}}"
+    hopper, walker = read(tmp_path, text, card=card).methods["theirs"].values()
+    given = hopper.arguments["hyperparameters"]
+    assert given == expected and "but not here" in walker.fault
+    settings = named_algorithm(hopper.arguments["algo"]).settings_type
+    assert read_arguments(settings, given, "hyperparameter") == expected
 
 
 def test_seeds_are_a_count_or_a_list():
@@ -158,6 +194,6 @@ def test_a_method_without_a_task_is_left_out_or_that_task_is(methods, left, kept
         for method in methods
         for task in tasks
     ]
-    folders, missing = _comparable(records, tasks)
+    folders, missing = comparable(records, tasks)
     assert sum(map(len, folders.values())) == kept
     assert missing[0] == "Missing: a on z, seed 0 (not run)." and missing[1].endswith(f": {left}.")

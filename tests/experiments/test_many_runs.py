@@ -15,6 +15,7 @@ from ruamel.yaml import YAML
 
 import mjxshift
 from mjxshift.cli import main
+from mjxshift.experiments.series import Series, complete_run, inspect_series
 from tests.cli.test_distributed import job
 from tests.experiments.learners import CLIMB, TASK
 from tests.toys import grid_of, scale
@@ -170,6 +171,17 @@ def test_two_processes_share_the_runs_among_pinned_workers(tmp_path, orders):
     assert len(set(parents)) == 2 and set(sizes) == {"1"}
     assert len(set(cores)) == min(2, len(os.sched_getaffinity(0)))
     assert nominal_scores(tmp_path / "out")["climb"][1] == 3
+
+
+def test_a_run_whose_shifts_were_edited_after_the_check_is_not_trained(tmp_path):
+    YAML().dump([scale("a", 2)], tmp_path / "shifts.yaml")
+    arguments = {"algo": CLIMB, "steps": 1, "shifts": tmp_path / "shifts.yaml"}
+    checked, made = (Series("", TASK, arguments, (0,), tmp_path / name) for name in "ab")
+    facts = inspect_series(checked, False)["facts"]
+    YAML().dump([scale("a", 3)], tmp_path / "shifts.yaml")
+    with pytest.raises(mjxshift.UsageError, match="differs from what was checked in: shifts"):
+        complete_run(made, 0, facts, False, False)
+    assert not made.folder.exists()
 
 
 SCRIPT = """
