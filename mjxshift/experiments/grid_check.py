@@ -2,9 +2,8 @@
 
 import contextlib
 import warnings
-from typing import Any
 
-from mjxshift.core.spaces import zeros_like
+from mjxshift.core.spaces import zeros_in
 from mjxshift.envs.resolve import TaskLike
 from mjxshift.errors import UsageError, located
 from mjxshift.evaluation.evaluate import Evaluation, grid_for
@@ -20,7 +19,7 @@ def check_grid(task: TaskLike, grid: Grid | None, episodes: int | None) -> str:
     """Plans the evaluation of a policy that does nothing. Returns the task's name in results."""
     variants = TaskVariants(task, {}, "auto")
     planned = grid_for(variants, grid, episodes, None)
-    nothing: Any = zeros_like(spaces_of(variants.spec)[1])
+    nothing = zeros_in(spaces_of(variants.spec)[1])
     try:
         # Only what is said of the shifts holds for the policies to come.
         with warnings.catch_warnings(record=True) as caught:

@@ -7,10 +7,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import jax
-import numpy as np
-
-from mjxshift.core.spaces import zeros_like
 from mjxshift.envs.identity import CODE_PARTS, WORDS, differing_parts, task_digests
 from mjxshift.envs.resolve import TaskLike
 from mjxshift.envs.spec import TaskSpec
@@ -38,6 +34,7 @@ from mjxshift.learning.run_folder import (
 from mjxshift.learning.train import Training
 from mjxshift.policies.files import RUN_POLICY
 from mjxshift.policies.task_spaces import spaces_of
+from shifts.spaces import shapes_in
 
 _HOSTED_SLOWDOWN = 20
 
@@ -189,7 +186,7 @@ def _setting(series: Series) -> tuple[TaskVariants, Grid]:
 
 def _check_same_spaces(series: Series) -> None:
     trained, met = (
-        [jax.tree.map(np.shape, zeros_like(space)) for space in spaces_of(spec)]
+        list(map(shapes_in, spaces_of(spec)))
         for spec in map(TaskSpec.read, [series.task] * 2, [series.arguments["task_kwargs"], {}])
     )
     if trained != met:

@@ -15,10 +15,12 @@ from ruamel.yaml import YAML
 
 import mjxshift
 from mjxshift.cli import main
+from mjxshift.experiments.grid_check import check_grid
 from mjxshift.experiments.series import Series, complete_run, inspect_series
+from mjxshift.grids.read import read_grid
 from tests.cli.test_distributed import job
 from tests.experiments.learners import CLIMB, TASK
-from tests.toys import grid_of, scale
+from tests.toys import grid_of, scale, shift
 
 pytestmark = [
     pytest.mark.slow,
@@ -182,6 +184,23 @@ def test_a_run_whose_shifts_were_edited_after_the_check_is_not_trained(tmp_path)
     with pytest.raises(mjxshift.UsageError, match="differs from what was checked in: shifts"):
         complete_run(made, 0, facts, False, False)
     assert not made.folder.exists()
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("task", ["CartPole-v1", "gymnasium:CartPole-v1"])
+def test_a_grid_is_checked_without_a_policy(task):
+    noisy = grid_of(noisy=[shift("observation", "gauss", sigma=1)])
+    assert check_grid(task, read_grid(noisy), 1) == task
+    with pytest.raises(mjxshift.UsageError, match=r"(?s)\(one\).*\(two\)"):
+        check_grid(task, read_grid(grid_of(one=[scale("a", 2)], two=[scale("b", 2)])), 1)
+
+
+def test_a_method_may_not_train_on_other_observations_than_it_will_meet(tmp_path):
+    changed = {"exclude_current_positions_from_observation": False}
+    arguments = {"algo": CLIMB, "steps": 1, "task_kwargs": changed, "engine": "mujoco"}
+    series = Series("", "Hopper-v5", arguments, (0,), tmp_path, {"grid": None, "episodes": 1})
+    with pytest.raises(mjxshift.UsageError, match="hold for its training only"):
+        inspect_series(series, False)
 
 
 SCRIPT = """
