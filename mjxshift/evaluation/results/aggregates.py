@@ -88,7 +88,7 @@ def summary_metrics(results: Sequence[CountedCondition]) -> Metrics:
     if len(curves) == 1:
         curves[0] += [r for r in ran if r.condition.is_nominal and r.severity is not None]
     _area(metrics, curves)
-    metrics["worst_condition"] = None if are_level(ran) else ranked(ran)[0].condition.name
+    metrics["worst_condition"] = ranked(ran)[0].condition.name
     return metrics | basis_of(results).marks
 
 

@@ -120,15 +120,15 @@ def test_each_axis_has_an_area_of_its_own(labelled):
 def test_nominal_is_never_called_the_weakest(returns):
     found = result(NOMINAL, condition("x", returns))
     assert "No shifted condition has a lower return" in " ".join(summary_sentences(found))
-    assert found.summary["worst_condition"] == (None if np.mean(returns) == 25 else "nominal")
+    assert found.summary["worst_condition"] == ("x" if np.mean(returns) == 25 else "nominal")
 
 
-def test_of_equal_conditions_none_is_the_worst():
+def test_of_equal_conditions_none_is_called_the_weakest():
     level = [condition(name, [7, 7]) for name in "ab"]
     found = result(*level)
-    assert (found.summary["worst_condition"], found.summary["worst_case_return"]) == (None, 7)
+    assert (found.summary["worst_condition"], found.summary["worst_case_return"]) == ("a", 7)
     assert "Weakest" not in " ".join(summary_sentences(found))
-    assert result(*level, condition("c", [8, 8])).summary["worst_condition"] == "a"
+    assert "Weakest: a" in " ".join(summary_sentences(result(*level, condition("c", [8, 8]))))
 
 
 @pytest.mark.parametrize(
