@@ -39,7 +39,7 @@ def write_comparison(comparison: Comparison, folder: Path, command: str) -> None
         "command": command,
         "statistic": comparison.statistic,
         "table": records,
-        "groups": {t: r.groups.quartiles | r.groups.splits for t, r in comparison.tasks.items()},
+        "groups": {task: runs.grouped for task, runs in comparison.tasks.items()},
         "improvements": comparison.improvements,
         "overall_improvements": comparison.overall_improvements,
         "matrices": matrices,

@@ -62,13 +62,6 @@ def cell_of(score: Score, statistic: str) -> Cell:
     return Cell(text(score.value), spread, score.mark, score.is_best)
 
 
-def axis_rows(comparison: Comparison, task: str) -> list[str]:
-    """Returns the task's rows but for the quartiles and the splits."""
-    tasks = [comparison.tasks[task]] if task in comparison.tasks else comparison.tasks.values()
-    grouped = {row for runs in tasks for row in runs.groups.quartiles | runs.groups.splits}
-    return [row for row in comparison.scores[task] if row not in grouped]
-
-
 def stacked(comparison: Comparison, title: str, wanted: Sequence[str] = ()) -> PaperTable:
     """A panel for each task. Its columns are by default nominal, the quartiles and all shifts."""
     quartiles = {row: None for runs in comparison.tasks.values() for row in runs.groups.quartiles}
@@ -117,7 +110,7 @@ def _by_axis(comparison: Comparison) -> PaperTable:
     for task, scores in comparison.scores.items():
         rows = [
             [Cell(row), *(cell_of(score, comparison.statistic) for score in scores[row].values())]
-            for row in axis_rows(comparison, task)
+            for row in comparison.axes[task]
         ]
         counts = [Cell("n"), *(Cell(comparison.budget(m, task).runs) for m in comparison.runs)]
         heading = _task_title(comparison, task)

@@ -81,22 +81,31 @@ def is_inside(training: TrainingRecord | None, condition: Condition) -> bool | N
         found = range_of(trained)
         if found and not _related(condition.shifts, trained):
             neutral = _NEUTRAL.get(found.operation)
-            verdicts.append(None if neutral is None else found.holds(neutral, neutral))
+            verdicts.append(None if neutral is None else _met(training, found, neutral, neutral))
     return False if False in verdicts else None if None in verdicts else True
 
 
 def _is_inside(training: TrainingRecord, shift: Shift) -> bool | None:
     wanted, related = range_of(shift), _related(training.shifts, shift)
     if wanted and (found := trained_range(training, shift)):
-        if found.holds(wanted.low, wanted.high):
-            return True
-        return False if found.misses(wanted.low, wanted.high) else None
+        return _met(training, found, wanted.low, wanted.high)
     if len(related) == 1 and _meaning(related[0]) == _meaning(shift):
         return True
     if related or (_subject(shift) == shift["target"] and shift["target"] in training.attacked):
         return None
     neutral = _NEUTRAL.get(wanted.operation) if wanted else None
     return None if wanted and neutral is not None and wanted.holds(neutral, neutral) else False
+
+
+def _met(training: TrainingRecord, trained: Range, low: float, high: float) -> bool | None:
+    """A shift that grows has passed through the numbers between no edit and its range."""
+    if trained.holds(low, high):
+        return True
+    if training.is_gradual:
+        if (neutral := _NEUTRAL.get(trained.operation)) is None:
+            return None
+        trained = trained._replace(low=min(trained.low, neutral), high=max(trained.high, neutral))
+    return False if trained.misses(low, high) else None
 
 
 def _related(shifts: Sequence[Shift], shift: Shift) -> list[Shift]:

@@ -5,7 +5,7 @@ import itertools
 import math
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -24,6 +24,10 @@ from mjxshift.evaluation.results.metrics import Metrics, set_metric
 from mjxshift.evaluation.results.result import Result
 
 ALL_TASKS = "all tasks"
+
+_T = TypeVar("_T")
+_Cells = dict[str, dict[str, dict[str, _T]]]
+"""By task, row and method."""
 
 
 class Comparison:
@@ -100,8 +104,30 @@ class Comparison:
         return Estimate.of(self.tasks[task].values(method, name))
 
     @functools.cached_property
-    def bases(self) -> dict[str, dict[str, dict[str, Basis]]]:
+    def bases(self) -> _Cells[Basis]:
         """What each cell of `axes` rests on, and why one is missing there."""
+        return self._without_groups(self._bases)
+
+    @functools.cached_property
+    def axes(self) -> _Cells[Estimate]:
+        """By task, axis and method. Conditions are averaged within an axis, axes within a task,
+        and then tasks, where all have scores. A method is missing from an axis if it skipped a
+        condition that another ran, or has no sound episode there."""
+        return self._without_groups(self._estimates)
+
+    def _without_groups(self, cells: _Cells[_T]) -> _Cells[_T]:
+        """The quartiles and the splits cut across the axes, and would count conditions twice."""
+        return {
+            task: {
+                row: by_method
+                for row, by_method in rows.items()
+                if not any(r in self.tasks[t].grouped for t, r in self._parts(task, row))
+            }
+            for task, rows in cells.items()
+        }
+
+    @functools.cached_property
+    def _bases(self) -> _Cells[Basis]:
         table = {
             task: {row: {m: runs.row_basis(m, row) for m in self.runs} for row in runs.rows}
             for task, runs in self.tasks.items()
@@ -112,14 +138,10 @@ class Comparison:
         return table | ({ALL_TASKS: overall} if overall else {})
 
     @functools.cached_property
-    def axes(self) -> dict[str, dict[str, dict[str, Estimate]]]:
-        """By task, axis and method. Conditions are averaged within an axis, axes within a task,
-        and then tasks, where all have scores. A method is missing from an axis if it skipped a
-        condition that another ran, or has no sound episode there."""
-
+    def _estimates(self) -> _Cells[Estimate]:
         def estimates(task: str, row: str) -> Iterator[tuple[str, Estimate]]:
             parts = [(self.tasks[t], self.tasks[t].rows[r]) for t, r in self._parts(task, row)]
-            for method, basis in self.bases[task][row].items():
+            for method, basis in self._bases[task][row].items():
                 if basis.is_sound and not any(math.isnan(runs.lowest) for runs, _ in parts):
                     yield (
                         method,
@@ -128,15 +150,15 @@ class Comparison:
 
         return {
             task: {row: dict(estimates(task, row)) for row in rows}
-            for task, rows in self.bases.items()
+            for task, rows in self._bases.items()
         }
 
     @functools.cached_property
-    def scores(self) -> dict[str, dict[str, dict[str, Score]]]:
+    def scores(self) -> _Cells[Score]:
         """The cells of the tables, in the chosen statistic: by task, row and method."""
 
         def summary(task: str, row: str, method: str) -> Summary:
-            if method not in self.axes[task][row]:
+            if method not in self._estimates[task][row]:
                 return Summary()
             parts = [(self.tasks[t], self.tasks[t].rows[r]) for t, r in self._parts(task, row)]
             return summarise(self.statistic, [r.sample(method, w, self.over) for r, w in parts])
@@ -144,20 +166,20 @@ class Comparison:
         def marks(task: str, row: str, method: str) -> list[str]:
             tasks = [self.tasks[t] for t, r in self._parts(task, row) if r == TEST]
             tests = (runs.groups.test_mark(method) for runs in tasks if TEST in runs.groups.splits)
-            return [self.bases[task][row][method].words, *tests]
+            return [self._bases[task][row][method].words, *tests]
 
         return {
             task: scores_of(
                 {r: {m: (summary(task, r, m), marks(task, r, m)) for m in self.runs} for r in rows},
                 self.unit(task),
             )
-            for task, rows in self.bases.items()
+            for task, rows in self._bases.items()
         }
 
     def budget(self, method: str, task: str = ALL_TASKS) -> Budget:
         """Returns the method's number of runs, steps and training shifts, in words."""
-        tasks = [self.runs[method][task]] if task in self.tasks else self.runs[method].values()
-        return budget_of([[self.trainings.get(run) for run in runs] for runs in tasks])
+        tasks = [task] if task in self.tasks else self.tasks
+        return budget_of([list(map(self.trainings.get, self.runs[method][one])) for one in tasks])
 
     @functools.cached_property
     def table(self) -> list[dict[str, Any]]:
@@ -165,7 +187,7 @@ class Comparison:
         return without_nan(
             [
                 self._record(task, row, method)
-                for task, rows in self.bases.items()
+                for task, rows in self._bases.items()
                 for row in rows
                 for method in self.runs
             ]
@@ -193,7 +215,7 @@ class Comparison:
         """
         sides, metrics = (method, baseline), Metrics(task=task, method=method, baseline=baseline)
         if condition is None:
-            rows = {row: [cells[m] for m in sides] for row, cells in self.bases[task].items()}
+            rows = {row: [cells[m] for m in sides] for row, cells in self._bases[task].items()}
             wanted = [row for row in (SHIFTED, SHARED, NOMINAL) if row in rows]
             usable = [row for row in wanted if all(basis.episodes for basis in rows[row])]
             metrics["axis"] = row = (usable or wanted)[0]
@@ -225,12 +247,12 @@ class Comparison:
         record: dict[str, Any] = {"task": task, "axis": row, "method": method}
         record |= {"unit": self.unit(task)}
         record |= dict.fromkeys(("mean", "std", "low", "high", "over", "n"))
-        if estimate := self.axes[task][row].get(method):
+        if estimate := self._estimates[task][row].get(method):
             record["low"], record["high"] = estimate.interval or (None, None)
             record |= {"mean": estimate.mean, "std": estimate.std, "n": len(estimate.samples)}
             record["over"] = "runs" if estimate.over_runs else "episodes"
         score, budget = self.scores[task][row][method], self.budget(method, task)
-        record |= {"diverged": self.bases[task][row][method].diverged, "note": score.mark}
+        record |= {"diverged": self._bases[task][row][method].diverged, "note": score.mark}
         record |= {"statistic": self.statistic, "value": score.value}
         record["value_low"], record["value_high"] = score.bounds or (None, None)
         record |= {"best": score.is_best, "runs": budget.fewest_runs, "steps": budget.most_steps}
@@ -256,9 +278,8 @@ class Comparison:
         partial = [t for t, runs in tasks.items() if len(runs.shared) < len(runs.conditions)]
         if partial:
             rows[SHARED] = [(task, SHARED if task in partial else SHIFTED) for task in tasks]
-        groups = next(iter(tasks.values())).groups
-        for row in groups.quartiles | groups.splits:
-            if all(row in r.groups.quartiles | r.groups.splits for r in tasks.values()):
+        for row in next(iter(tasks.values())).grouped:
+            if all(row in runs.grouped for runs in tasks.values()):
                 rows[row] = [(task, row) for task in tasks]
         return {
             row: parts for row, parts in rows.items() if all(r in tasks[t].rows for t, r in parts)

@@ -2,7 +2,7 @@
 
 import itertools
 
-from mjxshift.evaluation.compare.paper_tables import axis_rows, cell_of
+from mjxshift.evaluation.compare.paper_tables import cell_of
 from mjxshift.evaluation.compare.scores import Score, digits_for
 from mjxshift.evaluation.compare.spreads import Summary
 from mjxshift.evaluation.compare.statistics import Comparison
@@ -34,7 +34,7 @@ def summary_cell(summary: Summary, statistic: str, mark: str) -> str:
 def axis_table(comparison: Comparison) -> Table:
     rows = []
     for task, axes in comparison.scores.items():
-        for axis in axis_rows(comparison, task):
+        for axis in comparison.axes[task]:
             cells = [
                 summary_cell(Summary(score.value, score.bounds), comparison.statistic, score.mark)
                 for score in axes[axis].values()

@@ -35,7 +35,7 @@ class TaskRuns:
     Attributes:
         runs: the results, by method.
         conditions: each condition that ran in any of them, as the first such run has it.
-        groups: the quartiles and the splits.
+        groups: the quartiles and the splits; `grouped` has the conditions of both, by row.
     """
 
     def __init__(
@@ -55,7 +55,7 @@ class TaskRuns:
         self.conditions = {name: first_to_run[name][1][name] for name in names}
         self.is_scored = all(one.scale for one in self.conditions.values())
         self.groups = Groups(runs, trainings)
-        self._grouped = self.groups.quartiles | self.groups.splits
+        self.grouped = self.groups.quartiles | self.groups.splits
 
     @functools.cached_property
     def lowest(self) -> float:
@@ -78,7 +78,7 @@ class TaskRuns:
         rows[SHIFTED] = _weights(list(self.conditions.values()))
         shared = _weights([self.conditions[name] for name in self.shared])
         rows[SHARED] = shared if len(shared) < len(rows[SHIFTED]) else {}
-        for row, names in self._grouped.items():
+        for row, names in self.grouped.items():
             ran = [self.conditions[name] for name in names if name in self.conditions]
             rows[row] = _weights(ran, with_nominal=True)
         return {row: weights for row, weights in rows.items() if weights}
@@ -91,7 +91,7 @@ class TaskRuns:
     def row_basis(self, method: str, row: str) -> Basis:
         """As `basis`, and partial if conditions that belong to the row are not in its average."""
         weights = self.rows[row]
-        left_out = [name for name in self._grouped.get(row, ()) if name not in weights]
+        left_out = [name for name in self.grouped.get(row, ()) if name not in weights]
         for axis, members in self._defined.items():
             if row in (self._row_name(axis), SHIFTED, SHARED):
                 left_out += [m.condition.name for m in members if m.condition.name not in weights]
@@ -156,7 +156,7 @@ class TaskRuns:
         return (run.counted[name] for run in self.runs[method])
 
     def _row_name(self, axis: str) -> str:
-        return f"{axis} (axis)" if axis in (NOMINAL, SHIFTED, SHARED, *self._grouped) else axis
+        return f"{axis} (axis)" if axis in (NOMINAL, SHIFTED, SHARED, *self.grouped) else axis
 
 
 def run_label(method: str, result: Result) -> str:

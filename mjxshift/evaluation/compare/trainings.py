@@ -26,7 +26,6 @@ _ADVERSARIES = {
     "atla_sa": ("observation",),
     "action_robust": ("action",),
 }
-_MOVING_RANGES = ("adr",)
 _HARMLESS_ARGUMENTS = ("transforms", "max_episode_steps")
 _NUMBERS = {
     PROGRESS: ("steps", "episodes", "mean_return"),
@@ -43,6 +42,7 @@ class TrainingRecord:
         attacked: the targets that the method's own adversary may shift.
         caveat: why `shifts` do not tell the range that it met on the task at hand, if they do not.
         is_warm: whether it began with another run's weights, whose steps are not in `steps`.
+        is_gradual: whether its shifts grew from nothing, so that it also met weaker ones.
         progress, evaluations: columns of those files, or none.
         faults: a sentence for each of these files that cannot be read.
     """
@@ -52,6 +52,7 @@ class TrainingRecord:
     attacked: tuple[str, ...] = ()
     caveat: str = ""
     is_warm: bool = False
+    is_gradual: bool = False
     progress: Columns = dataclasses.field(default_factory=dict)
     evaluations: Columns = dataclasses.field(default_factory=dict)
     faults: tuple[str, ...] = ()
@@ -89,6 +90,7 @@ def _read(folder: Path, result: Result) -> TrainingRecord | None:
             for one in config["shifts"]
         )
         caveat = _caveat(config, result)
+        is_gradual = algo == "adr" or bool(config.get("hyperparameters", {}).get("ramp"))
     except (OSError, ValueError, KeyError, TypeError, AttributeError):
         return None
     tables, faults = {}, []
@@ -105,6 +107,7 @@ def _read(folder: Path, result: Result) -> TrainingRecord | None:
         attacked,
         caveat,
         is_warm,
+        is_gradual,
         tables[PROGRESS],
         tables[EVALUATIONS],
         tuple(faults),
@@ -115,8 +118,6 @@ def _caveat(config: Mapping[str, Any], result: Result) -> str:
     def arguments(given: Mapping[str, Any]) -> str:
         return meaning({k: v for k, v in given.items() if k not in _HARMLESS_ARGUMENTS})
 
-    if config["algo"] in _MOVING_RANGES:
-        return "ranges that move"
     if config.get("sampler"):
         return "a task sampler"
     if config.get(WARM_START):

@@ -67,6 +67,7 @@ def test_quartiles_are_the_means_of_their_conditions():
     found = {row["axis"]: row["value"] for row in comparison.table}
     expected = {"nominal": 100, "g": 94, "all shifts": 94, "Q1": 100, "Q2": 100, "Q3": 70}
     assert found == pytest.approx(expected)
+    assert [*comparison.axes["toy"]] == [*comparison.bases["toy"]] == ["nominal", "g", "all shifts"]
     (panel,) = paper_tables(comparison)["table"].panels
     assert panel.columns == ["Method", "n", "Nominal", "Q1", "Q2", "Q3", "All shifts"]
 
@@ -88,19 +89,37 @@ def test_all_methods_share_the_splits_and_one_that_saw_the_test_is_marked(tmp_pa
         "wider": trained(tmp_path / "wider", 30, [uniform(0.8, 1.1)]),
         "all": trained(tmp_path / "all", 90, [uniform(0.5, 1.5)]),
         "adr": trained(tmp_path / "adr", 1, [uniform(0.9, 1.1)], "adr"),
+        "unknown": evaluated(2),
     }
     comparison = mjxshift.compare(methods)
     runs = comparison.tasks["toy"]
     assert runs.groups.splits == {"train split": ["g0.9", "g1.1"], "test split": ["g0.7", "g1.2"]}
     assert "g0.8" in runs.groups.notes[0]
-    assert values(comparison, "test split") == pytest.approx(np.array([10, 20, 30, 90, 1]) * 0.95)
-    assert values(comparison, "test split", "mark") == ["", "", "", SEEN, UNTOLD]
-    assert values(comparison, "test split", "is_best") == [False, False, True, False, False]
+    levels = np.array([10, 20, 30, 90, 1, 2])
+    assert values(comparison, "test split") == pytest.approx(levels * 0.95)
+    assert values(comparison, "test split", "mark") == ["", "", "", SEEN, "", UNTOLD]
+    assert values(comparison, "test split", "is_best") == [False, False, True, False, False, False]
     shaded = training_ranges(comparison, "toy", list(runs.conditions.values())[1:])
     assert list(shaded.values()) == [(0.5, 1.5), (0.8, 1.1), (0.9, 1.1)]
     rows = paper_tables(comparison)["table"].panels[0].rows
     assert [cell.text for cell in rows[0][:4]] == ["plain", "none", "2M", "1"]
     assert re.fullmatch(r".0\.9.1\.1", rows[1][1].text)
+
+
+def test_shifts_that_grew_have_passed_through_the_weaker_ones(tmp_path):
+    def splits(algo):
+        folder = trained(tmp_path / algo, 1, [uniform(0.65, 0.75)], algo)
+        return mjxshift.compare({"m": folder}).tasks["toy"].groups.splits
+
+    assert splits("ppo")["test split"] == ["g0.8", "g0.9", "g1.1", "g1.2"]
+    assert splits("adr") == {"train split": ["g0.7"], "test split": ["g1.1", "g1.2"]}
+
+
+def test_counts_follow_the_order_of_the_columns():
+    a, b, other_b = evaluated(1, "a"), evaluated(2, "b"), evaluated(3, "b")
+    (panel,) = paper_tables(mjxshift.compare({"m": [a, b], "n": [b, other_b, a]}))["table"].panels
+    assert [group for group, _ in panel.spans][1:3] == ["a", "b"]
+    assert [row[1].text for row in panel.rows] == ["1", "1/2"]
 
 
 def test_labels_go_before_ranges_and_without_either_there_are_no_splits(tmp_path):
