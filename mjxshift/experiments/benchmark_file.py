@@ -32,6 +32,8 @@ _PARAMETERS = {
     if one.kind is not one.VAR_KEYWORD
 }
 _PATHS = ["card", "warm_start", *(n for n, one in _PARAMETERS.items() if "PathLike" in str(one))]
+# Names by which papers know other algorithms than PPO.
+_OTHER_ALGORITHMS = ("a2c", "a3c", "cma", "cpo", "cql", "ddpg", "iql", "td3", "tqc", "trpo")
 _THOUSANDS = re.compile(r"\d{1,3}(,\d{3})+")
 _FILE = re.compile(r".*\.(ya?ml|json)", re.IGNORECASE)
 
@@ -212,13 +214,17 @@ def _settings(given: Document) -> dict[str, Any]:
 
 def _implied_algorithm(name: str, is_stated_elsewhere: bool) -> str:
     """The default must not put PPO's numbers under the name of another method."""
-    words = re.findall(r"[a-z0-9]+", name.lower())
-    if "_".join(words) in ALGORITHMS:
-        return "_".join(words)
+    words = "_".join(re.findall(r"[a-z0-9]+", name.lower()))
+    if words in ALGORITHMS:
+        return words
     if is_stated_elsewhere:
         raise UsageError("'per_task' gives it an 'algo' or a 'card' on other tasks, but not here.")
-    if named := [word for word in words if word in ALGORITHMS and word != "ppo"]:
-        raise UsageError(f"Its name speaks of {named[0]}, but it has no 'algo'. Give it one.")
+    for algo in (*ALGORITHMS, *_OTHER_ALGORITHMS):
+        if algo != "ppo" and re.search(rf"(?<![a-z]){algo}(?![a-z])", words):
+            raise UsageError(
+                f"Its name speaks of {algo}, but it has no 'algo', so it would run the default. "
+                "Give it one."
+            )
     return "auto"
 
 

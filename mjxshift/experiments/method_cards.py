@@ -10,7 +10,6 @@ from mjxshift.envs.cards import as_card
 from mjxshift.envs.shift_files import read_shifts, training_shifts
 from mjxshift.errors import UsageError, located
 from mjxshift.files import PathLike
-from mjxshift.learning.algorithms.registry import ALGORITHMS
 from mjxshift.yaml_files import Document, read_yaml
 
 # By their names. A name that merely resembles one of ours, as `plr_pvl` does, is another method.
@@ -35,14 +34,14 @@ def card_settings(path: PathLike, task: str) -> dict[str, Any]:
     if "algorithm" not in _section(card):
         raise card.error("an experiment card names an 'algorithm', and this file does not.")
     name, hparams = _algorithm(card)
-    known = {theirs: ours for theirs, ours in _ALGORITHMS.items() if ours in ALGORITHMS}
-    if name not in known:
+    if (algo := _ALGORITHMS.get(name)) is None:
         raise card["algorithm"].error(
-            f"mjxshift does not have the algorithm {name!r}. It runs cards of {', '.join(known)}."
+            f"mjxshift does not have the algorithm {name!r}. It runs cards of "
+            f"{', '.join(_ALGORITHMS)}."
         )
     train = _section(card, "train")
     hparams |= _section(card, "hparams")
-    settings: dict[str, Any] = {"algo": known[name]}
+    settings: dict[str, Any] = {"algo": algo}
     if "steps" in train:
         settings["steps"] = train.pop("steps")
     if training_shifts(card):
@@ -53,12 +52,12 @@ def card_settings(path: PathLike, task: str) -> dict[str, Any]:
             + ("draws attributes under 'resample'." if hparams.get("resample") else "lists none.")
         )
     with located(str(path)):
-        settings |= _threat(known[name], hparams)
+        settings |= _threat(algo, hparams)
     left = [key for key in hparams if key != "randomize"]
     left += [f"train.{key}" for key in train if key != "shifts"]
     if left:
         warnings.warn(
-            f"{path} runs as {known[name]} with mjxshift's defaults. Not taken from the card: "
+            f"{path} runs as {algo} with mjxshift's defaults. Not taken from the card: "
             f"{', '.join(map(str, left))}.",
             stacklevel=2,
         )

@@ -12,7 +12,7 @@ from typing import Any
 from mjxshift.envs.resolve import TaskLike
 from mjxshift.errors import UsageError
 from mjxshift.experiments.pool import Pool, checked_jobs
-from mjxshift.experiments.preparing import Arguments
+from mjxshift.experiments.preparing import Arguments, watching_for
 from mjxshift.experiments.runner import (
     ERROR,
     PlannedRun,
@@ -76,6 +76,7 @@ def finished_seeds(
     **options: Any,
 ) -> list[TrainingRun]:
     """As `train_seeds`, but a failure is raised once the other runs have ended."""
+    watching_for(arguments).checked_files(out)
     with contextlib.ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory()) if out is None else out
         runs = train_seeds(task, arguments, seeds, folder, **options)

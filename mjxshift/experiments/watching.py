@@ -68,13 +68,18 @@ class Watching:
     eval_episodes: int | None = None
     keep_every: int | str | None = None
 
-    def watchers(self, training: Training, out: PathLike | None) -> list[Watcher]:
-        """Checks all the options. What it returns serves one call of `training.finish`."""
+    def checked_files(self, out: PathLike | None) -> tuple[bool, int | None]:
+        """Returns `tensorboard` and `keep_every`, whose files need a folder that stays."""
         logs = convert("tensorboard", self.tensorboard, bool)
-        every, keep = _steps("eval_every", self.eval_every), _steps("keep_every", self.keep_every)
+        keep = _steps("keep_every", self.keep_every)
         if out is None and (logs or keep):
             name = "tensorboard" if logs else "keep_every"
             raise UsageError(f"{name!r} writes to the run's folder; give one as `out`.")
+        return logs, keep
+
+    def watchers(self, training: Training, out: PathLike | None) -> list[Watcher]:
+        """Checks all the options. What it returns serves one call of `training.finish`."""
+        (logs, keep), every = self.checked_files(out), _steps("eval_every", self.eval_every)
         caller = _Caller(_checked_callback(self.callback))
         if self.eval_grid is not None and every is None:
             every = max(training.learner.steps // _DEFAULT_EVALUATIONS, 1)

@@ -4,7 +4,7 @@ import warnings
 
 import pytest
 
-from mjxshift import UsageError
+from mjxshift import UsageError, train
 from mjxshift.experiments.benchmark import _folder_names
 from mjxshift.experiments.benchmark_file import BenchmarkFile
 from mjxshift.experiments.benchmark_table import comparable
@@ -104,6 +104,20 @@ methods:
     ]
     assert all(cause in fault for cause, fault in zip(causes, faults, strict=False))
     assert not faults[-1]
+
+
+def test_the_default_does_not_run_under_the_name_of_another_algorithm():
+    others = ["TD3", "CMA-ES", "action robust 0.2", "PPO-Lagrangian, strict", "sac256"]
+    names = [*others, "wide ppo", "quadruped", "Action-Robust"]
+    plan = BenchmarkFile({"tasks": "Pendulum-v1", "methods": dict.fromkeys(names)})
+    found = [by_task["Pendulum-v1"].arguments.get("algo") for by_task in plan.methods.values()]
+    assert found == [*[None] * len(others), "auto", "auto", "action_robust"]
+
+
+@pytest.mark.parametrize("asked", ["tensorboard", "keep_every"])
+def test_seeds_without_a_folder_keep_no_files(asked):
+    with pytest.raises(UsageError, match=f"'{asked}' writes to the run's folder"):
+        train("Pendulum-v1", steps=1, seeds=2, **{asked: 1 if asked == "keep_every" else True})
 
 
 def test_a_card_gives_its_algorithm_shifts_and_steps(tmp_path):
