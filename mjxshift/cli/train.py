@@ -28,7 +28,8 @@ def command(
     algo: Annotated[
         str,
         typer.Option(
-            help="ppo, sac, dqn, cmaes, episodic, bc or dagger.",
+            help="ppo, sac, dqn, cmaes, episodic, bc or dagger; the robust methods rarl, atla, "
+            "atla_sa, rsc, epopt, action_robust, adr, plr and ppo_lagrangian; or MODULE:CLASS.",
             show_default="ppo, or episodic for a movement primitive",
         ),
     ] = "auto",

@@ -91,7 +91,8 @@ def train(
 
     Args:
         task_id: an id, a task of your own, a sampler, or a card.
-        algo: `ppo`, `sac`, `dqn`, `cmaes` or `episodic`; `auto` takes one that fits the task.
+        algo: a name such as `ppo`, `sac` or `rarl`, a subclass of `Learner`, or its `module:Class`.
+            `auto` takes one that fits the task.
         shifts: a list of shifts, the path of a file that holds one, or `path:arm`.
         steps: steps of the environment, rounded up to whole updates. A black box's step is a plan.
         seeds: a count, from `seed` on, or a list. Worker processes then make a run for each, in
