@@ -15,6 +15,9 @@ from mjxshift.learning.collector import Act, Experience
 from shifts.draws import key_data
 from shifts.pytree import PyTreeNode, tree_where
 
+# The number of a discrete state is no quantity.
+_ARRAYS = gymnasium.spaces.Box | gymnasium.spaces.MultiBinary
+
 
 class Copyable(gymnasium.Wrapper):
     """A hosted task of which `another()` makes more."""
@@ -50,18 +53,26 @@ class _Episode:
         self.key = np.random.SeedSequence([*key.tolist(), number]).generate_state(2)
         self.obs = _copied(env.reset(seed=int(self.key[0]))[0])
 
-    def step(self, action: np.ndarray, names: Sequence[str]) -> tuple[Any, ...]:
-        """Returns a row of `Experience`, up to its `episode_key`, and the entries of `info`."""
+    def step(self, action: np.ndarray, names: Sequence[str]) -> dict[str, Any]:
+        """Returns one row of those fields of `Experience` that the environment gives."""
         env, before = self.env, self.obs
         obs, reward, terminated, truncated, info = env.step(as_member(env.action_space, action))
         for name in names:
             if name not in info:
                 raise UsageError(unknown_name("entry of info", name, info))
         self.obs, self.total, self.length = _copied(obs), self.total + reward, self.length + 1
-        ended = bool(terminated or truncated)
-        flags = bool(terminated), ended, bool(info.get("diverged")), ended
-        totals = float(self.total), self.length, self.key
-        return before, float(reward), self.obs, *flags, *totals, {n: info[n] for n in names}
+        return {
+            "obs": before,
+            "reward": float(reward),
+            "next_obs": self.obs,
+            "terminated": bool(terminated),
+            "ended": bool(terminated or truncated),
+            "diverged": bool(info.get("diverged")),
+            "episode_return": float(self.total),
+            "length": self.length,
+            "episode_key": self.key,
+            "info": {name: np.array(info[name]) for name in names},
+        }
 
 
 class HostedCollector:
@@ -69,6 +80,13 @@ class HostedCollector:
 
     def __init__(self, env: Any, count: int, memory: Any = (), info: Sequence[str] = ()) -> None:
         self.count, self._first_memory, self._info = count, memory, info
+        space = env.observation_space
+        parts = space.values() if isinstance(space, gymnasium.spaces.Dict) else [space]
+        if not all(isinstance(part, _ARRAYS) for part in parts):
+            raise UsageError(
+                f"A network reads an array or a dict of arrays, and this hosted task observes "
+                f"{space}. Give a function that makes it inside Gymnasium's FlattenObservation."
+            )
         copies = [env.another() for _ in range(count - 1)] if isinstance(env, Copyable) else []
         self._envs = [env, *copies]
         if len({id(one.unwrapped) for one in self._envs}) < count:
@@ -108,16 +126,14 @@ class HostedCollector:
             acted.append(kept)
             for lane, action in enumerate(np.asarray(actions)):
                 rows.append(episodes[lane].step(action, self._info))
-                if rows[-1][4]:
+                if rows[-1]["ended"]:
                     episodes[lane] = begin(lane)
-        *columns, info = jax.tree.map(
-            lambda column: column.reshape(-1, self.count, *column.shape[1:]),
-            [_stacked(column) for column in zip(*rows, strict=True)],
-        )
+        steps = jax.tree.map(lambda x: x.reshape(-1, self.count, *x.shape[1:]), _stacked(rows))
         memories, extras = _stacked(jax.device_get(acted))
         self._collections = int(lanes.collections) + 1
-        lanes = HostedLanes(lanes.key, begun, memory, np.int32(self._collections))  # type: ignore[arg-type]
-        return lanes, Experience(*columns, memories, info, {}), extras  # type: ignore[call-arg,arg-type]
+        lanes = lanes.replace(begun=begun, memory=memory, collections=np.int32(self._collections))
+        experience = Experience(**steps, finished=steps["ended"], memory=memories, metrics={})
+        return lanes, experience, extras
 
     def _acted(self, act: Act, obs: Any, memory: Any, is_first: Any, given: Any) -> tuple[Any, ...]:
         memory = jax.vmap(tree_where, (0, None, 0))(is_first, self._first_memory, memory)
