@@ -42,6 +42,14 @@ class Pictured(Aim):
         return jnp.broadcast_to(scene.data["goal"], (4, 4, 2))
 
 
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Paid(Countdown):
+    """The action hardly matters beside the pay."""
+
+    def action_space(self, mj_model):
+        return gymnasium.spaces.Box(-0.001, 0.001, (1,))
+
+
 class Convolution(nn.Module):
     @nn.compact
     def __call__(self, pictures):
@@ -102,7 +110,7 @@ def test_learning_sees_the_probabilities_with_which_a_recurrent_policy_acted():
 def test_a_critic_that_reads_the_draws_explains_what_they_pay(algo, settings):
     drawn = [shift("dynamics", "uniform", param="pay", low=0, high=2)]
     blind, knowing = (
-        mjxshift.train(Countdown, algo, drawn, 8_000, gamma=0, critic_draws=sees, **settings)
+        mjxshift.train(Paid, algo, drawn, 8_000, gamma=0, critic_draws=sees, **settings)
         for sees in (False, True)
     )
     assert knowing.progress["value_loss"][-1] < 0.05 * blind.progress["value_loss"][-1]
