@@ -1,0 +1,81 @@
+# Seven methods on three tasks, as in RobustRLlib's published table. docs/robust-methods.md has the result.
+#
+#     mjxshift benchmark examples/robust_methods.yaml --out paper
+#
+# The settings were chosen on other seeds than these.
+tasks: [Hopper-v5, Walker2d-v5, HalfCheetah-v5]
+seeds: 3
+statistic: std
+
+x-sac: &sac
+  activation: elu
+  num_envs: 64
+  actor_batch_size: 128
+  tau: 0.1
+  learning_rate: 0.004
+  target_entropy: -0.3
+  per_task:
+    Hopper-v5:
+      {steps: 1.5e6, critics: 1, gradient_steps: 20, learning_rate: 0.003, target_entropy: -0.1, buffer_size: 1e6}
+    Walker2d-v5: {steps: 2.5e6, gradient_steps: 12, gamma: 0.99, n_step: 3}
+    HalfCheetah-v5:
+      {steps: 3e6, critics: 1, gradient_steps: 16, gamma: 0.98, n_step: 2, initial_temperature: 0.03, buffer_size: 2e5}
+
+methods:
+  PPO: {algo: ppo}
+  SAC: {algo: sac, <<: *sac}
+
+# Gravity, the limbs' lengths and the motors' gear, each times 0.6 to 1.4.
+grid:
+  episodes: 20
+  seed: 10000
+  grid:
+  - name: nominal
+  - name: gravity Q1
+    axis: gravity
+    quartile: 1
+    shifts: [{target: dynamics, mode: scale, params: {param: gravity, factor: [0.9, 1.1]}}]
+  - name: gravity Q2
+    axis: gravity
+    quartile: 2
+    shifts: [{target: dynamics, mode: scale, params: {param: gravity, factor: [0.8, 1.2]}}]
+  - name: gravity Q3
+    axis: gravity
+    quartile: 3
+    shifts: [{target: dynamics, mode: scale, params: {param: gravity, factor: [0.7, 1.3]}}]
+  - name: gravity Q4
+    axis: gravity
+    quartile: 4
+    shifts: [{target: dynamics, mode: scale, params: {param: gravity, factor: [0.6, 1.4]}}]
+  - name: morphology Q1
+    axis: morphology
+    quartile: 1
+    shifts: [{target: dynamics, mode: scale, params: {param: body_pos_xyz, index: all, factor: [0.9, 1.1]}}]
+  - name: morphology Q2
+    axis: morphology
+    quartile: 2
+    shifts: [{target: dynamics, mode: scale, params: {param: body_pos_xyz, index: all, factor: [0.8, 1.2]}}]
+  - name: morphology Q3
+    axis: morphology
+    quartile: 3
+    shifts: [{target: dynamics, mode: scale, params: {param: body_pos_xyz, index: all, factor: [0.7, 1.3]}}]
+  - name: morphology Q4
+    axis: morphology
+    quartile: 4
+    shifts: [{target: dynamics, mode: scale, params: {param: body_pos_xyz, index: all, factor: [0.6, 1.4]}}]
+  - name: gear Q1
+    axis: gear
+    quartile: 1
+    shifts: [{target: dynamics, mode: scale, params: {param: actuator_gear, index: all, factor: [0.9, 1.1]}}]
+  - name: gear Q2
+    axis: gear
+    quartile: 2
+    shifts: [{target: dynamics, mode: scale, params: {param: actuator_gear, index: all, factor: [0.8, 1.2]}}]
+  - name: gear Q3
+    axis: gear
+    quartile: 3
+    shifts: [{target: dynamics, mode: scale, params: {param: actuator_gear, index: all, factor: [0.7, 1.3]}}]
+  - name: gear Q4
+    axis: gear
+    quartile: 4
+    shifts: [{target: dynamics, mode: scale, params: {param: actuator_gear, index: all, factor: [0.6, 1.4]}}]
