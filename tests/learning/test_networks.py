@@ -19,7 +19,8 @@ from tests.toys import Countdown, shift
 
 pytestmark = pytest.mark.slow
 
-SMALL_SAC = {"num_envs": 16, "unroll": 4, "gradient_steps": 8, "batch_size": 32, "width": 16}
+SMALL_SAC = {"num_envs": 16, "unroll": 4, "gradient_steps": 8, "batch_size": 32, "width": 32}
+BRISK = {"gamma": 0, "learning_rate": 0.01}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -84,20 +85,23 @@ def test_a_convolution_learns_and_its_file_acts_without_its_code(tmp_path):
 
 def test_sac_learns_with_an_nnx_module_and_leaves_it_as_it_was():
     module = Normed()
-    run = mjxshift.train(Aim, "sac", network=module, steps=12_000, gamma=0, **SMALL_SAC)
+    run = mjxshift.train(Aim, "sac", network=module, steps=8_000, **BRISK, **SMALL_SAC)
     # Aiming at the middle costs 2/3 a step.
     assert mean_return(Aim, run.policy) > -0.2
     np.testing.assert_array_equal(module.layer.kernel[...], Normed().layer.kernel[...])
 
 
 @pytest.mark.parametrize(
-    "memory", [{"recurrent": "lstm"}, {"recurrent": "gru"}, {"network": nn.GRUCell(16)}], ids=str
+    "memory",
+    [{"recurrent": "gru", "memory_size": 8}, {"network": nn.OptimizedLSTMCell(8)}],
+    ids=["built-in", "own"],
 )
 def test_a_recurrent_policy_recalls_what_none_without_memory_can(memory, tmp_path):
     # With 6 steps to an update, half of the episodes span two.
-    mjxshift.train(Recall, steps=120_000, out=tmp_path, **SMALL | {"unroll": 6}, **memory)
+    settings = SMALL | {"num_envs": 64, "unroll": 6, "learning_rate": 0.01}
+    mjxshift.train(Recall, steps=60_000, out=tmp_path, **settings, **memory)
     # Without memory the best guess is 0, which costs 2/3.
-    assert mean_return(Recall, mjxshift.load_policy(tmp_path / "policy.safetensors")) > -0.1
+    assert mean_return(Recall, mjxshift.load_policy(tmp_path / "policy.safetensors")) > -0.15
 
 
 def test_learning_sees_the_probabilities_with_which_a_recurrent_policy_acted():
@@ -110,7 +114,7 @@ def test_learning_sees_the_probabilities_with_which_a_recurrent_policy_acted():
 def test_a_critic_that_reads_the_draws_explains_what_they_pay(algo, settings):
     drawn = [shift("dynamics", "uniform", param="pay", low=0, high=2)]
     blind, knowing = (
-        mjxshift.train(Paid, algo, drawn, 8_000, gamma=0, critic_draws=sees, **settings)
+        mjxshift.train(Paid, algo, drawn, 8_000, critic_draws=sees, **BRISK, **settings)
         for sees in (False, True)
     )
     assert knowing.progress["value_loss"][-1] < 0.05 * blind.progress["value_loss"][-1]

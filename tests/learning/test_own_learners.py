@@ -59,6 +59,7 @@ def test_a_run_resumes_with_its_extra_state_unless_the_code_has_changed(tmp_path
     np.testing.assert_array_equal(progress["so_far"], np.cumsum(progress["episodes"]))
 
 
+@pytest.mark.slow
 def test_the_manuals_method_is_short_and_runs_from_the_command(tmp_path, monkeypatch):
     code = next(code for _, options, code in examples_of(ROOT / "docs/learners.md") if options)
     assert len(code.splitlines()) < 40 and "from mjxshift" not in code
@@ -66,7 +67,8 @@ def test_the_manuals_method_is_short_and_runs_from_the_command(tmp_path, monkeyp
     monkeypatch.syspath_prepend(tmp_path)
     (tmp_path / "smooth.py").write_text(code)
     sets = [f"--set={name}={value}" for name, value in (SMALL | {"sigma": 2}).items()]
-    main(["train", "Pendulum-v1", "--algo=smooth:Smooth", "--steps=256", "--out=run", *sets])
+    with pytest.raises(SystemExit, match="0"):
+        main(["train", "Pendulum-v1", "--algo=smooth:Smooth", "--steps=256", "--out=run", *sets])
     config = json.loads((tmp_path / "run/config.json").read_text())
     assert (config["algo"], config["hyperparameters"]["sigma"]) == ("smooth:Smooth", 2)
     assert "roughness" in (tmp_path / "run/progress.csv").read_text()

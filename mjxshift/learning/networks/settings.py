@@ -76,7 +76,7 @@ class OwnNetworkSettings(NetworkSettings):
         head, body = self.mlp(outputs, output_gain), self._body(inputs)
         if body is None or body.is_recurrent:
             return head
-        return Composed(body, head.clone(depth=1 if more else 0))
+        return Composed(body, head.clone(depth=max(self.depth, 1) if more else 0))
 
     def make_optimizer(self) -> optax.GradientTransformation:
         if self.network is None or self.optimizer != "soap":
