@@ -55,8 +55,9 @@ class Online(Learner):
     first_memory: Any = ()
 
     def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
         # A hosted task's episode is no value that a hook could be given.
-        if vars(cls).keys() & {"reset", "step"}:
+        if (cls.reset, cls.step) != (Online.reset, Online.step):
             cls.takes_hosted = False
 
     def __init__(self, env: Any, steps: int, settings: OnlineSettings) -> None:
@@ -120,29 +121,24 @@ class Online(Learner):
         return state.replace(lanes=self.collector.start(lanes_key, rules=self._rules(state)))
 
     def update(self, state: Any) -> tuple[Any, Progress]:
-        noise = self._compiled("_noise_of_update")(state)
+        draw, learn = (self._noise_of_update, self._learn) if self.pure else self._compiled_parts
+        noise = draw(state)
         act = Partial(self._act, self._for_hooks(state))
         lanes, experience, choice = self.collector.collect(
             state.lanes, act, noise, rules=self._rules(state)
         )
         experience = experience.replace(choice=choice)
-        return self._compiled("_learn")(state.replace(lanes=lanes), experience)
+        return learn(state.replace(lanes=lanes), experience)
 
     def _learn(self, state: Any, experience: Experience) -> tuple[Any, Progress]:
         learnt, metrics = self.learn(state, experience)
         learnt = strongly_typed(learnt.replace(updates=state.updates + 1))
         return learnt, self.summary(experience, metrics)
 
-    def _compiled(self, method: str) -> Callable[..., Any]:
-        """Around a hosted task nobody else can compile an update, so its parts are."""
-        return getattr(self, method) if self.pure else self._parts[method]
-
     @functools.cached_property
-    def _parts(self) -> dict[str, Callable[..., Any]]:
-        return {
-            "_noise_of_update": jax.jit(self._noise_of_update),
-            "_learn": jax.jit(self._learn, donate_argnums=0),
-        }
+    def _compiled_parts(self) -> tuple[Callable[..., Any], Callable[..., Any]]:
+        """Around a hosted task nobody else can compile an update, so its parts are."""
+        return jax.jit(self._noise_of_update), jax.jit(self._learn)
 
     def _for_hooks(self, state: Any) -> Any:
         """Returns the state without its bulk, which the loop over the steps must not carry."""

@@ -9,6 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from mjxshift.errors import UsageError
 from mjxshift.learning.learner import Progress
 from mjxshift.progress_bar import progress_bar
 from mjxshift.terminal import say
@@ -17,10 +18,17 @@ Row = dict[str, float]
 
 _LINE_SECONDS = 10.0
 _RECENT_EPISODES = 100
+_OWN_COLUMNS = ("steps", "episodes", "mean_return", "mean_length", "diverged")
 
 
 def row_of(updates: Sequence[Progress], steps: int) -> Row:
     """Sums up some updates, after the last of which the run has taken `steps` steps."""
+    for name, value in updates[0].metrics.items():
+        if name in _OWN_COLUMNS or np.size(value) != 1:
+            raise UsageError(
+                f"A learner's metric must be one number, under another name than "
+                f"{', '.join(_OWN_COLUMNS)}. {name!r} has the shape {np.shape(value)}."
+            )
     total = jax.tree.map(lambda *parts: np.sum(parts, dtype=float), *jax.device_get(updates))
     episodes = int(total.episodes)
     return {

@@ -14,6 +14,8 @@ import pytest
 from flax import nnx
 
 import mjxshift
+from mjxshift.fingerprints import fingerprint
+from mjxshift.learning.networks.bodies import body_of, definition_of
 from tests.learning.toys import SMALL, Aim
 from tests.toys import Countdown, shift
 
@@ -119,6 +121,23 @@ def test_a_critic_that_reads_the_draws_explains_what_they_pay(algo, settings):
     )
     assert knowing.progress["value_loss"][-1] < 0.05 * blind.progress["value_loss"][-1]
     assert knowing.policy.obs_mean.shape == blind.policy.obs_mean.shape
+
+
+def test_a_module_that_takes_the_batch_for_a_picture_still_keeps_the_lanes_apart():
+    body = body_of(nn.Conv(4, (3, 3)), (8, 8))
+    variables, x = body.init(jax.random.key(0)), jax.random.normal(jax.random.key(1), (5, 64))
+    together, alone = (body.run(variables, rows, ())[0] for rows in (x, x[:1]))
+    np.testing.assert_allclose(together[:1], alone, atol=1e-5)
+
+
+def test_a_networks_digest_follows_its_definition_and_not_the_object():
+    def digest(activation):
+        network = nnx.Sequential(nnx.Linear(2, 4, rngs=nnx.Rngs(0)), activation)
+        return fingerprint(definition_of(network)).digest
+
+    assert digest(nnx.relu) == digest(nnx.relu) != digest(nnx.tanh)
+    one, other, wider = (fingerprint(definition_of(nn.Dense(n))).digest for n in (4, 4, 5))
+    assert one == other != wider
 
 
 def test_a_network_that_cannot_serve_is_refused_before_the_training(tmp_path):

@@ -12,6 +12,7 @@ import pytest
 
 import mjxshift
 from mjxshift.cli import main
+from mjxshift.learning.progress import row_of
 from tests.learning.toys import GAIN, SMALL, Aim
 from tests.manual import ROOT, examples_of
 from tests.quick import unoptimised  # noqa: F401
@@ -112,6 +113,12 @@ def test_a_method_has_the_tasks_defaults_for_its_base_but_for_its_own():
     assert (learner.steps, learner.settings.unroll, learner.settings.gamma) == (4096, 32, 0.5)
 
 
+@pytest.mark.parametrize("metrics", [{"spread": np.ones(3)}, {"steps": 1.0}])
+def test_a_metric_that_would_be_misread_is_refused(metrics):
+    with pytest.raises(mjxshift.UsageError, match="must be one number"):
+        row_of([mjxshift.Progress(1, 1.0, 1, 0, metrics)], 1)
+
+
 def test_mistakes_in_a_class_are_named():
     class Undecorated(mjxshift.PpoSettings):
         weight: float = 1.0
@@ -119,9 +126,12 @@ def test_mistakes_in_a_class_are_named():
     class Forgetful(mjxshift.Ppo):
         settings_type = Undecorated
 
-    class Resetting(mjxshift.Ppo):
+    class Mixin:
         def reset(self, state, key, shifts):
             return super().reset(state, key, shifts)
+
+    class Resetting(Mixin, mjxshift.Ppo):
+        pass
 
     with pytest.raises(mjxshift.UsageError, match="needs the decorator"):
         mjxshift.learner(Aim, Forgetful)

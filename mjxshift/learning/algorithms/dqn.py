@@ -69,7 +69,8 @@ class Dqn(OffPolicy):
         random = jnp.minimum((noise / chance * counts).astype(int), counts - 1)
         return jnp.where(noise < chance, random, self._values(state.agent.params, obs).argmax(-1))
 
-    def improve(self, agent: Agent, batch: ReplayBatch, noise: Any, rate: Any) -> tuple[Agent, Any]:
+    def improve(self, state: OffPolicyState, batch: ReplayBatch, noise: Any) -> tuple[Agent, Any]:
+        agent = state.agent
         best = self._values(agent.params, batch.next_obs).argmax(-1)
         later = self.actions.pick(self._values(agent.target, batch.next_obs), best).mean(-1)
         target = batch.reward + batch.discount * later
@@ -81,7 +82,7 @@ class Dqn(OffPolicy):
 
         value_loss, gradients = jax.value_and_grad(loss)(agent.params)
         params, optimizer = apply_gradients(
-            self.optimizer, agent.params, agent.optimizer, gradients, rate
+            self.optimizer, agent.params, agent.optimizer, gradients, self.rate(state)
         )
         agent = Agent(params, optimizer, self.updated_target(agent.target, params))
         return agent, {"value_loss": value_loss}

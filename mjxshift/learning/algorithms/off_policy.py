@@ -111,8 +111,8 @@ class OffPolicy(Online):
         """Returns (lanes, actions.size), for scaled observations."""
 
     @abc.abstractmethod
-    def improve(self, agent: Agent, batch: ReplayBatch, noise: Any, rate: Any) -> tuple[Agent, Any]:
-        """Takes one gradient step on a scaled batch, and returns metrics for the progress."""
+    def improve(self, state: OffPolicyState, batch: ReplayBatch, noise: Any) -> tuple[Agent, Any]:
+        """Returns `state.agent` after one gradient step on a scaled batch, and metrics."""
 
     def new_state(self, key: jax.Array) -> tuple[OffPolicyState, jax.Array]:
         key, agent_key, lanes_key = jax.random.split(key, 3)
@@ -166,13 +166,15 @@ class OffPolicy(Online):
         )
 
     def fit(self, state: OffPolicyState, batches: ReplayBatch) -> tuple[OffPolicyState, Metrics]:
-        rate = self.settings.learning_rate * self.remaining(state.updates)
         agent, metrics = jax.lax.scan(
-            lambda agent, given: self.improve(agent, *given, rate),
+            lambda agent, given: self.improve(state.replace(agent=agent), *given),
             state.agent,
             (batches, self.noise(self._keys(state)[2], batches.reward.shape)),
         )
         return state.replace(agent=agent), jax.tree.map(jnp.mean, metrics)
+
+    def rate(self, state: OffPolicyState) -> jax.Array:
+        return self.settings.learning_rate * self.remaining(state.updates)
 
     def updated_target(self, target: Any, params: Any) -> Any:
         return optax.incremental_update(params, target, self.settings.tau)

@@ -97,17 +97,17 @@ class Sac(OffPolicy):
         return self.draw(state.agent.params[0]["actor"], obs, noise)[0]
 
     def loss(
-        self, agent: Agent, params: Any, batch: ReplayBatch, noise: jax.Array
+        self, state: OffPolicyState, params: Any, batch: ReplayBatch, noise: jax.Array
     ) -> tuple[jax.Array, Metrics]:
         """Returns what a gradient step in `params`, the `actor` and the `critics`, lowers."""
-        learned, log_temperature = agent.params
+        learned, log_temperature = state.agent.params
 
         def soft_value(actor: Any, critics: Any, obs: jax.Array, noise: Any) -> tuple[Any, Any]:
             action, log_prob = self.draw(actor, obs, noise)
             value = functools.reduce(jnp.minimum, self.values(critics, obs, action))
             return value - jnp.exp(log_temperature) * log_prob, -log_prob.mean()
 
-        later, _ = soft_value(learned["actor"], agent.target, batch.next_obs, noise[::-1])
+        later, _ = soft_value(learned["actor"], state.agent.target, batch.next_obs, noise[::-1])
         target = batch.reward + batch.discount * later
         values = self.values(params["critics"], batch.obs, batch.action)
         value_loss = (batch.weight * jnp.square(jnp.stack(values) - target)).mean()
@@ -116,12 +116,13 @@ class Sac(OffPolicy):
         gain, entropy = soft_value(params["actor"], learned["critics"], obs, noise[rows])
         return value_loss - gain.mean(), {"value_loss": value_loss, "entropy": entropy}
 
-    def improve(self, agent: Agent, batch: ReplayBatch, noise: Any, rate: Any) -> tuple[Agent, Any]:
+    def improve(self, state: OffPolicyState, batch: ReplayBatch, noise: Any) -> tuple[Agent, Any]:
+        agent = state.agent
         learned, log_temperature = agent.params
         temperature = jnp.exp(log_temperature)
-        gradients, metrics = jax.grad(self.loss, 1, has_aux=True)(agent, learned, batch, noise)
+        gradients, metrics = jax.grad(self.loss, 1, has_aux=True)(state, learned, batch, noise)
         learned, optimizer = apply_gradients(
-            self.optimizer, learned, agent.optimizer, gradients, rate
+            self.optimizer, learned, agent.optimizer, gradients, self.rate(state)
         )
         lacking = self.settings.target_entropy - metrics["entropy"] / self.actions.size
         log_temperature += _TEMPERATURE_RATE * jnp.clip(lacking, -1, 1)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import warnings
 from typing import Any
 
 import jax
@@ -51,6 +52,8 @@ class Adr(Ppo):
     def __init__(self, env: Any, steps: int, settings: AdrSettings) -> None:
         super().__init__(env, steps, settings)
         self.boundaries = boundaries_of(env.shifts)
+        if not self.boundaries:
+            warnings.warn("adr has no shifts to widen, so it trains as ppo does.", stacklevel=2)
 
     def init_extra(self, key: jax.Array) -> dict[str, jax.Array]:
         each = dict.fromkeys(("reach", "total", "count"), jnp.zeros(len(self.boundaries)))

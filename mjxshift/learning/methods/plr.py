@@ -39,7 +39,7 @@ class Plr(Ppo):
         return {
             "keys": jnp.zeros((size, 2), jnp.uint32),
             "scores": jnp.full(size, -jnp.inf, float),
-            "scored_at": jnp.zeros(size, jnp.int32),
+            "ages": jnp.zeros(size, jnp.int32),
             "cumulative": jnp.zeros(size),
             "running": jnp.zeros(self.settings.num_envs),
         }
@@ -64,7 +64,7 @@ class Plr(Ppo):
         # A level that blows up the simulator is dropped.
         scores = jnp.where(experience.diverged, -jnp.inf, totals / experience.length)
         kept = self.merged(state, experience, scores)
-        cumulative = self.settings.replay * jnp.cumsum(self.chances(kept, state.updates))
+        cumulative = self.settings.replay * jnp.cumsum(self.chances(kept))
         extra = kept | {"cumulative": cumulative, "running": running}
         state, metrics = self.fit(state.replace(extra=extra), samples)
         return state, metrics | {"levels": jnp.isfinite(kept["scores"]).sum().astype(float)}
@@ -77,8 +77,9 @@ class Plr(Ppo):
         ends = jnp.nonzero(played.finished, size=size)
         scores = jnp.where(jnp.arange(size) < played.finished.sum(), scores[ends], -jnp.inf)
         keys = jnp.where(played.finished[ends][:, None], played.episode_key[ends], 0)
-        new = {"keys": keys, "scores": scores, "scored_at": jnp.full(size, state.updates)}
+        new = {"keys": keys, "scores": scores, "ages": jnp.zeros(size, jnp.int32)}
         both = {name: jnp.concatenate([part, old[name]]) for name, part in new.items()}
+        both["ages"] += 1
         # The sort is stable, so a level's new score comes before its old one.
         order = jnp.lexsort(both["keys"].T)
         both = {name: part[order] for name, part in both.items()}
@@ -87,9 +88,9 @@ class Plr(Ppo):
         best = jnp.argsort(-both["scores"])[:size]
         return {name: part[best] for name, part in both.items()}
 
-    def chances(self, kept: dict[str, jax.Array], updates: jax.Array) -> jax.Array:
+    def chances(self, kept: dict[str, jax.Array]) -> jax.Array:
         settings, is_filled = self.settings, jnp.isfinite(kept["scores"])
         by_rank = is_filled * jnp.arange(1.0, settings.levels + 1) ** (-1 / settings.temperature)
-        by_age = is_filled * (updates + 1.0 - kept["scored_at"])
+        by_age = is_filled * kept["ages"]
         by_rank, by_age = (part / jnp.maximum(part.sum(), 1) for part in (by_rank, by_age))
         return (1 - settings.staleness) * by_rank + settings.staleness * by_age

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from mjxshift.errors import UsageError, described
+from mjxshift.json_values import to_json
 from mjxshift.policies.policy import for_evaluation
 from mjxshift.references import import_reference, is_instance, is_reference
 from shifts.draws import KEY_SHAPE
@@ -48,13 +49,18 @@ class Body(abc.ABC):
 
     def run(self, variables: Any, x: jax.Array, memory: Any) -> tuple[jax.Array, Any]:
         """From (batch, inputs) and the batch's carries to (batch, features) and the next ones."""
-        x = x.reshape(len(x), *self.shape)
-        if self.is_recurrent:
-            after, features = self._apply(variables, memory, x)
-            memory = jax.tree.map(lambda new, old: new.astype(old.dtype), after, memory)
-        else:
-            features = self._apply(variables, x)
-        return features.reshape(len(x), -1), memory
+
+        # Each row is a batch of its own. A module that takes the first axis for a picture's or a
+        # sequence's would otherwise mix the lanes, and act differently once it runs alone.
+        def one(x: jax.Array, memory: Any) -> tuple[jax.Array, Any]:
+            x = x.reshape(1, *self.shape)
+            if not self.is_recurrent:
+                return self._apply(variables, x).ravel(), memory
+            after, features = self._apply(variables, jax.tree.map(lambda m: m[None], memory), x)
+            after = jax.tree.map(lambda new, old: new[0].astype(old.dtype), after, memory)
+            return features.ravel(), after
+
+        return jax.vmap(one)(x, memory)
 
     @abc.abstractmethod
     def _first_carry(self) -> Any: ...
@@ -132,7 +138,8 @@ def definition_of(value: Any) -> Any:
         from flax import nnx
 
         weights = jax.device_get(jax.tree.leaves(nnx.state(value, nnx.Param)))
-        return [[type(part) for _, part in nnx.iter_modules(value)], weights]
+        kinds = [type(part) for _, part in nnx.iter_modules(value)]
+        return [kinds, to_json(nnx.graphdef(value)), weights]
     return list(map(definition_of, value)) if isinstance(value, list | tuple) else value
 
 

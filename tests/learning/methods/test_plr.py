@@ -25,7 +25,7 @@ def test_a_level_is_kept_once_with_its_last_score_and_drawn_by_rank_and_age():
         fields = dict.fromkeys(Experience.__annotations__)
         played = Experience(**fields | {"finished": levels > 0, "episode_key": keys})
         kept = learn.merged(state.replace(extra=extra, updates=update), played, scores)
-        return extra | kept, learn.chances(kept, update)
+        return extra | kept, learn.chances(kept)
 
     extra, _ = after(state.extra, 0, np.array([[7, 8, 0, 9]]), np.array([[3.0, 2, 99, 1]]))
     extra, chances = after(extra, 2, np.array([[0, 7, 9, 5]]), np.array([[99, 0.5, -np.inf, 4]]))
