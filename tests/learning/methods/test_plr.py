@@ -20,15 +20,16 @@ def test_a_level_is_kept_once_with_its_last_score_and_drawn_by_rank_and_age():
     state = jax.eval_shape(learn.init, jax.random.key(0)).replace(extra=learn.init_extra(None))
 
     @jax.jit
-    def after(extra, update, levels, scores):
+    def after(extra, levels, scores):
         keys = jnp.stack([levels, levels], -1).astype(jnp.uint32)
         fields = dict.fromkeys(Experience.__annotations__)
         played = Experience(**fields | {"finished": levels > 0, "episode_key": keys})
-        kept = learn.merged(state.replace(extra=extra, updates=update), played, scores)
+        kept = learn.merged(state.replace(extra=extra), played, scores)
         return extra | kept, learn.chances(kept)
 
-    extra, _ = after(state.extra, 0, np.array([[7, 8, 0, 9]]), np.array([[3.0, 2, 99, 1]]))
-    extra, chances = after(extra, 2, np.array([[0, 7, 9, 5]]), np.array([[99, 0.5, -np.inf, 4]]))
+    extra, _ = after(state.extra, np.array([[7, 8, 0, 9]]), np.array([[3.0, 2, 99, 1]]))
+    extra, _ = after(extra, np.zeros((1, 4), int), np.zeros((1, 4)))
+    extra, chances = after(extra, np.array([[0, 7, 9, 5]]), np.array([[99, 0.5, -np.inf, 4]]))
     assert extra["keys"][:3, 0].tolist() == [5, 8, 7]
     assert extra["scores"].tolist() == [4, 2, 0.5, -np.inf]
     by_rank, by_age = np.array([36, 9, 4, 0]) / 49, np.array([1, 3, 1, 0]) / 5
