@@ -17,7 +17,7 @@ from mjxshift.learning.algorithms.off_policy import (
     OffPolicyState,
     ReplayBatch,
 )
-from mjxshift.learning.learner import max_plans_of, setting
+from mjxshift.learning.learner import Progress, max_plans_of, setting
 from mjxshift.learning.networks.actions import Continuous, actions_of
 from mjxshift.learning.networks.settings import apply_gradients
 from mjxshift.learning.networks.soap import scale_by_one_sided_soap
@@ -27,6 +27,7 @@ from mjxshift.policies.policy import Policy
 _LOWEST_LOG_STD, _HIGHEST_LOG_STD = -5.0, 1.0
 _TEMPERATURE_RATE = 2e-3
 _WIDEST_FOR_SOAP = 128
+_EARLY_SHARE = 0.1
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -37,6 +38,8 @@ class SacSettings(OffPolicySettings):
         target_entropy: in nats for each dimension of an action that runs from -1 to 1.
         critics: how many there are, of which the lowest value counts; None is 2.
         actor_batch_size: how many samples of a batch the actor learns from; None is all.
+        early_episode_steps: in the first tenth of the training, an episode is cut short at the
+            first update after so many steps.
     """
 
     gamma: float = setting(0.995, 0, 1)
@@ -45,6 +48,7 @@ class SacSettings(OffPolicySettings):
     initial_temperature: float = setting(0.01, 1e-8)
     critics: int | None = setting(None, 1, 16)
     actor_batch_size: int | None = setting(None, 1, 2**20)
+    early_episode_steps: int | None = setting(None, 1, 2**30)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -69,6 +73,10 @@ class Sac(OffPolicy):
 
     def __init__(self, env: Any, steps: int, settings: SacSettings) -> None:
         super().__init__(env, steps, settings)
+        if settings.early_episode_steps and not self.pure:
+            raise UsageError(
+                "A hosted task's episodes cannot be cut short; leave out 'early_episode_steps'."
+            )
         self.actor = self._actor(2 * self.actions.size, 0.01)
         self.critic = settings.critic(self.inputs, self.draws.size + self.actions.size, 1, 0.1)
 
@@ -82,6 +90,15 @@ class Sac(OffPolicy):
     def defaults(cls, env: Any) -> dict[str, Any]:
         is_small = getattr(env, "engine", None) == "analytic" or max_plans_of(env)
         return super().defaults(env) | ({"steps": 100_000} if is_small else {})
+
+    def update(self, state: OffPolicyState) -> tuple[OffPolicyState, Progress]:
+        # Where a fall ends nothing, long episodes fill the first memory with the fallen robot, and
+        # the policy learns to move like that.
+        if limit := self.settings.early_episode_steps:
+            lanes, is_early = state.lanes, state.updates < _EARLY_SHARE * self.num_updates
+            ended = lanes.ended | (is_early & (lanes.length >= limit))
+            state = state.replace(lanes=lanes.replace(ended=ended))
+        return super().update(state)
 
     def new_agent(self, key: jax.Array) -> Agent:
         actor_key, *keys = jax.random.split(key, 1 + (self.settings.critics or 2))

@@ -39,3 +39,17 @@ def test_a_wide_network_keeps_the_optimiser_state_of_released_checkpoints():
     state = jax.eval_shape(settings.make_optimizer().init, params)
     moments, sides = [(257, 256)] * 2, [(257, 257), (256, 256)]
     assert [leaf.shape for leaf in jax.tree.leaves(state)] == [(), *moments, *sides, *sides]
+
+
+@pytest.mark.slow
+def test_episodes_are_cut_short_in_the_first_tenth_of_the_training_only():
+    small = {"num_envs": 1, "unroll": 2, "gradient_steps": 1, "batch_size": 2, "depth": 0}
+    settings = {"early_episode_steps": 3, "optimizer": "adam", **small}
+    sac = mjxshift.learner(Aim(max_episode_steps=10), "sac", steps=100, **settings)
+
+    def update(state, _):
+        state, _ = sac.update(state)
+        return state, state.lanes.length[0]
+
+    lengths = jax.jit(lambda key: jax.lax.scan(update, sac.init(key), length=10)[1])
+    assert lengths(jax.random.key(0)).tolist() == [2, 4, 2, 4, 2, 4, 6, 8, 10, 2]
