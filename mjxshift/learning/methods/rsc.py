@@ -19,6 +19,8 @@ from mjxshift.learning.online import Metrics
 
 # The graph begins with nearly all its edges, so that none is dropped before it could be of use.
 _FIRST_LOGIT = 3.0
+# The rounding errors of a constant outcome must not be scaled up into something to learn.
+_LEAST_SPREAD = 1e-4
 _DenseForEach = nn.vmap(nn.Dense, variable_axes={"params": 0}, split_rngs={"params": True})
 
 
@@ -33,8 +35,8 @@ class RscSettings(SacSettings):
         model_steps: the model's gradient steps in an update, which share one batch between them.
     """
 
-    perturbed: float = setting(0.25, 0, 1)
-    warm_up: float = setting(0.1, 0, 1)
+    perturbed: float = setting(0.125, 0, 1)
+    warm_up: float = setting(0.25, 0, 1)
     sparsity: float = setting(0.002)
     model_width: int = setting(16, 1, 2**10)
     model_steps: int = setting(4, 1, 2**10)
@@ -68,7 +70,8 @@ class CausalModel(nn.Module):
 class Rsc(Sac):
     """`state.extra` holds a `key`, the `model`'s parameters and their `optimizer`.
 
-    The model maps a scaled observation and an action to the observation's change and the reward.
+    The model maps a scaled observation and an action to the observation's change, the reward and
+    the discount, which is 0 at a terminal step.
     """
 
     settings: RscSettings
@@ -76,7 +79,7 @@ class Rsc(Sac):
 
     def __init__(self, env: Any, steps: int, settings: RscSettings) -> None:
         super().__init__(env, steps, settings)
-        self.model = CausalModel(self.seen + 1, settings.model_width)
+        self.model = CausalModel(self.seen + 2, settings.model_width)
         self.model_optimizer = optax.scale_by_adam()
 
     def init_extra(self, key: jax.Array) -> Any:
@@ -92,8 +95,11 @@ class Rsc(Sac):
         model_key, swap_key = jax.random.split(
             jax.random.fold_in(state.extra["key"], state.updates)
         )
-        spread = _outcomes(batches).std((0, 1), where=batches.weight[..., None] > 0) + 1e-8
-        state, model_metrics = self._fit_model(state, batches, spread, model_key)
+        outcomes, sound = _outcomes(batches), batches.weight[..., None] > 0
+        spread = outcomes.std((0, 1), where=sound) + _LEAST_SPREAD
+        targets = (outcomes[0] - outcomes.mean((0, 1), where=sound)) / spread
+        first = jax.tree.map(lambda part: part[0], batches)
+        state, model_metrics = self._fit_model(state, first, targets, model_key)
         batches = jax.lax.cond(
             state.updates >= self.settings.warm_up * self.num_updates,
             lambda: jax.lax.map(
@@ -106,14 +112,15 @@ class Rsc(Sac):
         return state, metrics | model_metrics
 
     def _fit_model(
-        self, state: OffPolicyState, batches: ReplayBatch, spread: jax.Array, key: jax.Array
+        self, state: OffPolicyState, batch: ReplayBatch, targets: jax.Array, key: jax.Array
     ) -> tuple[OffPolicyState, Metrics]:
         settings, extra = self.settings, state.extra
         rate = settings.model_learning_rate * self.remaining(state.updates)
+        inputs = jnp.hstack([batch.obs, batch.action])
 
-        def loss(model: Any, batch: ReplayBatch, noise: jax.Array) -> tuple[jax.Array, Metrics]:
-            predicted = self.model.apply(model, jnp.hstack([batch.obs, batch.action]), noise)
-            error = (batch.weight[:, None] * (predicted - _outcomes(batch) / spread) ** 2).mean()
+        def loss(model: Any, rows: jax.Array, noise: jax.Array) -> tuple[jax.Array, Metrics]:
+            predicted = self.model.apply(model, inputs[rows], noise)
+            error = (batch.weight[rows, None] * jnp.square(predicted - targets[rows])).mean()
             logits = model["params"]["graph"]
             price = settings.sparsity * nn.sigmoid(logits).sum(1).mean()
             return error + price, {"model_loss": error, "edges": (logits > 0).mean()}
@@ -124,10 +131,9 @@ class Rsc(Sac):
 
         count = settings.model_steps
         rows = jnp.arange(count * max(settings.batch_size // count, 1)) % settings.batch_size
-        parts = jax.tree.map(lambda part: part[0, rows.reshape(count, -1)], batches)
         noise = jax.random.logistic(key, (count, *extra["model"]["params"]["graph"].shape))
         (model, optimizer), metrics = jax.lax.scan(
-            step, (extra["model"], extra["optimizer"]), (parts, noise)
+            step, (extra["model"], extra["optimizer"]), (rows.reshape(count, -1), noise)
         )
         state = state.replace(extra=extra | {"model": model, "optimizer": optimizer})
         return state, jax.tree.map(jnp.mean, metrics)
@@ -146,10 +152,14 @@ class Rsc(Sac):
             self.model.apply(model, jnp.hstack([after, action]))
             - self.model.apply(model, jnp.hstack([before, action]))
         )
-        next_obs = batch.next_obs[rows] + after - before + effect[:, :-1]
+        next_obs = batch.next_obs[rows] + after - before + effect[:, :-2]
+        # Like the recorded discount it must stay below 1, or the values could grow without bound.
+        highest = jnp.maximum(batch.discount[rows], self.settings.gamma**self.settings.n_step)
+        discount = jnp.clip(batch.discount[rows] + effect[:, -1], 0, highest)
         return batch._replace(
             obs=batch.obs.at[rows].set(after),
-            reward=batch.reward.at[rows].add(effect[:, -1]),
+            reward=batch.reward.at[rows].add(effect[:, -2]),
+            discount=batch.discount.at[rows].set(discount),
             next_obs=batch.next_obs.at[rows].set(jnp.clip(next_obs, -CLIP, CLIP)),
         )
 
@@ -169,4 +179,5 @@ def swapped(obs: jax.Array, donors: jax.Array, entries: jax.Array) -> jax.Array:
 
 
 def _outcomes(batch: ReplayBatch) -> jax.Array:
-    return jnp.concatenate([batch.next_obs - batch.obs, batch.reward[..., None]], -1)
+    numbers = jnp.stack([batch.reward, batch.discount], -1)
+    return jnp.concatenate([batch.next_obs - batch.obs, numbers], -1)

@@ -59,5 +59,5 @@ def test_a_vane_that_has_turned_misleads_sac_and_not_rsc():
     rsc = mjxshift.train(Vane(), "rsc", sparsity=0.05, **settings)
     assert with_the_wind(sac.policy, 1) > 0.75 and with_the_wind(sac.policy, -1) < 0.6
     assert with_the_wind(rsc.policy, 1) > 0.75 and with_the_wind(rsc.policy, -1) > 0.75
-    # Of the nine possible edges, those from the wind and the action to the reward remain.
-    assert rsc.progress["edges"][-1] == pytest.approx(2 / 9)
+    # Of the twelve possible edges, those from the wind and the action to the reward remain.
+    assert rsc.progress["edges"][-1] == pytest.approx(2 / 12)
