@@ -33,7 +33,7 @@ class AdversarySettings(PpoSettings):
     """
 
     adversary_every: int = setting(4, 1, 2**31 - 1)
-    adversary_ramp: float = setting(0.3, 0, 1)
+    adversary_ramp: float = setting(0.2, 0, 1)
     adversary_entropy: float = setting(0.01)
     undisturbed: float = setting(0.25, 0, 1)
 

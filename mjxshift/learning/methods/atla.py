@@ -20,6 +20,7 @@ class AtlaSettings(AdversarySettings):
             `std` is each number's running standard deviation, as in the paper.
     """
 
+    entropy: float = setting(0.01)
     eps: float = setting(0.05)
     eps_unit: Literal["raw", "std"] = "raw"
 

@@ -11,23 +11,33 @@ import numpy as np
 from mjxshift.core.state import State
 from mjxshift.errors import UsageError
 from mjxshift.learning.algorithms.ppo import Ppo, PpoState
+from mjxshift.learning.collector import Experience
 from mjxshift.learning.learner import setting
 from mjxshift.learning.methods.adversary import AdversarySettings, AgainstAdversary
-from mjxshift.learning.online import with_numbers
+from mjxshift.learning.online import Metrics, with_numbers
 from shifts.model.entities import entity_names, select_rows
 from shifts.model.mobility import find_mobility, gives_way
 from shifts.model.roles import floating_base
 
-_NEWTONS_PER_KILOGRAM = 1.0
-"""The default force: about a tenth of the robot's weight on Earth."""
+_NEWTONS_PER_KILOGRAM = 3.0
+"""The default force: about 0.3 of the robot's weight on Earth."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class RarlSettings(AdversarySettings):
-    """The adversary pushes each `body` with up to `force` newtons along each axis of the world."""
+    """The adversary pushes each `body` with up to `force` newtons along each axis of the world.
 
+    Attributes:
+        duty, burst: it pushes in this share of the time, in bursts of so many steps. With 1 and 1
+            it never rests, as in the paper, and a policy can bear only a far smaller force.
+    """
+
+    entropy: float = setting(0.01)
+    adversary_entropy: float = setting(0.05)
     body: str | int | list[str] | None = None
     force: float | None = setting(None)
+    duty: float = setting(0.1, 0, 1)
+    burst: int = setting(16, 1, 2**20)
 
 
 class Rarl(AgainstAdversary):
@@ -64,11 +74,27 @@ class Rarl(AgainstAdversary):
     def moves(self) -> gymnasium.Space:
         return gymnasium.spaces.Box(-1, 1, (len(self.pushes),))
 
+    def noise(self, key: jax.Array, shape: tuple[int, ...]) -> Any:
+        ours, theirs, coin = jax.random.split(key, 3)
+        # The exploration holds through a burst, or else it would average out to no push at all.
+        burst = np.arange(shape[0]) // self.settings.burst
+        is_on = jax.random.uniform(coin, shape) < self.settings.duty
+        return (Ppo.noise(self, ours, shape), is_on[burst]), self.adversary.noise(theirs, shape)[
+            burst
+        ]
+
     def act_against(
         self, state: PpoState, obs: Any, memory: Any, noise: Any, move: jax.Array
     ) -> tuple[Any, Any, Any]:
-        action, memory, choice = Ppo.act(self, state, obs, memory, noise)
-        return (action, self.settings.force * self.strength(state)[:, None] * move), memory, choice
+        action, memory, choice = Ppo.act(self, state, obs, memory, noise[0])
+        size = self.settings.force * self.strength(state) * noise[1]
+        return (action, size[:, None] * move), memory, (choice, noise[1])
+
+    def learn(
+        self, state: PpoState, experience: Experience, weights: tuple[Any, Any] = (None, 1.0)
+    ) -> tuple[PpoState, Metrics]:
+        (ours, is_on), theirs = experience.choice
+        return super().learn(state, experience.replace(choice=(ours, theirs)), (None, is_on))
 
     def step(self, state: PpoState, episode: State, action: Any) -> State:
         action, forces = action

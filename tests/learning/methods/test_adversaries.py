@@ -127,7 +127,7 @@ def slope(policy):
 @pytest.mark.slow
 def test_rarl_expects_the_worst_push():
     # 10 N for 0.1 s on 2 kg.
-    robust = trained(Drift, "rarl", force=10, **ALWAYS)
+    robust = trained(Drift, "rarl", force=10, duty=1, burst=1, **ALWAYS)
     np.testing.assert_allclose(first_action(robust, 0, 0, 0), [-0.5, 0.5], atol=0.07)
     np.testing.assert_allclose(first_action(trained(Drift, "ppo"), 0, 0, 0), 0, atol=0.07)
 
@@ -137,7 +137,7 @@ def test_rarl_s_forces_act_at_once_for_one_step_and_add_to_the_user_s():
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         rarl = mjxshift.learner(Drift, "rarl", [wind], body=["torso", "cart"], engine="mujoco")
-    assert rarl.settings.force == 2
+    assert rarl.settings.force == 6
     step = jax.jit(lambda episode, forces: rarl.step(None, episode, (jnp.zeros(2), forces)))
     episode = jax.jit(rarl.env.reset)(jax.random.key(0))
     episode = step(episode, np.float32([4, -6, 8]))
@@ -145,6 +145,23 @@ def test_rarl_s_forces_act_at_once_for_one_step_and_add_to_the_user_s():
     np.testing.assert_allclose(
         step(episode, np.float32([0, 2, 0])).obs, [0.4, -0.2, 0.2], atol=1e-6
     )
+
+
+def test_rarl_pushes_in_bursts_in_the_disturbed_lanes():
+    settings = {"force": 5, "duty": 0.3, "burst": 4, "adversary_ramp": 0, "undisturbed": 0.5}
+    rarl = mjxshift.learner(Drift, "rarl", **QUICK, **settings, engine="mujoco")
+
+    @jax.jit
+    def forces(key):
+        state = rarl.new_state(key)[0].replace(extra=rarl.init_extra(key))
+        noise = jax.vmap(lambda key: rarl.noise(key, (40,)), out_axes=1)(jax.random.split(key, 64))
+        return jax.vmap(lambda row: rarl.act(state, jnp.zeros((64, 3)), (), row)[0][1])(noise)
+
+    bursts = np.reshape(forces(jax.random.key(0)), (10, 4, 64, 2))
+    assert (bursts == bursts[:, :1]).all()
+    assert not bursts[:, :, :32].any()
+    assert np.abs(bursts).max() == 5
+    assert bursts[:, :, 32:].any(-1).mean() == pytest.approx(0.3, abs=0.08)
 
 
 @pytest.mark.slow
