@@ -9,7 +9,6 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from shifts import draws
 from shifts.layer import Layer
@@ -44,7 +43,8 @@ def boundaries_of(stack: Stack) -> list[Boundary]:
             continue
         _, factor, neutral = drawn
         ends = {"low": float(factor.a), "high": float(factor.b)}
-        start, is_geometric = float(np.clip(neutral, *ends.values())), factor.kind == "loguniform"
+        start = min(max(float(neutral), ends["low"]), ends["high"])
+        is_geometric = factor.kind == "loguniform"
         found += [
             Boundary(f"{layer.label}/{side}", position, side, start, limit, is_geometric)
             for side, limit in ends.items()

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 
 from mjxshift.errors import UsageError
 from mjxshift.learning.algorithms.ppo import Ppo, PpoSettings, PpoState
-from mjxshift.learning.collector import Experience
+from mjxshift.learning.collector import Collector, Experience
 from mjxshift.learning.learner import Progress, horizon_of, setting
 from mjxshift.learning.online import Metrics
 
@@ -29,6 +29,7 @@ class EpOpt(Ppo):
     """
 
     settings: EpOptSettings
+    collector: Collector
     settings_type = EpOptSettings
     takes_hosted = False
 

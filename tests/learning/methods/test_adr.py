@@ -57,3 +57,8 @@ def test_without_thresholds_a_boundary_stops_where_the_return_falls():
 def test_it_refuses(given, message):
     with pytest.raises(mjxshift.UsageError, match=message):
         mjxshift.learner(Guess, "adr", WIDE, **given)
+
+
+def test_it_says_that_it_has_nothing_to_do_without_shifts():
+    with pytest.warns(UserWarning, match="no shifts to widen"):
+        mjxshift.learner(Guess, "adr")
