@@ -48,6 +48,10 @@ from mjxshift.learning.learner import (
     Settings as Settings,
     setting as setting,
 )
+from mjxshift.learning.methods.adversary import (
+    AdversarySettings as AdversarySettings,
+    AgainstAdversary as AgainstAdversary,
+)
 from mjxshift.learning.online import with_numbers as with_numbers
 from mjxshift.learning.train import TrainingRun as TrainingRun, learner as learner
 from mjxshift.policies.export import export_onnx as export_onnx
