@@ -9,11 +9,9 @@ import jax.numpy as jnp
 
 from mjxshift.errors import UsageError
 from mjxshift.learning.algorithms.ppo import Ppo, PpoState
-from mjxshift.learning.collector import Experience
 from mjxshift.learning.learner import setting
 from mjxshift.learning.methods.adversary import AdversarySettings, AgainstAdversary
 from mjxshift.learning.networks.actions import Choices, Continuous, actions_of
-from mjxshift.learning.online import Metrics
 from shifts.pytree import tree_where
 
 
@@ -55,20 +53,12 @@ class ActionRobust(AgainstAdversary):
 
     def act_against(
         self, state: PpoState, obs: Any, memory: Any, noise: Any, move: jax.Array
-    ) -> tuple[Any, Any, Any]:
+    ) -> tuple[Any, ...]:
         action, memory, choice = Ppo.act(self, state, obs, memory, noise[0])
         share = self.settings.alpha * self.strength(state)
         if self.settings.form == "noisy":
             mean = action + jnp.expand_dims(share, range(1, action.ndim)) * (move - action)
-            return mean, memory, (choice, None)
+            return mean, memory, choice, (None, None)
         seized = noise[1] < share
-        return tree_where(seized, move, action), memory, (choice, seized)
-
-    def learn(
-        self, state: PpoState, experience: Experience, weights: tuple[Any, Any] = (None, 1.0)
-    ) -> tuple[PpoState, Metrics]:
-        (ours, seized), theirs = experience.choice
-        if seized is not None:
-            # An action that was not carried out says nothing of its worth.
-            weights = 1.0 - seized, 1.0 * seized
-        return super().learn(state, experience.replace(choice=(ours, theirs)), weights)
+        # An action that was not carried out says nothing of its worth.
+        return tree_where(seized, move, action), memory, choice, (1.0 - seized, seized)

@@ -70,17 +70,20 @@ class AgainstAdversary(Ppo):
     @abc.abstractmethod
     def act_against(
         self, state: PpoState, obs: Any, memory: Any, noise: Any, move: jax.Array
-    ) -> tuple[Any, Any, Any]:
-        """Returns what `Ppo.act` does, given the adversary's move in each lane."""
+    ) -> tuple[Any, ...]:
+        """Returns the three results of `Ppo.act` under the adversary's move, and two weights.
+
+        They say how much each lane's step counts for the policy and for the adversary. None is
+        all alike.
+        """
 
     def strength(self, state: PpoState) -> jax.Array:
         """Returns the adversary's in each lane, from 0 to 1."""
         settings = self.settings
         ramp = settings.adversary_ramp * self.num_updates
         grown = jnp.minimum((state.updates + 1) / jnp.maximum(ramp, 1), 1)
-        return grown * (
-            jnp.arange(1, settings.num_envs + 1) > settings.undisturbed * settings.num_envs
-        )
+        lanes = jnp.arange(1, settings.num_envs + 1)
+        return grown * (lanes > settings.undisturbed * settings.num_envs)
 
     def init_extra(self, key: jax.Array) -> PpoState:
         return self.adversary.new_state(key)[0]
@@ -91,20 +94,17 @@ class AgainstAdversary(Ppo):
 
     def act(self, state: PpoState, obs: Any, memory: Any, noise: Any) -> tuple[Any, Any, Any]:
         move, _, theirs = self.adversary.act(state.extra, obs, (), noise[1])
-        action, memory, ours = self.act_against(state, obs, memory, noise[0], move)
-        return action, memory, (ours, theirs)
+        action, memory, ours, weights = self.act_against(state, obs, memory, noise[0], move)
+        return action, memory, (ours, theirs, weights)
 
-    def learn(
-        self, state: PpoState, experience: Experience, weights: tuple[Any, Any] = (None, 1.0)
-    ) -> tuple[PpoState, Metrics]:
-        """`weights` say how much each step counts for the policy, and for the adversary."""
-        (ours, theirs), strength = experience.choice, self.strength(state)
+    def learn(self, state: PpoState, experience: Experience) -> tuple[PpoState, Metrics]:
+        (ours, theirs, weights), strength = experience.choice, self.strength(state)
+        counted = jnp.ones_like(experience.reward) if weights[1] is None else 1.0 * weights[1]
 
         def train_adversary(rival: PpoState) -> PpoState:
             opposite = experience.replace(reward=-experience.reward, memory=(), choice=theirs)
             rival, samples = self.adversary.estimate(rival, opposite)
-            weight = jnp.ones_like(experience.reward) * weights[1] * (strength > 0)
-            return self.adversary.fit(rival, samples.replace(weight=weight))[0]
+            return self.adversary.fit(rival, samples.replace(weight=counted * (strength > 0)))[0]
 
         is_due = state.updates % self.settings.adversary_every == 0
         rival = state.extra.replace(updates=state.updates)

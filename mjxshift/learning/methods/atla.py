@@ -40,6 +40,6 @@ class Atla(AgainstAdversary):
 
     def act_against(
         self, state: PpoState, obs: Any, memory: Any, noise: Any, move: jax.Array
-    ) -> tuple[Any, Any, Any]:
+    ) -> tuple[Any, ...]:
         change = self.strength(state)[:, None] * self.radius(state) * move
-        return Ppo.act(self, state, self.inputs.of(obs) + change, memory, noise)
+        return *Ppo.act(self, state, self.inputs.of(obs) + change, memory, noise), (None, None)

@@ -24,7 +24,8 @@ class AtlaSaSettings(AtlaSettings):
     """
 
     recurrent: Literal["gru", "lstm"] | None = "lstm"
-    sa_weight: float = setting(0.1)
+    entropy: float = setting(0.015)
+    sa_weight: float = setting(0.05)
     sa_steps: int = setting(2, 1, 1000)
     sa_samples: int = setting(128, 1, 2**20)
 

@@ -11,10 +11,9 @@ import numpy as np
 from mjxshift.core.state import State
 from mjxshift.errors import UsageError
 from mjxshift.learning.algorithms.ppo import Ppo, PpoState
-from mjxshift.learning.collector import Experience
 from mjxshift.learning.learner import setting
 from mjxshift.learning.methods.adversary import AdversarySettings, AgainstAdversary
-from mjxshift.learning.online import Metrics, with_numbers
+from mjxshift.learning.online import with_numbers
 from shifts.model.entities import entity_names, select_rows
 from shifts.model.mobility import find_mobility, gives_way
 from shifts.model.roles import floating_base
@@ -48,9 +47,8 @@ class Rarl(AgainstAdversary):
         model, self.pushes = env.mj_model, _pushes(env.mj_model, settings.body)
         if settings.force is None:
             mass = min(model.body_subtreemass[model.body_rootid[body]] for body, _ in self.pushes)
-            settings = dataclasses.replace(
-                settings, force=float(f"{_NEWTONS_PER_KILOGRAM * mass:.3g}")
-            )
+            force = float(f"{_NEWTONS_PER_KILOGRAM * mass:.3g}")
+            settings = dataclasses.replace(settings, force=force)
         super().__init__(env, steps, settings)
 
     @classmethod
@@ -61,13 +59,10 @@ class Rarl(AgainstAdversary):
 
     @classmethod
     def own_shifts(cls, env: Any, settings: RarlSettings) -> list[dict[str, Any]]:
-        steady = {"interval": 1, "duration": 1, "force": 0.0}
+        steady: dict[str, Any] = {"interval": 1, "duration": 1, "force": 0.0}
+        push: dict[str, Any] = {"target": "dynamics", "mode": "push"}
         return [
-            {
-                "target": "dynamics",
-                "mode": "push",
-                "params": {"body": body, "direction": axis, **steady},
-            }
+            push | {"params": steady | {"body": body, "direction": axis}}
             for body, axis in _pushes(env.mj_model, settings.body)
         ]
 
@@ -78,23 +73,16 @@ class Rarl(AgainstAdversary):
         ours, theirs, coin = jax.random.split(key, 3)
         # The exploration holds through a burst, or else it would average out to no push at all.
         burst = np.arange(shape[0]) // self.settings.burst
-        is_on = jax.random.uniform(coin, shape) < self.settings.duty
-        return (Ppo.noise(self, ours, shape), is_on[burst]), self.adversary.noise(theirs, shape)[
-            burst
-        ]
+        is_on = (jax.random.uniform(coin, shape) < self.settings.duty)[burst]
+        held = self.adversary.noise(theirs, shape)[burst]
+        return (Ppo.noise(self, ours, shape), is_on), held
 
     def act_against(
         self, state: PpoState, obs: Any, memory: Any, noise: Any, move: jax.Array
-    ) -> tuple[Any, Any, Any]:
+    ) -> tuple[Any, ...]:
         action, memory, choice = Ppo.act(self, state, obs, memory, noise[0])
         size = self.settings.force * self.strength(state) * noise[1]
-        return (action, size[:, None] * move), memory, (choice, noise[1])
-
-    def learn(
-        self, state: PpoState, experience: Experience, weights: tuple[Any, Any] = (None, 1.0)
-    ) -> tuple[PpoState, Metrics]:
-        (ours, is_on), theirs = experience.choice
-        return super().learn(state, experience.replace(choice=(ours, theirs)), (None, is_on))
+        return (action, size[:, None] * move), memory, choice, (None, noise[1])
 
     def step(self, state: PpoState, episode: State, action: Any) -> State:
         action, forces = action
