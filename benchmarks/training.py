@@ -1,8 +1,9 @@
-"""How well and how fast the learners train, on one core, beside Stable-Baselines3's PPO.
+"""How well and how fast the learners train, on one core, beside Stable-Baselines3.
 
-    python benchmarks/training.py [ppo] [robust] [primitive] [others] [--seeds 3]
+    python benchmarks/training.py [ppo] [sac] [robust] [primitive] [others] [--seeds 3]
 
 `ppo` runs the defaults, compilation included, and plays the policies in stock Gymnasium.
+`sac` times SAC with two layers of 256 on Hopper, beside Stable-Baselines3's of the same size.
 `robust` compares domain randomisation with nominal training; `primitive` does so for a ProMP
 search. `others` runs DQN, SAC and the episodic learner. Figures are medians over the seeds, of
 final policies. Without arguments it runs `ppo` with one seed.
@@ -31,16 +32,19 @@ TARGETS = {"Hopper-v5": (2500, 58.5), "Walker2d-v5": (3500, 81.6), "HalfCheetah-
 NOMINAL = {"grid": [{"name": "nominal"}]}
 REACHER = "Reacher5dProMP-v0"
 EPISODES = 50
+WIDE_SAC = {"width": 256}
+# What the RL Zoo trains SAC on Hopper for. Its benchmark.md gives that run a return of 2,326.
+SB3_SAC_STEPS = 1_000_000
 
 
 def mean_return(task: Any, policy: Any) -> float:
     return float(mjxshift.evaluate(task, policy, NOMINAL, 256)["nominal"].returns.mean())
 
 
-def timed_ppo(task: str, seed: int) -> tuple[float, float, Any]:
-    """Returns a default run's CPU seconds, steps and policy. Call it in a new process."""
+def timed_run(task: str, seed: int, settings: dict[str, Any]) -> tuple[float, float, Any]:
+    """Returns a run's CPU seconds, steps and policy. Call it in a new process."""
     began = time.process_time()
-    run = mjxshift.train(task, seed=seed)
+    run = mjxshift.train(task, seed=seed, **settings)
     return time.process_time() - began, run.config["steps"], jax.device_get(run.policy)
 
 
@@ -75,7 +79,7 @@ def gymnasium_return(task: str, policy: Any) -> float:
 def ppo(options: argparse.Namespace) -> None:
     rows = []
     for task in options.tasks:
-        runs = [in_new_process(timed_ppo, task, seed) for seed in range(options.seeds)]
+        runs = [in_new_process(timed_run, task, seed, {}) for seed in range(options.seeds)]
         times, steps, policies = zip(*runs, strict=True)
         here = np.array([mean_return(task, policy) for policy in policies])
         stock = np.array([gymnasium_return(task, policy) for policy in policies])
@@ -85,6 +89,31 @@ def ppo(options: argparse.Namespace) -> None:
         rows.append([task, f"{steps[0]:,}", *returns, *speed])
     columns = ["steps", "return", "target", "in Gymnasium, % (within 5)", "CPU s", "SB3, 1M steps"]
     show("PPO with its defaults", ["task", *columns, "times as fast (8, aim 20)"], rows)
+
+
+def sb3_sac_seconds(task: str, steps: int) -> float:
+    """The time for a million steps with its defaults, from that of `steps` once it is learning."""
+    import torch
+    from stable_baselines3 import SAC
+
+    torch.set_num_threads(1)
+    model = SAC("MlpPolicy", task, device="cpu")
+    model.learn(model.learning_starts + 10)
+    return cpu_seconds(lambda: model.learn(steps, reset_num_timesteps=False)) / steps * 1e6
+
+
+def sac(options: argparse.Namespace) -> None:
+    task, settings = "Hopper-v5", {"algo": "sac", **WIDE_SAC}
+    runs = [in_new_process(timed_run, task, seed, settings) for seed in range(options.seeds)]
+    times, _, policies = zip(*runs, strict=True)
+    returns = listed([mean_return(task, policy) for policy in policies])
+    seconds = np.median(times)
+    peer = sb3_sac_seconds(task, options.sb3_sac_steps) * SB3_SAC_STEPS / 1e6
+    ratios = [f"{peer / seconds:.0f}", f"{10 * seconds / peer * SB3_SAC_STEPS:,.0f}"]
+    columns = ["return (3,000)", "CPU s", f"SB3, {SB3_SAC_STEPS:,} steps", "times as fast (10)"]
+    columns.append("SB3's steps in ten times our time")
+    row = [returns, f"{seconds:.0f}", f"{peer:,.0f}", *ratios]
+    show(f"SAC on {task} with {WIDE_SAC}", columns, [row])
 
 
 def robustness_grid() -> dict[str, Any]:
@@ -174,13 +203,14 @@ def listed(values: Any, style: str = ",.0f") -> str:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (ppo, robust, primitive, others)}
+    parts = {part.__name__: part for part in (ppo, sac, robust, primitive, others)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["ppo"], help=", ".join(parts))
     parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--tasks", nargs="+", choices=TARGETS, default=list(TARGETS))
     parser.add_argument("--steps", type=int, default=10_000_000, help="of each run in `robust`")
     parser.add_argument("--sb3-steps", type=int, default=16_384, help="to time its PPO on")
+    parser.add_argument("--sb3-sac-steps", type=int, default=1_000, help="to time its SAC on")
     options = parser.parse_args()
     for name in options.parts:
         parts[name](options)

@@ -126,8 +126,9 @@ class Rsc(Sac):
             return error + price, {"model_loss": error, "edges": (logits > 0).mean()}
 
         def step(carry: Any, given: Any) -> tuple[Any, Metrics]:
-            gradients, metrics = jax.grad(loss, has_aux=True)(carry[0], *given)
-            return apply_gradients(self.model_optimizer, *carry, gradients, rate), metrics
+            model, optimizer = carry
+            gradients, metrics = jax.grad(loss, has_aux=True)(model, *given)
+            return apply_gradients(self.model_optimizer, model, optimizer, gradients, rate), metrics
 
         count = settings.model_steps
         rows = jnp.arange(count * max(settings.batch_size // count, 1)) % settings.batch_size
