@@ -81,7 +81,7 @@ class Rarl(AgainstAdversary):
         self, state: PpoState, obs: Any, memory: Any, noise: Any, move: jax.Array
     ) -> tuple[Any, ...]:
         action, memory, choice = Ppo.act(self, state, obs, memory, noise[0])
-        size = self.settings.force * self.strength(state) * noise[1]
+        size = self.strength(state) * noise[1] * self.settings.force
         return (action, size[:, None] * move), memory, choice, (None, noise[1])
 
     def step(self, state: PpoState, episode: State, action: Any) -> State:
