@@ -12,18 +12,48 @@ x-sac: &sac
   num_envs: 64
   actor_batch_size: 128
   tau: 0.1
-  learning_rate: 0.004
-  target_entropy: -0.3
   per_task:
     Hopper-v5:
-      {steps: 1.5e6, critics: 1, gradient_steps: 20, learning_rate: 0.003, target_entropy: -0.1, buffer_size: 1e6}
-    Walker2d-v5: {steps: 2.5e6, gradient_steps: 12, gamma: 0.99, n_step: 3}
+      steps: 1.5e6
+      critics: 1
+      gradient_steps: 20
+      learning_rate: 0.003
+      target_entropy: -0.1
+      buffer_size: 1e6
+    Walker2d-v5:
+      steps: 2.5e6
+      gradient_steps: 12
+      learning_rate: 0.004
+      target_entropy: -0.3
+      gamma: 0.99
+      n_step: 3
     HalfCheetah-v5:
-      {steps: 3e6, critics: 1, gradient_steps: 16, gamma: 0.98, n_step: 2, initial_temperature: 0.03, buffer_size: 2e5}
+      steps: 5e6
+      critics: 1
+      gradient_steps: 16
+      learning_rate: 0.004
+      target_entropy: -0.25
+      gamma: 0.98
+      n_step: 2
+      buffer_size: 2e5
+      # Without these two, some seeds learn to run on their back.
+      early_episode_steps: 96
+      initial_temperature: 0.2
 
 methods:
-  PPO: {algo: ppo}
+  PPO: ppo
   SAC: {algo: sac, <<: *sac}
+  DR-SAC:
+    algo: sac
+    <<: *sac
+    shifts:
+    - {target: dynamics, mode: uniform, params: {param: gravity, low: 0.9, high: 1.1}}
+    - {target: dynamics, mode: uniform, params: {param: body_pos_xyz, index: all, low: 0.9, high: 1.1}}
+    - {target: dynamics, mode: uniform, params: {param: actuator_gear, index: all, low: 0.9, high: 1.1}}
+  RARL: rarl
+  ATLA: atla
+  ATLA-SA: atla_sa
+  RSC: {algo: rsc, <<: *sac}
 
 # Gravity, the limbs' lengths and the motors' gear, each times 0.6 to 1.4.
 grid:
