@@ -41,7 +41,9 @@ x-sac: &sac
       initial_temperature: 0.2
 
 methods:
-  PPO: ppo
+  PPO:
+    algo: ppo
+    per_task: {Hopper-v5: {entropy: 0.01}}
   SAC: {algo: sac, <<: *sac}
   DR-SAC:
     algo: sac
@@ -51,8 +53,10 @@ methods:
     - {target: dynamics, mode: uniform, params: {param: body_pos_xyz, index: all, low: 0.9, high: 1.1}}
     - {target: dynamics, mode: uniform, params: {param: actuator_gear, index: all, low: 0.9, high: 1.1}}
   RARL: rarl
-  ATLA: atla
-  ATLA-SA: atla_sa
+  ATLA:
+    algo: atla
+    per_task: &atla {HalfCheetah-v5: {steps: 5e6, gamma: 0.98, gae_lambda: 0.9}}
+  ATLA-SA: {algo: atla_sa, per_task: *atla}
   RSC: {algo: rsc, <<: *sac}
 
 # Gravity, the limbs' lengths and the motors' gear, each times 0.6 to 1.4.

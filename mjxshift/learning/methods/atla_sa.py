@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from mjxshift.learning.algorithms.ppo import PpoState
 from mjxshift.learning.learner import setting
 from mjxshift.learning.methods.atla import Atla, AtlaSettings
+from mjxshift.learning.networks.moments import CLIP
 from mjxshift.learning.on_policy import Samples
 from mjxshift.learning.online import Metrics
 
@@ -47,7 +48,7 @@ class AtlaSa(Atla):
         clean = self.actor.step(params["actor"], obs, memory)[0]
 
         def divergence(change: jax.Array, actor: Any) -> jax.Array:
-            attacked = self.actor.step(actor, obs + change, memory)[0]
+            attacked = self.actor.step(actor, jnp.clip(obs + change, -CLIP, CLIP), memory)[0]
             return self.distribution.divergence(fixed, clean, attacked).mean()
 
         def climb(_: Any, change: jax.Array) -> jax.Array:

@@ -19,7 +19,7 @@ Activation = Literal["tanh", "relu", "elu", "selu", "leaky_relu", "gelu", "silu"
 Network = Mlp | Composed
 
 # The eigenbases of a longer side cost more than they gain.
-_LONGEST_SOAP_SIDE = 512
+LONGEST_SOAP_SIDE = 512
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -83,7 +83,7 @@ class OwnNetworkSettings(NetworkSettings):
             return super().make_optimizer()
 
         def label(node: Any) -> Any:
-            suits = is_dense(node) and max(node["kernel"].shape) <= _LONGEST_SOAP_SIDE
+            suits = is_dense(node) and max(node["kernel"].shape) <= LONGEST_SOAP_SIDE
             return jax.tree.map(lambda _: "soap" if suits else "adam", node)
 
         return optax.partition(
