@@ -3,7 +3,7 @@
     python benchmarks/training.py [ppo] [sac] [robust] [primitive] [others] [--seeds 3]
 
 `ppo` runs the defaults, compilation included, and plays the policies in stock Gymnasium.
-`sac` times SAC with two layers of 256 on Hopper, beside Stable-Baselines3's of the same size.
+`sac` times SAC with two layers of 256 until it returns 3,000 on Hopper, beside Stable-Baselines3's.
 `robust` compares domain randomisation with nominal training; `primitive` does so for a ProMP
 search. `others` runs DQN, SAC and the episodic learner. Figures are medians over the seeds, of
 final policies. Without arguments it runs `ppo` with one seed.
@@ -32,7 +32,6 @@ TARGETS = {"Hopper-v5": (2500, 58.5), "Walker2d-v5": (3500, 81.6), "HalfCheetah-
 NOMINAL = {"grid": [{"name": "nominal"}]}
 REACHER = "Reacher5dProMP-v0"
 EPISODES = 50
-WIDE_SAC = {"width": 256}
 # What the RL Zoo trains SAC on Hopper for. Its benchmark.md gives that run a return of 2,326.
 SB3_SAC_STEPS = 1_000_000
 
@@ -45,7 +44,8 @@ def timed_run(task: str, seed: int, settings: dict[str, Any]) -> tuple[float, fl
     """Returns a run's CPU seconds, steps and policy. Call it in a new process."""
     began = time.process_time()
     run = mjxshift.train(task, seed=seed, **settings)
-    return time.process_time() - began, run.config["steps"], jax.device_get(run.policy)
+    steps = run.progress["steps"][-1]
+    return time.process_time() - began, steps, jax.device_get(run.policy)
 
 
 def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -102,18 +102,26 @@ def sb3_sac_seconds(task: str, steps: int) -> float:
     return cpu_seconds(lambda: model.learn(steps, reset_num_timesteps=False)) / steps * 1e6
 
 
+def stop_at_3000(now: mjxshift.TrainingSnapshot) -> None:
+    if any(row["mean_return"] >= 3000 for row in now.evaluations):
+        now.stop()
+
+
 def sac(options: argparse.Namespace) -> None:
-    task, settings = "Hopper-v5", {"algo": "sac", **WIDE_SAC}
+    """The return that is shown is from other episodes than those which end the run."""
+    task, grid = "Hopper-v5", NOMINAL | {"episodes": 32, "seed": 1_000_000}
+    watching = {"eval_grid": grid, "eval_every": 10_000, "callback": stop_at_3000}
+    settings = {"algo": "sac", "width": 256, **watching}
     runs = [in_new_process(timed_run, task, seed, settings) for seed in range(options.seeds)]
-    times, _, policies = zip(*runs, strict=True)
+    times, steps, policies = zip(*runs, strict=True)
     returns = listed([mean_return(task, policy) for policy in policies])
     seconds = np.median(times)
     peer = sb3_sac_seconds(task, options.sb3_sac_steps) * SB3_SAC_STEPS / 1e6
     ratios = [f"{peer / seconds:.0f}", f"{10 * seconds / peer * SB3_SAC_STEPS:,.0f}"]
-    columns = ["return (3,000)", "CPU s", f"SB3, {SB3_SAC_STEPS:,} steps", "times as fast (10)"]
-    columns.append("SB3's steps in ten times our time")
-    row = [returns, f"{seconds:.0f}", f"{peer:,.0f}", *ratios]
-    show(f"SAC on {task} with {WIDE_SAC}", columns, [row])
+    columns = ["return (3,000)", "steps", "CPU s", f"SB3, {SB3_SAC_STEPS:,} steps"]
+    columns += ["times as fast (10)", "SB3's steps in ten times our time"]
+    row = [returns, listed(steps), f"{seconds:.0f}", f"{peer:,.0f}", *ratios]
+    show(f"SAC on {task} with two layers of 256", columns, [row])
 
 
 def robustness_grid() -> dict[str, Any]:

@@ -13,6 +13,7 @@ import jax.numpy as jnp
 from mjxshift.learning.algorithms.ppo import Ppo, PpoSettings, PpoState
 from mjxshift.learning.collector import Experience
 from mjxshift.learning.learner import setting
+from mjxshift.learning.networks.settings import LONGEST_SOAP_SIDE
 from mjxshift.learning.online import Metrics
 from shifts import Stack
 
@@ -58,6 +59,7 @@ class AgainstAdversary(Ppo):
             **{name: getattr(settings, name) for name in _COMMON},
             minibatches=math.gcd(settings.minibatches, settings.unroll),
             entropy=settings.adversary_entropy,
+            optimizer=settings.optimizer if self.inputs.size <= LONGEST_SOAP_SIDE else "adam",
             actor_obs=list(self.inputs.keys) or "all",
             critic_obs=list(self.critic_inputs.keys) or "all",
         )
