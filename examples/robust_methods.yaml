@@ -13,22 +13,22 @@ x-sac: &sac
   actor_batch_size: 128
   tau: 0.1
   per_task:
-    Hopper-v5:
+    Hopper-v5: &hopper
       steps: 1.5e6
       critics: 1
       gradient_steps: 20
       learning_rate: 0.003
       target_entropy: -0.1
       buffer_size: 1e6
-    Walker2d-v5:
+    Walker2d-v5: &walker
       steps: 2.5e6
       gradient_steps: 12
       learning_rate: 0.004
       target_entropy: -0.3
       gamma: 0.99
       n_step: 3
-    HalfCheetah-v5:
-      steps: 5e6
+    HalfCheetah-v5: &cheetah
+      steps: 2.5e6
       critics: 1
       gradient_steps: 16
       learning_rate: 0.004
@@ -48,6 +48,7 @@ methods:
   DR-SAC:
     algo: sac
     <<: *sac
+    per_task: {Hopper-v5: *hopper, Walker2d-v5: *walker, HalfCheetah-v5: {<<: *cheetah, steps: 5e6}}
     shifts:
     - {target: dynamics, mode: uniform, params: {param: gravity, low: 0.9, high: 1.1}}
     - {target: dynamics, mode: uniform, params: {param: body_pos_xyz, index: all, low: 0.9, high: 1.1}}

@@ -19,7 +19,7 @@ from shifts import Stack
 
 # The adversary is a dense network with a learnt deviation, whatever the policy is.
 _COMMON = ["num_envs", "unroll", "epochs", "gamma", "gae_lambda", "clip"]
-_COMMON += ["width", "depth", "activation", "learning_rate", "optimizer"]
+_COMMON += ["width", "depth", "activation", "learning_rate"]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
