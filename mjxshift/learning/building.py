@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import gymnasium
@@ -86,7 +86,8 @@ def build_learner(
     if added := kind.own_shifts(env, settings):
         with located(name_of(kind)):
             env = _with_more_shifts(spec, use, env, added)
-    return Built(name_of(kind), kind(env, steps, settings), env)
+    make: Callable[..., Learner] = kind
+    return Built(name_of(kind), make(env, steps, settings), env)
 
 
 def _environment(spec: TaskSpec, use: Use) -> Any:

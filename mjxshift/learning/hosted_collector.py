@@ -1,5 +1,6 @@
 """Collects experience from copies of a hosted task, in a Python loop around a compiled policy."""
 
+import operator
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -60,7 +61,9 @@ class _Episode:
         for name in names:
             if name not in info:
                 raise UsageError(unknown_name("entry of info", name, info))
-        self.obs, self.total, self.length = _copied(obs), self.total + reward, self.length + 1
+        self.obs = _copied(obs)
+        self.total += float(reward)
+        self.length += 1
         return {
             "obs": before,
             "reward": float(reward),
@@ -68,7 +71,7 @@ class _Episode:
             "terminated": bool(terminated),
             "ended": bool(terminated or truncated),
             "diverged": bool(info.get("diverged")),
-            "episode_return": float(self.total),
+            "episode_return": self.total,
             "length": self.length,
             "episode_key": self.key,
             "info": {name: np.array(info[name]) for name in names},
@@ -116,13 +119,12 @@ class HostedCollector:
         if int(lanes.collections) != self._collections:
             self._episodes = [begin(lane) for lane in range(self.count)]
         episodes, rows, acted = self._episodes, [], []
-        leaves, structure = jax.tree.flatten(jax.device_get(inputs))
-        for given in zip(*leaves, strict=True):
+        inputs = jax.device_get(inputs)
+        for step in range(len(jax.tree.leaves(inputs)[0])):
+            given = jax.tree.map(operator.itemgetter(step), inputs)
             obs = _stacked([episode.obs for episode in episodes])
             is_first = np.array([episode.length == 0 for episode in episodes])
-            actions, memory, kept = self._act(
-                act, obs, memory, is_first, structure.unflatten(given)
-            )
+            actions, memory, kept = self._act(act, obs, memory, is_first, given)
             acted.append(kept)
             for lane, action in enumerate(np.asarray(actions)):
                 rows.append(episodes[lane].step(action, self._info))

@@ -33,8 +33,8 @@ class Body(abc.ABC):
         try:
             with jax.ensure_compile_time_eval():
                 self._carry = jax.device_get(self._first_carry()) if self.is_recurrent else ()
-            sample = np.zeros((1, self.inputs), np.float32), self._carry
-            found = jax.eval_shape(lambda key: self.run(self.init(key), *sample), KEY_SHAPE)
+            x = jnp.zeros((1, self.inputs))
+            found = jax.eval_shape(lambda key: self.run(self.init(key), x, self._carry), KEY_SHAPE)
         except Exception as error:
             raise UsageError(
                 f"The network fails on a batch of observations of the shape {(1, *shape)}, with "
