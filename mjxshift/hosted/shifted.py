@@ -116,7 +116,7 @@ class HostedShifts(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
             obs, reward, terminated, truncated, info = self.env.step(action)
         self._t += 1
         # Shifts further in may have raised these.
-        self._info |= {name: True for name in _FLAGS if np.any(info.get(name, False))}
+        self._info |= {name: True for name in _FLAGS if name in info and np.any(info[name])}
         info = _on_host(before.get("info", {})) | info
         if self._blown_up(obs, reward):
             reward, terminated = 0.0, True
@@ -129,7 +129,8 @@ class HostedShifts(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
             obs = _merged(self.observation_space, obs, after.get("obs"))
             reward = float(with_digits(reward, after["reward"])) if "reward" in after else reward
             info |= _on_host(after["info"])
-        if self._blown_up(obs, reward):
+            self._blown_up(obs, reward)
+        if self._info["diverged"]:
             obs, reward, terminated = jax.tree.map(np.zeros_like, obs), 0.0, True
         return obs, reward, terminated, truncated, info | self._info
 

@@ -39,7 +39,7 @@ _ROBOT_DEFAULTS = {
     "final_std": 0.05,
 }
 # A hosted step costs far more than learning from it, and each lane is an environment to build.
-_HOSTED_DEFAULTS = {"steps": 500_000, "num_envs": 8, "unroll": 256, "epochs": 4}
+_HOSTED_DEFAULTS = {"steps": 500_000, "num_envs": 16, "unroll": 128, "epochs": 4}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
