@@ -115,7 +115,7 @@ def test_the_other_learners_train_on_the_sensed_entry(algo):
 )
 def test_hyperparameters_choose_the_entries_on_any_task(task, settings, actor, critic):
     learn = mjxshift.learner(task, **settings)
-    assert [dataclasses.astuple(one) for one in (learn.inputs, learn.critic_inputs)] == [
+    assert [(one.keys, one.size) for one in (learn.inputs, learn.critic_inputs)] == [
         actor,
         critic,
     ]

@@ -13,11 +13,9 @@ def test_the_actor_learns_from_the_first_rows_of_a_batch_and_every_critic_from_a
 
     @jax.jit
     def gradients(obs):
-        agent, batch = (
-            sac.new_agent(jax.random.key(0)),
-            ReplayBatch(obs, obs, ones, ones, obs, ones),
-        )
-        found, _ = jax.grad(sac.loss, 1, has_aux=True)(agent, agent.params[0], batch, obs)
+        state, _ = sac.new_state(jax.random.key(0))
+        batch = ReplayBatch(obs, obs, ones, ones, obs, ones)
+        found, _ = jax.grad(sac.loss, 1, has_aux=True)(state, state.agent.params[0], batch, obs)
         return [one["layer0"]["kernel"] for one in (found["actor"], *found["critics"])]
 
     def changed_by(row):
