@@ -41,6 +41,7 @@ from mjxshift.experiments.train import train as train
 from mjxshift.experiments.watching import TrainingSnapshot as TrainingSnapshot
 from mjxshift.learning.algorithms.ppo import Ppo as Ppo, PpoSettings as PpoSettings
 from mjxshift.learning.algorithms.sac import Sac as Sac, SacSettings as SacSettings
+from mjxshift.learning.building import learner as learner
 from mjxshift.learning.collector import Collector as Collector, Experience as Experience
 from mjxshift.learning.learner import (
     Learner as Learner,
@@ -53,7 +54,7 @@ from mjxshift.learning.methods.adversary import (
     AgainstAdversary as AgainstAdversary,
 )
 from mjxshift.learning.online import with_numbers as with_numbers
-from mjxshift.learning.train import TrainingRun as TrainingRun, learner as learner
+from mjxshift.learning.train import TrainingRun as TrainingRun
 from mjxshift.policies.export import export_onnx as export_onnx
 from mjxshift.policies.files import load_policy as load_policy, save_policy as save_policy
 from mjxshift.policies.host import host_policy as host_policy

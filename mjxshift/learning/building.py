@@ -1,18 +1,17 @@
 """From a task, an algorithm and hyperparameters to a learner on its environment."""
 
 import contextlib
-import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import gymnasium
 
 from mjxshift.core.env import Start, wrapper_chain
+from mjxshift.envs.resolve import TaskLike
+from mjxshift.envs.shift_files import ShiftsLike
 from mjxshift.envs.shifted import Use
 from mjxshift.envs.spec import TaskSpec
 from mjxshift.errors import UsageError, located
-from mjxshift.fingerprints import fingerprint
-from mjxshift.json_values import to_json
 from mjxshift.learning.algorithms.registry import (
     AlgoLike,
     built_in_bases,
@@ -23,7 +22,6 @@ from mjxshift.learning.algorithms.registry import (
 )
 from mjxshift.learning.hosted_collector import Copyable
 from mjxshift.learning.learner import Learner
-from mjxshift.learning.networks.bodies import definition_of, module_of
 from mjxshift.learning.online import Online
 from mjxshift.wrappers.black_box.native import BlackBoxEnv
 from mjxshift.wrappers.filter import actor_inside
@@ -46,20 +44,25 @@ class Built(NamedTuple):
     learner: Learner
     env: Any
 
-    @property
-    def hyperparameters(self) -> dict[str, Any]:
-        """As JSON. A network is named by its class, and `code_digests` tells the rest."""
-        found = _settings_of(self.learner)
-        if found.get("network") is not None:
-            found["network"] = type(module_of(found["network"])).__name__
-        return to_json(found)
 
-    @property
-    def code_digests(self) -> dict[str, str]:
-        """Empty unless the learner or its network is the user's own."""
-        network = _settings_of(self.learner).get("network")
-        code = fingerprint([type(self.learner), network and definition_of(module_of(network))])
-        return {"learner": code.digest} if code.own_code or network is not None else {}
+def learner(
+    task_id: TaskLike,
+    algo: AlgoLike = "ppo",
+    shifts: ShiftsLike = (),
+    steps: int | None = None,
+    *,
+    transforms: Iterable[Any] = (),
+    start: Mapping[str, Any] | None = None,
+    task_kwargs: Mapping[str, Any] | None = None,
+    engine: str = "auto",
+    **hyperparameters: Any,
+) -> Learner:
+    """Returns the training of `train` as a pure function: `policy, progress = learner(key)`.
+
+    It can be jitted, and vmapped over keys. `init`, `update` and `policy` are its parts.
+    """
+    spec = TaskSpec.read(task_id, task_kwargs, shifts, transforms, engine)
+    return build_learner(spec, start, algo, steps, hyperparameters).learner
 
 
 def build_learner(
@@ -144,8 +147,3 @@ def _defaults(kind: type[Learner], env: Any) -> dict[str, Any]:
         usual = base.defaults(env) if stated else {}
         defaults |= {name: v for name, v in stated.items() if own.get(name) == usual.get(name)}
     return defaults
-
-
-def _settings_of(learner: Learner) -> dict[str, Any]:
-    fields = dataclasses.fields(learner.settings)
-    return {field.name: getattr(learner.settings, field.name) for field in fields}

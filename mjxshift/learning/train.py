@@ -1,11 +1,11 @@
-"""`Training` runs a learner to its end, from its checkpoint if any; `learner` returns it."""
+"""`Training` runs a learner to its end, from its checkpoint if any."""
 
 import contextlib
 import copy
 import dataclasses
 import json
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,22 +13,17 @@ import numpy as np
 
 from mjxshift.core.env import Start
 from mjxshift.core.streams import seed_key
-from mjxshift.envs.identity import task_digests, transforms_digest
-from mjxshift.envs.resolve import TaskLike
-from mjxshift.envs.shift_files import ShiftsLike
 from mjxshift.envs.spec import TaskSpec
 from mjxshift.errors import UsageError
 from mjxshift.files import PathLike
 from mjxshift.job import check_agreement, from_first_process, is_first, together, writing_to
-from mjxshift.json_values import to_json
 from mjxshift.learning.algorithms.registry import AlgoLike
-from mjxshift.learning.building import Built, build_learner
+from mjxshift.learning.building import build_learner
 from mjxshift.learning.compiled import CompiledLearner
+from mjxshift.learning.config import config_of
 from mjxshift.learning.kept import has_blown_up
-from mjxshift.learning.learner import Learner
 from mjxshift.learning.progress import Row, columns_of, display, recent_return, row_of
 from mjxshift.learning.run_folder import (
-    CONFIG_VERSION,
     EVALUATED,
     STOPPED_AT,
     WARM_START,
@@ -38,13 +33,11 @@ from mjxshift.learning.run_folder import (
 )
 from mjxshift.learning.warm_start import WarmStart
 from mjxshift.learning.watching import LiveRun, Watcher
-from mjxshift.physics.engine import model_digest
 from mjxshift.physics.selection import HOSTED
 from mjxshift.policies.files import PYTHON_ORIGIN
 from mjxshift.policies.policy import Policy
 from mjxshift.policies.provenance import trained_on
 from mjxshift.tasks.originals.ids import was_hosted
-from shifts.spec import as_spec
 
 MAX_ROWS = 1000
 CHECKPOINT_SECONDS = 5.0
@@ -73,26 +66,6 @@ class TrainingRun:
     evaluations: dict[str, np.ndarray] = dataclasses.field(default_factory=dict, repr=False)
 
 
-def learner(
-    task_id: TaskLike,
-    algo: AlgoLike = "ppo",
-    shifts: ShiftsLike = (),
-    steps: int | None = None,
-    *,
-    transforms: Iterable[Any] = (),
-    start: Mapping[str, Any] | None = None,
-    task_kwargs: Mapping[str, Any] | None = None,
-    engine: str = "auto",
-    **hyperparameters: Any,
-) -> Learner:
-    """Returns the training of `train` as a pure function: `policy, progress = learner(key)`.
-
-    It can be jitted, and vmapped over keys. `init`, `update` and `policy` are its parts.
-    """
-    spec = TaskSpec.read(task_id, task_kwargs, shifts, transforms, engine)
-    return build_learner(spec, start, algo, steps, hyperparameters).learner
-
-
 class Training:
     """Making one checks all its inputs; `finish` trains."""
 
@@ -110,14 +83,7 @@ class Training:
             raise UsageError(f"The seed must be a whole number from 0 to 2**63 - 1, not {seed!r}.")
         built = build_learner(spec, start, algo, steps, hyperparameters)
         self.learner = built.learner
-        self.config = {
-            "version": CONFIG_VERSION,
-            "algo": built.algo,
-            "steps": self.learner.steps,
-            "seed": int(seed),
-            **to_json(_description(spec, start, built)),
-            "hyperparameters": built.hyperparameters,
-        }
+        self.config = config_of(spec, start, built, int(seed))
         self.spec, self.start = spec, start
         self._settings = (type(self.learner), steps, seed, hyperparameters, warm_start)
         self._compiled = CompiledLearner(self.learner, built.env.observation_space)
@@ -272,25 +238,3 @@ class Training:
                 due = began + max(CHECKPOINT_SECONDS, took / _CHECKPOINT_SHARE)
             if failed:
                 return
-
-
-def _description(spec: TaskSpec, start: Start, built: Built) -> dict[str, Any]:
-    """All that defines what is trained on. A run goes on only where this is unchanged."""
-    recipe = spec.recipe
-    mj_model = None if recipe.hosted else spec.info().mj_model
-    sampled = recipe.sampler.conditions if recipe.sampler else ()
-    digests = task_digests([spec], [*spec.shifts, *(one for c in sampled for one in c.shifts)])
-    if spec.card.filters:
-        digests["card"] = transforms_digest(spec.card.filters)
-    return {
-        "task": recipe.name,
-        "task_args": spec.arguments,
-        "task_settings": None if recipe.hosted else recipe.task,
-        "model": None if mj_model is None else model_digest(mj_model),
-        "start": start or {},
-        **({"sampler": recipe.sampler.digest()} if recipe.sampler else {}),
-        "shifts": [dataclasses.asdict(as_spec(shift)) for shift in spec.shifts],
-        "transforms": spec.transforms,
-        "engine": HOSTED if recipe.hosted else built.env.engine,
-        "task_digests": digests | built.code_digests,
-    }

@@ -98,6 +98,6 @@ def test_a_primitive_is_searched_for_on_a_hosted_task():
     assert run.config["engine"] == "hosted" and run.progress["mean_return"][0] < -0.1
     assert mjxshift.evaluate(task, run.policy, grid_of(), 1)["nominal"].returns[0] > -0.02
     with pytest.raises(
-        mjxshift.UsageError, match=r"plr needs a native.*These fit: episodic, ppo, sac, cmaes"
+        mjxshift.UsageError, match=r"plr needs a native.*These fit: episodic, ppo, cmaes"
     ):
         mjxshift.train(task, "plr")
