@@ -18,6 +18,8 @@ from tests.toys import shift
 QUICK = {"steps": 150_000, "num_envs": 64, "unroll": 8, "minibatches": 2, "optimizer": "adam"}
 QUICK |= {"width": 16, "depth": 1, "learning_rate": 0.02}
 ALWAYS = {"adversary_every": 1, "adversary_ramp": 0, "undisturbed": 0}
+# The best move flips with the sign of the policy's slope, so at a quick pace the two go in circles.
+SETTLING = ALWAYS | {"steps": 600_000, "learning_rate": 0.005, "adversary_entropy": 0.03}
 
 PUCK = """
 <mujoco>
@@ -168,7 +170,7 @@ def test_rarl_pushes_in_bursts_in_the_disturbed_lanes():
 def test_atla_ignores_what_the_adversary_can_reverse():
     assert slope(trained(Side, "ppo", depth=0)) == pytest.approx(1, abs=0.1)
     # Noise of this size, from an adversary that had learnt nothing, would leave a slope of 0.6.
-    assert slope(trained(Side, "atla", depth=0, eps=0.75, **ALWAYS)) == pytest.approx(0, abs=0.15)
+    assert slope(trained(Side, "atla", depth=0, eps=0.75, **SETTLING)) == pytest.approx(0, abs=0.1)
 
 
 @pytest.mark.slow
@@ -180,7 +182,8 @@ def test_atla_sa_gives_up_return_for_a_steady_action():
 
 @pytest.mark.slow
 def test_atla_sa_with_its_lstm_ignores_what_the_adversary_can_reverse():
-    assert slope(trained(Side, "atla_sa", eps=0.75, **ALWAYS)) == pytest.approx(0, abs=0.15)
+    policy = trained(Side, "atla_sa", eps=0.75, memory_size=4, sa_samples=16, **SETTLING)
+    assert slope(policy) == pytest.approx(0, abs=0.1)
 
 
 @pytest.mark.parametrize(("unit", "scaled_eps"), [("raw", [0.05, 0.2]), ("std", [0.1, 0.1])])
