@@ -1,6 +1,7 @@
 """Benchmarks and seeds in real worker processes, which are crashed, interrupted and killed."""
 
 import csv
+import functools
 import json
 import os
 import signal
@@ -140,7 +141,10 @@ def test_seeds_go_on_after_ctrl_c_and_a_kill_to_the_files_of_single_runs(
     many = command(str(tmp_path / "many"), "--seed", "5", "--seeds", "2", "--jobs=1")
     for seed, stop, status in ((5, signal.SIGINT, 130), (6, signal.SIGKILL, -9)):
         (orders / f"{seed}.3.wait").touch()
-        with subprocess.Popen([sys.executable, "-m", "mjxshift", *many]) as process:
+        # A shell's background job ignores Ctrl-C, and its children would too.
+        heeding = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+        arguments = [sys.executable, "-m", "mjxshift", *many]
+        with subprocess.Popen(arguments, preexec_fn=heeding) as process:
             try:
                 log = orders / "log"
                 until(lambda: log.exists() and f"\n{seed} 3 " in log.read_text())  # noqa: B023
