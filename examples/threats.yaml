@@ -20,9 +20,9 @@ grid:
   grid:
   - name: nominal
   - name: attack
-    shifts: [{target: observation, mode: adversarial, params: {eps: [0.02, 0.05]}}]
+    shifts: [{target: observation, mode: adversarial, params: {eps: {values: [0.02, 0.05]}}}]
   - name: push
     shifts:
     - {target: dynamics, mode: push, params: {force: [60, 120], interval: 250, duration: 12, direction: random_x}}
   - name: action noise
-    shifts: [{target: action, mode: gauss, params: {sigma: [0.1, 0.3], clip_first: true}}]
+    shifts: [{target: action, mode: gauss, params: {sigma: {values: [0.1, 0.3]}, clip_first: true}}]
