@@ -38,9 +38,6 @@ _UNAIMED = (
 
 
 class Built(NamedTuple):
-    """`algo` is the learner's name in the table, or else `module:Class`."""
-
-    algo: str
     learner: Learner
     env: Any
 
@@ -90,7 +87,7 @@ def build_learner(
         with located(name_of(kind)):
             env = _with_more_shifts(spec, use, env, added)
     make: Callable[..., Learner] = kind
-    return Built(name_of(kind), make(env, steps, settings), env)
+    return Built(make(env, steps, settings), env)
 
 
 def _environment(spec: TaskSpec, use: Use) -> Any:

@@ -8,6 +8,7 @@ from mjxshift.envs.identity import task_digests, transforms_digest
 from mjxshift.envs.spec import TaskSpec
 from mjxshift.fingerprints import fingerprint
 from mjxshift.json_values import to_json
+from mjxshift.learning.algorithms.registry import name_of
 from mjxshift.learning.building import Built
 from mjxshift.learning.networks.bodies import definition_of, module_of
 from mjxshift.learning.run_folder import CONFIG_VERSION
@@ -27,7 +28,8 @@ def config_of(spec: TaskSpec, start: Start, built: Built, seed: int) -> dict[str
     code = fingerprint([type(learner), definition_of(module)])
     if code.own_code or module is not None:
         trained_on["task_digests"]["learner"] = code.digest
-    run = {"version": CONFIG_VERSION, "algo": built.algo, "steps": learner.steps, "seed": seed}
+    algo = name_of(type(learner))
+    run = {"version": CONFIG_VERSION, "algo": algo, "steps": learner.steps, "seed": seed}
     return to_json(run | trained_on | {"hyperparameters": settings})
 
 
