@@ -21,6 +21,7 @@ from mjxshift.adapters.robustrllib import (
     load_config as load_config,
     make_env as make_env,
 )
+from mjxshift.collecting.collect import collect as collect
 from mjxshift.core.env import Env as Env, Wrapper as Wrapper
 from mjxshift.core.scene import Scene as Scene
 from mjxshift.core.sensors import Sensor as Sensor

@@ -19,6 +19,7 @@ class Stream(enum.IntEnum):
     TRANSFORM = enum.auto()
     NEXT_EPISODE = enum.auto()
     SAMPLER = enum.auto()
+    ACTION_NOISE = enum.auto()
 
 
 def stream_key(key: jax.Array, stream: Stream, *counters: ArrayLike) -> jax.Array:

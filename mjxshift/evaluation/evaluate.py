@@ -138,7 +138,7 @@ class Evaluation:
             seed=grid.seed,
             episodes=grid.episodes,
             device=jax.local_devices()[0].device_kind,
-            versions=_versions(),
+            versions=package_versions(),
             command=command,
             task_digests=task_digests([specs[key] for key in sorted(specs)], shifts),
             policy_transforms=run.policy_transforms,
@@ -202,7 +202,7 @@ def _checked_size(batch_size: Any) -> int | None:
     return size
 
 
-def _versions() -> Mapping[str, str]:
+def package_versions() -> Mapping[str, str]:
     versions = {"python": platform.python_version()}
     for name in _PACKAGES:
         # A checkout that is on the path without being installed has no version.

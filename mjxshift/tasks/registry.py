@@ -15,6 +15,7 @@ from mjxshift.errors import UsageError
 EXTRAS = {
     "dmc": "dm_control",
     "metaworld": "metaworld",
+    "offline": "minari h5py",
     "onnx": "onnx onnxruntime",
     "playground": "mujoco_playground",
     "robotics": "gymnasium_robotics",

@@ -65,6 +65,7 @@ def run_group(
     waiting: np.ndarray,
     finished: Recorder,
     lanes: int | None = None,
+    make_programs: Callable[[Group, int], BatchPrograms] | None = None,
 ) -> None:
     """Runs the episodes numbered in `waiting`, and calls `finished` from one thread at a time.
 
@@ -80,7 +81,8 @@ def run_group(
     if lanes is not None:
         # Lanes beyond the episodes would never be used.
         size = -(-min(lanes, max(size, total)) // len(devices)) * len(devices)
-    programs, queue, reporting = BatchPrograms(group, size), _Queue(waiting), threading.Lock()
+    programs = (make_programs or BatchPrograms)(group, size)
+    queue, reporting = _Queue(waiting), threading.Lock()
     # A host policy need not be safe to call from two threads.
     alone = len(devices) > 1 or devices[0].platform != "cpu" or on_host
     workers = 1 if alone else min(available_cores(), -(-len(waiting) // _LANE_MULTIPLE))
@@ -168,8 +170,7 @@ def _keep_busy(
         steps_taken += steps * int(np.count_nonzero(running >= 0))
         if len(over):
             programs.check_actions(view)
-            rows = {name: np.asarray(column)[over] for name, column in view.tally.items()}
-            finished(running[over], rows)
+            finished(running[over], programs.rows(view, over))
             running[over] = -1
             ended += len(over)
         mean_length = steps_taken // max(ended, 1)

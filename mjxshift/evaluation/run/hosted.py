@@ -3,7 +3,7 @@
 import functools
 import math
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from typing import Any
 
 import gymnasium
@@ -46,18 +46,24 @@ class HostedRunner:
                 with spec.closing(env):
                     if not self.conditions:
                         self.observation_space = env.observation_space
+                        self.action_space = env.action_space
                         self.policy = fitted_to(policy, env, condition, notes)
                 self.conditions.append(condition)
 
     def run(
         self,
         condition: Condition,
-        seeds: Sequence[int],
+        seeds: Iterable[int],
         wrap: Callable[[Any], Any] = lambda env: env,
-    ) -> Iterator[dict[str, np.ndarray]]:
-        """Yields each episode's row as columns of one entry."""
+        tap: Callable[[Any], Any] = lambda env: env,
+    ) -> Generator[dict[str, np.ndarray], None, None]:
+        """Yields each episode's row as columns of one entry.
+
+        `wrap` goes around the environment as the policy meets it. `tap` goes around the task
+        itself, and so sees its own dtypes and only the actions that are legal.
+        """
         with self._spec.closing(self._env_for(condition, warn=lambda text: None)) as env:
-            guarded = _Guarded(env)
+            guarded = _Guarded(tap(env))
             for seed in seeds:
                 with evaluating(self.policy):
                     row = self._episode(wrap(guarded), int(seed))

@@ -131,6 +131,10 @@ class BatchPrograms:
         """Returns the lanes as a tree over the very same arrays."""
         return self._shared.tree.unflatten(leaves)
 
+    def rows(self, view: Lane, lanes: np.ndarray) -> dict[str, np.ndarray]:
+        """Returns the columns of the episodes that have ended in these lanes."""
+        return {name: np.asarray(column)[lanes] for name, column in view.tally.items()}
+
     def check_actions(self, view: Lane) -> None:
         """Raises `UsageError` if an action out of range has ended an episode."""
         if self._legal is not None and not np.isnan(view.refused).all():
@@ -144,14 +148,17 @@ class BatchPrograms:
             tally["success"] = jnp.bool_(False)
         if "cost" in state.info:
             tally["cost"] = jnp.zeros((), float)
-        tally |= {f"drawn/{name}": value for name, value in state.episode.shifts.report().items()}
-        tally |= {name: value for name, value in state.info.items() if name.startswith("start/")}
-        lane = Lane(state.replace(info={}), first_memory(policy, state), tally)
+        lane = Lane(state.replace(info={}), first_memory(policy, state), tally | self._given(state))
         if self._legal is None:
             return lane
         return lane.replace(refused=jnp.full(self._legal.first.shape, jnp.nan, float))
 
-    def _advance(self, lanes: Lane, max_steps: jax.Array, policy: Policy) -> Lane:
+    def _given(self, state: State) -> dict[str, jax.Array]:
+        """Returns the columns that a reset settles."""
+        drawn = {f"drawn/{name}": value for name, value in state.episode.shifts.report().items()}
+        return drawn | {name: v for name, v in state.info.items() if name.startswith("start/")}
+
+    def _advance(self, lanes: Lane, max_steps: jax.Array, policy: Policy) -> Any:
         step = jax.vmap(self._step, (0, None))
         return jax.lax.while_loop(
             lambda carry: (carry[0] < max_steps) & ~carry[1].state.idle.all(),
@@ -161,8 +168,13 @@ class BatchPrograms:
 
     def _step(self, lane: Lane, policy: Policy) -> Lane:
         action, memory = policy_step(policy, lane.state, lane.memory)
+        return self._tallied(lane, self._stepped(lane.state, action, policy), action, memory)
+
+    def _stepped(self, state: State, action: jax.Array, policy: Policy) -> State:
         # An attack on a policy that is still learning gets the weights for this step alone.
-        state = aimed(step_with(self.env, aimed(lane.state, policy), action), None)
+        return aimed(step_with(self.env, aimed(state, policy), action), None)
+
+    def _tallied(self, lane: Lane, state: State, action: jax.Array, memory: Any) -> Lane:
         tally = {"return": lane.tally["return"] + state.reward, **self._standing(state)}
         if "success" in lane.tally:
             tally["success"] = lane.tally["success"] | jnp.any(success_flag(state.info))

@@ -33,6 +33,7 @@ class Run:
 
     Attributes:
         policy_transforms: the texts of those that are the policy's own, and not the task's.
+        specs: the tasks that run, with those transforms.
     """
 
     def __init__(
@@ -43,6 +44,7 @@ class Run:
         self.groups: list[Group] = []
         self.hosted: list[HostedRunner] = []
         self.policy_transforms: list[str] = []
+        self.specs: list[TaskSpec] = []
         if variants.observation is not None:
             policy = with_entry(policy, variants.observation)
         provenance = provenance_of(policy)
@@ -160,6 +162,7 @@ class Run:
             self.groups += plan_groups(
                 spec, conditions, policy, self.notes, episodes, self._at_once
             )
+        self.specs.append(spec)
 
     def _waiting(self, conditions: Sequence[Condition]) -> tuple[np.ndarray, np.ndarray]:
         """Returns the table's rows for the conditions, and which of those are still to run."""

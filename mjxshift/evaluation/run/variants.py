@@ -18,6 +18,8 @@ from shifts.spaces import entries
 class TaskVariants:
     """Reads each task once, for any number of runs.
 
+    A sampler's conditions are left to the grid; with `whole_sampler`, each reset draws one.
+
     Attributes:
         spec: the task without a condition's `env_id` or `env_kwargs`.
         shifts: those given beside the grid.
@@ -34,6 +36,7 @@ class TaskVariants:
         engine: str,
         shifts: ShiftsLike = (),
         observation: Any = None,
+        whole_sampler: bool = False,
     ) -> None:
         if observation is not None and _claims(task, task_kwargs, observation):
             task_kwargs, observation = {**task_kwargs, "observation": observation}, None
@@ -49,7 +52,7 @@ class TaskVariants:
         if spec.transforms:
             # However they were written.
             self.task_args["transforms"] = list(spec.transforms)
-        if self.sampler:
+        if self.sampler and not whole_sampler:
             self.spec = self._read(Condition(""))
         self._used: dict[str, TaskSpec] = {}
 

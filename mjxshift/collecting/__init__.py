@@ -1,0 +1,1 @@
+"""Records what policies do as a Minari data set."""

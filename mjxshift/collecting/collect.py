@@ -1,0 +1,101 @@
+"""`collect`: the episodes of some policies, as a Minari data set."""
+
+import contextlib
+import warnings
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from mjxshift.collecting.episodes import RecordedEpisode, Share, first_seed
+from mjxshift.collecting.folder import DATA, check_replaceable, new_data_folder
+from mjxshift.collecting.hosted import record_hosted
+from mjxshift.collecting.mix import Mix
+from mjxshift.collecting.native import record_native
+from mjxshift.core.episode_keys import checked_seed
+from mjxshift.envs.resolve import TaskLike
+from mjxshift.envs.shift_files import ShiftsLike
+from mjxshift.errors import UsageError, interruptible, located
+from mjxshift.evaluation.run.variants import TaskVariants
+from mjxshift.files import PathLike
+from mjxshift.progress_bar import progress_bar
+from mjxshift.tasks.registry import require_extra
+from shifts.arguments import convert
+
+if TYPE_CHECKING:
+    import minari
+
+
+def collect(
+    task_id: TaskLike,
+    policy: Any,
+    steps: int | float | str,
+    shifts: ShiftsLike = (),
+    *,
+    out: PathLike,
+    noise: float = 0.0,
+    seed: int = 0,
+    engine: str = "auto",
+    observation: str | None = None,
+    overwrite: bool = False,
+    progress: bool = False,
+    **task_kwargs: Any,
+) -> "minari.MinariDataset":
+    """Records whole episodes until they hold `steps` steps, and returns the data set `out/data`.
+
+    Args:
+        task_id, shifts, engine, observation: as for `evaluate`.
+        policy: whatever `evaluate` takes, `"random"`, or a run's `checkpoints` folder. The policies
+            of a list share the steps equally, in its order.
+        noise: the standard deviation of Gaussian noise on each entry of a continuous action, in
+            the action's units. For discrete actions, the probability of a random one.
+        seed: the seeds of all episodes follow from it.
+        overwrite: whether to replace a data set in `out`, once the new one is complete.
+        progress: whether to show a progress bar on a terminal.
+        task_kwargs: the task's arguments, and `transforms` as in `load`.
+    """
+    require_extra("offline", "Collecting a data set")
+    import minari
+
+    from mjxshift.collecting.metadata import DatasetCard
+    from mjxshift.collecting.writer import EpisodeWriter
+
+    total, seed, folder = convert("steps", steps, int), checked_seed(seed), Path(out)
+    if total < 1:
+        raise UsageError(f"'steps' must be 1 or more, not {total}.")
+    check_replaceable(folder, overwrite)
+    variants = TaskVariants(task_id, task_kwargs, engine, shifts, observation, whole_sampler=True)
+    mix = Mix(variants, policy, noise)
+    card = DatasetCard(mix, folder, total, seed)
+    bar = progress_bar("{task.completed:,}/{task.total:,} steps")
+    line = bar.add_task(mix.spec.recipe.name, total=total)
+    shown = bar if progress else contextlib.nullcontext()
+    with new_data_folder(folder, overwrite) as partial, shown:
+        writer = EpisodeWriter(partial, mix.observation_space, mix.action_space, card.env_spec)
+
+        def write(episode: RecordedEpisode) -> None:
+            writer.add(episode)
+            bar.advance(line, len(episode))
+
+        shares = _record(mix, total, seed, write)
+        writer.finish(card.metadata(shares))
+    for text in card.caveats(shares):
+        warnings.warn(text, stacklevel=2)
+    return minari.MinariDataset(folder.absolute() / DATA)
+
+
+@interruptible()
+def _record(
+    mix: Mix, steps: int, seed: int, write: Callable[[RecordedEpisode], None]
+) -> Sequence[Share]:
+    shares: list[Share] = []
+    for place, (name, run) in enumerate(zip(mix.names, mix.runs, strict=True)):
+        # What one policy's last episode runs over comes off the next one's share.
+        due = -(-steps * (place + 1) // len(mix.runs)) - sum(share.steps for share in shares)
+        share = Share(place, first_seed(seed, place), max(due, 1), mix.blank_result, write)
+        with located(name):
+            if run.hosted:
+                record_hosted(run.hosted[0], mix.noise, share)
+            else:
+                record_native(mix.groups[place], mix.noise, share, steps / len(mix.runs))
+        shares.append(share)
+    return shares
