@@ -10,6 +10,7 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
+from mjxshift.references import import_reference
 from mjxshift.tasks.registry import Entry, entries
 
 _NO_LIMIT = 2**31 - 1
@@ -59,9 +60,12 @@ def _is_listed(entry: Entry) -> bool:
     return "variant" in entry.kwargs and not entry.alias
 
 
-def create(task_id: Any, **kwargs: Any) -> gymnasium.Env:
+def create(task_id: Any, import_first: Iterable[str] = (), **kwargs: Any) -> gymnasium.Env:
+    """`import_first` names the modules that register a user's own task or modes."""
     from mjxshift.adapters.make import make
 
+    for module in import_first:
+        import_reference(module)
     # `gymnasium.make` keeps `max_episode_steps` for a wrapper of its own. The task's limit lies
     # inside the shifts, where it would cut a longer episode short, so it has to learn of it.
     frame = inspect.currentframe()

@@ -1,6 +1,8 @@
 """The Gymnasium spec from which Minari makes a data set's environment again."""
 
 import contextlib
+import dataclasses
+import functools
 import inspect
 import os
 import re
@@ -8,6 +10,7 @@ import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import gymnasium
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
@@ -15,13 +18,16 @@ from mjxshift.core.task import Task
 from mjxshift.envs.identity import changed_fields
 from mjxshift.envs.spec import TaskSpec
 from mjxshift.envs.transform_texts import rebuilt, text_of
+from mjxshift.fingerprints import OWN_PACKAGES
 from mjxshift.physics.selection import ENGINES, HOSTED
 from mjxshift.tasks.originals.ids import original_id
-from mjxshift.tasks.registry import merged_arguments
+from mjxshift.tasks.registry import entries, merged_arguments
+from shifts.registry import find_mode
 from shifts.spec import SpecLike, as_spec
 
 _ENTRY_POINT = "mjxshift.adapters.registration:create"
-_ARGUMENTS_OF_MAKE = ("task_id", "seed", "shifts", "transforms", "engine", "actor")
+_ARGUMENTS_OF_MAKE = ("task_id", "seed", "shifts", "transforms", "engine", "actor", "import_first")
+_REGISTERED = (*OWN_PACKAGES, "gymnasium")
 
 
 class NotStorableError(Exception):
@@ -57,6 +63,7 @@ def env_spec_of(spec: TaskSpec, engine: str) -> EnvSpec:
         "engine": is_choice and engine,
         "shifts": _plain(spec.shifts, "a shift"),
         "transforms": list(map(_text, (*card.filters, *spec.transforms))),
+        "import_first": registering_modules(spec),
     }
     # A movement primitive's limit counts control steps, and a user's maker may not take one.
     has_limit = recipe.built_in and not (recipe.hosted or recipe.transforms)
@@ -70,13 +77,34 @@ def env_spec_of(spec: TaskSpec, engine: str) -> EnvSpec:
     )
 
 
+def registering_modules(spec: TaskSpec) -> list[str]:
+    """Returns those that define a user's registered task and modes, which a spec only names."""
+    makers: list[Any] = [find_mode(one.target, one.mode) for one in map(as_spec, spec.shifts)]
+    task = spec.card.env_id
+    if isinstance(task, str) and not spec.recipe.built_in:
+        if task in entries():
+            makers.append(entries()[task].factory)
+        elif task in gymnasium.registry:
+            makers.append(gymnasium.registry[task].entry_point)
+    modules = {m.partition(":")[0] if isinstance(m, str) else _home(m) for m in makers}
+    return sorted(name for name in modules if name.partition(".")[0] not in _REGISTERED)
+
+
+def _home(maker: Any) -> str:
+    return _home(maker.func) if isinstance(maker, functools.partial) else maker.__module__
+
+
 def _reference(task: Any) -> str:
     if isinstance(task, str):
         return task
     maker = type(task) if isinstance(task, Task) else task
     if not (inspect.isclass(maker) or inspect.isfunction(maker)):
-        raise NotStorableError(f"the task is a ready-made {type(task).__name__}")
+        raise NotStorableError("the task is a ready-made object, not an id, a class or a function")
     module, name = maker.__module__, maker.__qualname__
+    if isinstance(task, Task):
+        fields = {field.name for field in dataclasses.fields(task) if field.init}
+        if inspect.signature(maker).parameters.keys() != fields:
+            raise NotStorableError(f"{name} is made from other arguments than its fields")
     if module == "__main__" or getattr(sys.modules.get(module), name, None) is not maker:
         raise NotStorableError(f"another process cannot import {module}:{name}")
     return f"{module}:{name}"

@@ -11,8 +11,8 @@ from pathlib import Path
 from mjxshift.errors import UsageError
 from mjxshift.files import refuse_to_overwrite, sole_writer
 
-DATA, PARTIAL, METADATA = "data", "data.partial", "metadata.json"
-_MINARI_FILES = {METADATA, "main_data.hdf5"}
+DATA, PARTIAL = "data", "data.partial"
+METADATA, EPISODES = "metadata.json", "main_data.hdf5"
 
 
 def check_replaceable(out: Path, overwrite: bool) -> None:
@@ -57,7 +57,7 @@ def _put_in_place(partial: Path, overwrite: bool) -> None:
 
 def _has_only_minari_files(folder: Path) -> bool:
     is_folder = folder.is_dir() and not folder.is_symlink()
-    return is_folder and all(p.name in _MINARI_FILES and p.is_file() for p in folder.iterdir())
+    return is_folder and set(os.listdir(folder)) <= {METADATA, EPISODES}
 
 
 def _is_dataset(folder: Path) -> bool:

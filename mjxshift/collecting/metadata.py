@@ -12,7 +12,7 @@ from gymnasium.envs.registration import EnvSpec
 from minari.dataset.minari_dataset import DATASET_ID_RE
 
 from mjxshift.collecting.actions import UniformPolicy
-from mjxshift.collecting.environment import NotStorableError, env_spec_of
+from mjxshift.collecting.environment import NotStorableError, env_spec_of, registering_modules
 from mjxshift.collecting.episodes import Share
 from mjxshift.collecting.mix import Mix
 from mjxshift.evaluation.evaluate import package_versions
@@ -43,6 +43,12 @@ class DatasetCard:
         except NotStorableError as reason:
             text = f"Minari will not be able to recover this data set's environment: {reason}."
             warnings.warn(printable(text), stacklevel=3)
+        if self.env_spec and "__main__" in registering_modules(mix.spec):
+            warnings.warn(
+                "This script registers the task or a mode, so only a program that does the same "
+                "can recover the data set's environment. Define it in a module to avoid that.",
+                stacklevel=3,
+            )
 
     def metadata(self, shares: Sequence[Share]) -> dict[str, Any]:
         mix, versions = self._mix, package_versions()

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import gymnasium
+import h5py
 import jax
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
@@ -15,7 +16,7 @@ from minari.dataset.minari_storage import MinariStorage
 from minari.serialization import serialize_space
 
 from mjxshift.collecting.episodes import RecordedEpisode
-from mjxshift.collecting.folder import METADATA
+from mjxshift.collecting.folder import EPISODES, METADATA
 from mjxshift.core.spaces import as_member
 from mjxshift.errors import UsageError
 from mjxshift.files import write_atomically
@@ -24,6 +25,8 @@ from mjxshift.files import write_atomically
 _BYTES_PER_WRITE = 2**24
 _EPISODES_PER_WRITE = 256
 _NOTED_COLUMNS = ("drawn/", "start/", "sampled/")
+# HDF5 refuses an attribute of 64 KiB, such as a bias for each pixel of a picture.
+_MOST_NOTED_BYTES = 64_000
 
 
 class EpisodeWriter:
@@ -44,6 +47,9 @@ class EpisodeWriter:
             self._storage = MinariStorage.new(
                 folder, observations, actions, env_spec, jpeg_encoding=False
             )
+            # Minari counts the episodes before it adds each. Only a file that was created with
+            # this option knows their number; in Minari's own, 45,000 take 7 ms to count.
+            h5py.File(folder / EPISODES, "w", track_order=True).close()
 
     def add(self, episode: RecordedEpisode) -> None:
         self._waiting.append(episode)
@@ -109,7 +115,11 @@ class _Whole:
 
 def _episode_metadata(episode: RecordedEpisode) -> dict[str, Any]:
     """Minari gives a name with slashes back as nested dicts."""
-    noted = {name: value for name, value in episode.row.items() if name.startswith(_NOTED_COLUMNS)}
+    noted = {
+        name: value
+        for name, value in episode.row.items()
+        if name.startswith(_NOTED_COLUMNS) and value.nbytes <= _MOST_NOTED_BYTES
+    }
     flags = {"unphysical": True} if episode.row["unphysical"] else {}
     earned = episode.rewards.sum(dtype=float)
     return {"policy": episode.policy, "rewards_sum": earned, **noted, **flags}

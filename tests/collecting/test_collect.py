@@ -54,6 +54,13 @@ def test_an_episode_has_its_final_observation_its_ending_and_its_draws(countdown
     assert endings >= {(True, False), (False, True)}
 
 
+def test_the_file_keeps_its_episodes_in_order_and_each_array_in_one_piece(countdowns):
+    """Otherwise adding an episode takes time for each one before it, and three times the room."""
+    with pytest.importorskip("h5py").File(countdowns.storage.data_path / "main_data.hdf5") as file:
+        assert list(file) == [f"episode_{n}" for n in range(len(countdowns))]
+        assert file["episode_0/rewards"].chunks is None
+
+
 def test_a_seed_begins_its_episode_in_the_recovered_environment(countdowns):
     assert_replays(countdowns)
     assert countdowns.recover_environment(eval_env=True).spec.kwargs.get("shifts") is None

@@ -63,10 +63,17 @@ def test_without_the_extra_the_message_names_it(tmp_path, monkeypatch):
         mjxshift.collect(Slope, idle, 1, out=tmp_path)
 
 
+class Steep(Slope):
+    def __init__(self, grade=1):
+        super().__init__()
+        object.__setattr__(self, "grade", grade)
+
+
 @pytest.mark.parametrize(
     ("task", "more", "message"),
     [
         (gymnasium.make("CartPole-v1"), {}, "ready-made"),
+        (Steep(3), {}, "other arguments than its fields"),
         (lambda: Slope(), {}, "cannot import"),
         (Slope, {"transforms": [mjxshift.MapObservation(abs)]}, "a transform is your"),
         (Slope, {"shifts": [shift("observation", "adversarial", actor=idle)]}, "holds a function"),
@@ -114,6 +121,33 @@ for env in dataset.recover_environment(), dataset.recover_environment(eval_env=T
 """
     ended = python(code, tmp_path)
     assert ended.stdout.split() == ["True", "4.0", "True", "1.0"] and not ended.stderr
+
+
+@pytest.mark.slow
+def test_a_new_process_imports_what_registers_the_task_and_its_modes(tmp_path):
+    (tmp_path / "own_task.py").write_text("""
+import gymnasium
+from gymnasium.envs.classic_control import PendulumEnv as Swing
+gymnasium.register("Swing-v0", "own_task:Swing", max_episode_steps=3)
+""")
+    (tmp_path / "own_mode.py").write_text("""
+import shifts
+class Flat(shifts.Shift):
+    def after_step(self, frame, memory, key):
+        return frame.replace(reward=0 * frame.reward + 5), memory
+shifts.register_mode("reward", "flat")(lambda context: Flat())
+""")
+    code = """
+import mjxshift, own_task, own_mode
+mjxshift.collect("Swing-v0", "random", 1, [{"target": "reward", "mode": "flat"}], out=".")
+"""
+    assert not python(code, tmp_path).stderr
+    code = """
+import minari
+env = minari.MinariDataset("data").recover_environment()
+print(env.reset(seed=0)[0].shape, env.step([0.0])[1])
+"""
+    assert python(code, tmp_path).stdout == "(3,) 5.0\n"
 
 
 @pytest.mark.slow

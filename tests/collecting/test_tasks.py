@@ -1,6 +1,7 @@
 """Data sets of the library's tasks, held against their environments and against Gymnasium's."""
 
 import gymnasium
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -17,7 +18,7 @@ from tests.collecting.data_sets import (
     seeds_of,
 )
 from tests.quick import unoptimised  # noqa: F401
-from tests.toys import Countdown, idle, scale, shift
+from tests.toys import Countdown, Slope, idle, scale, shift
 
 pytestmark = pytest.mark.slow
 GRAVITY = shift("dynamics", "uniform", param="gravity", low=0.5, high=1.5)
@@ -52,6 +53,19 @@ def test_a_hosted_task_is_recorded_to_the_last_digit(tmp_path):
     assert_members(dataset)
     assert_replays(dataset, gymnasium.make("Hopper-v5"))
     assert_replays(dataset)
+
+
+def test_an_episode_with_a_negative_mass_is_marked(tmp_path):
+    mass = shift("dynamics", "uniform", param="body_mass", index="foot", low=-0.02, high=0.02)
+    with pytest.warns(UserWarning) as caught:
+        dataset = mjxshift.collect(
+            "gymnasium:Hopper-v5", [0.0] * 3, 12, [mass], out=tmp_path, max_episode_steps=1
+        )
+    assert any("'unphysical'" in str(one.message) for one in caught)
+    marked = [one.get("unphysical", False) for one in metadata_of(dataset)]
+    factors = [jax.tree.leaves(one["drawn"])[0] for one in metadata_of(dataset)]
+    assert marked == [factor < 0 for factor in factors]
+    assert 0 < sum(marked) == record_of(dataset)["unphysical"] < len(dataset)
 
 
 def test_a_hosted_task_keeps_its_shifts_and_transforms(tmp_path):
@@ -140,6 +154,17 @@ def test_a_dict_observation_is_stored_whole_and_its_pixels_exactly(tmp_path):
     assert_replays(dataset)
 
 
+class Wide(Slope):
+    def observe(self, scene):
+        return jnp.zeros(20_000)
+
+
+def test_a_draw_that_hdf5_cannot_note_is_left_to_the_seed(tmp_path):
+    shifts = [shift("dynamics", "uniform", param="a"), shift("observation", "bias")]
+    dataset = mjxshift.collect(Wide, idle, 1, shifts, out=tmp_path)
+    assert list(metadata_of(dataset)[0]["drawn"]) == ["dynamics"]
+
+
 def test_a_plan_of_a_movement_primitive_is_one_step(tmp_path):
     dataset = mjxshift.collect("Reacher5dProMP-v0", None, 5, out=tmp_path, noise=0.1)
     assert list(map(len, dataset)) == [1] * 5
@@ -149,7 +174,7 @@ def test_a_plan_of_a_movement_primitive_is_one_step(tmp_path):
 def test_each_episode_of_a_sampler_names_its_condition(tmp_path):
     conditions = [{"name": f"x{n}", "shifts": [scale("pay", n)]} for n in (2, 3)]
     sampler = mjxshift.TaskSampler(Countdown, conditions=conditions)
-    with pytest.warns(UserWarning, match="ready-made TaskSampler"):
+    with pytest.warns(UserWarning, match="ready-made object"):
         dataset = mjxshift.collect(sampler, idle, 100, out=tmp_path)
     places = [one["sampled"]["condition"] for one in metadata_of(dataset)]
     assert [episode.rewards[0] - 2 for episode in dataset] == places and set(places) == {0, 1}
