@@ -80,6 +80,7 @@ class Card:
         filters: what the card's `observation` stands for.
         experiment: the card as it was given, if it also names a grid under `eval`.
         names_training_shifts: whether it is an experiment card that lists shifts to train under.
+        dataset: what an offline learner reads unless it is given another.
     """
 
     env_id: Any
@@ -89,6 +90,7 @@ class Card:
     filters: Sequence[Filter] = ()
     experiment: PathLike | Mapping[str, Any] | None = None
     names_training_shifts: bool = False
+    dataset: Any = None
 
     def with_task(self, task: Any) -> "Card":
         """Returns the card with `task` in place of its own, if one is given."""
@@ -119,6 +121,7 @@ def as_card(task: Any) -> Card:
         _observation_filters(card["observation"]) if "observation" in entries else (),
         task if "eval" in whole.value else None,
         any(listed.value for listed in training_shifts(whole).values()),
+        entries.get("dataset"),
     )
 
 

@@ -18,13 +18,14 @@ def training_for(task: TaskLike, given: Arguments, seed: int) -> Training:
     spec = TaskSpec.read(
         task, given.get("task_kwargs"), shifts, transforms, given.get("engine") or "auto"
     )
+    dataset = {} if given.get("dataset") is None else {"dataset": given["dataset"]}
     return Training(
         spec,
         given.get("start"),
         given.get("algo", "ppo"),
         given.get("steps"),
         seed,
-        given.get("hyperparameters", {}),
+        {**given.get("hyperparameters", {}), **dataset},
         given.get("warm_start"),
     )
 

@@ -37,6 +37,7 @@ def train(
     start: Mapping[str, Any] | None = ...,
     task_kwargs: Mapping[str, Any] | None = ...,
     engine: str = ...,
+    dataset: Any = ...,
     warm_start: Any = ...,
     tensorboard: bool = ...,
     callback: Callback | str | None = ...,
@@ -78,6 +79,7 @@ def train(
     start: Mapping[str, Any] | None = None,
     task_kwargs: Mapping[str, Any] | None = None,
     engine: str = "auto",
+    dataset: Any = None,
     warm_start: Any = None,
     tensorboard: bool = False,
     callback: Callback | str | None = None,
@@ -94,7 +96,8 @@ def train(
         algo: a name such as `ppo`, `sac` or `rarl`, a subclass of `Learner`, or its `module:Class`.
             `auto` takes one that fits the task.
         shifts: a list of shifts, the path of a file that holds one, or `path:arm`.
-        steps: steps of the environment, rounded up to whole updates. A black box's step is a plan.
+        steps: steps of the environment, rounded up to whole updates. A black box's step is a plan,
+            and an offline learner's is a gradient step.
         seeds: a count, from `seed` on, or a list. Worker processes then make a run for each, in
             `out/SEED`, and a list of them is returned.
         jobs: the workers for `seeds`. By default one a core, or one on an accelerator.
@@ -107,6 +110,8 @@ def train(
         transforms: go around the task, as in `load`.
         start: fixes a part of every episode's start, such as the `goal`.
         task_kwargs: the task's own arguments.
+        dataset: for an offline learner such as `iql`: a Minari data set, its folder or its id, a
+            dict of arrays, or a list of episodes.
         warm_start: a finished run or its folder, a kept checkpoint, or a policy to begin with.
         tensorboard: whether to write TensorBoard's files to `out/tensorboard`.
         callback: gets a `TrainingSnapshot` after each row of progress, and may `stop` it.

@@ -22,6 +22,9 @@ from mjxshift.learning.algorithms.registry import (
 )
 from mjxshift.learning.hosted_collector import Copyable
 from mjxshift.learning.learner import Learner
+from mjxshift.learning.offline.dataset import check_origin
+from mjxshift.learning.offline.learner import Offline
+from mjxshift.learning.offline.sources import Source, open_source
 from mjxshift.learning.online import Online
 from mjxshift.wrappers.black_box.native import BlackBoxEnv
 from mjxshift.wrappers.filter import actor_inside
@@ -35,6 +38,7 @@ _UNAIMED = (
     "Training under an attack on the observation takes ppo, sac or a method built on them, a "
     "native task, and no transform with a memory. Train under observation noise instead."
 )
+_OFFLINE = "A data set (--dataset) is for the algorithms iql, td3_bc, rorl, atla_iql and bc."
 
 
 class Built(NamedTuple):
@@ -65,19 +69,27 @@ def learner(
 def build_learner(
     spec: TaskSpec, start: Start, algo: AlgoLike, steps: Any, hyperparameters: Mapping[str, Any]
 ) -> Built:
-    kind = named_algorithm(algo)
+    given = dict(hyperparameters)
+    dataset = given.pop("dataset", None)
+    kind = named_algorithm(algo, dataset is not None)
+    if kind is not None and issubclass(kind, Offline):
+        given["dataset"] = _source_for(kind, spec, start, dataset)
+    elif dataset is not None:
+        if kind is not None and not hasattr(kind.settings_type, "dataset"):
+            raise UsageError(f"{name_of(kind)} learns in the simulator. {_OFFLINE}")
+        given["dataset"] = dataset
     spec.warn_of_unused_shifts()
     if start:
         spec = spec.replace(transforms=(FixedStart(start), *spec.transforms))
     # Every learner's default fills a vector. A faulty number is the learner's to refuse.
     lanes = None
     with contextlib.suppress(UsageError):
-        lanes = convert("num_envs", hyperparameters.get("num_envs"), int | None)
+        lanes = convert("num_envs", given.get("num_envs"), int | None)
     # A user's own learner may reset with any numbers.
     use = Use(lanes, known_numbers=kind is None or is_built_in(kind))
     env = _environment(spec, use)
     kind = fitting_algorithm(kind, env)
-    steps, settings = _steps_and_settings(kind, env, steps, hyperparameters)
+    steps, settings = _steps_and_settings(kind, env, steps, given)
     if isinstance(env, gymnasium.Env):
         if issubclass(kind, Online):
             env = Copyable(env, lambda: spec.hosted(warn=lambda _: None))
@@ -88,6 +100,22 @@ def build_learner(
             env = _with_more_shifts(spec, use, env, added)
     make: Callable[..., Learner] = kind
     return Built(make(env, steps, settings), env)
+
+
+def _source_for(kind: type[Learner], spec: TaskSpec, start: Start, dataset: Any) -> Source:
+    if spec.shifts or start:
+        raise UsageError(
+            f"{name_of(kind)} learns from its data set alone, so 'shifts' and 'start' cannot act. "
+            "Record the data under the shifts, with `mjxshift collect --shifts`."
+        )
+    if (dataset := spec.card.dataset if dataset is None else dataset) is None:
+        raise UsageError(
+            f"{name_of(kind)} learns from a data set. Give its folder or Minari id as 'dataset' "
+            "(--dataset); `mjxshift collect` records one."
+        )
+    source = open_source(dataset)
+    check_origin(source, spec)
+    return source
 
 
 def _environment(spec: TaskSpec, use: Use) -> Any:

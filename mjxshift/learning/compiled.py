@@ -51,7 +51,7 @@ class CompiledLearner:
 
     def update(self, leaves: list[Any]) -> tuple[list[Any], Progress]:
         """The leaves that are passed in are used up."""
-        return self._update(leaves)
+        return self._update(leaves, self.learner.read_only)
 
     def policy(self, leaves: list[Any], checked: bool = True) -> Policy:
         """One that holds code comes as its graph, whose file opens without that code.
@@ -121,8 +121,12 @@ class CompiledLearner:
             learner = copy.copy(learner)
             learner.axis_name = _AXIS
 
-        def update(leaves: list[Any]) -> tuple[list[Any], Progress]:
-            state, progress = learner.update(self.as_tree(leaves))
+        def update(leaves: list[Any], read_only: Any) -> tuple[list[Any], Progress]:
+            reader = learner
+            if read_only is not None:
+                reader = copy.copy(learner)
+                reader.read_only = read_only
+            state, progress = reader.update(self.as_tree(leaves))
             return strongly_typed(jax.tree.leaves(state)), progress
 
         if not self.learner.pure:
@@ -131,7 +135,7 @@ class CompiledLearner:
             update = jax.shard_map(
                 update,
                 mesh=self._mesh,
-                in_specs=(self._specs,),
+                in_specs=(self._specs, PartitionSpec()),
                 out_specs=(self._specs, PartitionSpec()),
                 check_vma=False,
             )

@@ -11,7 +11,8 @@ from mjxshift.json_values import to_json
 from mjxshift.learning.algorithms.registry import name_of
 from mjxshift.learning.building import Built
 from mjxshift.learning.networks.bodies import definition_of, module_of
-from mjxshift.learning.run_folder import CONFIG_VERSION
+from mjxshift.learning.offline.learner import Offline
+from mjxshift.learning.run_folder import CONFIG_VERSION, DATASET
 from mjxshift.physics.engine import model_digest
 from mjxshift.physics.selection import HOSTED
 from shifts.spec import as_spec
@@ -25,6 +26,10 @@ def config_of(spec: TaskSpec, start: Start, built: Built, seed: int) -> dict[str
     module = None if settings.get("network") is None else module_of(settings["network"])
     if module is not None:
         settings["network"] = type(module).__name__
+    if isinstance(learner, Offline):
+        # By its content, so that a run goes on where the data set has moved, and only there.
+        del settings[DATASET]
+        trained_on[DATASET] = learner.dataset_facts
     code = fingerprint([type(learner), definition_of(module)])
     if code.own_code or module is not None:
         trained_on["task_digests"]["learner"] = code.digest

@@ -81,6 +81,8 @@ class Learner(abc.ABC):
         pure: whether the methods can be traced. They cannot around a hosted task.
         lanes: how many rows `state.lanes` has, if `update` can run under `shard_map` with them
             split over devices; else 0. `axis_name` is then the name of that axis.
+        read_only: large arrays that `update` reads, such as a data set. `train` passes them to the
+            compiled program, so that neither it nor a checkpoint holds a copy.
     """
 
     settings: Settings = Settings()
@@ -90,6 +92,7 @@ class Learner(abc.ABC):
     pure: bool = True
     lanes: int = 0
     axis_name: str | None = None
+    read_only: Any = None
 
     def __init__(self, steps: int, steps_per_update: int) -> None:
         if steps_per_update > MAX_STEPS_PER_UPDATE:

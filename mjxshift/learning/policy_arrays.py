@@ -14,9 +14,11 @@ from mjxshift.policies.policy import ConstantPolicy, Policy
 
 OBS_BATCHES = ".obs_moments.batches"
 
-# Where PPO, SAC, DQN with its target network, and the episodic search hold a policy's layers.
+# Where a policy's layers lie: in PPO and the offline learners, TD3's target, SAC, DQN with its
+# target, and the episodic search.
 _NETWORKS = (
     ".params['actor']",
+    ".target['actor']",
     ".agent.params[0]['actor']",
     ".agent.params",
     ".agent.target",

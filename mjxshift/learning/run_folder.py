@@ -32,7 +32,7 @@ EVENT_SUFFIX = ".mjxshift"
 EVENT_FILES = f"{EVENTS}/events.out.tfevents.*{EVENT_SUFFIX}"
 EVALUATED = "evaluations"
 """The note that holds the rows of `evaluations.csv`."""
-WARM_START, STOPPED_AT = "warm_start", "stopped_at"
+WARM_START, STOPPED_AT, DATASET = "warm_start", "stopped_at", "dataset"
 _DIGESTS = "task_digests"
 
 
@@ -112,7 +112,7 @@ class RunFolder:
         task = self.config["task"]
         self._write_config(config)
         write_atomically(self.path / PROGRESS, _as_csv(rows))
-        write_atomically(self.path / CURVE, _curve(rows, f"{task}, {self.config['algo']}"))
+        write_atomically(self.path / CURVE, _curve(rows, config))
         save_policy(policy, self.path / RUN_POLICY, task=task, origin=origin, overwrite=True)
         for leftover in (self._checkpoint, *self.path.glob(f".{CHECKPOINT}.*.partial")):
             leftover.unlink(missing_ok=True)
@@ -182,7 +182,7 @@ def _as_csv(rows: Sequence[Row]) -> str:
     return text.getvalue()
 
 
-def _curve(rows: Sequence[Row], title: str) -> bytes:
+def _curve(rows: Sequence[Row], config: Mapping[str, Any]) -> bytes:
     from matplotlib.figure import Figure
     from matplotlib.ticker import EngFormatter
 
@@ -196,8 +196,13 @@ def _curve(rows: Sequence[Row], title: str) -> bytes:
     axes = figure.subplots()
     axes.plot(steps, returns, ".", color="C0", alpha=0.3, markersize=4)
     axes.plot(steps, window @ (episodes * returns) / (window @ episodes), color="C0")
-    axes.set_title(title, parse_math=False)
+    axes.set_title(f"{config['task']}, {config['algo']}", parse_math=False)
     axes.set(xlabel="Environment steps", ylabel="Mean return, with exploration")
+    if DATASET in config:
+        axes.set(xlabel="Gradient steps", ylabel="Mean return of the trials")
+        if (level := config[DATASET].get("mean_return")) is not None:
+            axes.axhline(level, color="gray", linestyle="--", label="The data's mean return")
+            axes.legend()
     axes.set_xlim(0, rows[-1]["steps"])
     axes.xaxis.set_major_formatter(EngFormatter())
     axes.grid(alpha=0.3)

@@ -150,11 +150,13 @@ def _chosen(transforms: Sequence[Any]) -> list[Any]:
     return [one for one in transforms if isinstance(one, Filter | ObserveDraws)]
 
 
-def doubts_about(spec: TaskSpec, provenance: Provenance) -> list[str]:
+def doubts_about(
+    spec: TaskSpec, provenance: Provenance, subject: str = "The policy was trained"
+) -> list[str]:
     """Returns a warning for each way in which the task is not the policy's own, unasked."""
     own = [name for name in (provenance.task, provenance.task_class) if name]
     if own and not any(_same_task(one, name) for name in _names(spec) for one in own):
-        return [f"The policy was trained on {provenance.task}, not on {spec.recipe.name}."]
+        return [f"{subject} on {provenance.task}, not on {spec.recipe.name}."]
     doubts, given = [], {*given_arguments(spec), "max_episode_steps"}
     if spec.recipe.borrowed:
         with spec.bare_hosted() as env:
@@ -167,12 +169,12 @@ def doubts_about(spec: TaskSpec, provenance: Provenance) -> list[str]:
     }
     if unset:
         doubts.append(
-            f"The policy was trained with {_listed(unset)}, and the task here has the default. "
+            f"{subject} with {_listed(unset)}, and the task here has the default. "
             "Give the value that you mean as an argument of the task (--task-arg)."
         )
     if provenance.start and not spec.recipe.sampler:
         doubts.append(
-            f"The policy was trained from the start {_listed(provenance.start)}, which is drawn "
+            f"{subject} from the start {_listed(provenance.start)}, which is drawn "
             "here. To fix it, evaluate on mjxshift.TaskSampler(task, [start])."
         )
     return doubts

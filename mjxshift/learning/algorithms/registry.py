@@ -32,19 +32,26 @@ ALGORITHMS = _GENERAL | {
     "adr": "mjxshift.learning.methods.adr:Adr",
     "plr": "mjxshift.learning.methods.plr:Plr",
     "ppo_lagrangian": "mjxshift.learning.methods.ppo_lagrangian:PpoLagrangian",
+    "iql": "mjxshift.learning.offline.iql:Iql",
+    "td3_bc": "mjxshift.learning.offline.td3_bc:Td3Bc",
+    "rorl": "mjxshift.learning.offline.rorl:Rorl",
+    "atla_iql": "mjxshift.learning.offline.atla_iql:AtlaIql",
+    "offline_bc": "mjxshift.learning.offline.cloning:OfflineCloning",
 }
 _NAMES = {reference: name for name, reference in ALGORITHMS.items()}
-_SPELLINGS = {"cma_es": "cmaes", "cma": "cmaes"}
+_SPELLINGS = {"cma_es": "cmaes", "cma": "cmaes", "td3bc": "td3_bc", "td3+bc": "td3_bc"}
+_WITH_DATASET = {"auto": "iql", "bc": "offline_bc"}
 
 
-def named_algorithm(algo: AlgoLike) -> type[Learner] | None:
-    """Takes a name in the table, a class or its `module:Class`. `auto` gives None."""
+def named_algorithm(algo: AlgoLike, has_dataset: bool = False) -> type[Learner] | None:
+    """Takes a name in the table, a class or its `module:Class`. `auto` may give None."""
     if not isinstance(algo, str):
         return _checked(algo)
     if is_reference(algo):
         return _checked(import_reference(algo))
     name = algo.lower().replace("-", "_")
     name = _SPELLINGS.get(name, name)
+    name = _WITH_DATASET.get(name, name) if has_dataset else name
     if name not in ("auto", *ALGORITHMS):
         remedy = "A learner of your own is named as module:Class."
         raise UsageError(f"{unknown_name('algorithm', algo, ['auto', *ALGORITHMS])} {remedy}")

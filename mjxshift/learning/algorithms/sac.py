@@ -19,12 +19,12 @@ from mjxshift.learning.algorithms.off_policy import (
 )
 from mjxshift.learning.learner import Progress, max_plans_of, setting
 from mjxshift.learning.networks.actions import Continuous, actions_of
+from mjxshift.learning.networks.distributions import squashed_draw
 from mjxshift.learning.networks.settings import apply_gradients
 from mjxshift.learning.networks.soap import scale_by_one_sided_soap
 from mjxshift.learning.online import Metrics
 from mjxshift.policies.policy import Policy
 
-_LOWEST_LOG_STD, _HIGHEST_LOG_STD = -5.0, 1.0
 _TEMPERATURE_RATE = 2e-3
 _WIDEST_FOR_SOAP = 128
 _EARLY_SHARE = 0.1
@@ -160,9 +160,4 @@ class Sac(OffPolicy):
 
     def draw(self, params: Any, obs: jax.Array, noise: jax.Array) -> tuple[jax.Array, jax.Array]:
         """Returns actions from -1 to 1 and their log-densities."""
-        mean, raw = jnp.split(self.actor.run(params, obs[:, : self.inputs.size]), 2, -1)
-        log_std = _LOWEST_LOG_STD + (_HIGHEST_LOG_STD - _LOWEST_LOG_STD) * jax.nn.sigmoid(raw + 1.5)
-        x = mean + jnp.exp(log_std) * noise
-        log_slope = 2 * (math.log(2) - x - jax.nn.softplus(-2 * x))
-        log_density = -(jnp.square(noise) + math.log(2 * math.pi)) / 2 - log_std - log_slope
-        return jnp.tanh(x), log_density.sum(-1)
+        return squashed_draw(self.actor.run(params, obs[:, : self.inputs.size]), noise)

@@ -1,4 +1,4 @@
-"""How PPO draws an action from its network's outputs."""
+"""How PPO and SAC draw an action from a network's outputs."""
 
 import math
 from typing import Any
@@ -7,6 +7,23 @@ import jax
 import jax.numpy as jnp
 
 from mjxshift.learning.networks.actions import Choices, Continuous
+
+_LOWEST_LOG_STD, _HIGHEST_LOG_STD = -5.0, 1.0
+
+
+def mean_and_log_std(outputs: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """For a network whose outputs hold both, one after the other."""
+    mean, raw = jnp.split(outputs, 2, -1)
+    return mean, _LOWEST_LOG_STD + (_HIGHEST_LOG_STD - _LOWEST_LOG_STD) * jax.nn.sigmoid(raw + 1.5)
+
+
+def squashed_draw(outputs: jax.Array, noise: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Returns actions from -1 to 1 and their log-densities, for standard normal noise."""
+    mean, log_std = mean_and_log_std(outputs)
+    x = mean + jnp.exp(log_std) * noise
+    log_slope = 2 * (math.log(2) - x - jax.nn.softplus(-2 * x))
+    log_density = -(jnp.square(noise) + math.log(2 * math.pi)) / 2 - log_std - log_slope
+    return jnp.tanh(x), log_density.sum(-1)
 
 
 class Gaussian:

@@ -1,0 +1,236 @@
+"""What the offline learners share: batches from a data set, and gradient steps on them."""
+
+import abc
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple
+
+import gymnasium
+import jax
+import jax.numpy as jnp
+import optax
+
+from mjxshift.errors import UsageError
+from mjxshift.learning.collector import Collector
+from mjxshift.learning.learner import Learner, Progress, horizon_of, setting
+from mjxshift.learning.networks.actions import Continuous, actions_of
+from mjxshift.learning.networks.inputs import actor_inputs
+from mjxshift.learning.networks.moments import Moments
+from mjxshift.learning.networks.settings import Activation, OwnNetworkSettings, apply_gradients
+from mjxshift.learning.offline.dataset import read_dataset
+from mjxshift.learning.offline.sources import open_source
+from mjxshift.learning.online import Metrics
+from mjxshift.policies.policy import Policy
+from shifts.draws import key_data
+from shifts.pytree import PyTreeNode
+
+# A value network's output is about this for a typical reward, earned for ever.
+_TYPICAL_OUTPUT = 5.0
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class OfflineSettings(OwnNetworkSettings):
+    """An update takes `gradient_steps`.
+
+    Attributes:
+        trials: the episodes that are played after each update, only to show the return.
+    """
+
+    dataset: Any = None
+    gradient_steps: int = setting(500, 1, 2**16)
+    batch_size: int = setting(256, 1, 2**20)
+    gamma: float = setting(0.99, 0, 1)
+    tau: float = setting(0.02, 0, 1)
+    activation: Activation = "relu"
+    trials: int = setting(8, 0, 2**12)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in ("ramp", "recurrent", "critic_draws"):
+            if getattr(self, name):
+                raise UsageError(
+                    f"An offline learner has only single steps of its data set, so {name!r} "
+                    "cannot act. Leave it out."
+                )
+
+
+class Transitions(NamedTuple):
+    """A batch. Observations are scaled, and actions run from -1 to 1.
+
+    Attributes:
+        reward: in units of the root mean square of the data's.
+        discount: `gamma`, or 0 after a termination. A truncation keeps the value beyond it.
+    """
+
+    obs: jax.Array
+    action: jax.Array
+    reward: jax.Array
+    next_obs: jax.Array
+    discount: jax.Array
+
+
+class OfflineState(PyTreeNode):
+    """`params` and `optimizer` are by the network's name, and `target` has those that trail.
+
+    `steps` counts the gradient steps, and `extra` is for a method's own arrays.
+    """
+
+    key: jax.Array
+    steps: jax.Array
+    params: dict[str, Any]
+    optimizer: dict[str, Any]
+    target: dict[str, Any]
+    obs_moments: Moments
+    extra: Any = None
+
+
+class Offline(Learner):
+    """Its `steps` are gradient steps, each a call of `improve`.
+
+    Attributes:
+        trailing: the names of the networks that have a target.
+        outputs_per_action: how many numbers the actor gives for each entry of the action.
+    """
+
+    settings: OfflineSettings
+    settings_type = OfflineSettings
+    takes_hosted = True
+    trailing: ClassVar[tuple[str, ...]] = ()
+    outputs_per_action: ClassVar[int] = 1
+
+    def __init__(self, env: Any, steps: int, settings: OfflineSettings) -> None:
+        super().__init__(steps, settings.gradient_steps)
+        if settings.trials and isinstance(env, gymnasium.Env):
+            raise UsageError("A hosted task has no 'trials'; watch it with 'eval_every' instead.")
+        self.env, self.settings, self.actions = env, settings, Continuous(env.action_space)
+        self.inputs = actor_inputs(env, settings.actor_obs)
+        self.actor = settings.actor(self.inputs, self.outputs_per_action * self.actions.size, 0.01)
+        if jax.tree.leaves(self.actor.first_memory):
+            raise UsageError(
+                "An offline learner samples single steps, so it cannot train a recurrent network. "
+                "Record the data with the transform StackFrames instead."
+            )
+        self.critic = settings.critic(self.inputs, self.actions.size, 1, 0.1)
+        self.value_scale = 1 / (_TYPICAL_OUTPUT * max(1 - settings.gamma, 1e-3))
+        self.optimizer = settings.make_optimizer()
+        source = open_source(settings.dataset)
+        dataset = read_dataset(source, env.observation_space, self.inputs, self.actions)
+        self.read_only, self.dataset_facts = jax.device_put(dataset.table), dataset.facts
+        self._obs_moments, self._reward_size = dataset.obs_moments, dataset.reward_size
+
+    @classmethod
+    def unsupported_reason(cls, env: Any) -> str | None:
+        actions = actions_of(env)
+        fits = isinstance(actions, Continuous) and actions.bounded
+        return None if fits else "needs continuous actions with bounds"
+
+    @classmethod
+    def defaults(cls, env: Any) -> dict[str, Any]:
+        return {"steps": 50_000} | ({"trials": 0} if isinstance(env, gymnasium.Env) else {})
+
+    def new_params(self, key: jax.Array) -> dict[str, Any]:
+        """Returns the first parameters of each network, by its name."""
+        return {"actor": self.actor.init_params(key, self.inputs.size)}
+
+    @abc.abstractmethod
+    def improve(
+        self, state: OfflineState, batch: Transitions, key: jax.Array
+    ) -> tuple[OfflineState, Metrics]:
+        """Returns the state after a gradient step, and columns of progress."""
+
+    def init(self, key: jax.Array) -> OfflineState:
+        key, params_key = jax.random.split(key)
+        params = self.new_params(params_key)
+        return OfflineState(
+            key=key_data(key),
+            steps=jnp.int32(0),
+            params=params,
+            optimizer={name: self.optimizer.init(one) for name, one in params.items()},
+            target={name: params[name] for name in self.trailing},
+            obs_moments=jax.tree.map(jnp.asarray, self._obs_moments),
+        )
+
+    def update(self, state: OfflineState) -> tuple[OfflineState, Progress]:
+        def step(state: OfflineState, given: Any) -> tuple[OfflineState, Metrics]:
+            state, metrics = self.improve(state, self.batch(state, given[0]), given[1])
+            trailed = {name: state.params[name] for name in self.trailing}
+            target = optax.incremental_update(trailed, state.target, self.settings.tau)
+            return state.replace(steps=state.steps + 1, target=target), metrics
+
+        rows_key, key, trials_key = jax.random.split(jax.random.fold_in(state.key, state.steps), 3)
+        shape = self.settings.gradient_steps, self.settings.batch_size
+        rows = jax.random.randint(rows_key, shape, 0, len(self.read_only))
+        state, metrics = jax.lax.scan(step, state, (rows, jax.random.split(key, len(rows))))
+        return state, self._tried(state, trials_key, jax.tree.map(jnp.mean, metrics))
+
+    def policy(self, state: OfflineState) -> Policy:
+        params = state.params["actor"]
+        return self.actor.as_policy(params, self.inputs, state.obs_moments, self.actions, True)
+
+    def batch(self, state: OfflineState, rows: jax.Array) -> Transitions:
+        table, size = self.read_only[rows], self.inputs.size
+        end = size + self.actions.size
+        return Transitions(
+            obs=state.obs_moments.scale(table[:, :size]),
+            action=table[:, size:end],
+            reward=table[:, end] / self._reward_size,
+            next_obs=state.obs_moments.scale(table[:, end + 1 : -1]),
+            discount=self.settings.gamma * (1 - table[:, -1]),
+        )
+
+    def descend(
+        self, state: OfflineState, name: str, loss: Callable[[Any], tuple[jax.Array, Any]]
+    ) -> tuple[OfflineState, Any]:
+        """Takes a step of one network down `loss(params)[0]`, and passes on its second result."""
+        gradients, passed = jax.grad(loss, has_aux=True)(state.params[name])
+        rate = self.settings.learning_rate * (1 - state.steps / self.steps)
+        params, optimizer = apply_gradients(
+            self.optimizer, state.params[name], state.optimizer[name], gradients, rate
+        )
+        return state.replace(
+            params=state.params | {name: params}, optimizer=state.optimizer | {name: optimizer}
+        ), passed
+
+    def act(self, actor: Any, obs: jax.Array) -> jax.Array:
+        """Returns (batch, actions.size), from -1 to 1, for scaled observations."""
+        return jnp.tanh(self.actor.run(actor, obs)[:, : self.actions.size])
+
+    def new_critics(self, key: jax.Array, count: int = 2) -> list[Any]:
+        size = self.inputs.size + self.actions.size
+        return [self.critic.init_params(one, size) for one in jax.random.split(key, count)]
+
+    def values(self, critics: Any, obs: jax.Array, action: jax.Array) -> jax.Array:
+        """Returns (critics, batch)."""
+        inputs = jnp.concatenate([obs, action], -1)
+        return self.value_scale * jnp.stack([self.critic.run(one, inputs)[:, 0] for one in critics])
+
+    def fit_critics(
+        self, state: OfflineState, batch: Transitions, later: jax.Array
+    ) -> tuple[OfflineState, Metrics]:
+        """Takes a step of the `critics` towards the reward and the next state's value, `later`."""
+
+        def loss(critics: Any) -> tuple[jax.Array, Metrics]:
+            values = self.values(critics, batch.obs, batch.action)
+            error = jnp.square(values - batch.reward - batch.discount * later).mean()
+            return error, {"value": values.mean(), "value_loss": error}
+
+        return self.descend(state, "critics", loss)
+
+    @functools.cached_property
+    def _collector(self) -> Collector:
+        return Collector(self.env, self.settings.trials)
+
+    def _tried(self, state: OfflineState, key: jax.Array, metrics: Metrics) -> Progress:
+        if not self.settings.trials:
+            return Progress(jnp.int32(0), jnp.float32(0), jnp.int32(0), jnp.int32(0), metrics)
+        policy, collector = jax.vmap(self.policy(state)), self._collector
+        _, steps, _ = collector.collect(
+            collector.restarted(collector.start(key)),
+            lambda episodes, memory, _: (policy(episodes.obs), memory, None),
+            jnp.arange(horizon_of(self.env)),
+        )
+        # Of a lane's later episodes, only the short ones would end in time.
+        is_first = jnp.cumsum(steps.ended, 0) == steps.ended
+        steps = steps.replace(finished=steps.finished & is_first, diverged=steps.diverged & is_first)
+        return steps.progress(metrics)
