@@ -54,6 +54,11 @@ from mjxshift.learning.methods.adversary import (
     AdversarySettings as AdversarySettings,
     AgainstAdversary as AgainstAdversary,
 )
+from mjxshift.learning.offline.iql import Iql as Iql, IqlSettings as IqlSettings
+from mjxshift.learning.offline.learner import (
+    Offline as Offline,
+    OfflineSettings as OfflineSettings,
+)
 from mjxshift.learning.online import with_numbers as with_numbers
 from mjxshift.learning.train import TrainingRun as TrainingRun
 from mjxshift.policies.export import export_onnx as export_onnx

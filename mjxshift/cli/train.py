@@ -14,6 +14,7 @@ from mjxshift.terminal import say
 
 if TYPE_CHECKING:
     from mjxshift.experiments.runner import PlannedRun
+    from mjxshift.learning.train import TrainingRun
 
 # Without these, the same run gives the same policy file wherever it is put and however watched.
 _NO_PART_OF_THE_RUN = re.compile(
@@ -29,14 +30,17 @@ def command(
         str,
         typer.Option(
             help="ppo, sac, dqn, cmaes, episodic, bc or dagger; the robust methods rarl, atla, "
-            "atla_sa, rsc, epopt, action_robust, adr, plr and ppo_lagrangian; or MODULE:CLASS.",
-            show_default="ppo, or episodic for a movement primitive",
+            "atla_sa, rsc, epopt, action_robust, adr, plr and ppo_lagrangian; with --dataset "
+            "iql, td3_bc, rorl, atla_iql or bc; or MODULE:CLASS.",
+            show_default="ppo, or episodic for a movement primitive, or iql for a data set",
         ),
     ] = "auto",
     steps: Annotated[
         str | None,
         typer.Option(
-            metavar="N", help="Environment steps, as 500000 or 5e5.", show_default="the algorithm's"
+            metavar="N",
+            help="Environment steps, or gradient steps on a data set, as 500000 or 5e5.",
+            show_default="the algorithm's",
         ),
     ] = None,
     seed: Annotated[int, typer.Option(help="All the run's randomness follows from it.")] = 0,
@@ -66,6 +70,10 @@ def command(
     task_arg: options.TaskArgs = None,
     resume: job_options.Resume = False,
     distributed: job_options.Distributed = False,
+    dataset: Annotated[
+        str | None,
+        typer.Option(metavar="DIR_OR_ID", help="A Minari data set, for an offline algorithm."),
+    ] = None,
     warm_start: Annotated[
         str | None,
         typer.Option(
@@ -130,6 +138,7 @@ def command(
             "start": options.key_values(start, "--start"),
             "task_kwargs": options.key_values(task_arg, "--task-arg"),
             "engine": engine,
+            "dataset": dataset,
             "warm_start": warm_start,
             "tensorboard": tensorboard,
             "callback": callback,
@@ -155,16 +164,24 @@ def command(
         say(f"Interrupted. Give the same command {again}to go on.", error=True)
         raise typer.Exit(130) from None
     if is_first():
-        config, score = run.config, run.recent_return
+        config = run.config
         taken = f"stopped after {config[STOPPED_AT]:,} of " if STOPPED_AT in config else ""
-        summary = f"{config['task']}: {taken}{config['steps']:,} steps of {config['algo']}"
-        say(summary + ("" if math.isnan(score) else f", return {score:,.5g} with exploration"))
+        say(f"{config['task']}: {taken}{config['steps']:,} steps of {config['algo']}{_earned(run)}")
         if diverged := run.progress["diverged"].sum():
             say(f"{diverged:,} episodes diverged.")
         say(f"Wrote policy.safetensors, progress.csv, learning_curve.png and config.json to {out}")
         watched = {EVALUATIONS: run.evaluations, f"{KEPT}/": keep_every, f"{EVENTS}/": tensorboard}
         if names := [name for name, is_written in watched.items() if is_written]:
             say(f"Also there: {', '.join(names)}")
+
+
+def _earned(run: "TrainingRun") -> str:
+    if math.isnan(run.recent_return):
+        return ""
+    if (data := run.config.get("dataset")) is None:
+        return f", return {run.recent_return:,.5g} with exploration"
+    level = f"; the data's is {data['mean_return']:,.5g}" if "mean_return" in data else ""
+    return f", return {run.recent_return:,.5g} in the last trials{level}"
 
 
 def _with_seed(command: str, seed: int) -> str:
@@ -182,9 +199,7 @@ def _report_seeds(runs: Sequence["PlannedRun"], out: Path) -> None:
     if is_first():
         for run in done:
             finished = read_run(run.folder)
-            steps, score = finished.progress["steps"][-1], finished.recent_return
-            earned = "" if math.isnan(score) else f", return {score:,.5g} with exploration"
-            say(f"{run.folder}: {steps:,} steps{earned}")
+            say(f"{run.folder}: {finished.progress['steps'][-1]:,} steps{_earned(finished)}")
         spent = sum(run.cpu_seconds for run in runs)
         say(f"{len(done)} of {len(runs)} runs are in {out}. This took {spent:,.0f} CPU-seconds.")
         say(*(line for run in runs for line in failure_of(run)), error=True)

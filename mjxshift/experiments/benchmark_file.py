@@ -31,10 +31,12 @@ _PARAMETERS = {
     for name, one in inspect.signature(train).parameters.items()
     if one.kind is not one.VAR_KEYWORD
 }
-_PATHS = ["card", "warm_start", *(n for n, one in _PARAMETERS.items() if "PathLike" in str(one))]
+_PATHS = ["card", "dataset", "warm_start"]
+_PATHS += [name for name, one in _PARAMETERS.items() if "PathLike" in str(one)]
 # Names by which papers know other algorithms than PPO.
-_OTHER_ALGORITHMS = ("a2c", "a3c", "cma", "cpo", "cql", "ddpg", "iql", "td3", "tqc", "trpo")
+_OTHER_ALGORITHMS = ("a2c", "a3c", "cma", "cpo", "cql", "ddpg", "td3", "tqc", "trpo")
 _THOUSANDS = re.compile(r"\d{1,3}(,\d{3})+")
+_MINARI_ID = re.compile(r"[-\w/]+-v\d+")
 _FILE = re.compile(r".*\.(ya?ml|json)", re.IGNORECASE)
 
 
@@ -187,10 +189,12 @@ class BenchmarkFile:
         )
 
     def _path(self, given: PathLike) -> str:
-        """A bare word that names nothing beside the file may name a bundled policy."""
+        """What names nothing beside the file may be a bundled policy's name, or a Minari id."""
         path = os.path.join(self.folder, os.path.expanduser(given))
-        is_word = isinstance(given, str) and given.isidentifier() and not os.path.exists(path)
-        return os.fspath(given) if is_word else path.removeprefix(os.curdir + os.sep)
+        is_name = isinstance(given, str) and (given.isidentifier() or _MINARI_ID.fullmatch(given))
+        if is_name and not os.path.exists(path):
+            return os.fspath(given)
+        return path.removeprefix(os.curdir + os.sep)
 
 
 def _settings(given: Document) -> dict[str, Any]:

@@ -21,7 +21,12 @@ _ALGORITHMS = {
     "atla": "atla",
     "atla_sa": "atla_sa",
     "rsc": "rsc",
+    "iql": "iql",
+    "td3bc": "td3_bc",
+    "rorl": "rorl",
+    "atla_iql": "atla_iql",
 }
+_OFFLINE = ("iql", "td3_bc", "rorl", "atla_iql")
 
 
 def card_settings(path: PathLike, task: str) -> dict[str, Any]:
@@ -42,8 +47,8 @@ def card_settings(path: PathLike, task: str) -> dict[str, Any]:
     train = _section(card, "train")
     hparams |= _section(card, "hparams")
     settings: dict[str, Any] = {"algo": algo}
-    if "steps" in train:
-        settings["steps"] = train.pop("steps")
+    if (budget := "updates" if algo in _OFFLINE else "steps") in train:
+        settings["steps"] = train.pop(budget)
     if training_shifts(card):
         settings["shifts"] = read_shifts(path)
     if hparams.get("resample") or (name == "dr_sac" and not hparams.get("randomize")):
@@ -63,8 +68,10 @@ def card_settings(path: PathLike, task: str) -> dict[str, Any]:
         )
     # A card that was copied out of its repository has lost the files that it names.
     with contextlib.suppress(UsageError):
-        if "task" in card.value and (own := as_card(path).env_id) != task:
-            warnings.warn(f"{path} was written for {own}, and runs on {task}.", stacklevel=2)
+        if "task" in card.value and (own := as_card(path)).env_id != task:
+            warnings.warn(f"{path} was written for {own.env_id}, and runs on {task}.", stacklevel=2)
+        elif "task" in card.value and own.dataset and algo in _OFFLINE:
+            settings["dataset"] = own.dataset
     return settings
 
 
@@ -85,6 +92,8 @@ def _threat(algo: str, hparams: dict[str, Any]) -> dict[str, Any]:
         taken = {"eps": hparams.pop("robust_ppo_eps"), "eps_unit": unit}
     if algo == "atla_sa" and "robust_ppo_reg" in hparams:
         taken["sa_weight"] = hparams.pop("robust_ppo_reg")
+    if algo == "atla_iql" and "adv_eps" in hparams:
+        taken["eps"] = hparams.pop("adv_eps")
     return taken
 
 

@@ -53,7 +53,8 @@ class TrainingRun:
         policy: the last one, without its exploration.
         progress: the columns of `progress.csv`.
         config: the content of `config.json`.
-        recent_return: the mean return of about the last 100 episodes, with exploration.
+        recent_return: the mean return of about the last 100 episodes, with exploration; of an
+            offline learner, that of its trials.
         folder: where the files are, if any were written.
         evaluations: the columns of `evaluations.csv`; empty for a run that was not evaluated.
     """

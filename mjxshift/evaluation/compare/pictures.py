@@ -74,6 +74,7 @@ def over_training(comparison: Comparison) -> list[Section]:
     spread = spread_words(comparison.statistic, "runs")
     spread = f"Lines and bands: {spread}, at the steps that all of a method's runs reached."
     own = "with exploration, and each method under its own training shifts"
+    own += "; an offline method's are those of its trials" * any(_offline(comparison))
     sections = []
     for title, note, draw in (
         ("Learning curves", f"Returns in training: {own}.", _learning),
@@ -122,9 +123,16 @@ def _over_steps(
     """Yields the figure, if any run has a line, and a remark if some run has none."""
     bands, lacking = learning_curves.bands_of(comparison, task, line_of)
     if any(bands.values()):
-        yield lines.learning_curves(f"{task}: {name}", bands, unit).filed(task, name)
+        steps = " or ".join("gradient" if one else "environment" for one in _offline(comparison))
+        title = f"{task}: {name}"
+        yield lines.learning_curves(title, bands, f"{steps} steps", unit).filed(task, name)
         if lacking:
             yield f"{task}: in the curves, {', '.join(lacking)}."
+
+
+def _offline(comparison: Comparison) -> list[bool]:
+    """Which of the two kinds of run there are."""
+    return sorted({record.is_offline for record in comparison.trainings.values() if record})
 
 
 def distributions(comparison: Comparison, orders: Mapping[str, Sequence[str]]) -> Section:

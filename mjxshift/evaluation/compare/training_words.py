@@ -51,7 +51,8 @@ def _steps(runs: Sequence[TrainingRecord | None]) -> str:
     if len(known) < len(runs):
         return UNKNOWN
     ends = min(run.steps for run in known), max(run.steps for run in known)
-    return DASH.join(dict.fromkeys(map(count_words, ends))) + "+" * any(r.is_warm for r in known)
+    count = DASH.join(dict.fromkeys(map(count_words, ends))) + "+" * any(r.is_warm for r in known)
+    return count + " gradient" * any(run.is_offline for run in known)
 
 
 def count_words(count: float) -> str:

@@ -14,7 +14,14 @@ from mjxshift.errors import UsageError
 from mjxshift.evaluation.compare.sameness import is_of_policy
 from mjxshift.evaluation.results.result import Result
 from mjxshift.json_values import meaning, unquoted
-from mjxshift.learning.run_folder import CONFIG, EVALUATIONS, PROGRESS, STOPPED_AT, WARM_START
+from mjxshift.learning.run_folder import (
+    CONFIG,
+    DATASET,
+    EVALUATIONS,
+    PROGRESS,
+    STOPPED_AT,
+    WARM_START,
+)
 from mjxshift.policies.files import RUN_POLICY
 
 Columns = dict[str, np.ndarray]
@@ -24,6 +31,8 @@ _ADVERSARIES = {
     "rarl": ("dynamics", "action"),
     "atla": ("observation",),
     "atla_sa": ("observation",),
+    "atla_iql": ("observation",),
+    "rorl": ("observation",),
     "action_robust": ("action",),
 }
 _HARMLESS_ARGUMENTS = ("transforms", "max_episode_steps")
@@ -38,13 +47,14 @@ class TrainingRecord:
     """One training run.
 
     Attributes:
-        shifts: as config.json lists them.
+        shifts: as config.json lists them, or for an offline run those of its data set.
         attacked: the targets that the method's own adversary may shift.
         caveat: why `shifts` do not tell the range that it met on the task at hand, if they do not.
         is_warm: whether it began with another run's weights, whose steps are not in `steps`.
         is_gradual: whether its shifts grew from nothing, so that it also met weaker ones.
         progress, evaluations: columns of those files, or none.
         faults: a sentence for each of these files that cannot be read.
+        is_offline: whether its steps are gradient steps on a data set.
     """
 
     steps: int
@@ -56,6 +66,7 @@ class TrainingRecord:
     progress: Columns = dataclasses.field(default_factory=dict)
     evaluations: Columns = dataclasses.field(default_factory=dict)
     faults: tuple[str, ...] = ()
+    is_offline: bool = False
 
 
 def training_of(result: Result, source: str | None) -> TrainingRecord | None:
@@ -84,12 +95,13 @@ def _read(folder: Path, result: Result) -> TrainingRecord | None:
         config = json.loads((folder / CONFIG).read_bytes())
         # A callback may have ended the run before its `steps`.
         steps, algo = int(config.get(STOPPED_AT) or config["steps"]), str(config["algo"])
+        met = config | config.get(DATASET, {})
         shifts = tuple(
             {"target": one["target"], "mode": one["mode"], "schedule": one.get("schedule")}
             | {"params": dict(unquoted(one.get("params") or {}))}
-            for one in config["shifts"]
+            for one in met["shifts"]
         )
-        caveat = _caveat(config, result)
+        caveat = _caveat(met, result)
         is_gradual = algo == "adr" or bool(config.get("hyperparameters", {}).get("ramp"))
     except (OSError, ValueError, KeyError, TypeError, AttributeError):
         return None
@@ -111,6 +123,7 @@ def _read(folder: Path, result: Result) -> TrainingRecord | None:
         tables[PROGRESS],
         tables[EVALUATIONS],
         tuple(faults),
+        DATASET in config,
     )
 
 
@@ -118,6 +131,8 @@ def _caveat(config: Mapping[str, Any], result: Result) -> str:
     def arguments(given: Mapping[str, Any]) -> str:
         return meaning({k: v for k, v in given.items() if k not in _HARMLESS_ARGUMENTS})
 
+    if DATASET in config and "shifts" not in config[DATASET]:
+        return "a data set that does not say what it was recorded under"
     if config.get("sampler"):
         return "a task sampler"
     if config.get(WARM_START):

@@ -112,7 +112,7 @@ def _shade(axes: Any, ranges: Mapping[str, tuple[float, float]]) -> None:
     axes.set_xlim(left, right)
 
 
-def learning_curves(title: str, bands: Mapping[str, Band | None], unit: str) -> Chart:
+def learning_curves(title: str, bands: Mapping[str, Band | None], steps: str, unit: str) -> Chart:
     """A method without a band keeps its colour unused."""
     pictures: list[Chart] = []
     drawn = {name: band for name, band in bands.items() if band}
@@ -126,5 +126,5 @@ def learning_curves(title: str, bands: Mapping[str, Band | None], unit: str) -> 
         else:
             axes.set_xlim(left=0)
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-        axes.set(xlabel="environment steps", ylabel=unit)
+        axes.set(xlabel=steps, ylabel=unit)
     return pictures[0]

@@ -30,8 +30,8 @@ class Dataset:
     """What a learner has read.
 
     Attributes:
-        table: a row for each step: the policy's inputs, the action from -1 to 1, the reward,
-            the next inputs, and 1 for a termination.
+        table: a row for each step: the policy's inputs, the action from -1 to 1, the next
+            inputs, the reward, 1 for a termination, and 1 if the next row goes on from this one.
         reward_size: the rewards' root mean square.
         facts: what a run's configuration notes of it, with a digest of the table.
     """
@@ -65,7 +65,7 @@ def check_origin(source: Source, spec: TaskSpec) -> None:
 def read_dataset(
     source: Source, observations: gymnasium.Space, inputs: InputVector, actions: Continuous
 ) -> Dataset:
-    size, columns = inputs.size, 2 * inputs.size + actions.size + 2
+    size, columns = inputs.size, 2 * inputs.size + actions.size + 3
     with located(source.name):
         if not source.size:
             raise UsageError("it holds no steps.")
@@ -79,7 +79,8 @@ def read_dataset(
         for steps in source.read():
             rows = _rows(steps, shapes, inputs, actions)[steps.usable]
             if (found := found + len(steps.rewards)) <= source.size:
-                table[filled : (filled := filled + len(rows))] = rows
+                table[filled : filled + len(rows), :-1] = rows
+                filled += len(rows)
             returns.append(steps.rewards.sum(dtype=float))
         if found != source.size:
             cause = "is cut short" if found < source.size else "was not finished"
@@ -89,11 +90,17 @@ def read_dataset(
         _check_bounds(source.action_space, actions.space)
     table = table[:filled]
     _rescale_actions(table[:, size : size + actions.size], actions, source.name)
+    # By the numbers themselves, since arrays may come in any order.
+    is_next = (table[:-1, size + actions.size : -3] == table[1:, :size]).all(1)
+    table[:, -1] = np.append(is_next & (table[:-1, -2] == 0), False)
     facts: dict[str, Any] = {"id": source.id, "steps": filled}
     if source.in_episodes:
         facts |= {"episodes": len(returns), "mean_return": float(f"{np.mean(returns):.7g}")}
-    facts |= {"shifts": source.shifts, "digest": hashlib.sha256(table.data).hexdigest()[:16]}
-    reward_size = float(np.sqrt(_mean_square(table[:, size + actions.size, None])[0]))
+    if source.shifts is not None:
+        origin = source.provenance
+        facts |= {"task": origin.task, "task_args": origin.task_args, "shifts": source.shifts}
+    facts |= {"digest": hashlib.sha256(table.data).hexdigest()[:16]}
+    reward_size = float(np.sqrt(_mean_square(table[:, -3:-2])[0]))
     return Dataset(table, _moments(table[:, :size]), reward_size or 1.0, facts)
 
 
@@ -101,8 +108,8 @@ def _rows(steps: Steps, shapes: Any, inputs: InputVector, actions: Continuous) -
     parts = {
         "observations": _inputs(steps.observations, shapes, inputs),
         "actions": _columns(steps.actions, actions.space.shape, "actions"),
-        "rewards": _columns(steps.rewards, (), "rewards"),
         "next observations": _inputs(steps.next_observations, shapes, inputs),
+        "rewards": _columns(steps.rewards, (), "rewards"),
         "terminations": _columns(steps.terminations, (), "terminations"),
     }
     for name, part in parts.items():

@@ -40,8 +40,9 @@ class OfflineSettings(OwnNetworkSettings):
     dataset: Any = None
     gradient_steps: int = setting(500, 1, 2**16)
     batch_size: int = setting(256, 1, 2**20)
-    gamma: float = setting(0.99, 0, 1)
-    tau: float = setting(0.02, 0, 1)
+    n_step: int = setting(5, 1, 64)
+    gamma: float = setting(0.998, 0, 1)
+    tau: float = setting(0.03, 0, 1)
     activation: Activation = "relu"
     trials: int = setting(8, 0, 2**12)
 
@@ -59,8 +60,8 @@ class Transitions(NamedTuple):
     """A batch. Observations are scaled, and actions run from -1 to 1.
 
     Attributes:
-        reward: in units of the root mean square of the data's.
-        discount: `gamma`, or 0 after a termination. A truncation keeps the value beyond it.
+        reward: of the steps until `next_obs`, in units of the root mean square of the data's.
+        discount: of the value of `next_obs`. It is 0 after a termination, but not a truncation.
     """
 
     obs: jax.Array
@@ -169,14 +170,19 @@ class Offline(Learner):
         return self.actor.as_policy(params, self.inputs, state.obs_moments, self.actions, True)
 
     def batch(self, state: OfflineState, rows: jax.Array) -> Transitions:
-        table, size = self.read_only[rows], self.inputs.size
-        end = size + self.actions.size
+        """Looks up to `n_step` steps ahead of each of the table's rows, within its episode."""
+        table, size, gamma = self.read_only, self.inputs.size, self.settings.gamma
+        ahead, end = jnp.arange(self.settings.n_step), size + self.actions.size
+        rewards, _, goes_on = jnp.moveaxis(table[rows[:, None] + ahead, -3:], -1, 0)
+        count = jnp.where(goes_on > 0, len(ahead), ahead + 1).min(1)
+        earned = jnp.where(ahead < count[:, None], gamma**ahead * rewards, 0).sum(1)
+        first, last = table[rows], table[rows + count - 1]
         return Transitions(
-            obs=state.obs_moments.scale(table[:, :size]),
-            action=table[:, size:end],
-            reward=table[:, end] / self._reward_size,
-            next_obs=state.obs_moments.scale(table[:, end + 1 : -1]),
-            discount=self.settings.gamma * (1 - table[:, -1]),
+            obs=state.obs_moments.scale(first[:, :size]),
+            action=first[:, size:end],
+            reward=earned / self._reward_size,
+            next_obs=state.obs_moments.scale(last[:, end:-3]),
+            discount=gamma**count * (1 - last[:, -2]),
         )
 
     def descend(
@@ -232,5 +238,7 @@ class Offline(Learner):
         )
         # Of a lane's later episodes, only the short ones would end in time.
         is_first = jnp.cumsum(steps.ended, 0) == steps.ended
-        steps = steps.replace(finished=steps.finished & is_first, diverged=steps.diverged & is_first)
+        steps = steps.replace(
+            finished=steps.finished & is_first, diverged=steps.diverged & is_first
+        )
         return steps.progress(metrics)

@@ -47,7 +47,8 @@ class Source:
         name: as the user has given it, for messages.
         size: how many steps it says that it has.
         in_episodes: whether each part that `read` yields is one episode.
-        id, action_space, provenance, shifts: what it says of itself, if anything.
+        id, action_space, provenance: what it says of itself, if anything.
+        shifts: those that it was recorded under; None unless `collect` has written it.
     """
 
     name: str
@@ -57,7 +58,7 @@ class Source:
     id: str | None = None
     action_space: gymnasium.Space | None = None
     provenance: Provenance = dataclasses.field(default_factory=Provenance)
-    shifts: Sequence[Any] = ()
+    shifts: Sequence[Any] | None = None
 
 
 def open_source(given: Any) -> Source:
@@ -134,7 +135,7 @@ def _of_minari(name: str, dataset: Any) -> Source:
     transforms = tuple(rebuilt(text) or text for text in notes.get("transforms", ()))
     task = notes.get("task", dataset.env_spec.id if dataset.env_spec else "")
     provenance = Provenance(task, notes.get("task_args", {}), transforms=transforms)
-    facts = dataset.id, dataset.action_space, provenance, notes.get("shifts", ())
+    facts = dataset.id, dataset.action_space, provenance, notes.get("shifts")
     return Source(name, dataset.total_steps, read, True, *facts)
 
 
