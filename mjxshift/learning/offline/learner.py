@@ -40,7 +40,7 @@ class OfflineSettings(OwnNetworkSettings):
     dataset: Any = None
     gradient_steps: int = setting(500, 1, 2**16)
     batch_size: int = setting(256, 1, 2**20)
-    n_step: int = setting(5, 1, 64)
+    n_step: int = setting(3, 1, 64)
     gamma: float = setting(0.998, 0, 1)
     tau: float = setting(0.03, 0, 1)
     activation: Activation = "relu"
@@ -128,7 +128,7 @@ class Offline(Learner):
 
     @classmethod
     def defaults(cls, env: Any) -> dict[str, Any]:
-        return {"steps": 50_000} | ({"trials": 0} if isinstance(env, gymnasium.Env) else {})
+        return {"steps": 40_000} | ({"trials": 0} if isinstance(env, gymnasium.Env) else {})
 
     def new_params(self, key: jax.Array) -> dict[str, Any]:
         """Returns the first parameters of each network, by its name."""
@@ -154,7 +154,8 @@ class Offline(Learner):
 
     def update(self, state: OfflineState) -> tuple[OfflineState, Progress]:
         def step(state: OfflineState, given: Any) -> tuple[OfflineState, Metrics]:
-            state, metrics = self.improve(state, self.batch(state, given[0]), given[1])
+            batch = self.batch(given[0], state.obs_moments)
+            state, metrics = self.improve(state, batch, given[1])
             trailed = {name: state.params[name] for name in self.trailing}
             target = optax.incremental_update(trailed, state.target, self.settings.tau)
             return state.replace(steps=state.steps + 1, target=target), metrics
@@ -169,7 +170,7 @@ class Offline(Learner):
         params = state.params["actor"]
         return self.actor.as_policy(params, self.inputs, state.obs_moments, self.actions, True)
 
-    def batch(self, state: OfflineState, rows: jax.Array) -> Transitions:
+    def batch(self, rows: jax.Array, obs_moments: Moments) -> Transitions:
         """Looks up to `n_step` steps ahead of each of the table's rows, within its episode."""
         table, size, gamma = self.read_only, self.inputs.size, self.settings.gamma
         ahead, end = jnp.arange(self.settings.n_step), size + self.actions.size
@@ -178,10 +179,10 @@ class Offline(Learner):
         earned = jnp.where(ahead < count[:, None], gamma**ahead * rewards, 0).sum(1)
         first, last = table[rows], table[rows + count - 1]
         return Transitions(
-            obs=state.obs_moments.scale(first[:, :size]),
+            obs=obs_moments.scale(first[:, :size]),
             action=first[:, size:end],
             reward=earned / self._reward_size,
-            next_obs=state.obs_moments.scale(last[:, end:-3]),
+            next_obs=obs_moments.scale(last[:, end:-3]),
             discount=gamma**count * (1 - last[:, -2]),
         )
 

@@ -177,11 +177,12 @@ def _entry(arrays: Mapping[str, Any], name: str, rows: int | None = None) -> Any
             "and either 'next_observations' or, to show where episodes end, 'truncations'."
         )
     entry = _numbers(arrays[found], found)
-    if name != "observations" and name != "next_observations" and isinstance(entry, dict | tuple):
+    if isinstance(entry, dict) and not name.endswith("observations"):
         raise UsageError(f"{found!r} must be one array.")
     if rows is not None and (count := _rows(entry, found)) != rows:
-        cause = "is cut short" if count < rows else "is longer than 'rewards' allows"
-        raise UsageError(f"{found!r} {cause}: it has {count:,} rows, and needs {rows:,}.")
+        if count > rows:
+            raise UsageError(f"'rewards' is cut short, or {found!r} has too many rows: {count:,}.")
+        raise UsageError(f"{found!r} is cut short: it has {count:,} rows, and needs {rows:,}.")
     return entry
 
 

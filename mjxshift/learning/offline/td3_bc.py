@@ -19,40 +19,54 @@ class Td3BcSettings(OfflineSettings):
         alpha: the weight of the value, as a share of its mean size, beside the squared error.
         target_noise, noise_clip: the deviation and the limit of the noise on the next action.
         actor_every: the policy learns at one gradient step in so many.
+        least_spread: where the data's actions in like states deviate less than this, the noise
+            shrinks in proportion, and `alpha` by the square.
     """
 
     alpha: float = setting(2.5)
     target_noise: float = setting(0.2)
     noise_clip: float = setting(0.5)
     actor_every: int = setting(2, 1, 2**16)
+    least_spread: float = setting(0.1)
 
 
 class Td3Bc(Offline):
+    """The actor's later outputs only clone. Their error, `state.extra`, is the actions' spread."""
+
     settings: Td3BcSettings
     settings_type = Td3BcSettings
     trailing = ("actor", "critics")
+    outputs_per_action = 2
 
     def new_params(self, key: jax.Array) -> dict[str, Any]:
         key, critics_key = jax.random.split(key)
         return super().new_params(key) | {"critics": self.new_critics(critics_key)}
 
+    def init(self, key: jax.Array) -> OfflineState:
+        return super().init(key).replace(extra=jnp.ones(()))
+
     def improve(
         self, state: OfflineState, batch: Transitions, key: jax.Array
     ) -> tuple[OfflineState, Metrics]:
         settings = self.settings
+        # Where the data has tried no other action, the critics' opinion of one is arbitrary.
+        trust = jnp.minimum(state.extra / settings.least_spread, 1) if settings.least_spread else 1
         noise = settings.target_noise * jax.random.normal(key, batch.action.shape)
-        noise = jnp.clip(noise, -settings.noise_clip, settings.noise_clip)
+        noise = trust * jnp.clip(noise, -settings.noise_clip, settings.noise_clip)
         action = jnp.clip(self.act(state.target["actor"], batch.next_obs) + noise, -1, 1)
         later = self.values(state.target["critics"], batch.next_obs, action).min(0)
         state, metrics = self.fit_critics(state, batch, later)
 
-        def loss(actor: Any) -> tuple[jax.Array, None]:
-            action = self.act(actor, batch.obs)
+        def loss(actor: Any) -> tuple[jax.Array, jax.Array]:
+            action, cloned = jnp.split(jnp.tanh(self.actor.run(actor, batch.obs)), 2, -1)
+            error, variance = (jnp.square(one - batch.action).mean() for one in (action, cloned))
             value = self.values(state.params["critics"][:1], batch.obs, action)
-            weight = settings.alpha / jax.lax.stop_gradient(jnp.abs(value).mean() + 1e-6)
-            return jnp.square(action - batch.action).mean() - weight * value.mean(), None
+            weight = settings.alpha * trust**2 / jax.lax.stop_gradient(jnp.abs(value).mean() + 1e-6)
+            return error - weight * value.mean() + variance, jnp.sqrt(variance)
 
-        is_due = state.steps % settings.actor_every == 0
-        return jax.lax.cond(
-            is_due, lambda: self.descend(state, "actor", loss)[0], lambda: state
-        ), metrics
+        state, spread = jax.lax.cond(
+            state.steps % settings.actor_every == 0,
+            lambda: self.descend(state, "actor", loss),
+            lambda: (state, state.extra),
+        )
+        return state.replace(extra=spread), metrics | {"spread": spread}
