@@ -20,9 +20,9 @@ from common import cpu_seconds, pin, show
 
 pin()
 
-import gymnasium  # noqa: E402
 import jax  # noqa: E402
 import numpy as np  # noqa: E402
+from judge import gymnasium_return  # noqa: E402
 
 import mjxshift  # noqa: E402
 from mjxshift.policies.bundled import RANDOMIZATION  # noqa: E402
@@ -31,7 +31,6 @@ from mjxshift.policies.bundled import RANDOMIZATION  # noqa: E402
 TARGETS = {"Hopper-v5": (2500, 58.5), "Walker2d-v5": (3500, 81.6), "HalfCheetah-v5": (4000, 60.2)}
 NOMINAL = {"grid": [{"name": "nominal"}]}
 REACHER = "Reacher5dProMP-v0"
-EPISODES = 50
 # What the RL Zoo trains SAC on Hopper for. Its benchmark.md gives that run a return of 2,326.
 SB3_SAC_STEPS = 1_000_000
 
@@ -63,17 +62,6 @@ def sb3_seconds(task: str, steps: int) -> float:
     torch.set_num_threads(1)
     model = PPO("MlpPolicy", VecNormalize(make_vec_env(task, 8)), n_steps=512, batch_size=256)
     return cpu_seconds(lambda: model.learn(steps)) / model.num_timesteps * 1e6
-
-
-def gymnasium_return(task: str, policy: Any) -> float:
-    envs, act = gymnasium.make_vec(task, EPISODES, "sync"), jax.jit(jax.vmap(policy))
-    obs, _ = envs.reset(seed=0)
-    returns, running = np.zeros(EPISODES), np.ones(EPISODES, bool)
-    while running.any():
-        obs, reward, terminated, truncated, _ = envs.step(np.asarray(act(obs)))
-        returns += reward * running
-        running &= ~(terminated | truncated)
-    return float(returns.mean())
 
 
 def ppo(options: argparse.Namespace) -> None:

@@ -32,13 +32,14 @@ class Dataset:
     Attributes:
         table: a row for each step: the policy's inputs, the action from -1 to 1, the next
             inputs, the reward, 1 for a termination, and 1 if the next row goes on from this one.
-        reward_size: the rewards' root mean square.
+        reward_size, best_reward: the rewards' root mean square, and the highest of them.
         facts: what a run's configuration notes of it, with a digest of the table.
     """
 
     table: np.ndarray
     obs_moments: Moments
     reward_size: float
+    best_reward: float
     facts: Mapping[str, Any]
 
 
@@ -101,7 +102,8 @@ def read_dataset(
         facts |= {"task": origin.task, "task_args": origin.task_args, "shifts": source.shifts}
     facts |= {"digest": hashlib.sha256(table.data).hexdigest()[:16]}
     reward_size = float(np.sqrt(_mean_square(table[:, -3:-2])[0]))
-    return Dataset(table, _moments(table[:, :size]), reward_size or 1.0, facts)
+    best_reward = float(table[:, -3].max())
+    return Dataset(table, _moments(table[:, :size]), reward_size or 1.0, best_reward, facts)
 
 
 def _rows(steps: Steps, shapes: Any, inputs: InputVector, actions: Continuous) -> np.ndarray:

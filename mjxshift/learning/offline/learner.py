@@ -119,6 +119,8 @@ class Offline(Learner):
         dataset = read_dataset(source, env.observation_space, self.inputs, self.actions)
         self.read_only, self.dataset_facts = jax.device_put(dataset.table), dataset.facts
         self._obs_moments, self._reward_size = dataset.obs_moments, dataset.reward_size
+        best = max(dataset.best_reward / dataset.reward_size, 0)
+        self._highest_value = best / max(1 - settings.gamma, 1e-6)
 
     @classmethod
     def unsupported_reason(cls, env: Any) -> str | None:
@@ -216,6 +218,8 @@ class Offline(Learner):
         self, state: OfflineState, batch: Transitions, later: jax.Array
     ) -> tuple[OfflineState, Metrics]:
         """Takes a step of the `critics` towards the reward and the next state's value, `later`."""
+        # Overestimates feed on each other, and no value can pass the best reward earned for ever.
+        later = jnp.minimum(later, self._highest_value)
 
         def loss(critics: Any) -> tuple[jax.Array, Metrics]:
             values = self.values(critics, batch.obs, batch.action)

@@ -32,6 +32,9 @@ class RorlSettings(OfflineSettings):
         target_entropy: in nats for each dimension of the action.
     """
 
+    # The caution is charged at every step, so over a longer horizon it outweighs the rewards.
+    gamma: float = setting(0.99, 0, 1)
+    n_step: int = setting(1, 1, 64)
     critics: int = setting(10, 2, 64)
     eps: float = setting(0.01)
     samples: int = setting(8, 1, 2**10)
@@ -55,6 +58,10 @@ class Rorl(Offline):
     trailing = ("critics",)
     outputs_per_action = 2
 
+    @classmethod
+    def defaults(cls, env: Any) -> dict[str, Any]:
+        return super().defaults(env) | {"steps": 20_000}
+
     def new_params(self, key: jax.Array) -> dict[str, Any]:
         key, critics_key = jax.random.split(key)
         critics = self.new_critics(critics_key, self.settings.critics)
@@ -73,7 +80,7 @@ class Rorl(Offline):
         state, more = self.descend(state, "actor", loss)
         lacking = self.settings.target_entropy - more["entropy"] / self.actions.size
         log_temperature = state.extra + _TEMPERATURE_RATE * jnp.clip(lacking, -1, 1)
-        return state.replace(extra=log_temperature), metrics | more | {"temp": jnp.exp(state.extra)}
+        return state.replace(extra=log_temperature), metrics | more
 
     def critics_loss(
         self, state: OfflineState, batch: Transitions, key: jax.Array, critics: Any

@@ -24,8 +24,8 @@ class Td3BcSettings(OfflineSettings):
     """
 
     alpha: float = setting(2.5)
-    target_noise: float = setting(0.2)
-    noise_clip: float = setting(0.5)
+    target_noise: float = setting(0.1)
+    noise_clip: float = setting(0.25)
     actor_every: int = setting(2, 1, 2**16)
     least_spread: float = setting(0.1)
 
