@@ -6,7 +6,7 @@ A PPO run gives the behaviour. Its checkpoint whose return is nearest to half of
 plays the `medium` data, and under the bundled randomisation the `randomised` data. Half of the
 `mixed` data is from the checkpoint nearest to a tenth, and half from the last. `iql` and `td3_bc`
 must reach the medium data's mean return in Gymnasium within 10 CPU-minutes, and beat cloning on the
-mix. Then examples/offline_methods.yaml runs in the same folder. A second call goes on from the first.
+mix. Then examples/offline_methods.yaml runs in the same folder. A second call resumes.
 """
 
 import argparse

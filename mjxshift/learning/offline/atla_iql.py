@@ -25,7 +25,7 @@ class AtlaIqlSettings(IqlSettings):
     """
 
     eps: float = setting(0.1)
-    attacked: float = setting(0.5, 0, 1)
+    attacked: float = setting(0.2, 0, 1)
     adversary_ramp: float = setting(0.2, 0, 1)
 
 

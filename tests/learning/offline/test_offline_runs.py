@@ -47,7 +47,7 @@ def test_a_network_of_ones_own_is_saved_and_a_policy_is_a_warm_start(tmp_path):
     first = mjxshift.train(putt, "bc", steps=100, dataset=log, **SMALL)
     frozen = SMALL | {"learning_rate": 0, "warm_start": first}
     later = mjxshift.train(putt, "td3_bc", steps=100, dataset=putts(9), **frozen)
-    assert later.policy(obs) == pytest.approx(first.policy(obs), abs=1e-6)
+    np.testing.assert_allclose(later.policy(obs), first.policy(obs), atol=1e-6)
 
 
 def test_collected_data_trains_seeds_and_a_benchmark_that_knows_its_shifts(tmp_path, capsys):
@@ -62,7 +62,8 @@ def test_collected_data_trains_seeds_and_a_benchmark_that_knows_its_shifts(tmp_p
     with pytest.raises(SystemExit, match="2"):
         main(command)
     assert '--transform "StackFrames(count=2' in capsys.readouterr().err
-    main([*command, "--transform", *stacked["transforms"]])
+    with pytest.raises(SystemExit, match="0"):
+        main([*command, "--transform", *stacked["transforms"]])
     assert "in the last trials; the data's is -" in capsys.readouterr().out
 
     shutil.move(data, tmp_path / "moved")
