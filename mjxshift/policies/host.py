@@ -30,6 +30,7 @@ class HostPolicy(Policy):
         action: one action of the task. `act` gives whole numbers as floats, which can hold a NaN.
         modules: the PyTorch modules that `function` holds.
         model: a Stable-Baselines3 model, whose wrappers `fitted` puts before `function`.
+        row_by_row: takes the place of a `function` that turns out to take no batch.
     """
 
     function: Callable[[Any, Any], tuple[Any, Any]] = static()
@@ -38,11 +39,16 @@ class HostPolicy(Policy):
     action: jax.ShapeDtypeStruct | None = static(default=None)
     modules: TorchModules | None = static(default=None)
     model: Sb3Model | None = static(default=None)
+    row_by_row: Callable[[Any, Any], tuple[Any, Any]] | None = static(default=None)
 
     def start(self, key: jax.Array) -> Any:
         return self.initial
 
     def fitted(self, observations: gymnasium.Space, actions: gymnasium.Space) -> "HostPolicy":
+        if self.row_by_row is not None:
+            with contextlib.suppress(UsageError):
+                return self.replace(row_by_row=None).fitted(observations, actions)
+            return HostPolicy(self.row_by_row).fitted(observations, actions)
         action = shapes_in(actions)
         obs = jax.tree.map(lambda p: np.zeros((2, *p.shape), p.dtype), shapes_in(observations))
         if self.model is not None:
@@ -137,12 +143,13 @@ def host_policy(function: Any, initial: Any = None) -> HostPolicy:
     all in batches.
 
     It also takes a PyTorch module, or an object with Stable-Baselines3's `predict`. Such an object
-    that has a `reset`, or is recurrent, is given single observations, one episode at a time.
+    that has a `reset`, or is recurrent, is given single observations, one episode at a time. One
+    whose `predict` takes no batch is called for each row.
     PyTorch modules run in evaluation mode, and a Stable-Baselines3 model behind its wrappers.
     """
     if (agent := sb3_agent(function)) is not None:
         model = Sb3Model(agent)
-        return _plain_policy(model.predictor, None).replace(model=model)
+        return _plain_policy(model.predictor, None).replace(model=model, row_by_row=None)
     return _plain_policy(function, initial)
 
 
@@ -150,9 +157,12 @@ def _plain_policy(function: Any, initial: Any) -> HostPolicy:
     if hasattr(function, "predict"):
         if hasattr(function, "reset") or _is_recurrent(function):
             return HostPolicy(_one_at_a_time(function), np.False_, keeps_state=True)
-        call, initial = lambda obs: _first(function.predict(obs, deterministic=True)), None
-    else:
-        call = through_torch(function) if is_instance(function, TORCH_MODULE) else function
+
+        def predict(obs: Any, memory: Any) -> tuple[Any, Any]:
+            return _first(function.predict(obs, deterministic=True)), memory
+
+        return HostPolicy(predict, row_by_row=_row_by_row(predict))
+    call = through_torch(function) if is_instance(function, TORCH_MODULE) else function
     if initial is None:
         return HostPolicy(lambda obs, memory: (call(obs), memory))
     return HostPolicy(lambda *batch: tuple(call(*batch)), jax.tree.map(jax.numpy.asarray, initial))
@@ -161,6 +171,15 @@ def _plain_policy(function: Any, initial: Any) -> HostPolicy:
 def is_host_model(candidate: Any) -> bool:
     is_model = hasattr(candidate, "predict") or is_instance(candidate, TORCH_MODULE)
     return is_model or sb3_agent(candidate) is not None
+
+
+def _row_by_row(predict: Callable[..., Any]) -> Callable[[Any, Any], tuple[np.ndarray, Any]]:
+    def play(obs: Any, memory: Any) -> tuple[np.ndarray, Any]:
+        parts, structure = jax.tree.flatten(obs)
+        rows = map(structure.unflatten, zip(*parts, strict=True))
+        return np.stack([predict(one, memory)[0] for one in rows]), memory
+
+    return play
 
 
 def _one_at_a_time(agent: Any) -> Callable[[Any, np.ndarray], tuple[np.ndarray, np.ndarray]]:

@@ -162,6 +162,7 @@ methods:
             "robust_ppo_eps: 0.1, robust_ppo_reg: 2",
             {"eps": 0.1, "eps_unit": "std", "sa_weight": 2},
         ),
+        ("atla_iql", "adv_eps: 0.025", {"eps": 0.025}),
     ],
 )
 def test_a_card_gives_its_adversary_on_its_own_task(algorithm, hparams, expected, tmp_path):
@@ -172,6 +173,26 @@ def test_a_card_gives_its_adversary_on_its_own_task(algorithm, hparams, expected
     assert given == expected and "but not here" in walker.fault
     settings = named_algorithm(hopper.arguments["algo"]).settings_type
     assert read_arguments(settings, given, "hyperparameter") == expected
+
+
+def test_a_data_set_lies_beside_the_file_or_is_a_minari_id_or_a_cards(tmp_path):
+    (tmp_path / "near-v0").mkdir()
+    card = (
+        "algorithm: {name: td3bc}\ntask: {env_id: Hopper-v5, dataset: a/b-v0}\ntrain: {updates: 7}"
+    )
+    text = """
+tasks: [Hopper-v5]
+methods:
+  IQL: {dataset: near-v0}
+  TD3+BC: {dataset: mujoco/hopper/medium-v0}
+  theirs: card.yaml
+"""
+    found = [one["Hopper-v5"].arguments for one in read(tmp_path, text, card=card).methods.values()]
+    assert [(one["algo"], one["dataset"], one.get("steps")) for one in found] == [
+        ("iql", str(tmp_path / "near-v0"), None),
+        ("td3_bc", "mujoco/hopper/medium-v0", None),
+        ("td3_bc", "a/b-v0", 7),
+    ]
 
 
 def test_seeds_are_a_count_or_a_list():

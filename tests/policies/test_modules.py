@@ -58,6 +58,11 @@ class Agent:
         return self.parts["actor"][0](torch.as_tensor(obs)).detach().numpy(), None
 
 
+class SingleMinded(Agent):
+    def predict(self, obs, deterministic):
+        return super().predict(obs.reshape(1, -1), deterministic)[0].reshape(-1)
+
+
 def in_a_closure(module):
     return mjxshift.host_policy(lambda obs: module(torch.as_tensor(obs)).detach().numpy())
 
@@ -69,6 +74,7 @@ def in_a_closure(module):
         pytest.param(None, None, 1e-5, id="plain"),
         pytest.param(None, mjxshift.host_policy, 1e-5, id="hosted"),
         pytest.param(None, Agent, 1e-5, id="agent"),
+        pytest.param(None, SingleMinded, 1e-5, id="no batches"),
         pytest.param(None, in_a_closure, 1e-5, id="closure"),
         pytest.param(nn.Module.double, None, 1e-5, id="double"),
         pytest.param(nn.Module.half, None, 4 * 2**-10, id="half"),

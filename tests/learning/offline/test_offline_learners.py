@@ -100,8 +100,12 @@ def steepness(algo, **settings):
 @pytest.mark.parametrize(
     ("algo", "settings", "off"),
     [
-        ("atla_iql", {"eps": 0.1}, {"eps": 0}),
-        ("rorl", {"eps": 0.1, "critics": 2, "cloning": 30, "policy_smoothing": 1}, {"policy_smoothing": 0}),
+        ("atla_iql", {"eps": 0.1, "attacked": 0.5}, {"eps": 0}),
+        (
+            "rorl",
+            {"eps": 0.1, "critics": 2, "cloning": 30, "policy_smoothing": 1},
+            {"policy_smoothing": 0},
+        ),
     ],
     ids=["atla_iql", "rorl"],
 )
