@@ -59,7 +59,7 @@ def collect(
     from mjxshift.collecting.metadata import DatasetCard
     from mjxshift.collecting.writer import EpisodeWriter
 
-    total, seed, folder = convert("steps", steps, int), checked_seed(seed), Path(out)
+    total, seed, folder = convert("steps", steps, int), checked_seed(seed), Path(out).expanduser()
     if total < 1:
         raise UsageError(f"'steps' must be 1 or more, not {total}.")
     check_replaceable(folder, overwrite)

@@ -110,6 +110,7 @@ class DatasetCard:
             "task_args": origin.task_args,
             "transforms": origin.texts,
             "shifts": to_json(mix.spec.shifts),
+            "sampler": mix.spec.recipe.sampler is not None,
             "policies": policies,
             "noise": mix.noise.level,
             "seed": self._seed,

@@ -17,6 +17,7 @@ from mjxshift.evaluation.rollout import policy_step
 from mjxshift.evaluation.run.batches import batch_size, run_group
 from mjxshift.evaluation.run.groups import Group
 from mjxshift.evaluation.run.programs import BatchPrograms, Lane
+from mjxshift.learning.learner import horizon_of
 from mjxshift.policies.policy import Policy
 from mjxshift.samplers.sampled_env import NUMBER
 from shifts.spaces import shapes_in
@@ -39,7 +40,7 @@ def record_native(group: Group, noise: ActionNoise, share: Share, usual_due: flo
 
     The size of a batch follows from `usual_due`, so that all policies of a mix have the same.
     """
-    horizon = _horizon(group.env)
+    horizon = horizon_of(group.env)
     lanes = _lanes(group.env, usual_due)
     programs = functools.partial(_RecordingPrograms, noise=noise)
 
@@ -55,12 +56,8 @@ def record_native(group: Group, noise: ActionNoise, share: Share, usual_due: flo
         count = min(math.ceil(_MARGIN * missing), _GROWTH * share.judged)
 
 
-def _horizon(env: Env) -> int:
-    return env.max_plans or env.task.max_episode_steps
-
-
 def _lanes(env: Env, steps: float) -> int:
-    length = min(_horizon(env), _LONGEST_EXPECTED)
+    length = min(horizon_of(env), _LONGEST_EXPECTED)
     parts = jax.tree.leaves(shapes_in(env.observation_space))
     episode_bytes = (length + 1) * sum(part.size * part.dtype.itemsize for part in parts)
     fitting = max(_BYTES_PER_BATCH // max(episode_bytes, 1), 1)
@@ -71,7 +68,7 @@ class _RecordingPrograms(BatchPrograms):
     """Its `advance` also keeps each lane's steps, which `rows` joins in the column `episode`."""
 
     def __init__(self, group: Group, size: int, noise: ActionNoise) -> None:
-        self._noise, self._length = noise, min(_STEPS_PER_CALL, _horizon(group.env))
+        self._noise, self._length = noise, min(_STEPS_PER_CALL, horizon_of(group.env))
         # By the seed of a running episode: its first observation, and then the steps of each call.
         self._tapes: dict[int, tuple[Any, list[list[np.ndarray]]]] = {}
         key = group.key and (group.key, "recording", noise.level)

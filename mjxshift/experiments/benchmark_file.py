@@ -155,6 +155,8 @@ class BenchmarkFile:
             if "algo" not in settings:
                 is_stated = any({"algo", "card"} & own.keys() for own in special.values())
                 settings["algo"] = _implied_algorithm(name, is_stated)
+                if settings["algo"] == "auto" and "dataset" in settings:
+                    raise UsageError("It has a 'dataset' and no 'algo'. Give it one, such as iql.")
             if (choices := settings.pop("discretize", None)) is not None:
                 discretizer = ActionDiscretizer(convert("discretize", choices, int))
                 settings["transforms"] = [*settings.get("transforms", ()), discretizer]
@@ -182,6 +184,9 @@ class BenchmarkFile:
             return list(map(_transform, listed))
         if key in ("task_kwargs", "start") and not isinstance(value, Mapping | None):
             raise UsageError(f"{key!r} is a mapping of names to values, not {value!r}.")
+        is_id = key == "dataset" and isinstance(value, str) and _MINARI_ID.fullmatch(value)
+        if is_id and not (self.folder / value).exists():
+            return value
         if key == "card" and not isinstance(value, str | os.PathLike | None):
             raise UsageError(f"'card' is the path of an experiment card, not {value!r}.")
         return (
@@ -189,12 +194,10 @@ class BenchmarkFile:
         )
 
     def _path(self, given: PathLike) -> str:
-        """What names nothing beside the file may be a bundled policy's name, or a Minari id."""
+        """A bare word that names nothing beside the file may name a bundled policy."""
         path = os.path.join(self.folder, os.path.expanduser(given))
-        is_name = isinstance(given, str) and (given.isidentifier() or _MINARI_ID.fullmatch(given))
-        if is_name and not os.path.exists(path):
-            return os.fspath(given)
-        return path.removeprefix(os.curdir + os.sep)
+        is_word = isinstance(given, str) and given.isidentifier() and not os.path.exists(path)
+        return os.fspath(given) if is_word else path.removeprefix(os.curdir + os.sep)
 
 
 def _settings(given: Document) -> dict[str, Any]:

@@ -25,7 +25,7 @@ from mjxshift.experiments.series import Series
 from mjxshift.files import PathLike
 from mjxshift.job import check_agreement, together
 from mjxshift.learning.progress import columns_of, recent_return
-from mjxshift.learning.run_folder import CONFIG, EVALUATIONS, PROGRESS
+from mjxshift.learning.run_folder import CONFIG, DATASET, EVALUATIONS, PROGRESS
 from mjxshift.learning.train import TrainingRun
 from mjxshift.policies.files import RUN_POLICY, load_policy
 
@@ -94,11 +94,12 @@ def failure_of(run: PlannedRun, is_kept: bool = True) -> list[str]:
 def read_run(folder: Path, is_kept: bool = True) -> TrainingRun:
     """Its figures have the seven digits that the files keep."""
     rows, evaluations = _rows(folder / PROGRESS), _rows(folder / EVALUATIONS)
+    config = json.loads((folder / CONFIG).read_bytes())
     return TrainingRun(
         load_policy(folder / RUN_POLICY),
         columns_of(rows),
-        json.loads((folder / CONFIG).read_bytes()),
-        recent_return(rows),
+        config,
+        recent_return(rows, DATASET in config),
         folder if is_kept else None,
         columns_of(evaluations),
     )

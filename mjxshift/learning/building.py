@@ -1,6 +1,7 @@
 """From a task, an algorithm and hyperparameters to a learner on its environment."""
 
 import contextlib
+import dataclasses
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -75,7 +76,7 @@ def build_learner(
     if kind is not None and issubclass(kind, Offline):
         given["dataset"] = _source_for(kind, spec, start, dataset)
     elif dataset is not None:
-        if kind is not None and not hasattr(kind.settings_type, "dataset"):
+        if kind and "dataset" not in {one.name for one in dataclasses.fields(kind.settings_type)}:
             raise UsageError(f"{name_of(kind)} learns in the simulator. {_OFFLINE}")
         given["dataset"] = dataset
     spec.warn_of_unused_shifts()

@@ -45,10 +45,13 @@ def columns_of(rows: Sequence[Mapping[str, Any]]) -> dict[str, np.ndarray]:
     return {name: np.array([row[name] for row in rows]) for name in (rows[0] if rows else ())}
 
 
-def recent_return(rows: Sequence[Row]) -> float:
-    """The mean return of the last rows that hold 100 episodes; NaN before any has ended."""
+def recent_return(rows: Sequence[Row], is_offline: bool = False) -> float:
+    """The mean return of the last rows that hold 100 episodes; NaN before any has ended.
+
+    An offline run has so few trials that those would reach back to a much earlier policy.
+    """
     episodes = total = 0.0
-    for row in reversed(rows):
+    for row in rows[-1:] if is_offline else reversed(rows):
         if row["episodes"] and episodes < _RECENT_EPISODES:
             episodes += row["episodes"]
             total += row["episodes"] * row["mean_return"]
@@ -56,7 +59,9 @@ def recent_return(rows: Sequence[Row]) -> float:
 
 
 @contextlib.contextmanager
-def display(title: str, done: int, steps: int) -> Iterator[Callable[[Sequence[Row]], None]]:
+def display(
+    title: str, done: int, steps: int, is_offline: bool = False
+) -> Iterator[Callable[[Sequence[Row]], None]]:
     """Yields a function that shows the rows so far: a bar on a terminal, else a line at times."""
     due = 0.0
     if done:
@@ -66,7 +71,7 @@ def display(title: str, done: int, steps: int) -> Iterator[Callable[[Sequence[Ro
 
         def show(rows: Sequence[Row]) -> None:
             nonlocal due
-            score = recent_return(rows)
+            score = recent_return(rows, is_offline)
             standing = f"{rows[-1]['steps']:,} of {steps:,} steps"
             standing += "" if math.isnan(score) else f", return {score:,.5g}"
             bar.update(line, completed=rows[-1]["steps"], standing=standing)

@@ -24,6 +24,7 @@ from mjxshift.learning.config import config_of
 from mjxshift.learning.kept import has_blown_up
 from mjxshift.learning.progress import Row, columns_of, display, recent_return, row_of
 from mjxshift.learning.run_folder import (
+    DATASET,
     EVALUATED,
     STOPPED_AT,
     WARM_START,
@@ -54,7 +55,7 @@ class TrainingRun:
         progress: the columns of `progress.csv`.
         config: the content of `config.json`.
         recent_return: the mean return of about the last 100 episodes, with exploration; of an
-            offline learner, that of its trials.
+            offline learner, that of its last trials.
         folder: where the files are, if any were written.
         evaluations: the columns of `evaluations.csv`; empty for a run that was not evaluated.
     """
@@ -145,7 +146,8 @@ class Training:
                 if progress and is_first():
                     title = f"{self.config['task']}, {self.config['algo']}"
                     done = run.steps if run.rows else 0
-                    show = stack.enter_context(display(title, done, self.learner.steps))
+                    shown = display(title, done, self.learner.steps, DATASET in self.config)
+                    show = stack.enter_context(shown)
                 self._advance(run, watchers, show)
             result = self._result(run, out)
             if run.error is not None:
@@ -175,7 +177,7 @@ class Training:
             run.policy(),
             columns_of(run.rows),
             config,
-            recent_return(run.rows),
+            recent_return(run.rows, DATASET in config),
             None if out is None else Path(out),
             columns_of(run.notes.get(EVALUATED, [])),
         )

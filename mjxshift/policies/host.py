@@ -176,7 +176,7 @@ def is_host_model(candidate: Any) -> bool:
 def _row_by_row(predict: Callable[..., Any]) -> Callable[[Any, Any], tuple[np.ndarray, Any]]:
     def play(obs: Any, memory: Any) -> tuple[np.ndarray, Any]:
         parts, structure = jax.tree.flatten(obs)
-        rows = map(structure.unflatten, zip(*parts, strict=True))
+        rows = (jax.tree.unflatten(structure, row) for row in zip(*parts, strict=True))
         return np.stack([predict(one, memory)[0] for one in rows]), memory
 
     return play

@@ -193,6 +193,8 @@ methods:
         ("td3_bc", "mujoco/hopper/medium-v0", None),
         ("td3_bc", "a/b-v0", 7),
     ]
+    unnamed = read(tmp_path, "tasks: [Hopper-v5]\nmethods: {BCQ: {dataset: near-v0}}")
+    assert "no 'algo'" in unnamed.methods["BCQ"]["Hopper-v5"].fault
 
 
 def test_seeds_are_a_count_or_a_list():

@@ -17,8 +17,9 @@ from mjxshift.learning.networks.actions import Continuous
 from mjxshift.learning.networks.inputs import InputVector
 from mjxshift.learning.networks.moments import Moments
 from mjxshift.learning.offline.sources import Source, Steps
-from mjxshift.policies.provenance import Provenance, doubts_about
+from mjxshift.policies.provenance import Provenance, doubts_about, missing_transforms
 from mjxshift.wrappers.filter import Filter
+from mjxshift.wrappers.observe_draws import ObserveDraws
 from shifts.spaces import shapes_in
 
 _OWN_TASK = "Train on the task that it was recorded on, with the same arguments and transforms."
@@ -47,15 +48,22 @@ def check_origin(source: Source, spec: TaskSpec) -> None:
     """Equal spaces do not make equal tasks: Walker2d has those of HalfCheetah."""
     for doubt in doubts_about(spec, source.provenance, f"{source.name} was recorded"):
         warnings.warn(doubt, stacklevel=2)
-    cards = [one for one in spec.recipe.transforms if isinstance(one, Filter)]
-    ours = Provenance(transforms=(*cards, *spec.transforms)).without_costs.texts
-    theirs = source.provenance.without_costs.texts
-    if missing := [text for text in theirs if text not in ours]:
+    recorded, present = source.provenance.without_costs, spec.all_transforms
+    for caveat in recorded.caveats:
+        warnings.warn(f"{source.name} {caveat}", stacklevel=2)
+    for one in recorded.transforms:
+        if isinstance(one, ObserveDraws) and not isinstance(one.names, Mapping):
+            raise UsageError(
+                f"{source.name} shows draws that the task has only under its shifts. Record it "
+                "with ObserveDraws({NAME: the value without a shift}), and give `train` the same."
+            )
+    if missing_transforms(recorded, present):
         raise UsageError(
-            f"{source.name} was recorded with transforms that the task here lacks. Add "
-            + " ".join(f'--transform "{text}"' for text in missing)
+            f"{source.name} was recorded with transforms that the task here lacks. Give these, in "
+            f"this order, as 'transforms' (--transform): {'; '.join(recorded.texts)}"
         )
-    if added := [text for text in ours if text not in theirs]:
+    ours = Provenance(transforms=tuple(one for one in present if isinstance(one, Filter)))
+    if added := [text for text in ours.without_costs.texts if text not in recorded.texts]:
         warnings.warn(
             f"Transforms are not applied to a data set, so it must already hold what "
             f"{', '.join(added)} gives.",
@@ -187,4 +195,4 @@ def _moments(obs: np.ndarray) -> Moments:
     mean = obs.mean(0, dtype=float)
     # What never varies in the data would otherwise be scaled up hugely once it does.
     variance = np.where(np.ptp(obs, 0) > 0, np.maximum(_mean_square(obs) - mean**2, 0), 1)
-    return Moments(*(np.asarray(one, np.float32) for one in (mean, variance, 1)))
+    return Moments(*jax.device_put([np.float32(one) for one in (mean, variance, 1)]))

@@ -151,7 +151,7 @@ class Offline(Learner):
             params=params,
             optimizer={name: self.optimizer.init(one) for name, one in params.items()},
             target={name: params[name] for name in self.trailing},
-            obs_moments=jax.tree.map(jnp.asarray, self._obs_moments),
+            obs_moments=self._obs_moments,
         )
 
     def update(self, state: OfflineState) -> tuple[OfflineState, Progress]:

@@ -1,25 +1,21 @@
 """The forms in which a data set may be given, each read as runs of steps."""
 
-import contextlib
 import dataclasses
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import gymnasium
 import jax
 import numpy as np
 
-from mjxshift.envs.transform_texts import rebuilt
 from mjxshift.errors import UsageError, located
+from mjxshift.learning.offline.minari_files import load_minari, origin_of, reading_minari
 from mjxshift.policies.provenance import Provenance
 from mjxshift.references import is_instance
-from mjxshift.tasks.registry import require_extra
 
 # Minari's names, and then D4RL's.
 _SPELLINGS = {"terminations": "terminals", "truncations": "timeouts"}
-_NEWEST_NOTES = 1
 
 
 class Steps(NamedTuple):
@@ -66,10 +62,10 @@ def open_source(given: Any) -> Source:
     if isinstance(given, Source):
         return given
     if isinstance(given, str | os.PathLike):
-        with located(name := f"The data set {os.fspath(given)}"), _reading():
-            return _of_minari(name, _load(os.fspath(given)))
+        with located(name := f"The data set {os.fspath(given)}"), reading_minari():
+            return _of_minari(name, load_minari(os.fspath(given)))
     if is_instance(given, "minari:MinariDataset"):
-        with located(name := f"The data set {given.id}"), _reading():
+        with located(name := f"The data set {given.id}"), reading_minari():
             return _of_minari(name, given)
     with located(name := "The data set"):
         if isinstance(given, Mapping):
@@ -82,60 +78,16 @@ def open_source(given: Any) -> Source:
             return Source(name, sum(len(part.rewards) for part in parts), lambda: parts, True)
     raise UsageError(
         "'dataset' is one folder, Minari id or Minari data set, a dict of arrays, or a list of "
-        f"episodes, not this {type(given).__name__}. `minari combine` joins several data sets."
+        f"episodes, not this {type(given).__name__}. To join data sets, list all their episodes."
     )
-
-
-def _load(given: str) -> Any:
-    require_extra("offline", "reading it")
-    import minari
-    from minari.storage import get_dataset_path
-
-    path = Path(given).expanduser()
-    if not path.exists() and not (path := get_dataset_path(given)).exists():
-        raise UsageError(
-            f"there is no such folder, and Minari has no such id in {get_dataset_path()}. "
-            f"To fetch a published data set, run: minari download {given}"
-        )
-    if path.is_file() and path.name not in ("metadata.json", "main_data.hdf5"):
-        raise UsageError(
-            "it is a file, and a Minari data set is a folder. In Python, `train` also takes the "
-            "arrays of a file, as in dataset=dict(numpy.load(FILE))."
-        )
-    for folder in (path / "data", path.parent if path.is_file() else path):
-        if (folder / "metadata.json").is_file() and not folder.name.endswith(".partial"):
-            return minari.MinariDataset(folder)
-    if path.name.endswith(".partial") or any(path.glob("*.partial")):
-        raise UsageError("its recording was cut short, or is still running. Collect it again.")
-    raise UsageError("the folder has no data/metadata.json, so it is no finished Minari data set.")
-
-
-@contextlib.contextmanager
-def _reading() -> Iterator[None]:
-    try:
-        yield
-    except UsageError:
-        raise
-    except ImportError as error:
-        raise UsageError(str(error)) from error
-    except (AssertionError, LookupError, OSError, RuntimeError, TypeError, ValueError) as error:
-        raise UsageError(
-            f"Minari cannot read it, as when a file is cut short ({type(error).__name__}: {error})."
-        ) from error
 
 
 def _of_minari(name: str, dataset: Any) -> Source:
     def read() -> Iterator[Steps]:
-        with _reading():
+        with reading_minari():
             yield from _episodes((one.id, one) for one in dataset.iterate_episodes())
 
-    notes = dataset.storage.metadata.get("mjxshift", {})
-    if notes.get("version", 1) > _NEWEST_NOTES:
-        raise UsageError(f"it has the format {notes['version']}; upgrade mjxshift.")
-    transforms = tuple(rebuilt(text) or text for text in notes.get("transforms", ()))
-    task = notes.get("task", dataset.env_spec.id if dataset.env_spec else "")
-    provenance = Provenance(task, notes.get("task_args", {}), transforms=transforms)
-    facts = dataset.id, dataset.action_space, provenance, notes.get("shifts")
+    facts = dataset.id, dataset.action_space, *origin_of(dataset)
     return Source(name, dataset.total_steps, read, True, *facts)
 
 
@@ -154,17 +106,22 @@ def _of_arrays(arrays: Mapping[str, Any], is_episode: bool = False) -> Steps:
     if "next_observations" in arrays:
         obs, later = (_entry(arrays, name, count) for name in ("observations", "next_observations"))
         return Steps(obs, actions, rewards, later, terminated)
-    if is_episode:
-        obs = _entry(arrays, "observations", count + 1)
-        obs, later = (jax.tree.map(lambda x, rows=rows: x[rows], obs) for rows in np.s_[:-1, 1:])
-        return Steps(obs, actions, rewards, later, terminated)
     obs = _entry(arrays, "observations")
-    if _rows(obs, "observations") == count + 1:
-        return _of_arrays(arrays, is_episode=True)
-    obs, truncated = (_entry(arrays, name, count) for name in ("observations", "truncations"))
-    later = jax.tree.map(lambda x: np.concatenate([x[1:], x[-1:]]), obs)
-    # The row after a truncation begins another episode, and the last row has none after it.
-    goes_on = ~truncated.reshape(count, -1).any(1) & (np.arange(count) < count - 1)
+    has_last = _rows(obs, "observations") == count + 1
+    if is_episode and not has_last:
+        raise UsageError(
+            f"'observations' is cut short, or too long: {count:,} steps need {count + 1:,} rows, "
+            "with the one after the last step, or else 'next_observations'."
+        )
+    if not has_last:
+        obs = _entry(arrays, "observations", count)
+        obs = jax.tree.map(lambda x: np.concatenate([x, x[-1:]]), obs)
+    # The row after a truncation begins another episode.
+    goes_on = np.ones(count, bool)
+    if not has_last or (not is_episode and ("truncations" in arrays or "timeouts" in arrays)):
+        goes_on = ~_entry(arrays, "truncations", count).reshape(count, -1).any(1)
+    goes_on[-1] = has_last
+    obs, later = (jax.tree.map(lambda x, rows=rows: x[rows], obs) for rows in np.s_[:-1, 1:])
     usable = terminated.reshape(count, -1).any(1) | goes_on
     return Steps(obs, actions, rewards, later, terminated, usable)
 

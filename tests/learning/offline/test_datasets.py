@@ -73,6 +73,13 @@ def test_a_look_ahead_stops_at_the_end_of_an_episode_and_only_a_termination_ends
     np.testing.assert_allclose(batch.next_obs[:3, 0], [1, 2, 11], rtol=1e-5)
     np.testing.assert_array_equal(batch.discount, [0.5, 0.5, 0.5, 0])
 
+    # With one more observation, the last step has its next.
+    log = without(joined(episodes), "next_observations")
+    log["observations"] = np.vstack([log["observations"], [21] * 3])
+    batch = batch_of(reader(log, n_step=3))
+    np.testing.assert_allclose(batch.obs[:, 0], [0, 1, 10, 11, 20], atol=1e-5)
+    np.testing.assert_allclose(batch.next_obs[[0, 1, 4], 0], [2, 2, 21], rtol=1e-5)
+
 
 def test_a_dict_is_read_by_its_names_and_a_log_may_hold_just_the_entry():
     goals = ARRAYS["observations"][:, :2]
@@ -104,7 +111,7 @@ def test_a_dict_is_read_by_its_names_and_a_log_may_hold_just_the_entry():
         (without(ARRAYS, "next_observations", "truncations"), "has no 'truncations'"),
         ({name: array[:0] for name, array in ARRAYS.items()}, "holds no steps"),
         ([], "holds no steps"),
-        (["one-v0", "two-v0"], "minari combine"),
+        (["one-v0", "two-v0"], "list all their episodes"),
         (np.zeros((12, 3)), "a dict of arrays"),
         (None, "learns from a data set. Give"),
     ],
@@ -168,6 +175,37 @@ def test_minaris_own_data_set_is_found_by_its_id_its_folder_or_itself(stock):
         assert reader(form, "Pendulum-v1").dataset_facts["steps"] == 40
 
 
+def test_the_wrappers_and_the_arguments_of_a_foreign_environment_are_warned_of(stock):
+    minari = pytest.importorskip("minari")
+    env = gymnasium.wrappers.NormalizeObservation(gymnasium.make("Pendulum-v1", g=2.0))
+    env = minari.DataCollector(gymnasium.wrappers.RecordEpisodeStatistics(env))
+    env.reset(seed=0)
+    env.step(np.float32([0]))
+    with warnings.catch_warnings(action="ignore"):
+        dataset = env.create_dataset("lab/moon-v0")
+    with pytest.warns(UserWarning) as said:
+        reader(dataset, "Pendulum-v1")
+    first, second = (str(one.message) for one in said)
+    assert "recorded with g=2.0, and" in first and "through NormalizeObservation, so" in second
+
+
+@pytest.mark.slow
+def test_combined_data_keeps_its_transforms_and_a_samplers_shifts_count_as_unknown(stock):
+    minari, given = pytest.importorskip("minari"), {"transforms": ["RescaleAction()"]}
+    parts = [
+        mjxshift.collect("Pendulum-v1", "random", 1, out=stock[1].with_name(name), **given)
+        for name in ("one-v0", "two-v0")
+    ]
+    combined = minari.combine_datasets(parts, "lab/both-v0")
+    with warnings.catch_warnings(action="error"):
+        assert reader(combined, "Pendulum-v1", **given).dataset_facts["episodes"] == 2
+    assert reader(parts[0], "Pendulum-v1", **given).dataset_facts["shifts"] == []
+    sampler = mjxshift.TaskSampler(Aim, [{"goal": [0, 0]}])
+    with warnings.catch_warnings(action="ignore"):
+        sampled = mjxshift.collect(sampler, "random", 1, out=stock[1].with_name("three-v0"))
+    assert "shifts" not in reader(sampled, Aim).dataset_facts
+
+
 def cut_in_half(path):
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
 
@@ -190,7 +228,8 @@ def noting(**entries):
         (noting(total_episodes=2), "lists 50 steps, and holds 40"),
         (noting(total_steps=10**10), "the limit is 16"),
         (noting(mjxshift={"version": 2}), "upgrade mjxshift"),
-        (noting(mjxshift={"transforms": ["ClipAction()"]}), '--transform "ClipAction()"'),
+        (noting(mjxshift={"transforms": ["ClipAction()"]}), "(--transform): ClipAction()"),
+        (noting(mjxshift={"transforms": ["ObserveDraws()"]}), "the value without a shift"),
         (lambda data: data.rename(data.with_name("data.partial")), "recording was cut short"),
         (shutil.rmtree, "no finished Minari data set"),
         (lambda data: shutil.rmtree(data.parent), "no such folder"),

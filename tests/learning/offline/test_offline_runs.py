@@ -11,6 +11,7 @@ import pytest
 import mjxshift
 from mjxshift.cli import main
 from mjxshift.envs.spec import TaskSpec
+from mjxshift.experiments.seeds import read_run
 from mjxshift.learning.run_folder import CHECKPOINT
 from mjxshift.learning.train import Training
 from tests.learning.offline.logs import SMALL, joined, putt, putts
@@ -61,10 +62,13 @@ def test_collected_data_trains_seeds_and_a_benchmark_that_knows_its_shifts(tmp_p
     command += [f"--set={name}={value}" for name, value in settings.items() if name != "steps"]
     with pytest.raises(SystemExit, match="2"):
         main(command)
-    assert '--transform "StackFrames(count=2' in capsys.readouterr().err
+    assert "StackFrames(count=2" in capsys.readouterr().err
     with pytest.raises(SystemExit, match="0"):
         main([*command, "--transform", *stacked["transforms"]])
     assert "in the last trials; the data's is -" in capsys.readouterr().out
+
+    run = read_run(tmp_path / "paper/runs/Pendulum-v1/iql/0")
+    assert run.recent_return == pytest.approx(run.progress["mean_return"][-1])
 
     shutil.move(data, tmp_path / "moved")
     grid = grid_of(near=[scale("mass", 1.1)], far=[scale("mass", 2)])
