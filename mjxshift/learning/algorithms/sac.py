@@ -18,7 +18,7 @@ from mjxshift.learning.algorithms.off_policy import (
     ReplayBatch,
 )
 from mjxshift.learning.learner import Progress, max_plans_of, setting
-from mjxshift.learning.networks.actions import Continuous, actions_of
+from mjxshift.learning.networks.actions import Continuous, has_bounded_actions
 from mjxshift.learning.networks.distributions import squashed_draw
 from mjxshift.learning.networks.settings import apply_gradients
 from mjxshift.learning.networks.soap import scale_by_one_sided_soap
@@ -82,9 +82,7 @@ class Sac(OffPolicy):
 
     @classmethod
     def unsupported_reason(cls, env: Any) -> str | None:
-        actions = actions_of(env)
-        fits = isinstance(actions, Continuous) and actions.bounded
-        return None if fits else "needs continuous actions with bounds"
+        return None if has_bounded_actions(env) else "needs continuous actions with bounds"
 
     @classmethod
     def defaults(cls, env: Any) -> dict[str, Any]:

@@ -113,6 +113,11 @@ def actions_of(env: Any) -> Continuous | Choices | None:
     return dataclasses.replace(choices, levels=_levels(env, choices))
 
 
+def has_bounded_actions(env: Any) -> bool:
+    actions = actions_of(env)
+    return isinstance(actions, Continuous) and actions.bounded
+
+
 def _levels(env: Any, choices: Choices) -> np.ndarray | None:
     hooks = env.hooks if isinstance(env, FilteredEnv) else None
     if not isinstance(hooks, ActionDiscretizer) or hooks.sampling == SamplingStrategy.RANDOM:

@@ -14,7 +14,7 @@ import optax
 from mjxshift.errors import UsageError
 from mjxshift.learning.collector import Collector
 from mjxshift.learning.learner import Learner, Progress, horizon_of, setting
-from mjxshift.learning.networks.actions import Continuous, actions_of
+from mjxshift.learning.networks.actions import Continuous, has_bounded_actions
 from mjxshift.learning.networks.inputs import actor_inputs
 from mjxshift.learning.networks.moments import Moments
 from mjxshift.learning.networks.settings import Activation, OwnNetworkSettings, apply_gradients
@@ -124,9 +124,7 @@ class Offline(Learner):
 
     @classmethod
     def unsupported_reason(cls, env: Any) -> str | None:
-        actions = actions_of(env)
-        fits = isinstance(actions, Continuous) and actions.bounded
-        return None if fits else "needs continuous actions with bounds"
+        return None if has_bounded_actions(env) else "needs continuous actions with bounds"
 
     @classmethod
     def defaults(cls, env: Any) -> dict[str, Any]:
