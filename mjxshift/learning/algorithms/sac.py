@@ -30,6 +30,11 @@ _WIDEST_FOR_SOAP = 128
 _EARLY_SHARE = 0.1
 
 
+def temperature_step(entropy: jax.Array, target: float) -> jax.Array:
+    """The change of the temperature's logarithm, for entropies in nats for each dimension."""
+    return _TEMPERATURE_RATE * jnp.clip(target - entropy, -1, 1)
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class SacSettings(OffPolicySettings):
     """SAC's hyperparameters.
@@ -139,8 +144,8 @@ class Sac(OffPolicy):
         learned, optimizer = apply_gradients(
             self.optimizer, learned, agent.optimizer, gradients, self.rate(state)
         )
-        lacking = self.settings.target_entropy - metrics["entropy"] / self.actions.size
-        log_temperature += _TEMPERATURE_RATE * jnp.clip(lacking, -1, 1)
+        entropy = metrics["entropy"] / self.actions.size
+        log_temperature += temperature_step(entropy, self.settings.target_entropy)
         updated_target = self.updated_target(agent.target, learned["critics"])
         agent = Agent((learned, log_temperature), optimizer, updated_target)
         return agent, metrics | {"temperature": temperature}

@@ -9,13 +9,13 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from mjxshift.learning.algorithms.sac import temperature_step
 from mjxshift.learning.learner import setting
 from mjxshift.learning.networks.distributions import mean_and_log_std, squashed_draw
 from mjxshift.learning.offline.learner import Offline, OfflineSettings, OfflineState, Transitions
 from mjxshift.learning.online import Metrics
 
-_TEMPERATURE_RATE = 2e-3
-# A value that rises near a state is this many times as bad as one that falls.
+# The weights of a value that rises near a state, and of one that falls.
 _RISE, _FALL = 0.8, 0.2
 
 
@@ -78,8 +78,8 @@ class Rorl(Offline):
         state, metrics = self.descend(state, "critics", loss)
         loss = functools.partial(self.actor_loss, state, batch, actor_key)
         state, more = self.descend(state, "actor", loss)
-        lacking = self.settings.target_entropy - more["entropy"] / self.actions.size
-        log_temperature = state.extra + _TEMPERATURE_RATE * jnp.clip(lacking, -1, 1)
+        entropy = more["entropy"] / self.actions.size
+        log_temperature = state.extra + temperature_step(entropy, self.settings.target_entropy)
         return state.replace(extra=log_temperature), metrics | more
 
     def critics_loss(
