@@ -10,6 +10,7 @@ from mjxshift.envs.cards import as_card
 from mjxshift.envs.shift_files import read_shifts, training_shifts
 from mjxshift.errors import UsageError, located
 from mjxshift.files import PathLike
+from mjxshift.learning.algorithms.registry import OFFLINE
 from mjxshift.yaml_files import Document, read_yaml
 
 # By their names. A name that merely resembles one of ours, as `plr_pvl` does, is another method.
@@ -26,7 +27,6 @@ _ALGORITHMS = {
     "rorl": "rorl",
     "atla_iql": "atla_iql",
 }
-_OFFLINE = ("iql", "td3_bc", "rorl", "atla_iql")
 
 
 def card_settings(path: PathLike, task: str) -> dict[str, Any]:
@@ -47,7 +47,7 @@ def card_settings(path: PathLike, task: str) -> dict[str, Any]:
     train = _section(card, "train")
     hparams |= _section(card, "hparams")
     settings: dict[str, Any] = {"algo": algo}
-    if (budget := "updates" if algo in _OFFLINE else "steps") in train:
+    if (budget := "updates" if algo in OFFLINE else "steps") in train:
         settings["steps"] = train.pop(budget)
     if training_shifts(card):
         settings["shifts"] = read_shifts(path)
@@ -70,7 +70,7 @@ def card_settings(path: PathLike, task: str) -> dict[str, Any]:
     with contextlib.suppress(UsageError):
         if "task" in card.value and (own := as_card(path)).env_id != task:
             warnings.warn(f"{path} was written for {own.env_id}, and runs on {task}.", stacklevel=2)
-        elif "task" in card.value and own.dataset and algo in _OFFLINE:
+        elif "task" in card.value and own.dataset and algo in OFFLINE:
             settings["dataset"] = own.dataset
     return settings
 

@@ -44,7 +44,7 @@ class Dqn(OffPolicy):
             raise UsageError("DQN's policy is its critic, so it cannot take 'critic_draws'.")
         super().__init__(env, steps, settings)
         # The last output is the state's value, to which each head adds its advantages.
-        self.network = self._actor(self.actions.outputs + 1, 0.1)
+        self.network = settings.memoryless_actor(self.inputs, self.actions.outputs + 1, 0.1)
 
     @classmethod
     def unsupported_reason(cls, env: Any) -> str | None:

@@ -14,14 +14,12 @@ from mjxshift.learning.collector import Experience
 from mjxshift.learning.learner import setting
 from mjxshift.learning.networks.inputs import Draws
 from mjxshift.learning.networks.moments import Moments
-from mjxshift.learning.networks.settings import Activation, Network
+from mjxshift.learning.networks.settings import Activation, typical_reward
 from mjxshift.learning.online import Metrics, Online, OnlineSettings
 from shifts.draws import key_data
 from shifts.pytree import PyTreeNode
 
 MAX_MEMORY_BYTES = 16 * 2**30
-# Rewards are scaled so that the value of a typical one, earned for ever, is this.
-_TYPICAL_VALUE = 5.0
 # A hosted step is dear, so more is learnt from each, and each lane is an environment to build.
 _HOSTED_DEFAULTS = {"steps": 200_000, "num_envs": 8, "unroll": 32}
 
@@ -155,11 +153,11 @@ class OffPolicy(Online):
         filled = jnp.minimum(state.updates + 1, self._blocks) * self.steps_per_update
         rows = state.replay[jax.random.randint(self._keys(state)[1], shape, 0, filled)]
         end, moments = self.seen + self.actions.size, state.reward_moments
-        typical = jnp.maximum(jnp.hypot(moments.mean, moments.std), 1e-2)
+        size = jnp.maximum(jnp.hypot(moments.mean, moments.std), 1e-2)
         return ReplayBatch(
             obs=state.obs_moments.scale(rows[..., : self.seen]),
             action=rows[..., self.seen : end],
-            reward=rows[..., end] * (_TYPICAL_VALUE * max(1 - self.settings.gamma, 1e-3) / typical),
+            reward=rows[..., end] * (typical_reward(self.settings.gamma) / size),
             discount=rows[..., end + 1],
             next_obs=state.obs_moments.scale(rows[..., end + 2 : -1]),
             weight=rows[..., -1],
@@ -182,15 +180,6 @@ class OffPolicy(Online):
     def actor_moments(self, state: OffPolicyState) -> Moments:
         moments, size = state.obs_moments, self.inputs.size
         return moments.replace(mean=moments.mean[:size], variance=moments.variance[:size])
-
-    def _actor(self, outputs: int, output_gain: float) -> Network:
-        network = self.settings.actor(self.inputs, outputs, output_gain)
-        if jax.tree.leaves(network.first_memory):
-            raise UsageError(
-                "A replay memory holds single steps, so this algorithm cannot train a recurrent "
-                "network. Use ppo or a method built on it, or the transform StackFrames."
-            )
-        return network
 
     def _keys(self, state: OffPolicyState) -> jax.Array:
         return jax.random.split(jax.random.fold_in(state.key, state.updates), 3)

@@ -22,7 +22,7 @@ _GENERAL = {
     "bc": "mjxshift.learning.algorithms.imitation:Cloning",
     "dagger": "mjxshift.learning.algorithms.imitation:Dagger",
 }
-ALGORITHMS = _GENERAL | {
+_ROBUST = {
     "rarl": "mjxshift.learning.methods.rarl:Rarl",
     "atla": "mjxshift.learning.methods.atla:Atla",
     "atla_sa": "mjxshift.learning.methods.atla_sa:AtlaSa",
@@ -32,12 +32,15 @@ ALGORITHMS = _GENERAL | {
     "adr": "mjxshift.learning.methods.adr:Adr",
     "plr": "mjxshift.learning.methods.plr:Plr",
     "ppo_lagrangian": "mjxshift.learning.methods.ppo_lagrangian:PpoLagrangian",
+}
+OFFLINE = {
     "iql": "mjxshift.learning.offline.iql:Iql",
     "td3_bc": "mjxshift.learning.offline.td3_bc:Td3Bc",
     "rorl": "mjxshift.learning.offline.rorl:Rorl",
     "atla_iql": "mjxshift.learning.offline.atla_iql:AtlaIql",
     "offline_bc": "mjxshift.learning.offline.cloning:OfflineCloning",
 }
+ALGORITHMS = _GENERAL | _ROBUST | OFFLINE
 _NAMES = {reference: name for name, reference in ALGORITHMS.items()}
 _SPELLINGS = {"cma_es": "cmaes", "cma": "cmaes", "td3bc": "td3_bc", "td3+bc": "td3_bc"}
 _WITH_DATASET = {"auto": "iql", "bc": "offline_bc"}

@@ -82,7 +82,7 @@ class Sac(OffPolicy):
             raise UsageError(
                 "A hosted task's episodes cannot be cut short; leave out 'early_episode_steps'."
             )
-        self.actor = self._actor(2 * self.actions.size, 0.01)
+        self.actor = settings.memoryless_actor(self.inputs, 2 * self.actions.size, 0.01)
         self.critic = settings.critic(self.inputs, self.draws.size + self.actions.size, 1, 0.1)
 
     @classmethod

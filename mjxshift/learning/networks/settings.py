@@ -20,6 +20,7 @@ Network = Mlp | Composed
 
 # The eigenbases of a longer side cost more than they gain.
 LONGEST_SOAP_SIDE = 512
+_TYPICAL_VALUE = 5.0
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -71,6 +72,16 @@ class OwnNetworkSettings(NetworkSettings):
         body = self._body(inputs)
         return head if body is None else Composed(body, head.clone(depth=0))
 
+    def memoryless_actor(self, inputs: InputVector, outputs: int, output_gain: float) -> Network:
+        actor = self.actor(inputs, outputs, output_gain)
+        if jax.tree.leaves(actor.first_memory):
+            raise UsageError(
+                "This algorithm learns from single steps, so it cannot train a recurrent network. "
+                "Use ppo or a method built on it, or the transform StackFrames, with which a data "
+                "set must also have been recorded."
+            )
+        return actor
+
     def critic(self, inputs: InputVector, more: int, outputs: int, output_gain: float) -> Network:
         """It reads what the actor does and then `more` numbers, such as the action."""
         head, body = self.mlp(outputs, output_gain), self._body(inputs)
@@ -93,6 +104,11 @@ class OwnNetworkSettings(NetworkSettings):
 
     def _body(self, inputs: InputVector) -> Body | None:
         return None if self.network is None else body_of(self.network, inputs.shape)
+
+
+def typical_reward(gamma: float) -> float:
+    """The reward whose value, if it is earned for ever, is a number that suits a network."""
+    return _TYPICAL_VALUE * max(1 - gamma, 1e-3)
 
 
 def apply_gradients(

@@ -17,16 +17,18 @@ from mjxshift.learning.learner import Learner, Progress, horizon_of, setting
 from mjxshift.learning.networks.actions import Continuous, has_bounded_actions
 from mjxshift.learning.networks.inputs import actor_inputs
 from mjxshift.learning.networks.moments import Moments
-from mjxshift.learning.networks.settings import Activation, OwnNetworkSettings, apply_gradients
+from mjxshift.learning.networks.settings import (
+    Activation,
+    OwnNetworkSettings,
+    apply_gradients,
+    typical_reward,
+)
 from mjxshift.learning.offline.dataset import read_dataset
 from mjxshift.learning.offline.sources import open_source
 from mjxshift.learning.online import Metrics
 from mjxshift.policies.policy import Policy
 from shifts.draws import key_data
 from shifts.pytree import PyTreeNode
-
-# A value network's output is about this for a typical reward, earned for ever.
-_TYPICAL_OUTPUT = 5.0
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -70,6 +72,11 @@ class Transitions(NamedTuple):
     next_obs: jax.Array
     discount: jax.Array
 
+    def bellman_loss(self, values: jax.Array, later: jax.Array) -> tuple[jax.Array, Metrics]:
+        """Of the (critics, batch) `values`, given those of `next_obs`."""
+        error = jnp.square(values - self.reward - self.discount * later).mean()
+        return error, {"value": values.mean(), "value_loss": error}
+
 
 class OfflineState(PyTreeNode):
     """`params` and `optimizer` are by the network's name, and `target` has those that trail.
@@ -106,14 +113,10 @@ class Offline(Learner):
             raise UsageError("A hosted task has no 'trials'; watch it with 'eval_every' instead.")
         self.env, self.settings, self.actions = env, settings, Continuous(env.action_space)
         self.inputs = actor_inputs(env, settings.actor_obs)
-        self.actor = settings.actor(self.inputs, self.outputs_per_action * self.actions.size, 0.01)
-        if jax.tree.leaves(self.actor.first_memory):
-            raise UsageError(
-                "An offline learner samples single steps, so it cannot train a recurrent network. "
-                "Record the data with the transform StackFrames instead."
-            )
+        outputs = self.outputs_per_action * self.actions.size
+        self.actor = settings.memoryless_actor(self.inputs, outputs, 0.01)
         self.critic = settings.critic(self.inputs, self.actions.size, 1, 0.1)
-        self.value_scale = 1 / (_TYPICAL_OUTPUT * max(1 - settings.gamma, 1e-3))
+        self.value_scale = 1 / typical_reward(settings.gamma)
         self.optimizer = settings.make_optimizer()
         source = open_source(settings.dataset)
         dataset = read_dataset(source, env.observation_space, self.inputs, self.actions)
@@ -220,9 +223,7 @@ class Offline(Learner):
         later = jnp.minimum(later, self._highest_value)
 
         def loss(critics: Any) -> tuple[jax.Array, Metrics]:
-            values = self.values(critics, batch.obs, batch.action)
-            error = jnp.square(values - batch.reward - batch.discount * later).mean()
-            return error, {"value": values.mean(), "value_loss": error}
+            return batch.bellman_loss(self.values(critics, batch.obs, batch.action), later)
 
         return self.descend(state, "critics", loss)
 

@@ -88,9 +88,8 @@ class Rorl(Offline):
         settings, keys, actor = self.settings, jax.random.split(key, 4), state.params["actor"]
         action, log_prob = self.draw(actor, batch.next_obs, keys[0])
         later = self.values(state.target["critics"], batch.next_obs, action).min(0)
-        target = batch.reward + batch.discount * (later - jnp.exp(state.extra) * log_prob)
         values = self.values(critics, batch.obs, batch.action)
-        value_loss = jnp.square(values - target).mean()
+        loss, metrics = batch.bellman_loss(values, later - jnp.exp(state.extra) * log_prob)
 
         def change_of_value(nearby: jax.Array) -> jax.Array:
             rows = slice(len(nearby))
@@ -103,8 +102,7 @@ class Rorl(Offline):
         deviation, done = jax.lax.stop_gradient(unseen).std(0), state.steps / self.steps
         caution = (1 - done) * settings.uncertainty + done * settings.final_uncertainty
         ood_loss = jnp.square(unseen - jax.lax.stop_gradient(unseen) + caution * deviation).mean()
-        loss = value_loss + settings.value_smoothing * roughness + settings.ood_weight * ood_loss
-        metrics = {"value": values.mean(), "value_loss": value_loss}
+        loss += settings.value_smoothing * roughness + settings.ood_weight * ood_loss
         return loss, metrics | {"uncertainty": deviation.mean()}
 
     def actor_loss(
