@@ -2,7 +2,8 @@
 
 import copy
 import functools
-from collections.abc import Collection
+import weakref
+from collections.abc import Collection, MutableMapping
 from typing import Any
 
 import jax
@@ -32,7 +33,10 @@ from shifts.model.fields import Writes, get_field, set_fields
 from shifts.model.mjx_import import mjx
 
 KERNELS: dict[str, type[Kernel]] = {"cpu": CpuKernel, "gpu": CudaKernel}
-_CHECKED: dict[str, ModelKernels] = {}
+# A robot's model can take 100 MB. So what is kept for later engines is the code without the model,
+# and the engines and loaded kernels of one model share a copy of it.
+_CHECKED: dict[str, dict[str, Kernel]] = {}
+_MODELS: MutableMapping[str, mujoco.MjModel] = weakref.WeakValueDictionary()
 
 
 class FusedEngine(Engine):
@@ -74,6 +78,7 @@ class FusedEngine(Engine):
             del kernels.kinematics
             return None
         if not is_stored:
+            _CHECKED[self._key] = kernels.traced()
             store_kernels(self._key, kernels)
         return kernels.kinematics
 
@@ -124,17 +129,20 @@ def _checked_kernels(
     # Whatever else is ever given to `ModelKernels` belongs in the key too.
     options = (outputs, constants, dtype, bits, kind)
     key = cache_key("kernels", digest, _facts(carried), *options)
-    if key not in _CHECKED:
-        kernels = ModelKernels(copy.copy(mj_model), carried, *options, salt=digest)
-        is_restored = restore_kernels(key, kernels)
-        # The key names this CPU, but neither a GPU nor its driver, which finishes the compilation.
-        is_checked = is_restored and kind is CpuKernel
-        if not is_checked and (fault := disagreement(kernels)):
-            raise EngineCheckError(f"The fused engine failed its check on this model: {fault}.")
-        if not is_restored:
-            store_kernels(key, kernels)
-        _CHECKED[key] = kernels
-    return key, _CHECKED[key]
+    _MODELS[digest] = shared = _MODELS.get(digest) or copy.copy(mj_model)
+    kernels = ModelKernels(shared, carried, *options, salt=digest)
+    if key in _CHECKED:
+        vars(kernels).update(_CHECKED[key])
+        return key, kernels
+    is_restored = restore_kernels(key, kernels)
+    # The key names this CPU, but neither a GPU nor its driver, which finishes the compilation.
+    is_checked = is_restored and kind is CpuKernel
+    if not is_checked and (fault := disagreement(kernels)):
+        raise EngineCheckError(f"The fused engine failed its check on this model: {fault}.")
+    if not is_restored:
+        store_kernels(key, kernels)
+    _CHECKED[key] = kernels.traced()
+    return key, kernels
 
 
 def _facts(writes: Writes) -> list[object]:

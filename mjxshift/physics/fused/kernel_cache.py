@@ -16,7 +16,6 @@ import mjxshift.physics
 import shifts
 from mjxshift.disk_cache import user_cache
 from mjxshift.machine import host_processor
-from mjxshift.physics.fused.codegen.kernel import Kernel
 from mjxshift.physics.fused.kernels import ModelKernels
 
 TRACED_FOLDERS = (Path(mjxshift.physics.__file__).parent, Path(shifts.__file__).parent)
@@ -81,7 +80,7 @@ def store_kernels(key: str, kernels: ModelKernels) -> None:
     """Stores those of the kernels that have been traced."""
     if (cache := user_cache("kernels")) is None:
         return
-    traced = {role: one for role, one in vars(kernels).items() if isinstance(one, Kernel)}
+    traced = kernels.traced()
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:
         archive.writestr(_INDEX, json.dumps({role: one.facts() for role, one in traced.items()}))

@@ -171,6 +171,10 @@ class ModelKernels:
         constants = derived_constants(model)
         return self._kernel(model, {name: constants[name] for name in self.constants})
 
+    def traced(self) -> dict[str, Kernel]:
+        """Returns the kernels that exist so far, by the names of their attributes."""
+        return {role: one for role, one in vars(self).items() if isinstance(one, Kernel)}
+
     def _model(self) -> Model:
         return _new_model(self.mj_model, self.varying, self.outputs, self.bits)
 

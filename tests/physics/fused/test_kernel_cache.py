@@ -76,6 +76,18 @@ def test_a_hit_neither_looks_at_coverage_nor_traces_compiles_or_checks(anew, mon
     assert_like_mujoco(second)
 
 
+def test_engines_share_a_copy_of_their_model_and_only_its_code_outlives_them(monkeypatch):
+    model = pendulum(0.63)
+    first, second = (fused.FusedEngine(put(model), varying) for varying in (MASS, Writes()))
+    assert first.kernels.mj_model is second.kernels.mj_model is not model
+    kept, code = weakref.ref(first.kernels.mj_model), first.kernels.step
+    del first, second
+    gc.collect()
+    assert kept() is None
+    monkeypatch.setattr(fused, "disagreement", None)
+    assert fused.FusedEngine(put(model), MASS).kernels.step is code
+
+
 def test_whatever_determines_the_code_is_in_the_key(anew, monkeypatch):
     assert [is_restored(anew()), is_restored(anew())] == [False, True]
     assert not is_restored(anew(pendulum(0.41)))
