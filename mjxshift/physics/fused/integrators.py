@@ -17,7 +17,8 @@ from mjxshift.physics.fused.algebra import (
     symmetric,
     zeros,
 )
-from mjxshift.physics.fused.codegen.tracer import Mask, is_zero, loop, select
+from mjxshift.physics.fused.codegen.control import loop
+from mjxshift.physics.fused.codegen.tracer import Mask, is_zero, select
 from mjxshift.physics.fused.forward import Forward
 from mjxshift.physics.fused.model import Model
 from mjxshift.physics.fused.rotations import rotation_vector_rate, turned

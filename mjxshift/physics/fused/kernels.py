@@ -9,9 +9,10 @@ import numpy as np
 
 from mjxshift.physics.engine import force_readings, model_digest
 from mjxshift.physics.fused.algebra import Array, array, snapped, zeros
+from mjxshift.physics.fused.codegen.control import loop, when
 from mjxshift.physics.fused.codegen.ffi import NO_LINKS, Links
 from mjxshift.physics.fused.codegen.kernel import Kernel
-from mjxshift.physics.fused.codegen.tracer import Graph, Mask, loop, select, when
+from mjxshift.physics.fused.codegen.tracer import Graph, Mask, select
 from mjxshift.physics.fused.codegen.transfers import STEPS
 from mjxshift.physics.fused.collision.colliders import COLLIDERS, shapes_of
 from mjxshift.physics.fused.collision.surfaces import touching_pairs

@@ -7,6 +7,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from mjxshift.physics.fused.codegen.control import carry_through
 from mjxshift.physics.fused.codegen.tracer import (
     Block,
     Graph,
@@ -14,7 +15,6 @@ from mjxshift.physics.fused.codegen.tracer import (
     Region,
     Scalar,
     Value,
-    carry_through,
     operand,
     same,
     tree_map,

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, Generic, TypeVar
 
+from mjxshift.physics.fused.codegen.control import carry_through, when
 from mjxshift.physics.fused.codegen.memory import Buffer
 from mjxshift.physics.fused.codegen.tracer import (
     Block,
@@ -19,7 +20,6 @@ from mjxshift.physics.fused.codegen.tracer import (
     Storage,
     Value,
     anywhere,
-    carry_through,
     equal,
     is_mask,
     is_zero,
@@ -28,7 +28,6 @@ from mjxshift.physics.fused.codegen.tracer import (
     same,
     select,
     tree_map,
-    when,
 )
 
 Entry = TypeVar("Entry")

@@ -5,6 +5,7 @@ import itertools
 from typing import NamedTuple
 
 from mjxshift.physics.fused.algebra import TINY, Array, array, cross, identity, norm, zeros
+from mjxshift.physics.fused.codegen.control import when
 from mjxshift.physics.fused.codegen.tracer import (
     Mask,
     Scalar,
@@ -15,7 +16,6 @@ from mjxshift.physics.fused.codegen.tracer import (
     rounding,
     select,
     sign,
-    when,
 )
 from mjxshift.physics.fused.collision.shapes import Contact, Geom
 

@@ -13,8 +13,9 @@ from functools import partial, reduce
 from typing import NamedTuple
 
 from mjxshift.physics.fused.algebra import Array
+from mjxshift.physics.fused.codegen.control import when
 from mjxshift.physics.fused.codegen.memory import Index, Place, Table, for_range
-from mjxshift.physics.fused.codegen.tracer import Mask, Scalar, maximum, negate, when
+from mjxshift.physics.fused.codegen.tracer import Mask, Scalar, maximum, negate
 from mjxshift.physics.fused.collision.bounds import SLACK, Box, box_around, upright_box_around
 from mjxshift.physics.fused.collision.colliders import PLANE
 from mjxshift.physics.fused.collision.surfaces import GeomPair

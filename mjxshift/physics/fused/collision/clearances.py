@@ -7,6 +7,7 @@ them at each step to find nothing. Their distance, asked once, spares those call
 from collections.abc import Sequence
 
 from mjxshift.physics.fused.algebra import TINY, array, norm
+from mjxshift.physics.fused.codegen.control import when
 from mjxshift.physics.fused.codegen.memory import (
     Buffer,
     Foreign,
@@ -16,7 +17,7 @@ from mjxshift.physics.fused.codegen.memory import (
     for_range,
     spread,
 )
-from mjxshift.physics.fused.codegen.tracer import Mask, Scalar, maximum, negate, select, when
+from mjxshift.physics.fused.codegen.tracer import Mask, Scalar, maximum, negate, select
 from mjxshift.physics.fused.codegen.transfers import STEPS
 from mjxshift.physics.fused.collision.borrowing import (
     GEOM,

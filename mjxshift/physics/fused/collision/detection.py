@@ -11,9 +11,10 @@ from typing import NamedTuple
 import mujoco
 
 from mjxshift.physics.fused.algebra import Array, unit_vector, zeros
+from mjxshift.physics.fused.codegen.control import when
 from mjxshift.physics.fused.codegen.memory import Index, Table, spread
 from mjxshift.physics.fused.codegen.runtime_list import PackedList
-from mjxshift.physics.fused.codegen.tracer import Graph, Mask, Scalar, equal, maximum, negate, when
+from mjxshift.physics.fused.codegen.tracer import Graph, Mask, Scalar, equal, maximum, negate
 from mjxshift.physics.fused.collision.broad_phase import for_near_pairs
 from mjxshift.physics.fused.collision.clearances import Clearances
 from mjxshift.physics.fused.collision.colliders import (

@@ -10,8 +10,9 @@ from typing import Any
 import mujoco
 
 from mjxshift.physics.fused.algebra import array, zeros
+from mjxshift.physics.fused.codegen.control import when
 from mjxshift.physics.fused.codegen.memory import Buffer, Foreign, Index, for_range, spread
-from mjxshift.physics.fused.codegen.tracer import Graph, Mask, Scalar, select, when
+from mjxshift.physics.fused.codegen.tracer import Graph, Mask, Scalar, select
 from mjxshift.physics.fused.codegen.transfers import ADDRESS_PARTS
 from mjxshift.physics.fused.collision.borrowing import (
     GEOM,

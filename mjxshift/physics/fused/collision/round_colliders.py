@@ -1,16 +1,8 @@
 """Contacts of spheres with round shapes, and between capsules."""
 
 from mjxshift.physics.fused.algebra import TINY, Array, cross, direction, norm, zeros
-from mjxshift.physics.fused.codegen.tracer import (
-    Scalar,
-    clip,
-    maximum,
-    minimum,
-    select,
-    sign,
-    sqrt,
-    when,
-)
+from mjxshift.physics.fused.codegen.control import when
+from mjxshift.physics.fused.codegen.tracer import Scalar, clip, maximum, minimum, select, sign, sqrt
 from mjxshift.physics.fused.collision.shapes import Contact, Geom, line_along
 
 # MuJoCo's threshold on the squared sine of the angle between two capsules.

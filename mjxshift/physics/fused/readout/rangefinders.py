@@ -8,6 +8,7 @@ import mujoco
 import numpy as np
 
 from mjxshift.physics.fused.algebra import TINY, Array, array, direction, unit_vector, zeros
+from mjxshift.physics.fused.codegen.control import when
 from mjxshift.physics.fused.codegen.memory import Buffer, Index, Table, fold_range, for_range
 from mjxshift.physics.fused.codegen.tracer import (
     Mask,
@@ -19,7 +20,6 @@ from mjxshift.physics.fused.codegen.tracer import (
     minimum,
     negate,
     select,
-    when,
 )
 from mjxshift.physics.fused.collision.bounds import SLACK, Box, box_around
 from mjxshift.physics.fused.collision.colliders import BOX, HFIELD, MESH, PLANE, collider_size

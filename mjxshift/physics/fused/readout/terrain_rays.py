@@ -4,12 +4,12 @@ from functools import reduce
 from typing import NamedTuple
 
 from mjxshift.physics.fused.algebra import TINY, Array, array, identity, unit_vector, zeros
+from mjxshift.physics.fused.codegen.control import loop
 from mjxshift.physics.fused.codegen.tracer import (
     Graph,
     Mask,
     Scalar,
     clip,
-    loop,
     maximum,
     minimum,
     nearest_integer,

@@ -7,17 +7,8 @@ import math
 from typing import Any, NamedTuple
 
 from mjxshift.physics.fused.algebra import TINY, Array, array, cross, direction, identity, norm
-from mjxshift.physics.fused.codegen.tracer import (
-    Graph,
-    Mask,
-    Scalar,
-    loop,
-    maximum,
-    negate,
-    select,
-    sqrt,
-    when,
-)
+from mjxshift.physics.fused.codegen.control import loop, when
+from mjxshift.physics.fused.codegen.tracer import Graph, Mask, Scalar, maximum, negate, select, sqrt
 from mjxshift.physics.fused.rotations import sine_cosine, unsigned_angle
 
 # MuJoCo's search for the rim of a ring stops this early, which shows in the moment arms.

@@ -8,8 +8,9 @@ import itertools
 from typing import Any
 
 from mjxshift.physics.fused.algebra import Array, Factorisation, array, support, zeros
+from mjxshift.physics.fused.codegen.control import when
 from mjxshift.physics.fused.codegen.memory import Buffer, Index, fold_range, for_range
-from mjxshift.physics.fused.codegen.tracer import Graph, when
+from mjxshift.physics.fused.codegen.tracer import Graph
 
 _BLOCK = 3
 _WITHIN = range(_BLOCK)

@@ -11,12 +11,12 @@ import mujoco
 import numpy as np
 
 from mjxshift.physics.fused.algebra import TINY, Array, Factorisation, array, norm, symmetric, zeros
+from mjxshift.physics.fused.codegen.control import loop
 from mjxshift.physics.fused.codegen.tracer import (
     Graph,
     Mask,
     Scalar,
     clip,
-    loop,
     maximum,
     minimum,
     negate,

@@ -6,8 +6,9 @@ from functools import partial, reduce
 import numpy as np
 
 from mjxshift.physics.fused.algebra import Array, Factorisation, zeros
+from mjxshift.physics.fused.codegen.control import when
 from mjxshift.physics.fused.codegen.memory import Buffer
-from mjxshift.physics.fused.codegen.tracer import Graph, Mask, anywhere, is_zero, negate, when
+from mjxshift.physics.fused.codegen.tracer import Graph, Mask, anywhere, is_zero, negate
 from mjxshift.physics.fused.constraints.rows import Row, Rows, acting, moved_dofs
 from mjxshift.physics.fused.solvers.dense import DenseMatrix
 

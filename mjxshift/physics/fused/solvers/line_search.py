@@ -9,17 +9,16 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from mjxshift.physics.fused.algebra import TINY
+from mjxshift.physics.fused.codegen.control import loop, when
 from mjxshift.physics.fused.codegen.tracer import (
     Graph,
     Mask,
     Scalar,
     clip,
     equal,
-    loop,
     maximum,
     negate,
     select,
-    when,
 )
 
 _FROM_LOW, _FROM_HIGH, _FALSE_POSITION, _HALVING = 0.0, 1.0, 2.0, 3.0

@@ -12,17 +12,16 @@ import numpy as np
 
 from mjxshift.physics.convergence import NEWTON, is_thorough
 from mjxshift.physics.fused.algebra import Array, Factorisation, array, norm, symmetric, zeros
+from mjxshift.physics.fused.codegen.control import loop, when
 from mjxshift.physics.fused.codegen.runtime_list import RuntimeList
 from mjxshift.physics.fused.codegen.tracer import (
     Mask,
     Scalar,
     any_of,
-    loop,
     maximum,
     negate,
     select,
     sqrt,
-    when,
 )
 from mjxshift.physics.fused.constraints.laws import Path
 from mjxshift.physics.fused.constraints.rows import (

@@ -12,19 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mjxshift.physics.fused.algebra import Array, Factorisation, array, support, zeros
+from mjxshift.physics.fused.codegen.control import loop, when
 from mjxshift.physics.fused.codegen.memory import Buffer
 from mjxshift.physics.fused.codegen.runtime_list import RuntimeList
-from mjxshift.physics.fused.codegen.tracer import (
-    Column,
-    Mask,
-    Scalar,
-    equal,
-    loop,
-    negate,
-    select,
-    sqrt,
-    when,
-)
+from mjxshift.physics.fused.codegen.tracer import Column, Mask, Scalar, equal, negate, select, sqrt
 from mjxshift.physics.fused.constraints.contacts import ContactGroup, ContactRow
 from mjxshift.physics.fused.constraints.laws import DryFriction
 from mjxshift.physics.fused.constraints.rows import Row, Rows, Solution, System

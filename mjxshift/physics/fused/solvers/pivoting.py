@@ -11,7 +11,8 @@ from functools import partial
 from typing import Any
 
 from mjxshift.physics.fused.algebra import Array, Factorisation, zeros
-from mjxshift.physics.fused.codegen.tracer import Graph, Mask, loop
+from mjxshift.physics.fused.codegen.control import loop
+from mjxshift.physics.fused.codegen.tracer import Graph, Mask
 from mjxshift.physics.fused.constraints.laws import Revision
 from mjxshift.physics.fused.constraints.rows import Row, Rows, Solution, System, stiffened
 

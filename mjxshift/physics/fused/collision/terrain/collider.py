@@ -5,9 +5,10 @@ from collections.abc import Callable, Sequence
 import mujoco
 
 from mjxshift.physics.fused.algebra import Array, identity, norm, zeros
+from mjxshift.physics.fused.codegen.control import when
 from mjxshift.physics.fused.codegen.memory import Place, Table
 from mjxshift.physics.fused.codegen.runtime_list import PackedList
-from mjxshift.physics.fused.codegen.tracer import Graph, Mask, Scalar, minimum, negate, when
+from mjxshift.physics.fused.codegen.tracer import Graph, Mask, Scalar, minimum, negate
 from mjxshift.physics.fused.collision.bounds import SLACK, outline
 from mjxshift.physics.fused.collision.colliders import BOX, SPHERE, bounding_radius, collider_size
 from mjxshift.physics.fused.collision.shapes import Contact, Geom

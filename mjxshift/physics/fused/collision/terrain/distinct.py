@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from mjxshift.physics.fused.algebra import Array, zeros
+from mjxshift.physics.fused.codegen.control import when
 from mjxshift.physics.fused.codegen.memory import (
     Buffer,
     Index,
@@ -20,7 +21,6 @@ from mjxshift.physics.fused.codegen.tracer import (
     maximum,
     select,
     tree_map,
-    when,
 )
 from mjxshift.physics.fused.collision.terrain.grid import Site
 from mjxshift.physics.fused.collision.terrain.seams import NO_HIT, Hit

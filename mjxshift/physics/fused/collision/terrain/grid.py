@@ -11,12 +11,12 @@ import mujoco
 
 from mjxshift.physics.fused.algebra import Array, array, cross, identity, norm
 from mjxshift.physics.fused.codegen.arithmetic_text import float_type
+from mjxshift.physics.fused.codegen.control import loop
 from mjxshift.physics.fused.codegen.memory import Buffer, Foreign, for_range, spread
 from mjxshift.physics.fused.codegen.tracer import (
     Graph,
     Mask,
     Scalar,
-    loop,
     maximum,
     minimum,
     nearest_integer,

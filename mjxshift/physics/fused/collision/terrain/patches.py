@@ -9,6 +9,7 @@ from functools import partial, reduce
 from typing import Any, NamedTuple
 
 from mjxshift.physics.fused.algebra import Array, array, norm, zeros
+from mjxshift.physics.fused.codegen.control import when
 from mjxshift.physics.fused.codegen.runtime_list import PackedList
 from mjxshift.physics.fused.codegen.tracer import (
     Graph,
@@ -19,7 +20,6 @@ from mjxshift.physics.fused.codegen.tracer import (
     negate,
     select,
     sign,
-    when,
 )
 from mjxshift.physics.fused.collision.terrain.distinct import SAME_PLACE
 from mjxshift.physics.fused.collision.terrain.grid import Prism, RoundedBox
