@@ -3,7 +3,7 @@
     python benchmarks/tasks.py [PATTERN ...] [--write]
 
 A pattern is an id with wildcards, as in 'dmc:*'; by default one task of each suite is measured.
-`--write` puts the rows into the table of docs/tasks.md and keeps its other rows. Both sides play
+`--write` puts the rows into the table of docs/task-figures.md and keeps its other rows. Both sides play
 random actions on one core, for 100 steps from each reset, and neither stops at a fall.
 """
 
@@ -38,7 +38,7 @@ from mjxshift.tasks.registry import entries, is_installed  # noqa: E402
 from tests.tasks import originals  # noqa: E402
 from tests.tasks.manipulation import originals as manipulation  # noqa: E402
 
-PAGE = ROOT / "docs" / "tasks.md"
+PAGE = ROOT / "docs" / "task-figures.md"
 BEGIN, END = "<!-- benchmarks/tasks.py writes from here -->", "<!-- to here -->"
 COLUMNS = ["Task", "Status", "Engines", "Error: median / p99", "Steps/s", "Over original"]
 DEFAULT = ["CartPole-v1", "Ant-v5", "PointMaze_UMaze-v3", "dmc:walker-walk", "FetchReach-v4"]
