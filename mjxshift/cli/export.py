@@ -13,8 +13,8 @@ def command(
     policy: Annotated[
         str,
         typer.Argument(
-            help="A policy file, a run's folder, module:callable, the id of a task with a bundled "
-            "policy, or a bundled variant of --task."
+            help="A policy file, a run's folder, a Brax checkpoint, module:callable, the id of a "
+            "task with a bundled policy, or a bundled variant of --task."
         ),
     ],
     out: Annotated[Path, typer.Option(help="The ONNX file to write.")] = Path("policy.onnx"),
@@ -24,7 +24,11 @@ def command(
     ] = None,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Write a policy as an ONNX file, with its normalisation, its head and its memory."""
+    """Write a policy as an ONNX file, with its normalisation, its head and its memory.
+
+    The file is checked in ONNX Runtime, and the names and shapes of its inputs and outputs are
+    printed. It needs the extra `onnx`.
+    """
     from mjxshift.policies.export import export_onnx
 
     export_onnx(policy, out, task=task, overwrite=overwrite)

@@ -35,8 +35,9 @@ def command(
 ) -> None:
     """Turn another library's policy into a policy file, which opens without that library.
 
-    Stable-Baselines3's checkpoints and .pt2 files hold pickles, which can run code: import only
-    those that you trust.
+    The new policy is checked against its source on random observations. Stable-Baselines3's
+    checkpoints and .pt2 files hold pickles, which can run code, so import only those that you
+    trust.
     """
     from mjxshift.policies.entries import entry_of
     from mjxshift.policies.file_kinds import ONNX, suffix_of

@@ -14,7 +14,7 @@ VecNormalize = Annotated[Path | None, typer.Option(help="The .pkl that `VecNorma
 FrameStack = Annotated[
     int | None, typer.Option(min=1, help="The `n_stack` of a checkpoint's `VecFrameStack`.")
 ]
-NotedTask = Annotated[str | None, typer.Option(help="The task to check it against and note.")]
+NotedTask = Annotated[str | None, typer.Option(help="The task to check it against and to record.")]
 MAY_LACK_STATISTICS = (
     "Note: no --vecnormalize was given, and this checkpoint does not show whether it was trained "
     "under VecNormalize. If it was, the policy needs it."
@@ -34,7 +34,8 @@ def command(
 ) -> None:
     """Turn a Stable-Baselines3 checkpoint into a policy file.
 
-    Checkpoints are pickles, which can run code: import only those that you trust.
+    `mjxshift import` does the same, and also takes other kinds of policy. Checkpoints are pickles,
+    which can run code, so import only those that you trust.
     """
     from mjxshift.envs.spec import TaskSpec
     from mjxshift.policies.files import save_policy

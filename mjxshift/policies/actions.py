@@ -1,4 +1,15 @@
-"""Which of a policy's actions a task can take."""
+"""These rules say what happens when a policy returns an action that the task cannot take.
+
+- A discrete action out of range, or a one-hot action that is not one-hot, ends the run with a
+  `UsageError`, unless `ClipAction` is the first transform to take the action.
+- After NaN or infinity the episode counts as diverged, and that step earns 0. An episode of a
+  hosted task has also diverged if its reward or observation is not finite.
+- A fraction for a discrete action gives a warning, and acts as its whole part.
+- A continuous action beyond its bounds is treated as the task's original treats it.
+
+Under `jit` or `vmap`, `rollout` cannot raise an error, so there an action out of range makes the
+episode diverge. `rollout` leaves a transform such as `ActionDiscretizer` to its own rule.
+"""
 
 from collections.abc import Sequence
 from typing import Any

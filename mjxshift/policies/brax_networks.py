@@ -1,6 +1,18 @@
-"""Brax's PPO and SAC policies: inference functions, parameters and checkpoints.
+"""A PPO or SAC policy of Brax runs as Brax's own network, with the extra `playground`.
 
-Each becomes a function of Brax's own, so no network is written here a second time.
+It keeps its normaliser and its `policy_obs_key`. Its action is the deterministic one, by default
+the tanh of the mean. `import_policy` and `evaluate` take it in three forms:
+
+- From a checkpoint's folder, the network is made by its `ppo_network_config.json` or
+  `sac_network_config.json`, and weights that do not fit are refused. A policy on pictures must be
+  imported with its task. Of a folder of checkpoints, or a run of Playground's `train_jax_ppo.py`,
+  the checkpoint with the most steps is taken.
+- `make_inference_fn(params, deterministic=True)` is traced as it is, whatever its network. A
+  function that samples is made deterministic, with a warning.
+- The parameters that Brax's `train` returns record neither the activation nor whether the
+  normaliser was used. A warning names what is assumed, which is Playground's swish, normalisation
+  and the entry `state`. For anything else, give `import_policy` an `activation` such as `"relu"`,
+  or an `observation`. A pair of parameters, as SAC returns it, always needs `activation`.
 """
 
 import dataclasses

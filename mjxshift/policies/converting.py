@@ -1,4 +1,16 @@
-"""A PyTorch module or a Stable-Baselines3 model, run in JAX where that can be, else on the host."""
+"""`evaluate` and its like convert a PyTorch module or a Stable-Baselines3 model to JAX themselves.
+
+They do so at each call, which takes a few tenths of a second. The module's Python code, hooks
+included, runs only during the conversion. In these cases it runs on the host instead, and a warning
+that is kept with the result says why:
+
+- An import would refuse it.
+- Its weights are not float32, or it returns floats as discrete actions.
+- `rollout` is called under `jax.jit`, where a converted module would not follow further training.
+
+`host_policy(module)` stays on the host without a warning, and so does an object of your own that
+has `predict`.
+"""
 
 import functools
 import warnings

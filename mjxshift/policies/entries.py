@@ -1,4 +1,18 @@
-"""Gives a policy that takes one array an entry of a dict observation."""
+"""On a task whose observation is a dict, a policy may read all of it or just one entry.
+
+- A policy gets the dict as it is if it runs on the whole dict, if it names its entries, or if it is
+  an MLP whose input has the size of all entries together.
+- Otherwise a policy file or an import gets the only entry that has the size of its input.
+- A function or host code gets the only entry on which it gives an action of the right shape.
+- If no entry fits, or several do, an error lists them.
+
+The terminal, the report, `result.run.observation` and `results.json` name the entry that was taken.
+An attack that names no `keys` aims at that entry.
+
+`observation="state"` (`--observation state`) chooses the entry in `evaluate`, `search`, `compare`,
+`render` and an import. A policy file keeps the entry of its import until you choose another. If a
+task has an argument of its own that is named `observation`, the value goes to the task.
+"""
 
 import dataclasses
 import math

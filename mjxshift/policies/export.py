@@ -44,10 +44,36 @@ _BEST_CHOICE = (
 
 
 def export_onnx(policy: Any, path: PathLike, *, task: Any = None, overwrite: bool = False) -> None:
-    """Writes an ONNX file that ONNX Runtime has been seen to compute as the policy does.
+    """Writes a policy as one ONNX file, from the task's observation to its action.
 
-    `policy` is a policy, a file, a run's folder, the id of a task with a bundled policy, or what
-    `import_policy` takes. `task` gives the observation's shape; by default it is the policy's own.
+    It needs the extra `onnx`. The file has opset 13, IR version 7 and a free batch dimension.
+    Before it is written it must pass `onnx.checker`, and ONNX Runtime must give the policy's
+    actions on random observations. Its inputs and outputs have the names that Playground's
+    sim-to-sim scripts use:
+
+    - `obs` is the observation before any normalisation, or the only entry of it that the policy
+      reads. Several entries become inputs with their own names.
+    - `continuous_actions` is the action as the task takes it, in float32. For discrete actions the
+      output is `discrete_actions`, in int32.
+    - `memory_0_in`, `memory_0_out` and so on carry a frame stack or a recurrent state. Begin each
+      episode with zeros, and pass each output to its input at the next step.
+
+    The transforms that the policy records, such as `StackFrames` and `RescaleAction`, go into the
+    file too, and a warning names any that cannot. The metadata entry `mjxshift` notes those, the
+    task and the observation's entry, so `evaluate` and `import_policy` read the file back as the
+    same policy.
+
+    A vision policy with discrete actions draws them at random, and its export takes the most likely
+    one, with a warning. The bundled ObjectNav policy then succeeds in 94 of 100 episodes instead of
+    97. Any other policy that draws random numbers is refused.
+
+    Args:
+        policy: a policy, a policy file, a run's folder, the id of a task with a bundled policy, or
+            anything that `import_policy` takes except a file with a pickle.
+        path: the ONNX file to write.
+        task: the task that gives the observation's shape, by default the one that the policy
+            records. Name a task of your own here, or its transforms cannot go into the file.
+        overwrite: whether an existing file may be replaced.
     """
     require_extra("onnx", "An export to ONNX")
     refuse_to_overwrite(path, overwrite)

@@ -1,4 +1,19 @@
-"""Policies as safetensors files: the leaves are the tensors, and all else is in the metadata."""
+"""A policy file is a safetensors file. Opening one runs no code that the file chooses.
+
+Its tensors are the weights and the observation statistics. Everything else is JSON in the metadata
+entry `mjxshift`, with these keys:
+
+- `version` is the version of the format. It is 2 for a policy that is stored as a graph, or that
+  has transforms, a frame stack or SAC's gSDE. Otherwise it is 1.
+- `policy` is the architecture. That of an imported network is a graph: a list of ONNX's operators,
+  whose meaning never changes.
+- `origin` says how the policy was made.
+- `task`, `task_class`, `task_args`, `start` and `transforms` record what it was trained on.
+- `caveats` are warnings, such as those of its import, that are repeated wherever it runs.
+
+A file is refused on a task with another number of discrete actions. On a task with other action
+bounds, an MLP or a Stable-Baselines3 import gives a warning.
+"""
 
 import dataclasses
 import json
@@ -50,8 +65,17 @@ ARCHITECTURES = _VERSION_1 | {
 def save_policy(
     policy: Any, path: PathLike, *, task: str = "", origin: str = "", overwrite: bool = False
 ) -> None:
-    """Writes `policy` with all that it knows of its training, the task that it is for and how it
-    was made. JAX code, such as a Flax module, is saved as its graph on that task."""
+    """Writes a policy file, with all that the policy records of its training.
+
+    Args:
+        policy: a trained, loaded or imported policy. JAX code, such as a function or a Flax module,
+            is imported first, as by `import_policy`.
+        path: the file to write, usually ending in `.safetensors`.
+        task: the id of the task that the policy is for, by default the one that it records. JAX
+            code gets the shape of its observation from this task.
+        origin: a note on how the policy was made.
+        overwrite: whether an existing file may be replaced.
+    """
     refuse_to_overwrite(path, overwrite)
     if type(policy) not in ARCHITECTURES.values():
         policy = graph_for_file(policy, task)
@@ -73,7 +97,11 @@ def save_policy(
 
 
 def load_policy(path: PathLike) -> Policy:
-    """Returns the policy in a file that `save_policy`, `train` or `mjxshift import` wrote."""
+    """Returns the policy in a file that `save_policy`, `train` or `mjxshift import` wrote.
+
+    Args:
+        path: the `.safetensors` file. Another library's file needs `import_policy` instead.
+    """
     description, tensors = _read(path)
     try:
         policy = _rebuilt(description["policy"], tensors)

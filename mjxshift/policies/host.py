@@ -128,16 +128,24 @@ def _warn_of_fractions(actions: np.ndarray) -> None:
 
 
 def host_policy(function: Any, initial: Any = None) -> HostPolicy:
-    """Makes a policy of any callable from a NumPy batch of observations to one of actions.
+    """Makes a policy of code that runs outside JAX, on batches of NumPy arrays.
 
-    It must keep no state between calls: a row of the batch passes from one episode to the next.
-    With `initial`, one episode's first memory, it is `function(obs, memory) -> (actions, memory)`,
-    all in batches.
+    The code is called from one thread, once for each step of the whole batch. It has no gradient,
+    so it cannot be attacked. If it raises an error during an episode, the run ends with a
+    `UsageError` whose `__cause__` is that error. Inside your own `jax.jit`, JAX passes on only the
+    error's text.
 
-    It also takes a PyTorch module, or an object with Stable-Baselines3's `predict`. Such an object
-    that has a `reset`, or is recurrent, is given single observations, one episode at a time. One
-    whose `predict` takes no batch is called for each row.
-    PyTorch modules run in evaluation mode, and a Stable-Baselines3 model behind its wrappers.
+    It also takes a PyTorch module, which then runs on its own device and in its own precision, or
+    an object with Stable-Baselines3's `predict`. A `predict` that takes only one observation, as
+    RobustRLlib's do, is called for each episode in turn. An object that also has `reset`, or a
+    recurrent Stable-Baselines3 model, keeps its own state. It therefore plays one episode at a
+    time, which is slow.
+
+    Args:
+        function: maps a batch of observations to a batch of actions. It must keep no state between
+            calls, because a row of the batch passes from one episode to the next.
+        initial: the memory with which one episode begins. If it is given, the call is
+            `function(obs, memory) -> (actions, memory)`, and all four are batches.
     """
     if (agent := sb3_agent(function)) is not None:
         model = Sb3Model(agent)

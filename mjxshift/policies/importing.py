@@ -42,19 +42,24 @@ def import_policy(
     frame_stack: int | None = None,
     activation: str | None = None,
 ) -> Policy:
-    """Returns `source` as a JAX policy that has been checked against it, and that can be saved.
+    """Returns another library's policy as a JAX policy, after checking it against its source.
+
+    The result can be saved with `save_policy`. Stable-Baselines3's checkpoints and `torch.export`
+    files hold pickles, which can run code, so import only those that you trust.
 
     Args:
-        source: an ONNX file or model, a PyTorch module, a TorchScript or `torch.export` file, or a
-            Stable-Baselines3 model or checkpoint. A checkpoint and a `torch.export` file hold
-            pickles, which can run code. Also a JAX function, a Flax module (linen's with its
-            variables, as a pair or bound), or Brax's inference function, parameters or folder.
-        task: as for `evaluate`. The policy is fitted to it, and notes it as its own.
+        source: an ONNX file or model; a PyTorch module, a TorchScript file or a `torch.export`
+            file; a Stable-Baselines3 model or checkpoint; a JAX function or a Flax module; or
+            Brax's inference function, parameters or checkpoint folder.
+        task: a task, in any form that `evaluate` takes. The policy is checked against its
+            observation and action spaces, and records it as its own.
         observation: the entry of a dict observation that the policy reads. By default it is the
-            only one of the policy's size.
-        action: the output of an ONNX model that is the action, where that cannot be told.
-        vecnormalize, frame_stack: as for `import_sb3`.
-        activation: its name, for Brax's bare parameters, which do not record it.
+            only entry of the policy's size.
+        action: the name of the ONNX model's output that is the action, if that cannot be told.
+        vecnormalize: the saved `VecNormalize` of a checkpoint, as for `import_sb3`.
+        frame_stack: the number of frames that a checkpoint stacks, as for `import_sb3`.
+        activation: the name of the activation function, such as `"relu"`, for Brax's bare
+            parameters, which do not record it.
     """
     options = {"action": action, "vecnormalize": vecnormalize, "frame_stack": frame_stack}
     return read_source(source, task, observation, options | {"activation": activation}).policy

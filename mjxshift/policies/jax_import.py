@@ -1,4 +1,24 @@
-"""Imports what is JAX code already: functions, Flax's modules and Brax's policies."""
+"""An import of JAX code traces it once and keeps it as a graph, whose file opens without the code.
+
+It takes a Flax NNX module, a linen module as the pair `(module, variables)` or bound to its
+variables, a plain function, or a `Policy` such as one from `with_memory`. The task gives the shape
+of the observation. Without a task, only a Flax module on a single vector can be converted, because
+its matrices show the size. An NNX module is taken in evaluation mode, and a network that fails on
+one observation is given a batch of one. The graph computes in float32.
+
+Only what the action and the memory depend on must be covered:
+
+- Dense layers, activations, normalisation, convolution, pooling, GRU and LSTM cells and attention
+  are covered. Transposed convolution, dilated pooling and floats of 16 bits are refused.
+- Arithmetic, comparisons, reductions, `argmax`, `where`, reshaping, indexing, `.at[].set` and
+  `.at[].add` are covered. `sort`, `top_k`, linear solvers, bitwise operations and any other
+  primitive are refused by name.
+- `jit`, custom derivatives, `cond`, `switch` and a `scan` of up to 256 steps are covered.
+  `while_loop`, callbacks and an action that depends on the policy's key are refused.
+
+A custom derivative is not kept, so an attack on the import follows the derivative of what the
+function computes.
+"""
 
 import inspect
 import warnings

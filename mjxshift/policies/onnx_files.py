@@ -1,4 +1,28 @@
-"""Opens an ONNX file as a policy."""
+"""An ONNX model is read with the extra `onnx`. Weights in a separate file must lie beside it.
+
+The inputs are matched to the task as follows:
+
+- The batch dimension may be fixed, open or absent. The policy computes one row. Only if the model's
+  constants have a row for each member of the batch is the whole batch computed for each episode.
+- A model in float16 or float64 is computed in float32.
+- An input that is recurrent state gets zeros at the start of an episode, and then its output of the
+  step before. Such pairs are found from the LSTM, GRU or RNN itself, or from names such as `h_in`
+  and `h_out`, or `state` and `next_state`. Failing that they are paired in order, with a warning.
+- If there are several other inputs, each gets the observation's entry of its name. An input that
+  the action does not depend on, such as a motion's `time_step`, is dropped.
+- An observation may be flat where the input is not, and the other way round. Otherwise the shapes
+  must agree, so an image with its channels last is refused by a model that takes them first.
+
+The action is found among the outputs as follows:
+
+- Of several outputs, it is the one that is named as an action, or the only one that is not a value,
+  a log-probability or a deviation, or the first of Stable-Baselines3's three. Otherwise the import
+  asks you for `action=` (`--action NAME`).
+- If the output has a score for each discrete action, the best is taken, and an attack aims at the
+  scores.
+- If it is whole numbers, they are the discrete action. They have no gradient, so attacks are
+  skipped.
+"""
 
 import dataclasses
 import functools

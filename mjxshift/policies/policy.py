@@ -15,12 +15,19 @@ from shifts.pytree import ByIdentity, PyTreeNode, static
 
 
 class Policy(PyTreeNode):
-    """Acts in one episode. Weights are leaves, so policies of one shape share a compilation.
+    """The base class of policies. A policy chooses the actions of one episode.
 
-    A subclass without memory or randomness defines `__call__`; any other, `act` and `start`.
+    You seldom need a subclass, because a plain JAX function from an observation to an action is
+    taken wherever a policy is. So are a Flax NNX module or a method of one, which run in evaluation
+    mode, and an array, which is a constant action such as the parameters of a movement primitive.
+
+    A subclass without memory or randomness defines `__call__`. Any other defines `act` and `start`.
+    Its fields are the leaves of a JAX pytree, so policies that differ only in their weights share a
+    compilation.
     """
 
     def __call__(self, obs: Any) -> Any:
+        """Returns the action for one observation."""
         raise UsageError(f"A {type(self).__name__} needs its memory or a key: call `act`.")
 
     def start(self, key: jax.Array) -> Any:
@@ -80,16 +87,25 @@ class MemoryPolicy(Policy):
 
 
 def with_key(function: Callable[[Any, jax.Array], Any]) -> Policy:
-    """Makes a policy of `function(obs, key) -> action`."""
+    """Makes a policy that can draw random numbers. It cannot be attacked.
+
+    Args:
+        function: a JAX function `function(obs, key) -> action` for one episode. It gets another
+            random key at every step.
+    """
     return KeyedPolicy(ByIdentity(for_evaluation(function)))
 
 
 def with_memory(
     function: Callable[..., tuple[Any, Any]], initial: Any, key: bool = False
 ) -> Policy:
-    """Makes a policy of `function(obs, memory) -> (action, memory)`.
+    """Makes a policy that remembers something from step to step. It cannot be attacked.
 
-    Every episode begins with the memory `initial`. With `key`, a key is the third argument.
+    Args:
+        function: a JAX function `function(obs, memory) -> (action, memory)` for one episode. It
+            must return a memory of the shape that it is given.
+        initial: the memory with which every episode begins, as an array or a pytree of arrays.
+        key: whether `function` takes a random key as its third argument.
     """
     return MemoryPolicy(ByIdentity(for_evaluation(function)), key, initial)
 

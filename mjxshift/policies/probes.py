@@ -1,4 +1,13 @@
-"""Plays random observations to a policy, and compares its actions with those of its source."""
+"""Every import is checked by playing random observations to the JAX policy and to its source.
+
+The observations have sizes from 0.01 to 10, and a policy with memory plays six steps in a row. For
+95% of the observations the two outputs must agree to a thousandth of their size, or to 3% for a
+model in float16. A source that gives NaN for nearly all of them is refused.
+
+An ONNX model is compared with ONNX Runtime, on observations that are drawn around the mean of its
+normaliser. Where ONNX Runtime lacks an operator for the model's number type, ONNX's reference
+implementation stands in.
+"""
 
 from typing import Any
 

@@ -1,4 +1,19 @@
-"""What a policy was trained on, and how a task is brought into line with that."""
+"""A policy from `train` records its task, the task's arguments, a fixed start and its transforms.
+
+The transforms include those of a card. `run.policy`, its file and `load_policy` all carry the
+record, but a copy made with `jax.tree.map` does not. `evaluate`, `compare`, `search` and `render`
+use it as follows:
+
+- If the task lacks the policy's transforms, they are added for this policy alone.
+- If the task has other transforms, a warning names those to give. The same happens if one of the
+  policy's transforms holds code, since a file has only a digest of that. Once you give them, the
+  result can be compared with that of a plain policy.
+- If the task is another one, you get a warning.
+- You also get a warning if an argument that was set in training is left at its default, or if the
+  start was fixed in training and is drawn at random here.
+
+`rollout` adds nothing to your environment, and only warns of missing transforms.
+"""
 
 import copy
 import dataclasses

@@ -55,9 +55,26 @@ def import_sb3(
 ) -> Sb3Policy:
     """Returns the deterministic policy of a checkpoint of Stable-Baselines3 or sb3-contrib.
 
-    `vecnormalize` is the saved `VecNormalize` that it was trained under, if any. `frame_stack` is
-    the `n_stack` of its `VecFrameStack`; one around that `VecNormalize` is found without it. The
-    result has been checked against the checkpoint's own `predict`.
+    It needs the extra `sb3`. The policy holds the normalisation, the stacked frames and the bounds
+    of the action, and has been checked against the checkpoint's own `predict`. A checkpoint is a
+    pickle, which can run code, so import only those that you trust.
+
+    It covers PPO, A2C, SAC, TD3, DDPG, DQN and TQC, with or without gSDE. It also covers
+    RecurrentPPO, with any number of layers and a shared or separate LSTM. The actor's LSTM state
+    becomes the policy's memory, so episodes still run in batches. `MultiInputPolicy` and features
+    extractors of your own work within the limits of an import from PyTorch.
+
+    A policy on pictures or on discrete observations must be given to `import_policy` as a live
+    model. A subclass with a `predict` of its own cannot be imported, but `evaluate` calls it on the
+    host.
+
+    Args:
+        checkpoint: the `.zip` file that `model.save` wrote.
+        vecnormalize: the file that `VecNormalize.save` wrote, if the model was trained under one.
+        frame_stack: the `n_stack` of the model's `VecFrameStack`. You can leave it out if the stack
+            was around the `VecNormalize`, because the two files then show it. An episode begins
+            with frames of zeros, as in training, whereas the transform `StackFrames` begins with
+            copies of the first observation.
     """
     return read_checkpoint(checkpoint, vecnormalize, frame_stack).policy
 

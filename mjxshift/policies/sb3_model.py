@@ -1,4 +1,20 @@
-"""A live Stable-Baselines3 model, with what it shows of how it was trained."""
+"""A live Stable-Baselines3 model is one in memory, whose environment shows its wrappers.
+
+It acts deterministically, with the weights and statistics that it has at that moment.
+`model.policy` and `model.predict` stand for their model. Its wrappers are treated as follows:
+
+- The statistics of a `VecNormalize` are applied as they stand, with its clip and its
+  `norm_obs_keys`. Rewards are never normalised.
+- `VecFrameStack`, `VecTransposeImage` and `VecExtractDictObs` are applied in their order, unless
+  the task already gives the shape that they would.
+- Any other `VecEnvWrapper`, or a Gymnasium wrapper of observations or actions, gives a warning.
+  There is none if the task has the same wrapper, or a transform of the same side (observations or
+  actions).
+
+A model is refused if its shapes or its number of discrete actions differ from the task's. Other
+action bounds give a warning that names the `RescaleAction` to add. Both hold for an import too.
+Other observation bounds give a warning for a live model only.
+"""
 
 import functools
 import gc

@@ -1,6 +1,15 @@
-"""Which observation statistics a Stable-Baselines3 model was trained with, by what it records.
+"""A Stable-Baselines3 model or checkpoint is checked for missing observation statistics.
 
-`record` is a model's attributes, or the data of its checkpoint, which are the same.
+You get a warning if it was trained under `VecNormalize` and the statistics are missing or new, or
+if it was trained without one and one is given. A trained PPO or A2C model always shows that it had
+a `VecNormalize`. An off-policy model shows it only if its observations were float64, or if the last
+normalised one left their bounds. Where it cannot be told, the import commands say so in place of
+"Its actions match", but the Python functions say nothing. A trained `policy` whose model no longer
+exists shows nothing either, and gives a warning.
+
+RobustRLlib saves the statistics in the model, as an attribute `obs_normalization` with `mean`,
+`var`, `clip` and `epsilon`. They are applied. If a `VecNormalize` is given too, it is applied
+instead, with a warning if the two differ.
 """
 
 from collections.abc import Mapping
@@ -13,6 +22,7 @@ from mjxshift.errors import UsageError
 from mjxshift.policies.sb3_pipeline import WHOLE, Normalize, normalization_of, parts_of, scaling
 
 Record = Mapping[str, Any]
+"""A model's attributes, or the data of its checkpoint, which are the same."""
 
 
 def choose_statistics(record: Record, normalizer: Any, remedy: str) -> tuple[Normalize | None, str]:

@@ -20,7 +20,14 @@ def has_script(task_id: str) -> bool:
 
 
 def scripted_policy(task_id: str) -> Policy:
-    """Returns the hand-written policy that Meta-World ships for one of its tasks."""
+    """Returns the hand-written policy that Meta-World ships for one of its tasks.
+
+    It needs the extra `metaworld` and runs as a `host_policy`. Its actions are clipped to the range
+    from -1 to 1.
+
+    Args:
+        task_id: the id of a Meta-World task, as `mjxshift list` shows it.
+    """
     if not has_script(task_id):
         remedy = "Only Meta-World's tasks have scripted policies."
         raise UsageError(unknown_name("Meta-World task", task_id, NAMES, remedy))

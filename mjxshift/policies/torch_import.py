@@ -1,4 +1,34 @@
-"""The part of `import_policy` that takes PyTorch and Stable-Baselines3."""
+"""An import from PyTorch records the operators that one call runs, those of hooks included.
+
+It takes a `torch.nn.Module`, a scripted or traced TorchScript module, a program of `torch.export`,
+or a file of the last two kinds. It needs PyTorch, but no extra. The module gets a batch of one
+observation or, if it fails on that, one observation without a batch. The observation's size comes
+from the task. Without a task, the module must take only one size. Floats of any precision become
+float32. The action is what `forward` returns, and of scores for discrete actions the best is taken.
+
+Linear, convolutional, recurrent and attention layers are covered, as are pooling, normalisation,
+the usual activations, arithmetic, reductions and indexing, also in place. Transposed convolutions,
+interpolation, sorting and shapes that depend on the observation are not, but `evaluate` can still
+call such a module on the host.
+
+These sources are refused too:
+
+- A module that takes a Python value out of a tensor that depends on the observation, as `if`,
+  `assert`, `item` and `numpy` do. Use `torch.where` instead. A module that was traced before has
+  frozen its branches already, and is imported as it acts with those.
+- A module that draws random numbers, also through dropout that was traced in training mode. Give
+  one that returns the distribution's mean.
+- A module with state that is not found as its memory, such as a Python counter, a tensor that
+  begins as `None` or a buffer that nothing resets. Hold the state in buffers, and add a `reset`.
+- A function or a method, such as rsl_rl's `act_inference`. Give a module instead, such as
+  `torch.nn.Sequential(normalizer, actor)`.
+- A `state_dict` or a training checkpoint, which holds no network. Build the module and load the
+  weights into it.
+- A file with a pickled module. Open it yourself with `torch.load`, if you trust it.
+
+A TorchScript file is a program for PyTorch's interpreter, and is opened without Python's `pickle`.
+A `.pt2` file can run any code when it is opened, so only an import takes one, and never `--policy`.
+"""
 
 import os
 from collections.abc import Mapping

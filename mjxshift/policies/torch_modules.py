@@ -1,4 +1,13 @@
-"""Runs a user's PyTorch modules in evaluation mode, and leaves them as they were."""
+"""Whether it is converted or not, a PyTorch module runs in evaluation mode.
+
+Afterwards each submodule has its former mode and buffers. The same goes for modules that a callable
+or an object with `predict` holds as attributes, in a closure or as global variables, and for the
+`actor` of an attack.
+
+You get a warning if a module's actions would still depend on the rest of the batch. That is the
+case if it was traced in training mode, has a BatchNorm without running statistics, or updates a
+buffer in evaluation mode.
+"""
 
 import collections
 import contextlib

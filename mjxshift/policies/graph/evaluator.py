@@ -1,4 +1,21 @@
-"""Computes a graph in JAX."""
+"""An imported network is a graph of ONNX's operators, which is computed in JAX.
+
+These operators are covered:
+
+- The layers `Gemm`, `MatMul`, `Einsum`, `Conv`, `LSTM`, `GRU` and `RNN`, maximum and average
+  pooling, and `Attention` without a cache.
+- Batch, layer, group, instance, RMS and Lp normalisation.
+- ONNX's activations, `Softmax`, arithmetic, comparisons, logic, trigonometry, `Cast`, `Clip` and
+  `Where`.
+- The `Reduce` family, `ArgMax`, `ArgMin`, `TopK` and `CumSum`.
+- Reshaping, slicing, joining, padding, gathering and scattering, `If` on a shape, and a model's own
+  functions.
+
+Any other operator that the action depends on is refused by name. Among them are `Loop`, `Scan`,
+`Resize`, `ConvTranspose`, quantised operators and those of other domains. Random operators are
+refused too, and so are dropout and batch normalisation in training mode. `host_policy` can still
+call such a model through ONNX Runtime.
+"""
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence

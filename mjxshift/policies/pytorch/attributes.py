@@ -1,4 +1,14 @@
-"""What a module holds: how to put it back, and which of it is the memory of an episode."""
+"""The memory of a recurrent PyTorch module is found in one of three ways.
+
+- If the module changes buffers or tensor attributes and has a method `reset` or `reset_memory`,
+  those tensors are the memory. An episode begins with what that method leaves in them.
+- If it changes the buffers `hidden_state` and `cell_state`, as the exports of legged_gym, rsl_rl
+  and Isaac Lab do, those are the memory. They begin as zeros, also in a traced or exported file,
+  which has lost its methods.
+- If it has `forward(obs, state) -> (action, state)`, or two states such as `h` and `c`, that state
+  is the memory and begins as zeros. Its shape comes from a call with `None`, from the recurrent
+  layer's weights or from the export.
+"""
 
 import collections
 import copy
