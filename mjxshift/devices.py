@@ -1,6 +1,8 @@
 """Where JAX computes now, and how to keep work on the host although there is an accelerator.
 
 A choice of device is JAX's own default device, so it reaches all that is traced and run within.
+`with jax.default_device("cpu"):` around all that makes and runs an environment therefore does what
+`device="cpu"` does, and also serves a task that has an argument named `device` of its own.
 """
 
 import contextlib

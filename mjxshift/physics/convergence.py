@@ -2,6 +2,11 @@
 
 Where it stops short, the settings are part of the model, and an engine that solves to the end, or
 by another method, gives other numbers.
+
+PGS and CG count as stopping short with fewer than 50 `iterations` or a `tolerance` above 1e-5, and
+CG also with fewer than 3 `ls_iterations`. Other settings get a trial run in C MuJoCo, of the
+nominal model under random commands. They stop short if its accelerations are off by more than 1e-5
+on average.
 """
 
 import copy

@@ -2,6 +2,10 @@
 
 A fault on a card spoils the CUDA context of its whole process, and a launch that hangs cannot be
 stopped. So the user's process launches only kernels that have passed.
+
+Once its process has started, the check may take a minute, and another for each megabyte of PTX,
+before it counts as hanging. The verdict is kept for that kernel, kind of card and driver, unless
+the card was only short of memory.
 """
 
 import ctypes

@@ -1,4 +1,16 @@
-"""Whether float32 is enough for a model, and down to which frictions."""
+"""Whether float32 is enough for a model, and down to which frictions.
+
+It is not enough if the inertia matrix is ill-conditioned, or if a constraint can be too stiff. A
+friction pyramid stiffens as 1 / friction^2, so what counts is the lowest sliding friction that the
+shifts can give a contact. With MuJoCo's default `solimp` and `impratio`, float32 is enough down to
+0.19 under the pivoting solver, 0.09 under Newton's method cut short, and 0.02 under Newton's method
+run to the minimum. With the elliptic cone it is enough for any friction.
+
+A friction that a task, a user's shift or an edit by hand writes counts as arbitrarily low. Each
+condition of an evaluation gets the precision that its own range needs. `load` and `make` compile
+both kernels, because `reset` may be given other numbers, and an episode below the range takes
+float64.
+"""
 
 import mujoco
 import numpy as np

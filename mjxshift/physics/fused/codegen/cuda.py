@@ -2,6 +2,9 @@
 
 LLVM turns the program into PTX, which the CUDA driver compiles for whatever card is there. XLA's
 handler is a few lines of host code that put a launch on XLA's own stream and do not wait for it.
+
+The driver reserves a kernel's local memory, outside JAX's pool, for every thread that the card can
+hold. A scratch memory of more than 16 kB therefore comes from XLA instead.
 """
 
 import ctypes
