@@ -1,4 +1,24 @@
-"""Normalised Gaussian basis functions of the phase."""
+"""The basis functions are normalised Gaussians of the phase, evenly spaced in time.
+
+`basis_generator_type` is `rbf`, `zero_rbf` or `prodmp`. All three take these keys:
+
+- `num_basis` (10) is the number of Gaussians that have weights.
+- `basis_bandwidth_factor` (3) sets their width. A larger factor makes them narrower.
+
+`rbf` and `prodmp` take `num_basis_outside` (0), the number of those Gaussians that lie beyond each
+end of the movement.
+
+`zero_rbf` adds Gaussians whose weight is always zero: `num_basis_zero_start` (2) of them at the
+start, and `num_basis_zero_goal` (0) at the end.
+
+`prodmp` solves its spring's equation in advance, into a table, and also takes these keys:
+
+- `alpha` (25) is the damping of the spring.
+- `dt` (0.01) is the table's step in seconds. It is unrelated to the control period. A table of more
+  than 20 million entries is refused; the defaults give 63,000 for a tau of 2 s.
+- `pre_compute_length_factor` (5) makes `auto_scale_basis` look for peaks within that many times
+  tau.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

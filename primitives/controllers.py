@@ -52,7 +52,10 @@ class VelocityController:
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)  # `jax.jit(controller)` needs a hash, and arrays have none.
 class PDController:
-    """Proportional-derivative control. The gains, scalars or (D,), are leaves and can be swept."""
+    """The action is `p_gains` times the position error plus `d_gains` times the velocity error.
+
+    The gains are scalars or (D,). They are pytree leaves, so `vmap` can sweep them.
+    """
 
     p_gains: AnyArray
     d_gains: AnyArray
@@ -83,7 +86,12 @@ def make_controller(
 ) -> Controller:
     """Returns `control(desired_pos, desired_vel, current_pos, current_vel) -> action`.
 
-    Given `action_dim`, gains of the wrong length are refused now instead of at the first call.
+    Args:
+        controller_kwargs: Its `controller_type` is `position`, `velocity`, `motor` (a
+            `PDController`) or `metaworld`. A `motor` controller also takes `p_gains` (1) and
+            `d_gains` (0.5), each one number or one for each dimension.
+        action_dim: If this is given, gains of the wrong length are refused at once instead of at
+            the first call.
     """
     options = read_options("controller_kwargs", controller_kwargs, "controller_type", _DEFAULTS)
     match options.kind:

@@ -18,10 +18,12 @@ from primitives.promp import ProMP
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class ProMPDistribution:
-    """Gaussian weights at fixed timing. A pytree; build it with one of the `from_…` methods.
+    """A Gaussian over a ProMP's weights at fixed timing, and so over its trajectories.
+
+    It is a pytree. Build it with `from_demonstrations` or `from_moments`.
 
     Attributes:
-        generator: The ProMP, with W = D * K weights.
+        generator: The ProMP. With D dimensions and K basis functions it has W = D * K weights.
         timing: (num_timing,), the values of its learned timing entries.
         init_pos: (D,), which a `zero_rbf` basis adds to every position.
         mean: (W,), the mean weights, dimension by dimension.
@@ -45,7 +47,10 @@ class ProMPDistribution:
         *,
         timing: Values | None = None,
     ) -> Self:
-        """From (W,) mean weights and their (W, W) covariance, positive definite if traced."""
+        """Builds the distribution from (W,) mean weights and their (W, W) covariance.
+
+        A covariance that is traced must be positive definite. `timing` is as in `fit`.
+        """
         promp = _require_promp(generator)
         size = promp.num_params - promp.num_timing
         return cls(
@@ -67,7 +72,7 @@ class ProMPDistribution:
         ridge: float = 0.0,
         extra_variance: float = 1e-6,
     ) -> Self:
-        """From the sample mean and covariance of weights fitted to (N, T, D) demonstrations.
+        """Fits weights to each of (N, T, D) demonstrations, and takes their mean and covariance.
 
         All are fitted relative to the same `init_pos`; `timing` and `ridge` are as in `fit`.
         `extra_variance` is added to every weight, so that few demonstrations still leave room to
@@ -99,7 +104,7 @@ class ProMPDistribution:
 
     @property
     def covariance(self) -> jax.Array:
-        """(W, W), of the weights."""
+        """The (W, W) covariance of the weights."""
         return matmul(self.factor, self.factor.T)
 
     @property
@@ -113,12 +118,15 @@ class ProMPDistribution:
         return jnp.concatenate([self.timing, self.mean + matmul(self.factor, noise)])
 
     def position_mean(self, time: Values | None = None) -> jax.Array:
-        """(..., D) at times of shape (...) in seconds; by default (T, D), at the plan's rows."""
+        """Returns the (..., D) mean positions at times of shape (...), in seconds.
+
+        Without `time` it returns (T, D), the mean at each row of the plan.
+        """
         offset = self.generator.position_offset(self.init_pos)
         return offset + matmul(self._weights_to_position(time), self.mean)
 
     def position_covariance(self, time: Values | None = None) -> jax.Array:
-        """(..., D, D), between the dimensions at each time; `time` is as in `position_mean`."""
+        """Returns the (..., D, D) covariance of the positions; `time` is as in `position_mean`."""
         factor = matmul(self._weights_to_position(time), self.factor)
         return matmul(factor, factor.mT)
 

@@ -27,7 +27,11 @@ class _Spring(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class DMP(Generator):
-    """A block is K weights and a goal. Each row is one semi-implicit Euler step."""
+    """A dynamic movement primitive: a forced spring drawn to a goal (Ijspeert et al., 2013).
+
+    A block holds one weight for each basis function, and then the goal. Each row is one
+    semi-implicit Euler step from `init_pos` and `init_vel`.
+    """
 
     basis: RadialBasis
     weights_scale: np.ndarray
@@ -37,7 +41,11 @@ class DMP(Generator):
 
     @property
     def shortest_stable_tau(self) -> float:
-        """Seconds; with a shorter tau the integration diverges."""
+        """The tau in seconds, about `0.6 * alpha * dt`, below which the integration diverges.
+
+        A fixed tau that short gives a warning. A learned one does not, so raise the lower end of
+        `tau_bound` above this.
+        """
         return self.alpha * self.row_period / _STABILITY_LIMIT
 
     def _features(

@@ -4,4 +4,4 @@ from mjxshift_errors import UsageError
 
 
 class PrimitiveError(UsageError):
-    """A configuration or an argument that cannot work. The message names cause and remedy."""
+    """A `ValueError` for an unknown key, a wrong shape or an impossible combination."""

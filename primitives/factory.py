@@ -1,4 +1,30 @@
-"""Builds a generator from Fancy Gym's configuration dictionaries."""
+"""Builds a generator, of the kind that `traj_gen_kwargs` describes.
+
+`trajectory_generator_type` is `promp`, `dmp` or `prodmp`. A ProMP takes either phase, and the basis
+`rbf` or `zero_rbf`. A DMP needs the phase `exp` and the basis `rbf`, and a ProDMP needs the phase
+`exp` and the basis `prodmp`.
+
+Every type takes these keys:
+
+- `action_dim` is the number of controlled dimensions. `make_generator` requires it, and a black box
+  takes it from the task.
+- `weights_scale` (1) multiplies the weights. It is one number, or one for each basis function.
+- `params_bound` is `[low, high]`, the bounds of the weights and goals, which are otherwise
+  unbounded. Each is one number, one block of parameters, or all the blocks.
+- `duration` may be left out. `make_generator` refuses one that differs from its argument.
+
+A DMP and a ProDMP also take these:
+
+- `goal_scale` (1) multiplies the goal.
+- `relative_goal` (false) adds the starting position to the scaled goal.
+
+A DMP takes `alpha` (25), the damping of its spring. The stiffness is alpha² / 4.
+
+A ProDMP has three switches, which are off by default:
+
+- `auto_scale_basis` scales each parameter so that its effect on the position peaks at 1.
+- `disable_goal` and `disable_weights` drop that part from the parameters, and take it as zero.
+"""
 
 import math
 import warnings
@@ -35,10 +61,20 @@ def make_generator(
     duration: float,
     dt: float,
 ) -> Generator:
-    """Returns `generate(params, init_pos, init_vel, init_time) -> (positions, velocities)`.
+    """Builds a ProMP, a DMP or a ProDMP from Fancy Gym's configuration dictionaries.
 
-    A plan lasts `duration` seconds and has one row per control period of `dt` seconds. The three
-    dictionaries, whose keys are listed in docs/primitives.md, are left unchanged.
+    Each dictionary needs its `…_type` key, whose value ignores case. The dictionaries are left
+    unchanged.
+
+    Args:
+        traj_gen_kwargs: Chooses the primitive, and scales and bounds its parameters.
+        phase_kwargs: Says when the movement begins and how long it takes.
+        basis_kwargs: Chooses the basis functions that the weights multiply.
+        duration: The length of a plan in seconds.
+        dt: The control period in seconds. A plan has `round(duration / dt)` rows.
+
+    Returns:
+        A generator, which is called as `generate(params, init_pos, init_vel, init_time)`.
     """
     if not (is_number(duration) and is_number(dt) and dt > 0 and round(duration / dt) >= 1):
         raise PrimitiveError(

@@ -44,13 +44,14 @@ class Cursor:
 class Generator(abc.ABC):
     """Turns a parameter vector into T desired positions and velocities of D dimensions.
 
-    The vector holds the learned timing entries, then one block per dimension.
+    `make_generator` builds one. The vector begins with tau, delay and alpha_phase, each only if it
+    is learned. One block of parameters for each dimension follows.
 
     Attributes:
-        action_dim: D.
-        duration: Length of a plan in seconds.
-        dt: Control period in seconds.
-        block_bounds: (2, D * block_size), the lowest and highest value of each block entry.
+        action_dim: D, the number of controlled dimensions.
+        duration: The length of a plan in seconds.
+        dt: The control period in seconds.
+        block_bounds: The lowest and highest value of each block entry, as (2, D * block_size).
     """
 
     phase: Phase
@@ -71,7 +72,7 @@ class Generator(abc.ABC):
 
     @property
     def block_size(self) -> int:
-        """Parameters per dimension."""
+        """The number of parameters for each dimension."""
         return self.block_bounds.shape[1] // max(self.action_dim, 1)
 
     @property
@@ -81,15 +82,20 @@ class Generator(abc.ABC):
 
     @property
     def num_timing(self) -> int:
+        """How many timing values are learned. They are `params[:num_timing]`."""
         return len(self.phase.learned)
 
     @property
     def num_params(self) -> int:
+        """The length of the parameter vector."""
         return self.num_timing + self.action_dim * self.block_size
 
     @property
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:
-        """Lowest and highest parameter values, each (num_params,) float32. Nothing here clips."""
+        """The lowest and the highest parameter values, each (num_params,) in float32.
+
+        The generator does not clip. To do that, use `jnp.clip(params, *generate.bounds)`.
+        """
         timing_bounds = np.reshape(list(self.phase.learned.values()), (-1, 2)).T
         low, high = np.hstack([timing_bounds, self.block_bounds]).astype(np.float32)
         return low, high
@@ -116,8 +122,14 @@ class Generator(abc.ABC):
     ) -> tuple[jax.Array, jax.Array]:
         """Returns the whole plan: positions and velocities (per second), each (T, D).
 
-        `params` is (num_params,). `init_pos` and `init_vel` are (D,), the state at `init_time`
-        seconds into the episode. Every argument may be traced.
+        Every argument may be traced.
+
+        Args:
+            params: The (num_params,) parameter vector.
+            init_pos: The (D,) positions at `init_time`.
+            init_vel: The (D,) velocities at `init_time`.
+            init_time: When the plan starts, in seconds into the episode. Row 0 lies one period
+                after it. A later start continues the movement from that point of its phase.
         """
         return _whole_plan(self, *self._checked(params, init_pos, init_vel, init_time))
 
@@ -131,11 +143,13 @@ class Generator(abc.ABC):
     ) -> Cursor:
         """Returns a cursor before the first row of the plan that calling the generator gives.
 
-        `num_steps`, which may be traced, ends the plan after 1 to T rows.
+        With `next`, this gives the same rows without storing the plan, so a batch of episodes needs
+        no memory for each step. `num_steps`, which may be traced, ends the plan after 1 to T rows.
 
-        With no learned timing and the plain number 0 as `init_time`, rows are read from a table.
-        Such a cursor has a different pytree structure, so pass a JAX array for every `init_time`
-        if cursors that start at different times must meet in `where` or `scan`.
+        With no learned timing and the plain number 0 as `init_time`, rows are read from a table
+        that is computed once in float64. Otherwise the basis is evaluated at each row. The two
+        kinds of cursor differ in pytree structure, so pass a JAX array for every `init_time` if
+        cursors that start at different times must meet in `where` or `scan`.
         """
         cursor = self._start(*self._checked(params, init_pos, init_vel, init_time))
         if num_steps is None:

@@ -1,4 +1,19 @@
-"""The phase: how clock time maps to progress through a movement."""
+"""The phase maps clock time to progress through a movement.
+
+A movement begins after `delay` seconds and lasts `tau` seconds, so its scaled time is
+`s = max((t - delay) / tau, 0)`. If `phase_generator_type` is `linear`, the phase is `min(s, 1)`. If
+it is `exp`, the phase is `exp(-alpha_phase * s)`.
+
+Each of the three values is either fixed by its key, or learned as a part of the parameter vector:
+
+| Key | Default | Learned with | Key of its bounds | Default bounds |
+|---|---|---|---|---|
+| `tau` | The duration | `learn_tau` | `tau_bound` | 2 dt to the duration |
+| `delay` | 0 | `learn_delay` | `delay_bound` | 0 to the duration less 2 dt |
+| `alpha_phase` | 3 | `learn_alpha_phase` | `alpha_phase_bound` | 1e-5 and above |
+
+Only the `exp` phase has an `alpha_phase`, and a ProDMP cannot learn it.
+"""
 
 import math
 from collections.abc import Mapping
@@ -11,7 +26,13 @@ from primitives.options import Options, read_options
 
 
 class Timing(NamedTuple):
-    """Scalars: the movement lasts `tau` seconds and begins `delay` seconds into the episode."""
+    """The timing of a movement, as three scalars.
+
+    Attributes:
+        tau: How many seconds the movement lasts.
+        delay: How many seconds into the episode it begins.
+        alpha_phase: How fast an exponential phase decays.
+    """
 
     tau: AnyArray
     delay: AnyArray

@@ -15,14 +15,14 @@ from primitives.prodmp_basis import ProDMPBasis
 
 @dataclass(frozen=True, eq=False)
 class ProDMP(Generator):
-    """A block is K weights and a goal, less whichever is disabled.
+    """A probabilistic dynamic movement primitive: a DMP solved in closed form (Li et al., 2023).
 
-    `scale` is (K + 1,), the factor on each weight and on the goal. A cursor's state is
-    (D, K + 3): the coefficients of the basis's forced and free solutions.
+    A block holds one weight for each basis function, and then the goal, less whichever is disabled.
+    The plan starts from `init_pos` and `init_vel`, and is stable at any tau.
     """
 
     basis: ProDMPBasis
-    scale: np.ndarray
+    scale: np.ndarray  # (K + 1,), the factor on each weight and on the goal
     relative_goal: bool
     disable_weights: bool
     disable_goal: bool
@@ -38,6 +38,7 @@ class ProDMP(Generator):
     def _initial_state(
         self, cursor: Cursor, blocks: jax.Array, init_pos: jax.Array, init_vel: jax.Array
     ) -> jax.Array:
+        """(D, K + 3): the coefficients of the basis's forced and free solutions."""
         missing = (self.scale.size - 1 if self.disable_weights else 0, int(self.disable_goal))
         forced = jnp.pad(blocks, ((0, 0), missing)) * self.scale
         if self.relative_goal:

@@ -21,7 +21,12 @@ class _Curve(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class ProMP(Generator):
-    """A block is K weights. Velocities are forward differences; `init_vel` has no effect."""
+    """A probabilistic movement primitive: a weighted sum of Gaussians (Paraschos et al., 2013).
+
+    A block holds one weight for each basis function. With the basis `zero_rbf` the plan starts near
+    `init_pos`, and with `rbf` the weights alone set it. Velocities are forward differences, and
+    `init_vel` has no effect.
+    """
 
     basis: RadialBasis
     weights_scale: np.ndarray

@@ -25,7 +25,16 @@ def command(
         ),
     ] = None,
 ) -> None:
-    """Get the robot models that some tasks need, and keep them in the cache."""
+    """Get the robot models that some tasks need, and keep them in the cache.
+
+    For `fancy`, pip downloads the wheel of Fancy Gym 0.3.0 (25 MB, MIT licence)
+    without its dependencies. Its SHA-256 is checked, and nothing is installed.
+
+    To keep the models in another folder, set MJXSHIFT_FANCY_MODELS to it, both
+    for this command and for the tasks. If that variable names a checkout of
+    Fancy Gym, the tasks read the models there, edits included, and nothing
+    needs fetching.
+    """
     from mjxshift.tasks.fancy.fetch import fetch
 
     if models != "fancy":

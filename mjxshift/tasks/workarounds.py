@@ -1,7 +1,8 @@
-"""What lets Meta-World's and Gymnasium-Robotics' own code run on current MuJoCo.
+"""Meta-World before 3.1.2 and Gymnasium-Robotics' Fetch need a repair to run on MuJoCo 4.2.
 
-Importing this module changes nothing. Each repair is made when a task asks for it, and only if
-the installed versions have the fault.
+Loading an original repairs its package, if the installed version has the fault. A native task
+imports neither package. To run those packages yourself, call `repair_metaworld()` or
+`repair_robotics()` from `mjxshift.tasks.workarounds` first. Importing that module changes nothing.
 """
 
 import functools

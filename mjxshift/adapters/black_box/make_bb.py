@@ -40,15 +40,21 @@ def make_bb(
 ) -> gymnasium.Env:
     """Returns a Gymnasium environment whose action is a movement primitive's parameter vector.
 
+    Observations that are dicts are flattened. As in Fancy Gym, the five configuration dictionaries
+    and then the two limits may also follow `wrappers` without their names.
+
     Args:
-        base_env_id: an id, a `Task` or a Gymnasium environment.
-        wrappers: classes, innermost first. One is the task's interface: a `RawInterface`, which
-            runs an episode as one compiled scan, or a `RawInterfaceWrapper`, which runs it in
-            Python. Others are Gymnasium wrappers, and need the Python loop too.
-        kwargs: the five configuration dictionaries, `mp_config_override`, `mp_type`, `time_limit`
-            (the episode's seconds), `fallback_max_steps` (the limit of a task that has none), and
-            whatever `make` takes. As in Fancy Gym, the dictionaries may also follow `wrappers`
-            without their names, and then the two limits.
+        base_env_id: An id, a `Task` or a Gymnasium environment.
+        wrappers: Classes, innermost first. One is the task's interface, and the others are
+            Gymnasium wrappers. With a `RawInterface` an episode runs as one compiled scan, unless a
+            Gymnasium wrapper other than `FlattenObservation` puts it in a Python loop. A
+            `RawInterfaceWrapper` always runs in that loop, and gets the original environment of
+            Gymnasium, DeepMind Control or Meta-World in place of the native task.
+        seed: As for `make`.
+        **kwargs: The five configuration dictionaries, `mp_config_override`, and whatever `make`
+            takes. `mp_type` is as for `BlackBox`. `time_limit` is the length of an episode in
+            seconds, and `fallback_max_steps` limits the steps of a task that has no limit of its
+            own.
     """
     if isinstance(wrappers, str) or not isinstance(wrappers, Iterable):
         raise UsageError(f"`wrappers` is a list of classes, such as [MPWrapper], not {wrappers!r}.")

@@ -34,7 +34,15 @@ def register(
 ) -> None:
     """Gives an id to a `Task` class or to a Gymnasium environment, and then calls `upgrade`.
 
-    `kwargs` are those of `gymnasium.register`, such as `max_episode_steps` and `kwargs`.
+    Args:
+        id: The id of the step-based task, such as `lab/Arm-v0`.
+        entry_point: The class, or its `module:name`.
+        mp_wrapper: As for `upgrade`.
+        register_step_based: If false, the task must have the id already, and only its primitive
+            variants are added.
+        add_mp_types: As for `upgrade`.
+        mp_config_override: As for `upgrade`.
+        **kwargs: The arguments of `gymnasium.register`, such as `max_episode_steps` and `kwargs`.
     """
     if register_step_based:
         if entry_point is None:
@@ -61,11 +69,14 @@ def upgrade(
     """Adds the primitive variants of `lab/Arm-v0` as `lab_DMP/Arm-v0`, `lab/ArmDMP-v0` and so on.
 
     Args:
-        id: without a namespace, it counts as one of `gym`.
-        mp_wrapper: the task's interface. By default `RawInterface` for a native task, and
+        id: The id that the variants are named after. Without a namespace, it counts as one of
+            `gym`.
+        mp_wrapper: The task's interface. By default it is `RawInterface` for a native task, and
             `RawInterfaceWrapper` for any other.
-        base_id: the task to load, if that is not `id`.
-        mp_config_override: for each type, what to lay over the interface's `mp_config`.
+        add_mp_types: Which of `ProMP`, `DMP` and `ProDMP` to add. By default all three are added.
+        base_id: The task to load, if that is not `id`.
+        mp_config_override: Maps a type, such as `ProMP`, to the configuration dictionaries to lay
+            over the interface's `mp_config`.
     """
     base_id, known = base_id or id, entries()
     if base_id not in known and base_id not in gymnasium.registry:

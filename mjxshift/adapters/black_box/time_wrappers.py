@@ -16,7 +16,7 @@ _ENTRY = "time_awareness"
 
 
 def ensure_finite_time(env: gymnasium.Env, fallback_max_steps: int = 500) -> gymnasium.Env:
-    """Returns `env`, under a time limit if it has none."""
+    """Returns `env`, limited to `fallback_max_steps` steps if it has no time limit of its own."""
     return env if time_limit_of(env) else gymnasium.wrappers.TimeLimit(env, fallback_max_steps)
 
 

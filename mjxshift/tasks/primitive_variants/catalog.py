@@ -1,4 +1,19 @@
-"""Fancy Gym's dictionaries of primitive ids. They list each task that loads here, once."""
+"""Fancy Gym's dictionaries of primitive ids are exports of `mjxshift`.
+
+Each maps `ProMP`, `DMP`, `ProDMP` and `all` to a list of ids:
+
+- `ALL_MOVEMENT_PRIMITIVE_ENVIRONMENTS` has those of every suite.
+- `ALL_FANCY_MOVEMENT_PRIMITIVE_ENVIRONMENTS` has Fancy Gym's own.
+- `ALL_GYM_MOVEMENT_PRIMITIVE_ENVIRONMENTS` has Gymnasium's.
+- `ALL_DMC_MOVEMENT_PRIMITIVE_ENVIRONMENTS` has DeepMind Control's.
+- `ALL_METAWORLD_MOVEMENT_PRIMITIVE_ENVIRONMENTS` has Meta-World's.
+
+`MOVEMENT_PRIMITIVE_ENVIRONMENTS_FOR_NS` maps the namespaces `fancy`, `gym`, `dm_control` and
+`metaworld`, and any that `upgrade` adds, to such a dictionary.
+
+A suite whose extra is missing has no ids. A task is listed once, in the older spelling, but `in`
+knows both spellings. `gymnasium.make` takes every listed id.
+"""
 
 from collections.abc import Iterable, Mapping
 

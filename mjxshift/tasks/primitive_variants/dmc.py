@@ -1,4 +1,23 @@
-"""The interfaces of the DeepMind Control tasks, with their primitives' defaults."""
+"""Ten DeepMind Control tasks have a ProMP and a DMP, whose `alpha_phase` is 2.
+
+| Task | Gains | `weights_scale` of the ProMP | Of the DMP |
+|---|---|---|---|
+| `ball_in_cup-catch` | 50 and 0.1 | 1 | 10 |
+| `manipulation-reach_site_features` | 50 and 0.1 | 0.2 | 500 |
+| `reacher-easy`, `reacher-hard` | 50 and 1 | 0.2 | 500 |
+| The six `cartpole` tasks | 10 and 10 | 0.2 | 500 |
+
+Under the ids that begin with `dmc_`, the first two have the gains 50 and 1. The ids of `reach_site`
+are `dmc_manipulation-reach_site_dmp-v0` and `dm_control_DMP/reach_site_features-v0`, and likewise
+for the ProMP. It does not support `measure="observation"`.
+
+These things differ from Fancy Gym on purpose:
+
+- Its DMPs run with an `alpha_phase` of 3, because it misspells the key.
+- Its older `dmc_…_promp-v0` ids build a DMP, and its `dmc_reacher-easy_dmp-v0` builds
+  `ball_in_cup`. Here each id builds what it names.
+- Its context for `reach_site` hides the wrong entries. Here the joint velocities are hidden.
+"""
 
 from typing import Any, ClassVar
 

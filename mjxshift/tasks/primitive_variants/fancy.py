@@ -1,4 +1,25 @@
-"""The interfaces of Fancy Gym's own tasks and of Gym's Reacher, with their primitives' defaults."""
+"""Fancy Gym's reachers, jumpers and throwers each have a ProMP, a DMP and a ProDMP.
+
+- In `SimpleReacher` and `LongSimpleReacher`, the ProMP and the DMP have the gains 0.6 and 0.075.
+  The DMP has `weights_scale` 50 and `alpha_phase` 2. The context is the arm's state and the vector
+  from the goal to the tip.
+- In `ViaPointReacher`, the ProMP and the DMP have the `velocity` controller. The DMP has
+  `weights_scale` 50 and `alpha_phase` 2. The context is the vectors from the via point and from the
+  goal to the tip.
+- In `HoleReacher`, the ProMP and the DMP have the `velocity` controller. The ProMP has
+  `weights_scale` 2, and the DMP has 500 and `alpha_phase` 2.5. The context is the arm's state, the
+  pit's width and the vector from the goal to the tip.
+- In `Reacher5d` and `Reacher7d`, the DMP has `alpha_phase` 2. The context is the goal.
+- The jumpers and throwers have the defaults, and control the actuated joints. The context is the
+  goal, and in `HopperJump` also the joint angles. Fancy Gym has variants of `HopperJump` alone.
+
+As in Fancy Gym, the ProDMPs of `ViaPointReacher` and `HoleReacher` use the `motor` controller,
+although the task's action is a velocity.
+
+Gymnasium's `Reacher-v2`, `-v4` and `-v5` have a ProMP with 6 basis functions and the gains 0.6 and
+0.075. Fancy Gym's `Reacher-v2` needs mujoco-py. Here that id runs version 4, which is the same task
+on the current bindings.
+"""
 
 from typing import Any, ClassVar
 

@@ -1,4 +1,13 @@
-"""The interfaces under the dotted names that Fancy Gym gives its wrappers."""
+"""The built-in interfaces are also found under the dotted names of Fancy Gym's wrappers.
+
+These are attributes of `mjxshift`, and not modules that you can import from.
+
+- `mjxshift.dmc` has DeepMind Control's, such as `dmc.suite.ball_in_cup.MPWrapper`.
+- `mjxshift.meta` has Meta-World's, such as `meta.goal_change_mp_wrapper.MPWrapper`.
+- `mjxshift.open_ai` has that of Gymnasium's Reacher, `open_ai.mujoco.reacher_v2.MPWrapper`.
+- `mjxshift.envs.mujoco` and `mjxshift.envs.classic_control` have those of Fancy Gym's own tasks,
+  such as `envs.mujoco.reacher.MPWrapper`.
+"""
 
 from types import SimpleNamespace
 from typing import Any

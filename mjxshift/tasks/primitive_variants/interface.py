@@ -29,10 +29,14 @@ class MissingProperty(UsageError, NotImplementedError):
 
 
 class PlanHooks:
-    """What both kinds of interface may override. `action` is the unclipped parameter vector.
+    """Both kinds of interface may override these members.
+
+    A plan has T rows of D controlled dimensions. In each hook, `action` is the parameter vector
+    before it is clipped.
 
     Attributes:
-        mp_config: for `ProMP`, `DMP` or `ProDMP`, this task's departures from the defaults.
+        mp_config: Maps `ProMP`, `DMP` or `ProDMP` to the configuration dictionaries in which this
+            task departs from that type's defaults.
     """
 
     mp_config: ClassVar[Mapping[str, Any]] = {}
@@ -44,7 +48,10 @@ class PlanHooks:
 
     @property
     def context_mask(self) -> np.ndarray:
-        """One bool for each entry of the flattened observation: whether the policy sees it."""
+        """One bool for each entry of the flattened observation: whether the policy sees it.
+
+        By default the policy sees every entry.
+        """
         return np.ones(self.observation_size, bool)
 
     def mask_of(self, *indices: Any) -> np.ndarray:
@@ -75,8 +82,9 @@ class PlanHooks:
     ) -> Any:
         """Returns the obs, reward, terminated, truncated and info of a plan that may not run.
 
-        The obs is the whole observation, the context alone, or one number for every entry. None
-        stands for the task's current one, with a time of 0. A list in info has a value a step.
+        By default they are zeros, and the episode terminates. The obs is the whole observation, the
+        context alone, or one number for every entry. None stands for the task's current
+        observation, with a time of 0. A list in info holds a value for each step.
         """
         return 0.0, 0.0, True, False, {}
 
@@ -88,9 +96,11 @@ class PlanHooks:
 
 
 class RawInterface(PlanHooks):
-    """The interface of a native task. Its methods are traced, so write them with `jax.numpy`.
+    """Tells a black box which state of a native task to control, and what the context is.
 
-    As it stands it controls the joints that the actuators drive, and hides nothing.
+    Pass a subclass to `BlackBox`, `make_bb` or `upgrade`. An episode then runs as one compiled
+    scan. The methods are traced, so write them with `jax.numpy`. Without overrides, it controls the
+    joints that the actuators drive, and the context is the whole observation.
     """
 
     def __new__(cls, env: Any, *args: Any, **kwargs: Any) -> Any:
@@ -114,7 +124,7 @@ class RawInterface(PlanHooks):
         return scene.data.qpos[entries]
 
     def current_vel(self, scene: Scene) -> Any:
-        """Returns their (D,) velocities."""
+        """Returns the (D,) velocities that the action controls."""
         entries = self.driven_entries[1]
         return scene.data.qvel[entries]
 
@@ -133,11 +143,17 @@ class RawInterface(PlanHooks):
         )
 
     def memory_for_plan(self, scene: Scene, timing: Mapping[str, Any]) -> Any:
-        """Returns the task's memory as a plan begins; `timing` holds its learned tau and delay."""
+        """Returns the task's memory as a plan begins.
+
+        `timing` holds the plan's learned `tau` and `delay`, after clipping.
+        """
         return scene.memory
 
     def observed(self, scene: Scene, obs: Any) -> tuple[Any, Any]:
-        """Returns those positions and velocities as the flattened, shifted `obs` reports them."""
+        """Returns the positions and velocities as the flattened, shifted `obs` reports them.
+
+        Only `measure="observation"` needs it.
+        """
         raise UsageError(
             f"With measure='observation', {type(self).__name__} must define "
             "`observed(self, scene, obs)`. Define it, or set measure to 'state'."
@@ -162,10 +178,11 @@ class TransparentWrapper(gymnasium.Wrapper):
 
 
 class RawInterfaceWrapper(PlanHooks, TransparentWrapper):  # type: ignore[misc]
-    """The interface of a Gymnasium environment, as in Fancy Gym.
+    """Tells a black box which state of a Gymnasium environment to control, as in Fancy Gym.
 
-    What a subclass does not define comes from the environment: `self.data` and `self.env.data`
-    both reach through any wrappers.
+    An episode then runs as a Python loop. What a subclass does not define comes from the
+    environment, `current_pos`, `current_vel` and `context_mask` included. `self.data` and
+    `self.env.data` both reach through any wrappers.
     """
 
     def __init__(self, env: gymnasium.Env) -> None:
@@ -184,7 +201,7 @@ class RawInterfaceWrapper(PlanHooks, TransparentWrapper):  # type: ignore[misc]
 
     @property
     def current_vel(self) -> Any:
-        """Their (D,) velocities."""
+        """The (D,) velocities that the action controls."""
         return self._required("current_vel", "the velocities that the action controls")
 
     @property
@@ -204,7 +221,10 @@ class RawInterfaceWrapper(PlanHooks, TransparentWrapper):  # type: ignore[misc]
         """Is called before a plan runs; `timing` holds its learned tau and delay."""
 
     def observed(self, obs: Any) -> tuple[Any, Any]:
-        """Returns the positions and velocities as the flattened, shifted `obs` reports them."""
+        """Returns the positions and velocities as the flattened, shifted `obs` reports them.
+
+        Only `measure="observation"` needs it.
+        """
         raise UsageError(
             f"With measure='observation', {type(self).__name__} must define "
             "`observed(self, obs)`. Define it, or set measure to 'state'."

@@ -1,4 +1,18 @@
-"""The interfaces of Meta-World's tasks. Positions count in hand steps of 1 cm."""
+"""All fifty of Meta-World's tasks have a ProMP, a DMP and a ProDMP, under `-v2` and `-v3`.
+
+They use the `metaworld` controller. A plan's positions are the hand's target in centimetres, and
+then the gripper. With `measure="observation"` the controller gets the observed hand, which trails
+its target, and the true gripper.
+
+- The ProMP has `weights_scale` 10.
+- The DMP has `weights_scale` 1500, `goal_scale` 10 and `relative_goal`. Fancy Gym has no DMP for
+  Meta-World.
+- The ProDMP has a tau equal to the duration, `weights_scale` 10, `auto_scale_basis` and
+  `disable_goal`.
+
+The context is the positions of the object and the goal. In `assembly`, `pick-out-of-hole` and the
+`plate-slide` tasks it is the goal alone, and in `basketball` it is the hand and the goal.
+"""
 
 from typing import Any, ClassVar
 

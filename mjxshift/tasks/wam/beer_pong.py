@@ -1,4 +1,30 @@
-"""BeerPong: the arm swings a ball, lets go of it, and is scored by how it comes to a cup."""
+"""In Fancy Gym's BeerPong, a Barrett WAM arm with seven motors throws a ball into a cup.
+
+Success is a touch of the cup's floor. The action is added to the command that cancels gravity
+and the other bias forces. That command follows a shifted mass or gear, so the arm does not sag.
+`start` takes the cup's x and y as `goal`. The cup is a mocap body, so its place is in
+`data.mocap_pos`.
+
+- `BeerPong-v0` has 300 steps of 0.01 s. The hand holds the ball for `release_step` steps (62).
+  Since its `release_at_tau` is true, a primitive's learned tau sets that time instead. A release
+  before 0.1 s or after 1 s costs 30 or more.
+- `BeerPongFixedRelease-v0` always releases the ball after 62 steps.
+- `BeerPongStepBased-v0` has 63 steps. The last one simulates the rest of the throw, is paid for it,
+  and terminates the episode.
+
+Each has a ProMP, whose context is the cup's x and y. It has 2 basis functions and 2 zero functions
+at the start. Its tau is learned in `BeerPongProMP-v0`, and is 0.62 s in the other two. The
+`p_gains` are (1.5, 5, 2.55, 3, 2, 2, 1.25), and the `d_gains` are (0.0233, 0.1, 0.0625, 0.08, 0.03,
+0.03, 0.0125).
+
+**What differs from Fancy Gym**
+
+- Fancy Gym's ProMP releases the ball after 62 steps whatever tau is, since its hook is never
+  called. `release_at_tau=False` gives those episodes.
+- The first observation measures to this episode's cup, and in Fancy Gym to the previous one's.
+- Fancy Gym's `BeerPongFixedRelease` and `BeerPongStepBased` end after 62 steps, before the throw is
+  scored.
+"""
 
 import dataclasses
 import functools

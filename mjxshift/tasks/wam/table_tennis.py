@@ -1,4 +1,44 @@
-"""TableTennis: an arm that hangs over the table returns a served ball to a goal."""
+"""In Fancy Gym's TableTennis, a Barrett WAM arm with seven motors returns a serve to a goal.
+
+An episode has up to 350 steps of 0.008 s. The task looks at the contacts of every physics step, and
+pays once, when the ball lands or the time is up. `is_success`, which `evaluate` counts as success,
+means a return within 0.2 m of the goal. Its metrics `ball_returned` and `hit_ball` are the shares
+of all returns and of all hits.
+
+- `TableTennis2D-v0` and `TableTennis4D-v0` draw the same serves and goals, as in Fancy Gym.
+- `TableTennisWind-v0` pushes the ball sideways with up to 0.1 N.
+- `TableTennisGoalSwitching-v0` moves the goal across the middle line after 99 steps, in half of all
+  episodes.
+
+The arguments are `ctxt_dim`, `frame_skip`, `goal_switching_step` and `enable_artificial_wind`.
+`start` takes `goal`, `ball` (its x and y), `wind` and `second_goal`. The goal's marker is a mocap
+body, so its place is in `data.mocap_pos`.
+
+**Primitive variants**
+
+The context is the ball's x and y and the first goal, and with wind also the ball's velocity. The
+`p_gains` are (0.5, 2, 1, 2, 0.5, 2, 0.5), and the `d_gains` are a tenth of those.
+
+- The ProMP has 3 basis functions, 1 zero function at each end, and `verbose` 2.
+- The ProDMP learns a tau from 0.8 to 1.5 s and a delay from 0.05 to 0.15 s. It has 3 basis
+  functions, `alpha` 25, `weights_scale` 0.7, `auto_scale_basis`, `relative_goal` and
+  `disable_goal`.
+- With `Replan` in the id, as in `TableTennis4DReplanProDMP-v0`, there is only a ProDMP. It sees the
+  whole observation, and plans at steps 0, 50 and 100. It has the same timing and `alpha`, 2 basis
+  functions, `auto_scale_basis` and a learned absolute goal.
+
+A plan is refused if it leaves a joint's range, or if its unclipped tau or delay is out of bounds.
+The episode then terminates with a `trajectory_length` of 1. Its reward is -3 for each second beyond
+a bound, less the mean excess of the positions.
+
+**What differs from Fancy Gym**
+
+- `TableTennis2DReplan` and `TableTennis4DReplan` replan as the other two do. In Fancy Gym they have
+  the plain ProDMP, and never replan.
+- The ProDMP's `relative_goal` is applied. Fancy Gym ignores it, which draws the arm straight, where
+  the controller is unstable. `traj_gen_kwargs={"relative_goal": False}` gives Fancy Gym's plans.
+- A tau or a delay exactly on the action space's bound passes. Fancy Gym can refuse it by rounding.
+"""
 
 import dataclasses
 from collections.abc import Mapping

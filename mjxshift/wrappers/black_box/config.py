@@ -1,4 +1,27 @@
-"""The five dictionaries that configure a black box, their defaults, and how layers merge."""
+"""Five dictionaries configure a black box, and each is merged from layers.
+
+They are `black_box_kwargs`, `traj_gen_kwargs`, `phase_kwargs`, `basis_kwargs` and
+`controller_kwargs`. Fancy Gym's longer names `trajectory_generator_kwargs`,
+`phase_generator_kwargs` and `basis_generator_kwargs` work too. Pass them one by one, or together as
+`mp_config_override`.
+
+The layers are the defaults of the primitive's type, then the task's, then the registration's, and
+last the caller's. A later layer overrides an earlier one key by key, with these exceptions:
+
+- A dictionary that holds a `…_type` key replaces the whole dictionary under it.
+- `"inherit_defaults": False` drops the type's defaults.
+- A value of None means that the key is not given.
+- A layer that sets `replan_every` or `replanning_schedule` replaces both in the layers under it.
+
+By default every type has the `motor` controller with the gains 1 and 0.1, and 5 basis functions.
+The other defaults are these:
+
+| Type | Phase | Basis |
+|---|---|---|
+| ProMP | `linear`, tau equal to the duration | `zero_rbf`, with 1 zero function at the start |
+| DMP | `exp`, tau equal to the duration, alpha_phase 3 | `rbf` |
+| ProDMP | `exp`, tau 1.5 s, alpha_phase 3 | `prodmp`, with alpha 10 |
+"""
 
 import dataclasses
 import math
@@ -117,7 +140,28 @@ def _merged(mp_type: str, *layers: Mapping[str, Any]) -> Config:
 
 @dataclasses.dataclass(frozen=True)
 class BlackBoxOptions:
-    """`black_box_kwargs`; docs/black-box.md describes each."""
+    """The keys of `black_box_kwargs` say how plans are run and scored.
+
+    Attributes:
+        duration: The seconds in a plan. By default a plan lasts as long as the task's episode.
+        verbose: How much `info` holds, from 0 to 2. The default is 1.
+        reward_aggregation: How the rewards of a plan's steps become one. It is `sum` (the default),
+            `mean`, `min`, `max`, `last`, or a function of the rewards of the steps that ran. The
+            names, and NumPy's and JAX's functions of those names, compile best. Any other NumPy
+            function is called on the host once for each plan, and any other JAX function is
+            compiled for each possible length.
+        learn_sub_trajectories: If true, the first parameter is tau, and each plan lasts that long.
+            It cannot be combined with replanning or with `condition_on_desired`.
+        replanning_schedule: A function `f(pos, vel, obs, action, t)` that ends the plan when it
+            returns true. On a native task it is traced, so use `&` and `jax.numpy` in it.
+        replan_every: Ends the plan whenever the episode's step number is a multiple of this.
+        max_planning_times: The most plans in an episode; the last of them runs on to the end. By
+            default there is no limit.
+        condition_on_desired: If true, a new plan starts from the last row that ran, and not from
+            the measured state.
+        measure: With `state`, the default, the controller and the start of each plan use the true
+            positions and velocities. With `observation` they use those in the shifted observation.
+    """
 
     duration: float | None = None
     verbose: int = 1

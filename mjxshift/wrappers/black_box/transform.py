@@ -15,14 +15,17 @@ from mjxshift.wrappers.black_box.native import BlackBoxEnv
 
 
 class BlackBox:
-    """Makes the action a primitive's parameter vector, and a step the plan that it gives.
+    """A transform for `load` or `make` that turns a step-based task into a black box.
+
+    The action becomes a primitive's parameter vector, and a step runs the plan that it gives.
 
     Args:
-        mp_wrapper: a `RawInterface` class for a native task, a `RawInterfaceWrapper` class for a
-            Gymnasium environment, or the `module:name` of either.
+        mp_wrapper: The task's interface. It is a `RawInterface` class for a native task, a
+            `RawInterfaceWrapper` class for a Gymnasium environment, or the `module:name` of either.
         mp_type: `ProMP`, `DMP` or `ProDMP`, whose defaults `mp_wrapper.mp_config` overrides. By
-            default it is the generator's type in what follows, or else `ProMP`.
-        layers, sections: further overrides, such as `basis_kwargs={"num_basis": 8}`. The last wins.
+            default it is the type of the generator that the overrides name, or else `ProMP`.
+        *layers: Further overrides, each in the form of `mp_config_override`. The last wins.
+        **sections: Overrides by name, such as `basis_kwargs={"num_basis": 8}`, which win over all.
     """
 
     def __init__(
