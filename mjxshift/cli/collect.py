@@ -13,7 +13,7 @@ from mjxshift.terminal import say
 def command(
     task: options.TaskArgument,
     steps: Annotated[
-        str, typer.Option(metavar="N", help="Steps to record at least, as 1000000 or 1e6.")
+        str, typer.Option(metavar="N", help="Record at least N steps, as 1000000 or 1e6.")
     ],
     out: Annotated[Path, typer.Option(help="The folder in which the data set becomes `data`.")],
     policy: Annotated[
@@ -31,8 +31,8 @@ def command(
     noise: Annotated[
         float,
         typer.Option(
-            help="The standard deviation of noise on the actions; for discrete ones, the "
-            "probability of a random action."
+            help="The standard deviation of Gaussian noise on the actions, in their units. For "
+            "discrete actions, it is the probability of a random action."
         ),
     ] = 0.0,
     seed: Annotated[int, typer.Option(help="The seeds of all episodes follow from it.")] = 0,
@@ -43,7 +43,10 @@ def command(
     observation: options.Observation = None,
     device: job_options.Device = "auto",
 ) -> None:
-    """Record a policy's episodes as a Minari data set, in OUT/data."""
+    """Record a policy's episodes as a Minari data set, in OUT/data.
+
+    This needs the extra `offline`. A run that was stopped starts again from the beginning.
+    """
     if arm is not None and shifts is None:
         raise UsageError("--arm names a list in a file; give that file with --shifts.")
     job_options.set_up_jax(device=device)

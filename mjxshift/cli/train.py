@@ -29,9 +29,10 @@ def command(
     algo: Annotated[
         str,
         typer.Option(
-            help="ppo, sac, dqn, cmaes, episodic, bc or dagger; the robust methods rarl, atla, "
-            "atla_sa, rsc, epopt, action_robust, adr, plr and ppo_lagrangian; with --dataset "
-            "iql, td3_bc, rorl, atla_iql or bc; or MODULE:CLASS.",
+            help="The algorithm: ppo, sac, dqn, cmaes, episodic, bc or dagger. The robust methods "
+            "are rarl, atla, atla_sa, rsc, epopt, action_robust, adr, plr and ppo_lagrangian. "
+            "With --dataset, choose iql, td3_bc, rorl, atla_iql or bc. Name your own as "
+            "MODULE:CLASS.",
             show_default="ppo, or episodic for a movement primitive, or iql for a data set",
         ),
     ] = "auto",
@@ -39,8 +40,9 @@ def command(
         str | None,
         typer.Option(
             metavar="N",
-            help="Environment steps, or gradient steps on a data set, as 500000 or 5e5.",
-            show_default="the algorithm's",
+            help="The steps of the environment, as 500000 or 5e5, rounded up to whole updates. "
+            "With --dataset they are gradient steps.",
+            show_default="depends on the algorithm and the task",
         ),
     ] = None,
     seed: Annotated[int, typer.Option(help="All the run's randomness follows from it.")] = 0,
@@ -55,7 +57,7 @@ def command(
     ] = None,
     set_: Annotated[
         list[str] | None,
-        typer.Option("--set", metavar="K=V", help="A hyperparameter; may be repeated."),
+        typer.Option("--set", metavar="K=V", help="Set a hyperparameter. May be repeated."),
     ] = None,
     discretize: Annotated[
         int | None, typer.Option(metavar="N", help="Cut each continuous action into N choices.")
@@ -85,7 +87,7 @@ def command(
     ] = False,
     callback: Annotated[
         str | None,
-        typer.Option(metavar="MODULE:FUNCTION", help="Call it after each row of progress."),
+        typer.Option(metavar="MODULE:FUNCTION", help="Call this after each row of progress."),
     ] = None,
     eval_grid: Annotated[
         Path | None,
@@ -114,7 +116,7 @@ def command(
 ) -> None:
     """Train a policy, and write it to OUT/policy.safetensors.
 
-    A run that was cut short goes on when the same command is given again.
+    If a run is interrupted, give the same command again and it goes on from its last checkpoint.
     """
     if arm is not None and shifts is None:
         raise UsageError("--arm names a list in a file; give that file with --shifts.")

@@ -42,18 +42,39 @@ def collect(
     device: str | None = None,
     **task_kwargs: Any,
 ) -> "minari.MinariDataset":
-    """Records whole episodes until they hold `steps` steps, and returns the data set `out/data`.
+    """Records the episodes of one or more policies as a Minari data set.
+
+    It needs the extra `offline`. With a sampler as the task, each episode has one of the sampler's
+    starts and conditions.
 
     Args:
-        task_id, shifts, engine, observation, device: as for `evaluate`.
-        policy: whatever `evaluate` takes, `"random"`, or a run's `checkpoints` folder. The policies
-            of a list share the steps equally, in its order.
-        noise: the standard deviation of Gaussian noise on each entry of a continuous action, in
-            the action's units. For discrete actions, the probability of a random one.
-        seed: the seeds of all episodes follow from it.
-        overwrite: whether to replace a data set in `out`, once the new one is complete.
-        progress: whether to show a progress bar on a terminal.
-        task_kwargs: the task's arguments, and `transforms` as in `load`.
+        task_id: The task, as for `evaluate`.
+        policy: Any policy that `evaluate` takes, `"random"` for uniform actions, or the
+            `checkpoints` folder of a run, which stands for all its kept checkpoints. The policies
+            of a list play one after the other. Each gets an equal share of the steps, to within an
+            episode, and plays at least one episode. They need the same transforms, and `"random"`
+            takes those of the others. On a native task, policies of one shape share a compilation,
+            unless an attack aims at each.
+        steps: The steps to record. The last episode is kept whole, so there may be more. One step
+            of a movement-primitive task is a whole plan.
+        shifts: The shifts to record under, as for `train`.
+        out: The folder in which the data set becomes `data`. It is written as `data.partial`, and
+            renamed when it is complete. A run that was stopped starts again from the beginning, and
+            clears what a killed one has left.
+        noise: The standard deviation of Gaussian noise on each entry of a continuous action, in the
+            action's units. For discrete actions, it is the probability that a uniformly random
+            action replaces the policy's.
+        seed: The number from which the seeds of all episodes follow.
+        engine: The physics engine, as for `evaluate`.
+        observation: The entry of a dict observation that the policy reads, as for `evaluate`.
+        overwrite: Whether to replace a data set in `out`, once the new one is complete. Only a
+            folder that holds a Minari data set and nothing else is replaced.
+        progress: Whether to show a progress bar on a terminal.
+        device: The device, as for `evaluate`.
+        **task_kwargs: The task's own arguments, and `transforms` as in `load`.
+
+    Returns:
+        The data set, which `minari.MinariDataset("OUT/data")` opens again.
     """
     require_extra("offline", "Collecting a data set")
     import minari

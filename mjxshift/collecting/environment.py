@@ -1,4 +1,16 @@
-"""The Gymnasium spec from which Minari makes a data set's environment again."""
+"""A data set's `recover_environment()` makes the environment that it was recorded in.
+
+That is the task with its arguments, shifts, transforms and engine. It also works in a process that
+has imported only Minari. `recover_environment(eval_env=True)` leaves the shifts out, unless
+`ObserveDraws` needs them. A task or a shift mode of your own must lie in a module that the process
+can import, and that registers it if it has a name. An attack needs `bind_actor` before the first
+reset.
+
+Minari stores an environment as JSON. That cannot hold a ready-made Gymnasium environment or
+sampler, a class that no other process can import, or a transform or an argument that holds code.
+`collect` then warns before it starts, and stores no environment. To avoid that, give the task as an
+id or as `module:callable`.
+"""
 
 import contextlib
 import dataclasses

@@ -1,4 +1,15 @@
-"""A recorded episode, and which episodes enter a data set."""
+"""A data set holds the first episodes, in the order of their seeds, that reach the steps.
+
+It does not take those that end first, which would favour short ones. The same call gives the same
+data on any number of cores. A policy's episodes have consecutive seeds from a hash of `seed`, so
+the data sets of two seeds are very unlikely to share an episode.
+
+An episode that diverges is left out whole, because its last steps before the blow-up are already
+wrong. So is one that `evaluate` would mark as a runaway, judged beside the 100 episodes before it.
+A warning and the data set's description give their number, and 200 in a row end the run with an
+error. An episode in which a shift has made a mass, an inertia or a size non-positive is kept, with
+a warning and a mark.
+"""
 
 import collections
 import dataclasses

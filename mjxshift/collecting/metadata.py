@@ -1,4 +1,16 @@
-"""What a data set says about itself."""
+"""A data set's `metadata.json` has Minari's usual entries, and one called `mjxshift`.
+
+The usual entries include the task's score anchors. The entry `mjxshift` has these keys.
+
+- `version` is 1.
+- `task`, `task_args`, `transforms` and `shifts` describe the recorded environment, with each
+  transform as its text.
+- `sampler` says whether a sampler has added starts or conditions of its own.
+- `policies` lists each policy's `name`, `digest`, `observation` entry, `episodes`, `steps`,
+  `mean_return` and `diverged` episodes.
+- `steps`, `noise` and `seed` are what was asked for, and `engine` and `versions` what ran it.
+- `diverged` counts the episodes that were left out, and `unphysical` those that are marked.
+"""
 
 import os
 import re

@@ -1,4 +1,31 @@
-"""Writes episodes through Minari's storage, some megabytes at a time."""
+"""A data set is stored in Minari's HDF5 format. An episode of n steps has these fields.
+
+- `observations` are the n + 1 that the policy saw, after the shifts and the transforms. A dict is
+  stored whole, and pictures are stored without loss.
+- `actions` are the n that were sent to the environment. They include the noise, and are clipped to
+  the action space, but no shift has acted on them yet.
+- `rewards`, `terminations` and `truncations` are as the environment gave them, after the shifts.
+- `infos` has `success` and `cost`, if the task reports them. Each has n + 1 rows, of which the
+  first is 0.
+
+The data set's spaces are those of the environment. If some observation leaves its box, as it may
+under sensor noise, the box is stored without its bounds. A dict observation with a slash in a name
+is refused, because Minari cannot read it.
+
+`dataset.storage.get_episode_metadata` gives these further facts of an episode.
+`minari.combine_datasets` keeps only the `seed` of them.
+
+- `seed` begins the episode again, with its draws, in `reset(seed=...)` of the recovered
+  environment. The recorded actions then play it again. Another processor rounds differently, so
+  there a long episode with contacts drifts from its record.
+- `policy` is the place of the episode's player in the metadata's list `policies`.
+- `rewards_sum` is its return.
+- `drawn` is what the shifts drew at the reset, as dicts that are nested at each slash of the name.
+  HDF5 has no room here for a draw of more than 64 kB, so only the seed gives such a draw back.
+- `start` and `sampled` come from a sampler. The latter holds the `task_number` and the place of the
+  `condition`.
+- `unphysical` is present if a shift has made a mass, an inertia or a size non-positive.
+"""
 
 import contextlib
 import json

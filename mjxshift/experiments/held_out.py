@@ -1,4 +1,13 @@
-"""Evaluates a run's policy on a grid as it trains, and keeps `evaluations.csv`."""
+"""With `eval_grid` or `eval_every`, a run evaluates its policy on a grid as it trains.
+
+The grid is checked before the training starts, and on a native task it is compiled once. Unless the
+run names a device, each evaluation chooses its own, as `evaluate` does.
+
+`evaluations.csv` and `TrainingRun.evaluations` have a row for each condition of each evaluation.
+The columns are `steps`, `condition`, `nominal` (1 or 0), `episodes`, `mean_return`, `std_return`,
+`score`, `mean_length`, `success_rate`, `mean_cost` and `diverged`. The figures are those of
+`evaluate`. One that does not exist is empty in the file, and NaN in Python.
+"""
 
 import dataclasses
 import math

@@ -95,38 +95,67 @@ def train(
     keep_every: int | None = None,
     **hyperparameters: Any,
 ) -> TrainingRun | list[TrainingRun]:
-    """Trains a policy, under shifts that are drawn afresh for each episode.
+    """Trains a policy on a task, under shifts that are drawn afresh for each episode.
+
+    The options for watching a run, from `tensorboard` to `keep_every`, change none of its numbers,
+    and may differ when it is resumed. "Every N steps" means at the first row of progress that
+    reaches each multiple of N, and at the end.
 
     Args:
-        task_id: an id, a task of your own, a sampler, or a card.
-        algo: a name such as `ppo`, `sac` or `rarl`, a subclass of `Learner`, or its `module:Class`.
-            `auto` takes one that fits the task.
-        shifts: a list of shifts, the path of a file that holds one, or `path:arm`.
-        steps: steps of the environment, rounded up to whole updates. A black box's step is a plan,
-            and an offline learner's is a gradient step.
-        seeds: a count, from `seed` on, or a list. Worker processes then make a run for each, in
-            `out/SEED`, and a list of them is returned.
-        jobs: the workers for `seeds`. By default one a core, or one for runs on an accelerator.
-        out: a folder for the policy, the progress and checkpoints. A run that was cut short there
-            goes on to the result that it would have had.
-        overwrite: whether to replace what `out` holds.
-        resume: vouches that the unfinished run in `out` had the same code, where that cannot be
+        task_id: A task's id, a task of your own, a sampler, or a task card. The observation of a
+            hosted task must be an array or a dict of arrays.
+        algo: A name such as `ppo`, `sac` or `rarl`, a subclass of `Learner`, or its `module:Class`.
+            `auto` takes `iql` for a data set, `episodic` for a movement primitive, and otherwise
+            `ppo`.
+        shifts: A list of shifts, the path of a file that holds one, or `path:arm` for a named list
+            in a file. The attack `observation/adversarial` aims at the current policy without its
+            exploration, and each of its `steps` costs a gradient at every step of the task. It
+            needs a native task, continuous actions, and PPO, SAC or a method built on them.
+        steps: The steps of the environment, rounded up to whole updates. One step of a
+            movement-primitive task is a whole plan, and one of an offline learner is a gradient
+            step. The default depends on the algorithm and the task.
+        seed: The number from which all the run's randomness follows.
+        seeds: A number of seeds, counted from `seed`, or a list of them. Worker processes then
+            train a run for each, in `out/SEED`. On a given device, each is byte for byte the run of
+            that seed alone. A repeated call keeps the finished seeds, unless `overwrite` is set. If
+            a seed fails, its error is raised once the others have ended. A `callback` runs in the
+            worker, so it can write files or stop its run, but cannot change your script's
+            variables.
+        jobs: The number of workers for `seeds`. By default there is one for each core, or one in
+            all for runs on an accelerator.
+        out: The run's folder. If it holds the same run, unfinished, that run goes on.
+        overwrite: Whether to replace a run that `out` already holds.
+        resume: Vouches that the unfinished run in `out` had the same code, where that cannot be
             shown.
-        progress: whether to show the current return on standard error.
-        transforms: go around the task, as in `load`.
-        start: fixes a part of every episode's start, such as the `goal`.
-        task_kwargs: the task's own arguments.
-        device: `cpu`, `gpu` or `tpu`. `auto` keeps on the host what is predicted to be faster
-            there.
-        dataset: for an offline learner such as `iql`: a Minari data set, its folder or its id, a
-            dict of arrays, or a list of episodes.
-        warm_start: a finished run or its folder, a kept checkpoint, or a policy to begin with.
-        tensorboard: whether to write TensorBoard's files to `out/tensorboard`.
-        callback: gets a `TrainingSnapshot` after each row of progress, and may `stop` it.
-        eval_grid, eval_every, eval_episodes: the policy is evaluated on this grid, every so many
-            steps and at the end. Either of the first two turns that on; the defaults are the grid
-            of `evaluate`, a tenth of the run, and the grid's episodes.
-        keep_every: keeps a checkpoint in `out/checkpoints` every so many steps, and at the end.
+        progress: Whether to show the current return on standard error.
+        transforms: Transforms to put around the task, as in `load`.
+        start: Fixes a part of every episode's start, as in `{"goal": [0.1, 0.3]}`.
+        task_kwargs: The task's own arguments.
+        engine: The physics engine, as in `load`. Under `auto`, an unfinished run goes on with the
+            engine that it began with.
+        device: `cpu`, `gpu` or `tpu`. `auto` takes the one that is predicted to be faster.
+        dataset: The data for an offline learner such as `iql`. It is a Minari data set, its folder
+            or its id, a dict of arrays, or a list of episodes.
+        warm_start: What to begin with. It is a `TrainingRun` or its folder, a kept checkpoint, a
+            policy, a policy file, or the name of a bundled policy.
+        tensorboard: Whether to write TensorBoard's files to `out/tensorboard`. They have each
+            column of the progress as `train/COLUMN`, and of the evaluations as
+            `eval_COLUMN/CONDITION`. A run that began with them keeps writing them when it is
+            resumed, and shows each point once.
+        callback: A function, or its `module:function`, that gets a `TrainingSnapshot` after each
+            row of progress.
+        eval_grid: A grid on which to evaluate the policy during the training. With `eval_every`
+            alone, it is the task's default grid.
+        eval_every: Evaluates every this many steps. With `eval_grid` alone, it is a tenth of the
+            run.
+        eval_episodes: The episodes in each condition of those evaluations, in place of the grid's.
+        keep_every: Keeps a checkpoint in `out/checkpoints/STEPS` every this many steps. Each has a
+            `policy.safetensors`, and a `state.safetensors` with the critics, the exploration and
+            the running statistics, but without the replay memory and the optimiser.
+        **hyperparameters: The algorithm's hyperparameters, such as `gamma=0.99`.
+
+    Returns:
+        The finished run, or with `seeds` a list of runs.
     """
     arguments = {name: value for name, value in locals().items() if name not in OF_THE_CALL}
     with together():

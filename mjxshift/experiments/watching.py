@@ -23,12 +23,21 @@ _DEFAULT_EVALUATIONS = 10
 
 
 class TrainingSnapshot:
-    """What a callback is given.
+    """The state of a run, as a `callback` of `train` gets it after each row of progress.
+
+    What the callback returns is ignored. If it raises an exception, the run first saves its
+    checkpoint, so the same command goes on from that row. The exception's attribute `training_run`
+    holds the run so far, even if the run has no folder.
+
+    In a job of several processes, each calls its own callback, and any of them can stop the run.
+    Check `jax.process_index() == 0` before you write a file.
 
     Attributes:
-        row: the newest row of `progress.csv`, by column.
-        steps, total_steps: those taken so far, and those of the whole run.
-        evaluations: the rows of `evaluations.csv` for these very steps; mostly there are none.
+        row: The newest row of `progress.csv`, by column.
+        steps: The steps taken so far.
+        total_steps: The steps of the whole run.
+        evaluations: The rows of `evaluations.csv` for this very step. The list is empty if there
+            was no evaluation at this step.
     """
 
     def __init__(self, run: LiveRun) -> None:
@@ -42,7 +51,7 @@ class TrainingSnapshot:
 
     @property
     def policy(self) -> Policy:
-        """The current policy, without exploration. It is made when it is first read."""
+        """The current policy, without exploration. It must first be read inside the callback."""
         if self._policy is None:
             if self._run is None:
                 raise UsageError("The run has moved on. Read `policy` inside the callback.")
@@ -50,7 +59,10 @@ class TrainingSnapshot:
         return self._policy
 
     def stop(self) -> None:
-        """Ends the run when the callback returns, as a finished one with the current policy."""
+        """Ends the run when the callback returns, as a finished one with the current policy.
+
+        `config.json` keeps the planned `steps`, and gains the entry `stopped_at`.
+        """
         self._stops = True
 
 

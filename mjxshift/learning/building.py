@@ -116,9 +116,15 @@ def learner(
     engine: str = "auto",
     **hyperparameters: Any,
 ) -> Learner:
-    """Returns the training of `train` as a pure function: `policy, progress = learner(key)`.
+    """Returns a training run as a pure function of a random key: `policy, progress = learn(key)`.
 
-    It can be jitted, and vmapped over keys. `init`, `update` and `policy` are its parts.
+    The arguments are those of `train`, without those for the seed, the files, the watching and the
+    device. The result is a `Learner` for JAX's default device. `jax.jit(jax.vmap(learn))(keys)`
+    trains a seed for each key, and `progress.mean_return` then has the shape (seeds, updates), with
+    NaN where no episode ended. `jax.tree.map(lambda leaf: leaf[0], policies)` picks the first
+    policy.
+
+    For a loop of your own, use the learner's `init`, `update`, `policy` and `num_updates`.
     """
     spec = TaskSpec.read(task_id, task_kwargs, shifts, transforms, engine)
     return build_learner(spec, start, algo, steps, hyperparameters).learner

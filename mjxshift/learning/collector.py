@@ -61,18 +61,26 @@ class Lanes(PyTreeNode):
 
 
 class Experience(PyTreeNode):
-    """Every leaf is (steps, lanes, ...). What a learner does not read costs nothing under `jit`.
+    """The steps of one update. Every array has the shape (steps, lanes, ...).
+
+    A field that a learner does not read costs nothing under `jit`.
 
     Attributes:
-        obs, memory: what the policy acted on. An observation keeps its tree.
-        next_obs: what the step led to, before any reset.
-        terminated, ended: the first is true only where no value lies beyond a last step.
-        finished: marks the episodes that ran their full course.
-        episode_return, length: the episode's up to and including this step.
-        episode_key: tells the episode from all others, and `env.reset` with it begins it again.
-        info: the chosen entries of the step's.
-        metrics: the task's, which describe the episode where it has `finished`.
-        choice: what a learner's `act` has returned last, beside the action and the memory.
+        obs: The observation that the policy acted on. A dict observation stays a dict.
+        memory: The policy's memory before the step.
+        choice: The last result of the learner's `act`.
+        reward: The reward of the step.
+        next_obs: The observation that the step led to, before any reset.
+        info: The entries of the step's `info` that the learner has asked for.
+        ended: Whether the lane begins a new episode after this step.
+        terminated: Whether the episode ended in a state that has no further value.
+        finished: Whether the episode ran its full course, and was not cut short by the learner.
+        diverged: Whether the simulation blew up.
+        episode_return: The episode's return up to and including this step.
+        length: The episode's length up to and including this step.
+        metrics: The task's metrics, which describe the episode where it has `finished`.
+        episode_key: The key that tells the episode from all others. `env.reset` with this key
+            begins the episode again.
     """
 
     obs: Any
@@ -96,6 +104,7 @@ class Experience(PyTreeNode):
         return self.replace(obs=obs, next_obs=later)
 
     def progress(self, metrics: dict[str, jax.Array], axis_name: str | None = None) -> Progress:
+        """Returns the `Progress` of the episodes that have `finished`, with your `metrics`."""
         totals = (
             self.finished.sum(),
             jnp.where(self.finished, self.episode_return, 0).sum(),
@@ -107,14 +116,17 @@ class Experience(PyTreeNode):
 
 
 class Collector:
-    """Steps lanes, and gives each a fresh episode, with fresh draws of the shifts, as it needs one.
+    """Runs episodes side by side in lanes, and begins a new one in each lane whose episode ends.
 
-    A reset may cost many steps, and is slow for few lanes at a time. So each lane keeps a spare
-    beginning, and when one lane runs out, all that have used theirs get another.
+    Each new episode has fresh draws of the shifts. A reset may cost many steps, and is slow for few
+    lanes at a time. So each lane keeps a spare beginning, and when one lane runs out, all that have
+    used theirs get another.
 
     Args:
-        memory: the policy's, with which every episode begins.
-        info: the entries of a step's `info` to keep, such as `cost` or a shift's draw.
+        env: A native environment.
+        count: The number of lanes.
+        memory: The policy's memory at the beginning of every episode.
+        info: The entries of a step's `info` to keep, such as `cost` or a shift's draw.
     """
 
     def __init__(self, env: Env, count: int, memory: Any = (), info: Sequence[str] = ()) -> None:
@@ -147,7 +159,13 @@ class Collector:
     def collect(
         self, lanes: Lanes, act: Act, inputs: Any, rules: Rules | None = None
     ) -> tuple[Lanes, Experience, Any]:
-        """Takes a step for each row of `inputs`; returns also the extras of `act`, stacked."""
+        """Takes a step in every lane for each row of `inputs`.
+
+        `act(episodes, memory, row)` gets the lanes' states, their memories and one row of `inputs`.
+        It returns the actions, the next memories, and anything else that you want to keep.
+
+        The results are the lanes, the `Experience`, and the stacked last results of `act`.
+        """
         chosen = rules or self.at_severity(None)
 
         def step(lanes: Lanes, given: Any) -> tuple[Lanes, Any]:

@@ -23,17 +23,27 @@ MAX_STEPS_PER_UPDATE = 2**26
 
 
 def setting(default: Any, low: float = 0.0, high: float = math.inf) -> Any:
-    """Declares a numeric hyperparameter that lies between `low` and `high`, both included."""
+    """Declares a numeric hyperparameter in a class that derives from `Settings`.
+
+    Args:
+        default: The value that the hyperparameter has unless the user sets it.
+        low: The lowest value that is allowed.
+        high: The highest value that is allowed.
+    """
     return dataclasses.field(default=default, metadata={"range": (low, high)})
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Settings:
-    """Hyperparameters. Those here are common to all learners.
+    """The hyperparameters that every learner has.
+
+    A learner keeps its hyperparameters in a frozen dataclass that derives from this one. Each field
+    can then be set with `--set` or as a keyword of `train`.
 
     Attributes:
-        ramp: the share of the training over which the shifts grow from nothing to their full
-            severity; with 0 they are at full severity from the start.
+        ramp: The share of the training over which the shifts grow from nothing to their full
+            severity. With 0 they are at full severity from the start. An episode keeps the severity
+            that it began with. A hosted task cannot be ramped.
     """
 
     ramp: float = setting(0.0, 0, 1)
@@ -50,7 +60,16 @@ class Settings:
 
 
 class Progress(PyTreeNode):
-    """What one update saw: totals over the episodes that ended, and the learner's own metrics."""
+    """What one update has seen. `train` turns it into the rows of `progress.csv`.
+
+    Attributes:
+        episodes: The number of episodes that ended in the update.
+        total_return: The sum of their returns.
+        total_length: The sum of their lengths.
+        diverged: The number of episodes in which the simulation blew up.
+        metrics: The learner's own figures, such as its losses. Each is one number, and becomes a
+            column of the progress.
+    """
 
     episodes: jax.Array
     total_return: jax.Array
@@ -60,7 +79,7 @@ class Progress(PyTreeNode):
 
     @property
     def mean_return(self) -> jax.Array:
-        """NaN where no episode ended."""
+        """The mean return of the episodes that ended, or NaN if none did."""
         return self.total_return / self.episodes
 
     @property
@@ -70,19 +89,26 @@ class Progress(PyTreeNode):
 
 
 class Learner(abc.ABC):
-    """Trains for `steps` steps of the environment, rounded up to whole updates.
+    """The base class of all learning algorithms, which are pure JAX functions of a state.
 
-    A subclass is made as `Subclass(env, steps, settings)`, if `unsupported_reason(env)` is None.
+    A subclass defines `init`, `update` and `policy`. `train` makes it as
+    `Subclass(env, steps, settings)`, and its constructor passes the two arguments below on to this
+    one.
+
+    Args:
+        steps: The steps of the environment to train for. They are rounded up to whole updates.
+        steps_per_update: The steps of the environment that one call of `update` takes.
 
     Attributes:
-        settings_type: the dataclass of its hyperparameters.
-        takes_hosted: whether `env` may be a Gymnasium environment.
-        takes_attacks: whether it aims the attacks among the shifts at its policy.
-        pure: whether the methods can be traced. They cannot around a hosted task.
-        lanes: how many rows `state.lanes` has, if `update` can run under `shard_map` with them
-            split over devices; else 0. `axis_name` is then the name of that axis.
-        read_only: large arrays that `update` reads, such as a data set. `train` passes them to the
-            compiled program, so that neither it nor a checkpoint holds a copy.
+        num_updates: The number of updates in the whole run.
+        settings_type: The dataclass of its hyperparameters, which derives from `Settings`.
+        takes_hosted: Whether `env` may be a Gymnasium environment.
+        takes_attacks: Whether it aims the attacks among the shifts at its own policy.
+        pure: Whether JAX can trace its methods. It cannot around a hosted task.
+        lanes: The number of rows in `state.lanes`, if `update` can run under `shard_map` with those
+            rows split over devices, and otherwise 0. `axis_name` then names that axis.
+        read_only: Large arrays that `update` reads, such as a data set. `train` passes them to the
+            compiled program, so that neither the program nor a checkpoint holds a copy.
     """
 
     settings: Settings = Settings()
@@ -108,7 +134,7 @@ class Learner(abc.ABC):
 
     @classmethod
     def unsupported_reason(cls, env: Any) -> str | None:
-        """Says what the learner needs and `env` lacks, as in "needs discrete actions"."""
+        """Returns None if it fits `env`, or else a reason such as `needs discrete actions`."""
         return None
 
     @classmethod
@@ -123,17 +149,21 @@ class Learner(abc.ABC):
 
     @abc.abstractmethod
     def init(self, key: jax.Array) -> Any:
-        """Returns the state of a run that has not begun: a pytree of plain arrays."""
+        """Returns the state of a run that has not begun.
+
+        The state may be any tree of plain arrays. Keep random keys in it as raw data, which
+        `jax.random.key_data` gives.
+        """
 
     @abc.abstractmethod
     def update(self, state: Any) -> tuple[Any, Progress]:
-        """Takes `steps_per_update` steps of the environment, and learns from them."""
+        """Takes `steps_per_update` steps, learns from them, and returns the state and progress."""
 
     @abc.abstractmethod
     def policy(self, state: Any) -> Policy:
         """Returns the policy learnt so far, without its exploration.
 
-        A JAX function of one observation will do too, except under `jit`.
+        It may also return a JAX function of one observation, unless it is called under `jit`.
         """
 
     def __call__(self, key: jax.Array) -> tuple[Policy, Progress]:

@@ -30,7 +30,14 @@ _EXTRA = 2**32 - 1
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class OnlineSettings(OwnNetworkSettings):
-    """An update takes `unroll` steps in each of `num_envs` lanes."""
+    """The size of an update, for the learners that act step by step.
+
+    Attributes:
+        num_envs: The number of episodes that run side by side, which are called lanes. On a hosted
+            task each lane is an environment of its own, so give an id or a function that makes one.
+            A ready-made environment needs `num_envs=1`.
+        unroll: The number of steps that each lane takes in one update.
+    """
 
     num_envs: int = setting(128, 1)
     unroll: int = setting(64, 1)
@@ -79,15 +86,28 @@ class Online(Learner):
         """Returns a first state without `lanes` and `extra`, and a key for the lanes."""
 
     def init_extra(self, key: jax.Array) -> Any:
-        """Returns the first `state.extra`, any tree of arrays. It is saved and resumed."""
+        """Returns the first `state.extra`, which may be any tree of arrays.
+
+        Use it to keep a multiplier, a second network or a buffer. It is saved and resumed with the
+        run, and `learn` changes it with `state.replace(extra=...)`.
+        """
         return None
 
     def reset(self, state: Any, key: jax.Array, shifts: Stack) -> State:
-        """Begins one episode. `shifts` are the task's, at the severity of the ramp."""
+        """Begins one episode, and returns its state.
+
+        `shifts` are the task's, at the present severity of the ramp. To choose the episodes, pass
+        on another key, or shifts with other numbers. A method that overrides this hook needs a
+        native task.
+        """
         return self.env.reset(key, None, shifts)
 
     def step(self, state: Any, episode: State, action: Any) -> State:
-        """Advances one episode by its row of what `act` has returned."""
+        """Advances one episode by its row of the actions that `act` has returned.
+
+        Override it to intervene in the simulation, for example through `with_numbers`. A method
+        that does so needs a native task.
+        """
         return self.env.step(episode, action)
 
     @abc.abstractmethod
@@ -103,7 +123,7 @@ class Online(Learner):
         """Returns the state that has learnt from one update's steps, and columns of progress."""
 
     def summary(self, experience: Experience, metrics: Metrics) -> Progress:
-        """Returns the update's progress, which counts the episodes that have `finished`."""
+        """Returns the update's progress. By default it counts the episodes that are `finished`."""
         return experience.progress(metrics, self.axis_name)
 
     @abc.abstractmethod
@@ -167,9 +187,15 @@ class Online(Learner):
 
 
 def with_numbers(episode: State, position: int, **numbers: Any) -> State:
-    """Returns a running episode whose shift at `position` in the list has other numbers.
+    """Returns a running episode in which one shift has other numbers, from the next step on.
 
-    They are fields of that `Shift`, and act from the next step on, as the `size` of a push does.
+    For example, `with_numbers(episode, -1, size=force)` sets the force of a push that is the last
+    of the shifts.
+
+    Args:
+        episode: The state of the episode.
+        position: The shift's place in the list of shifts. A negative one counts from the end.
+        **numbers: The new values, by the names of that `Shift`'s fields.
     """
     stack = episode.episode.shifts
     layers = list(stack.layers)

@@ -1,4 +1,20 @@
-"""Predicts the seconds of a training, as `envs/step_costs.py` does those of a step."""
+"""With `device="auto"`, a run takes the device on which it is predicted to be faster.
+
+The prediction comes from the run's sizes, and times nothing. It has not been checked on a GPU. It
+assumes that a GPU needs at least 150 microseconds for a step or a gradient step of any size, and 15
+seconds more to start.
+
+- Small networks with up to a few million steps of a small model stay on the CPU. That includes
+  PPO's defaults on Hopper, DQN's and CMA-ES's defaults, and a hosted task with the default
+  networks.
+- Long runs, robots, wide networks, pictures and many gradient steps go to the GPU. On a hosted
+  task, or a model whose kernel calls MuJoCo's colliders, the GPU then learns while the CPU's cores
+  simulate.
+- The GPU is also taken if you name the engine `mjx`, in a job of several processes, and for a
+  `Learner` of your own on a native task, unless it has the hyperparameters of a built-in one.
+
+`device` or `jax.default_device` overrules this choice.
+"""
 
 import dataclasses
 import math

@@ -1,4 +1,26 @@
-"""The folder of a training run: its configuration, progress, checkpoint and policy."""
+"""The folder of a training run holds these files.
+
+- `policy.safetensors` is the policy. It is written last.
+- `progress.csv` has up to 1,000 rows. Its columns are the `steps` so far, the `episodes` that
+  ended, their `mean_return` and `mean_length`, how many `diverged`, and the learner's own figures.
+- `learning_curve.png` shows the mean return over the steps.
+- `config.json` has the task and its digests, the shifts, the seed and every hyperparameter. It also
+  names the `device` and the `physics_device` on which the run ended. For an offline run it has the
+  data's size, mean return and digest.
+- `checkpoint.safetensors` holds the whole state while the run is unfinished. It is saved every 5
+  seconds, or less often if it is large.
+- `evaluations.csv`, `checkpoints/` and `tensorboard/` are there if you have asked for them.
+  `overwrite` removes those of the older run.
+
+On the same machine and version, a run that is interrupted and resumed ends with the same files,
+byte for byte, apart from TensorBoard's clock times. A hosted task is the exception. No checkpoint
+can hold its episodes, so the resumed run begins new ones.
+
+A run may go on with another device, or another number of devices, and keeps the engine and the
+defaults that it began with. An offline run goes on with the same data from any folder, and with no
+other data. A second run on a folder that is in use is refused. In a job of several processes, the
+first reads and writes the folder. If one process dies, the others fail and no policy is written.
+"""
 
 import contextlib
 import csv

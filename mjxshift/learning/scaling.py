@@ -1,4 +1,33 @@
-"""PPO's default lanes on an accelerator, where a step takes as long for many as for few."""
+"""Where the physics runs on a GPU, `ppo` takes more lanes, since many cost no more than few.
+
+Its `steps` stay the same. The table shows `num_envs` and `unroll`. Its last column shows the lanes
+in runs of at least 16, 64 and 256 times the default steps.
+
+| Task | On a CPU | On a GPU | Lanes in long runs |
+|---|---|---|---|
+| Not a robot | 128, 64 | 256, 32 | 512; 1,024; 2,048 |
+| A robot | 512, 32 | 1,024, 16 | 2,048; 4,096; 8,192 |
+
+Except in those long runs, an update keeps its size, so the run makes as many updates as on a CPU.
+Sizes that a task states are scaled in the same way, and sizes that you set are kept. The lanes grow
+only while each can play four whole episodes, and `unroll` is halved only if that suits
+`minibatches`, `gamma` and `gae_lambda`. In a job of several processes, the lanes are rounded up to
+a multiple of its devices. `config.json` lists the changes as `scaled_defaults`.
+
+This also applies to `learner`. Runs with pictures, a memory or your own network keep the defaults
+of a CPU, as do the methods built on PPO and all other algorithms.
+
+The sizes in the first row were compared on a CPU, by
+`mjxshift train TASK --set num_envs=256 --set unroll=32` and 32 nominal episodes of each seed's
+policy. The differences lie within the spread of the seeds, which are too few to rule out a loss of
+some percent. The other sizes have not been compared.
+
+| Return by seed | 128, 64 | 256, 32 |
+|---|---|---|
+| Hopper | 3,418; 3,575 | 3,448; 3,713 |
+| Walker2d | 5,112; 4,748 | 4,929; 4,386 |
+| HalfCheetah | 6,627; 5,143; 6,183 | 6,359; 5,605; 5,170; 5,740 |
+"""
 
 from collections.abc import Collection
 from typing import Any

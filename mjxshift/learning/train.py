@@ -59,16 +59,18 @@ _CHECKPOINT_SHARE = 0.03
 
 @dataclasses.dataclass(frozen=True)
 class TrainingRun:
-    """A finished training.
+    """A finished training run, as `train` returns it.
 
     Attributes:
-        policy: the last one, without its exploration.
-        progress: the columns of `progress.csv`.
-        config: the content of `config.json`.
-        recent_return: the mean return of about the last 100 episodes, with exploration; of an
-            offline learner, that of its last trials.
-        folder: where the files are, if any were written.
-        evaluations: the columns of `evaluations.csv`; empty for a run that was not evaluated.
+        policy: The last policy, without its exploration. It records its task and its transforms, so
+            `evaluate` needs no option for them. A policy that was trained on a discretised task
+            also runs on the continuous one.
+        progress: The columns of `progress.csv`, by name.
+        config: The content of `config.json`.
+        recent_return: The mean return of about the last 100 episodes, which were played with
+            exploration. For an offline learner it is the mean return of the last trials.
+        folder: The run's folder, or None if it has none.
+        evaluations: The columns of `evaluations.csv`. It is empty if the run was not evaluated.
     """
 
     policy: Policy

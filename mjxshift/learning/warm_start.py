@@ -1,4 +1,26 @@
-"""Begins a run with what another has learnt, by the names of the arrays in the learner's state."""
+"""A warm start begins a run with what another run has learnt. The source decides how much.
+
+- From a policy alone, the run takes the actor and the statistics of the observation. This needs one
+  of the built-in dense networks, or `cmaes`. An imported policy that scales no observations is
+  trained without scaling.
+- From a kept checkpoint, or a run that was given `keep_every`, it also takes the critics and the
+  exploration. This serves any network. If you set `initial_std` or `initial_temperature`, your
+  value replaces the kept one.
+- If that checkpoint is from the same method under the same shifts, the run also takes the method's
+  own state, such as an adversary.
+
+Before it starts, the run checks that it acts as the source does. The statistics of the observation
+count as at least 100 updates, so that they do not jump. The count of steps, the learning rate's
+schedule, the optimiser and the replay memory begin anew. `config.json` holds a digest of what was
+taken, so a run resumes only with the same source.
+
+A network of another size or activation is refused, with the settings that would fit. PPO and SAC
+refuse each other's policies, because one clips its actions and the other squashes them. A critic's
+layer that does not fit begins anew, with a warning.
+
+For a learner of your own, the arrays of floats in its state are kept, and matched by their paths.
+Optax's states and the fields `lanes`, `replay`, `buffer`, `optimizer` and `opt_state` are left out.
+"""
 
 import os
 import re

@@ -21,7 +21,19 @@ from shifts.draws import key_data
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class SearchSettings(Settings):
-    """Every candidate plays the same `draws` episodes. `cvar` averages the worst `tail` of them."""
+    """The hyperparameters of the searches that score a movement primitive by whole episodes.
+
+    Every candidate plays the same episodes. An episode that diverges ranks below all others with
+    the same draws.
+
+    Attributes:
+        draws: The number of episodes that score a candidate, each with its own draws of the shifts.
+        objective: How those episodes make one score. `mean` averages them, `worst` takes the lowest
+            return, and `cvar` averages the worst `tail` of them.
+        tail: The share of the episodes that `cvar` counts.
+        initial_std: The standard deviation of the search at the start, on a scale on which a
+            bounded parameter runs from -1 to 1.
+    """
 
     draws: int = setting(1, 1)
     objective: Literal["mean", "cvar", "worst"] = "mean"

@@ -23,6 +23,16 @@ from shifts.spaces import flat_size
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class CmaEsSettings(SearchSettings):
+    """CMA-ES, as evosax implements it, searches for one parameter vector that serves all episodes.
+
+    It needs a black-box task, such as a movement primitive's. The vector cannot depend on the
+    episode's goal, so fix the goal with `start`, or use `episodic`. The result is the mean of the
+    search distribution, not the best candidate.
+
+    Attributes:
+        population: The number of candidates in each generation.
+    """
+
     population: int = setting(32, 4)
     initial_std: float = setting(0.5, 1e-6)
 
@@ -49,6 +59,11 @@ class CmaEs(BlackBoxSearch):
 
     @classmethod
     def defaults(cls, env: Any) -> dict[str, Any]:
+        """By default it takes 10,000 `steps`.
+
+        If the task has shifts or a context, it takes 50,000, with `draws=8`. On a hosted task it
+        takes 2,000 steps with `population=16`, and shifts or a context give `draws=2`.
+        """
         varies = is_shifted(env) or flat_size(env.observation_space) > 0
         if isinstance(env, gymnasium.Env):
             return {"steps": 2_000, "population": 16, "draws": 2 if varies else 1}

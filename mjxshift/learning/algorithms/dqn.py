@@ -27,7 +27,16 @@ from mjxshift.policies.policy import Policy
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class DqnSettings(OffPolicySettings):
-    """The chance of a random choice falls from 1 to `epsilon` over the share `exploration`."""
+    """Deep Q-learning (DQN) learns the value of each discrete action, and takes the best one.
+
+    This is double DQN with a dueling network. It has a head for each dimension of the action, and
+    an action's value is the mean of its heads' values (Seyde et al., 2023), so each head can pick
+    its own best choice.
+
+    Attributes:
+        epsilon: The chance of a random choice, once it has fallen from 1.
+        exploration: The share of the training over which that chance falls.
+    """
 
     epsilon: float = setting(0.03, 0, 1)
     exploration: float = setting(0.3, 1e-6, 1)
@@ -52,6 +61,10 @@ class Dqn(OffPolicy):
 
     @classmethod
     def defaults(cls, env: Any) -> dict[str, Any]:
+        """By default it takes 1,000,000 `steps`, or 200,000 on a native task without MuJoCo.
+
+        On a hosted task it takes 200,000, with `num_envs=8` and `unroll=32`.
+        """
         is_small = getattr(env, "engine", None) == "analytic"
         return super().defaults(env) | ({"steps": 200_000} if is_small else {})
 

@@ -35,7 +35,20 @@ from shifts.pytree import PyTreeNode
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class EpisodicSettings(SearchSettings, NetworkSettings):
-    """An update tries `population` perturbations in each of `contexts` contexts."""
+    """Episodic learning trains a network that maps a context to a movement primitive's parameters.
+
+    The context is what an episode shows at its start, such as the goal. The task must be a black
+    box with one plan in each episode. Each context is played with mirrored perturbations of the
+    network's answer, which are judged against each other, so no critic is needed. The `draws` of
+    one context differ only in their shifts, but on a hosted task they also differ in their start.
+
+    Attributes:
+        contexts: The number of contexts in an update.
+        population: The number of perturbations that are tried in each context. It must be even.
+        epochs: The number of passes over the samples of an update.
+        clip: How far the ratio of the new and old probabilities of a candidate may move from 1.
+        covariance_rate: How fast the covariance of the perturbations adapts.
+    """
 
     contexts: int = setting(128, 1)
     population: int = setting(4, 2)
@@ -82,6 +95,11 @@ class Episodic(BlackBoxSearch):
 
     @classmethod
     def defaults(cls, env: Any) -> dict[str, Any]:
+        """By default it takes 600,000 `steps`, and under shifts it has `draws=4` and `contexts=32`.
+
+        A hosted task plays one episode at a time. There it instead takes 4,000 steps, with
+        `contexts=8`, `depth=1`, `optimizer=adam`, `learning_rate=0.012` and `initial_std=1`.
+        """
         if isinstance(env, gymnasium.Env):
             # Hosted episodes are dear, so a small network takes long strides on few of them.
             network = {"depth": 1, "optimizer": "adam", "learning_rate": 0.012}

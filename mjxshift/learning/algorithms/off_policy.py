@@ -26,7 +26,20 @@ _HOSTED_DEFAULTS = {"steps": 200_000, "num_envs": 8, "unroll": 32}
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class OffPolicySettings(OnlineSettings):
-    """An update takes `unroll` steps in each of `num_envs` lanes, then `gradient_steps`."""
+    """The hyperparameters of the algorithms that learn from a replay memory of past steps.
+
+    An update takes `unroll` steps in each lane, and then `gradient_steps` on samples from the
+    memory. Time limits and diverged steps are treated as in PPO. The critics read the same entries
+    of the observation as the policy.
+
+    Attributes:
+        gradient_steps: The number of gradient steps in an update.
+        batch_size: The number of samples in each gradient step.
+        buffer_size: The number of steps that the replay memory holds. It may take up to 16 GiB.
+        n_step: The number of rewards that a target sums before it looks up a value.
+        gamma: The discount factor.
+        tau: The share of the way by which the target networks follow in each gradient step.
+    """
 
     num_envs: int = setting(32, 1)
     unroll: int = setting(16, 1)
@@ -148,7 +161,11 @@ class OffPolicy(Online):
         )
 
     def sample(self, state: OffPolicyState) -> ReplayBatch:
-        """Returns this update's batches, scaled, as arrays (gradient_steps, batch_size, ...)."""
+        """Returns this update's batches, as arrays of the shape (gradient_steps, batch_size, ...).
+
+        They have the fields `obs`, `action`, `reward`, `discount`, `next_obs` and `weight`. The
+        observations, actions and rewards are scaled.
+        """
         shape = (self.settings.gradient_steps, self.settings.batch_size)
         filled = jnp.minimum(state.updates + 1, self._blocks) * self.steps_per_update
         rows = state.replay[jax.random.randint(self._keys(state)[1], shape, 0, filled)]
@@ -164,6 +181,7 @@ class OffPolicy(Online):
         )
 
     def fit(self, state: OffPolicyState, batches: ReplayBatch) -> tuple[OffPolicyState, Metrics]:
+        """Takes a gradient step on each batch, and returns `state, metrics`."""
         agent, metrics = jax.lax.scan(
             lambda agent, given: self.improve(state.replace(agent=agent), *given),
             state.agent,

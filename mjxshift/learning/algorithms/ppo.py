@@ -44,7 +44,33 @@ _HOSTED_DEFAULTS = {"steps": 500_000, "num_envs": 16, "unroll": 128, "epochs": 4
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class PpoSettings(OnlineSettings):
-    """PPO's hyperparameters, which docs/training.md explains."""
+    """Proximal policy optimisation (PPO) learns from fresh steps, and limits each policy change.
+
+    It takes continuous, discrete, multi-discrete and one-hot actions. Its default optimiser is
+    `soap` instead of the usual Adam. At a time limit it looks up the value of the last state,
+    because the episode could have gone on. It learns nothing from a step in which the simulation
+    diverges, and begins a new episode.
+
+    PPO is the one algorithm that splits its lanes over all devices, and averages their gradients.
+    The random draws do not depend on the number of devices, and an update agrees with that of one
+    device up to rounding. The methods built on PPO use one device.
+
+    Attributes:
+        epochs: The number of passes over the samples of an update.
+        minibatches: The number of gradient steps in each pass. It must divide `unroll`, or
+            `num_envs` if the policy has memory.
+        gamma: The discount factor.
+        gae_lambda: The decay of the generalised advantage estimate.
+        clip: How far the ratio of the new and old probabilities of an action may move from 1.
+        entropy: The weight of the policy's entropy bonus.
+        initial_std: The standard deviation of the exploration noise at the start, on a scale on
+            which a bounded action runs from -1 to 1.
+        final_std: If it is set, the deviation is not learnt but falls geometrically from
+            `initial_std` to this value, and `entropy` has no effect. It needs continuous actions.
+        critic_obs: The entries of a dict observation that the critic reads, given as for
+            `actor_obs`. By default it reads all, but leaves out a robot's `state` if there is a
+            `privileged_state`. It then has its own running statistics.
+    """
 
     epochs: int = setting(2, 1)
     minibatches: int = setting(8, 1)
@@ -72,11 +98,25 @@ class PpoState(PyTreeNode):
 
 
 class Ppo(Online):
-    """`learn` is `estimate` and then `fit`, which descends `loss` on minibatches.
+    """PPO, as a base class whose hooks a method of your own can override.
+
+    An update calls `act` and `step` `unroll` times in each of `num_envs` lanes, and then calls
+    `learn` once. All hooks are pure JAX. Their argument `state` is the learner's state, in which
+    `state.updates` counts the updates and `state.extra` is yours. `act`, `reset` and `step` get the
+    state without its `lanes`, and in `Sac` without the replay memory. A subclass runs on one
+    device, with the defaults of a CPU.
+
+    To have every lane begin a whole episode in each update, override `update` and replace
+    `state.lanes` with `self.collector.restarted(state.lanes)`.
 
     Attributes:
-        reward_shape: that of one step's reward as `estimate` gets it. The critic values each entry.
-        actor, critic: the networks, whose parameters have those names in `state.params`.
+        env: The environment that it trains in.
+        settings: The hyperparameters of the run.
+        info: The entries of a step's `info` to keep in the experience, such as `("cost",)`.
+        reward_shape: The shape of one step's reward, as `estimate` gets it. With `(2,)` the critic
+            values two rewards.
+        actor: The policy's network, whose parameters are `state.params["actor"]`.
+        critic: The value network, whose parameters are `state.params["critic"]`.
     """
 
     settings: PpoSettings
@@ -117,6 +157,21 @@ class Ppo(Online):
 
     @classmethod
     def defaults(cls, env: Any) -> dict[str, Any]:
+        """By default it takes 3,000,000 `steps`. Some tasks and devices have other defaults.
+
+        - On a hosted task it takes 500,000 steps, with `num_envs=16`, `unroll=128` and `epochs=4`.
+        - On a movement-primitive task it has `unroll=8`, and takes 100,000 steps for each plan of
+          an episode, up to 400,000. If that task is hosted, it takes 10,000.
+        - On a robot with continuous actions it takes 30,000,000 steps, with `num_envs=512`,
+          `unroll=32`, `epochs=3`, `width=128`, `activation=silu`, `learning_rate=0.001`,
+          `gamma=0.95`, `gae_lambda=0.9`, `initial_std=0.38` and `final_std=0.05`.
+        - Where the physics runs on a GPU, plain PPO has more lanes and a shorter `unroll`.
+
+        A robot's exploration follows a schedule because a legged robot earns most of its return by
+        standing still, and a learnt deviation shrinks until it does only that. Under the schedule
+        Go1 first walks backwards, and forwards some millions of steps later. Set `final_std=null`
+        to have the deviation learnt.
+        """
         if isinstance(env, gymnasium.Env):
             plans = {"steps": 10_000, "unroll": 8} if max_plans_of(env) else {}
             return _HOSTED_DEFAULTS | plans
@@ -148,10 +203,16 @@ class Ppo(Online):
         return state, lanes_key
 
     def noise(self, key: jax.Array, shape: tuple[int, ...]) -> Any:
+        """Returns the random numbers that `act` needs, in arrays that begin with `shape`."""
         return self.distribution.noise(key, shape)
 
     def act(self, state: PpoState, obs: Any, memory: Any, noise: Any) -> tuple[Any, Any, Any]:
-        """`obs` may also be the (lanes, inputs.size) that `inputs.of` makes of it."""
+        """Returns `action, memory, choice`, each with a row for each lane.
+
+        Override it to change what the policy sees or does. `learn` finds `choice` in the
+        experience. `obs` may also be the array (lanes, inputs.size) that `self.inputs.of` makes of
+        the observations.
+        """
         params = state.params | self._scheduled(state.updates)
         scaled = state.obs_moments.scale(self.inputs.of(obs))
         outputs, after = self.actor.step(params["actor"], scaled, memory)
@@ -160,10 +221,20 @@ class Ppo(Online):
         return self.actions.to_env(action), after, Choice(scaled, action, log_prob, after)
 
     def learn(self, state: PpoState, experience: Experience) -> tuple[PpoState, Metrics]:
+        """Learns from one update's steps by `estimate` and `fit`, and returns `state, metrics`.
+
+        Override it to change the rewards, the advantages or `state.extra`. Each metric becomes a
+        column of the progress.
+        """
         return self.fit(*self.estimate(state, experience))
 
     def estimate(self, state: PpoState, experience: Experience) -> tuple[PpoState, Samples]:
-        """Returns the samples with their advantages, and the state with its statistics updated."""
+        """Computes the advantages, updates the running statistics, and returns `state, samples`.
+
+        The samples have the fields `obs` (scaled), `action`, `log_prob`, `advantage` and `target`.
+        You may set their `weight`, which says how much each sample counts, and their `extra`, which
+        reaches `loss` in the same minibatches.
+        """
         settings, choice, own = self.settings, experience.choice, state.critic_moments
         seen = experience.seen_through(self.critic_inputs, self.draws)
 
@@ -197,7 +268,7 @@ class Ppo(Online):
         )
 
     def fit(self, state: PpoState, samples: Samples) -> tuple[PpoState, Metrics]:
-        """Standardises the advantages, and takes a gradient step on each minibatch."""
+        """Standardises the advantages and descends `loss`. Returns `state, metrics`."""
         settings, scheduled = self.settings, self._scheduled(state.updates)
         rate = settings.learning_rate * self.remaining(state.updates)
         samples = samples.replace(advantage=standardised(samples, self.axis_name))
@@ -227,7 +298,7 @@ class Ppo(Online):
     def loss(
         self, state: PpoState, params: Any, batch: Samples, key: jax.Array
     ) -> tuple[jax.Array, Metrics]:
-        """Returns what a gradient step in `params` lowers, and columns of progress."""
+        """Returns `loss, metrics` for a minibatch. The gradient is with respect to `params`."""
         outputs, clip = self.outputs(params, batch), self.settings.clip
         log_ratio = self.distribution.log_prob(params, outputs, batch.action) - batch.log_prob
         ratio = jnp.exp(jnp.minimum(log_ratio, 3.0))
@@ -240,7 +311,7 @@ class Ppo(Online):
         return loss, {"value_loss": value_loss, "entropy": entropy, "kl": kl}
 
     def outputs(self, params: Any, batch: Samples) -> jax.Array:
-        """Returns the actor's on a minibatch, (samples, outputs): the means, or the logits."""
+        """Returns the actor's means or logits for a minibatch, as an array (samples, outputs)."""
         if not self._remembered:
             return self.actor.run(params["actor"], batch.obs)
         steps = jax.tree.map(lambda x: x.reshape(self.settings.unroll, -1, *x.shape[1:]), batch)

@@ -37,14 +37,35 @@ def temperature_step(entropy: jax.Array, target: float) -> jax.Array:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class SacSettings(OffPolicySettings):
-    """SAC's hyperparameters.
+    """Soft actor-critic (SAC) learns from a replay memory, and rewards the policy for its entropy.
+
+    It needs continuous actions with bounds. The weight of the entropy, called the temperature, is
+    adapted to hold the entropy at a target. Unlike the usual SAC, it sums `n_step` rewards in each
+    target, and takes far fewer gradient steps than steps of the task.
+
+    Physics is cheap here and gradient steps are expensive, so SAC does best with many more steps
+    than the usual million, and one gradient step for every 50 to 85 of them. `critics=1` and
+    `actor_batch_size=128` together save more than half of a gradient step's matrix products. One
+    critic also learnt HalfCheetah much faster than two, but on Walker2d its policy kept falling.
+    `examples/robust_methods.yaml` has settings for three tasks.
+
+    A fall does not end HalfCheetah's episode, so the early replay memory mostly shows a cheetah on
+    its back. Some seeds learn to run like that, for a return of about 1,850.
+    `early_episode_steps=96` with `initial_temperature=0.2` guards against this.
+
+    With a `width` above 128, the optimiser `soap` rotates only the inputs of each layer, and renews
+    its eigenbases a quarter as often, because the full method would cost more than the gradient.
 
     Attributes:
-        target_entropy: in nats for each dimension of an action that runs from -1 to 1.
-        critics: how many there are, of which the lowest value counts; None is 2.
-        actor_batch_size: how many samples of a batch the actor learns from; None is all.
-        early_episode_steps: in the first tenth of the training, an episode is cut short at the
-            first update after so many steps.
+        target_entropy: The entropy to aim for, in nats for each dimension of an action that runs
+            from -1 to 1.
+        initial_temperature: The weight of the entropy at the start.
+        critics: The number of critics, of which the lowest value counts. None means 2.
+        actor_batch_size: The number of samples in a batch that the actor learns from. None means
+            all of them.
+        early_episode_steps: In the first tenth of the training, an episode is cut short at the
+            first update after this many steps. The progress has no return for such an episode. This
+            needs a native task.
     """
 
     gamma: float = setting(0.995, 0, 1)
@@ -70,7 +91,12 @@ class SacSettings(OffPolicySettings):
 
 
 class Sac(OffPolicy):
-    """`state.agent.params` holds the networks' parameters, and the logarithm of the temperature."""
+    """SAC, as a base class whose hooks a method of your own can override.
+
+    It has the same hooks `init_extra`, `reset`, `step`, `noise`, `act`, `learn` and `summary` as
+    `Ppo`. Here `learn` calls `store`, `sample` and `fit`, and `fit` descends `loss`.
+    `state.agent.params` is a pair of the networks' parameters and the logarithm of the temperature.
+    """
 
     settings: SacSettings
     settings_type = SacSettings
@@ -91,6 +117,11 @@ class Sac(OffPolicy):
 
     @classmethod
     def defaults(cls, env: Any) -> dict[str, Any]:
+        """By default it takes 1,000,000 `steps`.
+
+        On a hosted task it takes 200,000, with `num_envs=8` and `unroll=32`. On a native task
+        without MuJoCo, and on any movement-primitive task, it takes 100,000.
+        """
         is_small = getattr(env, "engine", None) == "analytic" or max_plans_of(env)
         return super().defaults(env) | ({"steps": 100_000} if is_small else {})
 
@@ -119,7 +150,11 @@ class Sac(OffPolicy):
     def loss(
         self, state: OffPolicyState, params: Any, batch: ReplayBatch, noise: jax.Array
     ) -> tuple[jax.Array, Metrics]:
-        """Returns what a gradient step in `params`, the `actor` and the `critics`, lowers."""
+        """Returns `loss, metrics` for a batch.
+
+        The gradient is taken with respect to `params`, which has the entries `actor` and `critics`.
+        `noise` holds draws from the hook of that name, with a row for each sample.
+        """
         learned, log_temperature = state.agent.params
 
         def soft_value(actor: Any, critics: Any, obs: jax.Array, noise: Any) -> tuple[Any, Any]:
@@ -157,10 +192,10 @@ class Sac(OffPolicy):
         )
 
     def values(self, critics: Any, obs: jax.Array, action: jax.Array) -> list[jax.Array]:
-        """Returns each critic's, (batch,), for scaled observations."""
+        """Returns a list of each critic's values, given `params["critics"]` and scaled inputs."""
         inputs = jnp.concatenate([obs, action], -1)
         return [self.critic.run(params, inputs)[:, 0] for params in critics]
 
     def draw(self, params: Any, obs: jax.Array, noise: jax.Array) -> tuple[jax.Array, jax.Array]:
-        """Returns actions from -1 to 1 and their log-densities."""
+        """Returns actions from -1 to 1 and their log-densities, given the actor's parameters."""
         return squashed_draw(self.actor.run(params, obs[:, : self.inputs.size]), noise)

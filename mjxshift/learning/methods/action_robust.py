@@ -17,11 +17,15 @@ from shifts.pytree import tree_where
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ActionRobustSettings(AdversarySettings):
-    """The adversary's share is `alpha`.
+    """In action-robust RL (Tessler et al., 2019), a learnt adversary has a share in the action.
+
+    Continuous actions must have bounds. The paper builds on DDPG, and this builds on PPO.
 
     Attributes:
-        form: under `probabilistic` its action replaces the policy's in that share of the steps.
-            Under `noisy` every action is the two players' mean, in which its own has that weight.
+        alpha: The adversary's share.
+        form: With `probabilistic`, the adversary's action replaces the policy's in that share of
+            the steps, and each player learns only from its own steps. With `noisy`, every action is
+            a weighted mean of the two players' actions, which must be continuous.
     """
 
     alpha: float = setting(0.1, 0, 0.5)

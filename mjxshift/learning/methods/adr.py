@@ -24,8 +24,31 @@ _WIDENS, _NARROWS = 0.2, 0.4
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class AdrSettings(PpoSettings):
-    """The share `pinned` of the episodes lies on a boundary. After `window` of them, it moves by
-    `stride` of its way if their mean return is above `widen_above` or below `narrow_below`."""
+    """Automatic domain randomisation (OpenAI et al., 2019) widens the shifts as the policy learns.
+
+    The shifts that you give are the limits. A `uniform` or `loguniform` edit has a low and a high
+    boundary, which both begin at the value that changes nothing. Any other shift has one boundary,
+    its severity, and each episode draws a severity between 0 and that boundary. Every boundary is a
+    column of the progress, such as `dynamics/uniform/gravity/high`. The task must be native. `adr`
+    takes no `ramp`, and warns if it has no shifts.
+
+    The paper has fixed thresholds and no limits. Here the thresholds are optional. Without them,
+    the episodes on a boundary are compared with the unpinned episodes, in units of what those have
+    gained since their lowest return. The boundary widens if it loses less than a fifth of that
+    gain, and narrows if it loses more than two fifths.
+
+    A policy that is poor everywhere loses nothing at a boundary, so the ranges open early, and then
+    retreat from what the policy cannot learn. In one run on Hopper with limits of 0.6 and 1.4, the
+    low boundaries of gear and morphology came back to about 0.8, and the other four ended at their
+    limits. Give thresholds for a curriculum that waits for a good policy.
+
+    Attributes:
+        pinned: The share of the episodes that lie on one boundary, and so measure it.
+        window: The number of episodes after which a boundary is judged, at most once in an update.
+        stride: How far a boundary then moves, as a share of the whole way to its limit.
+        widen_above: The mean return above which a boundary moves outwards.
+        narrow_below: The mean return below which it moves inwards. Give both thresholds or neither.
+    """
 
     pinned: float = setting(0.5, 0.01, 0.99)
     window: int = setting(10, 1)

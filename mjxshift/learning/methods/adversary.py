@@ -24,13 +24,24 @@ _COMMON += ["width", "depth", "activation", "learning_rate"]
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class AdversarySettings(PpoSettings):
-    """What the methods with an adversary share.
+    """The hyperparameters of the methods that train PPO against an adversary.
+
+    The adversary is a second PPO that earns the opposite reward. It is a dense network that sees
+    the true observation, and it is not saved with the policy. The returns in the progress are those
+    under the adversary, so they lie below the policy's own.
+
+    In the papers the two players take turns, each learning from steps of its own, and the adversary
+    acts in every episode from the start. Here both learn from the same steps. `adversary_ramp=0`
+    and `undisturbed=0` remove the other two differences.
 
     Attributes:
-        adversary_every: the policy learns at every update, and the adversary at one in so many.
-        adversary_ramp: the share of the training over which its strength grows from nothing.
-        adversary_entropy: the weight of its entropy bonus.
-        undisturbed: the share of the lanes that it leaves alone.
+        adversary_every: The adversary learns at one update in this many. The policy learns at every
+            update.
+        adversary_ramp: The share of the training over which the adversary's strength grows from
+            nothing.
+        adversary_entropy: The weight of the adversary's entropy bonus.
+        undisturbed: The share of the lanes that the adversary leaves alone, so that the policy
+            cannot come to rely on it.
     """
 
     adversary_every: int = setting(4, 1, 2**31 - 1)
@@ -40,10 +51,13 @@ class AdversarySettings(PpoSettings):
 
 
 class AgainstAdversary(Ppo):
-    """A subclass gives the adversary's `moves`, and lets them act in `act_against`.
+    """A base class for PPO against a learnt adversary that earns the opposite reward.
+
+    A subclass defines `moves` and `act_against`, and derives its settings from `AdversarySettings`.
+    `mjxshift/learning/methods/atla.py` is the shortest example.
 
     Attributes:
-        adversary: the second `Ppo`, whose state is `state.extra`.
+        adversary: The second `Ppo`, whose state is `state.extra`.
     """
 
     settings: AdversarySettings
@@ -73,14 +87,14 @@ class AgainstAdversary(Ppo):
     def act_against(
         self, state: PpoState, obs: Any, memory: Any, noise: Any, move: jax.Array
     ) -> tuple[Any, ...]:
-        """Returns the three results of `Ppo.act` under the adversary's move, and two weights.
+        """Returns the three results of `Ppo.act` under the adversary's move, and a pair of weights.
 
-        They say how much each lane's step counts for the policy and for the adversary. None is
-        all alike.
+        The weights say how much each lane's step counts for the policy and for the adversary. With
+        None, all steps count alike.
         """
 
     def strength(self, state: PpoState) -> jax.Array:
-        """Returns the adversary's in each lane, from 0 to 1."""
+        """Returns the adversary's share of its full strength in each lane, from 0 to 1."""
         settings = self.settings
         ramp = settings.adversary_ramp * self.num_updates
         grown = jnp.minimum((state.updates + 1) / jnp.maximum(ramp, 1), 1)

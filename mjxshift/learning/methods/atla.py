@@ -13,11 +13,17 @@ from mjxshift.learning.methods.adversary import AdversarySettings, AgainstAdvers
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class AtlaSettings(AdversarySettings):
-    """The adversary moves each number that the policy reads by up to `eps`.
+    """In ATLA (Zhang et al., 2021), a learnt adversary changes each number that the policy reads.
+
+    Unlike in the paper, the critic and the running statistics get the true observation. The default
+    `eps` suits Gymnasium's MuJoCo tasks. On a task with other units, set `eps` or use
+    `eps_unit=std`.
 
     Attributes:
-        eps_unit: `raw` is the observation's own, as for the attack `observation/adversarial`.
-            `std` is each number's running standard deviation, as in the paper.
+        eps: The largest change of each number.
+        eps_unit: With `raw`, `eps` is in the observation's own units, as for the shift
+            `observation/adversarial`. With `std` it is in running standard deviations of each
+            number, as in the paper, whose `eps` on Hopper is 0.075.
     """
 
     entropy: float = setting(0.01)

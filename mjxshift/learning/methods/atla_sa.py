@@ -16,12 +16,20 @@ from mjxshift.learning.online import Metrics
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class AtlaSaSettings(AtlaSettings):
-    """The regulariser is the largest divergence of the action that a change within `eps` causes.
+    """ATLA-SA is ATLA with an LSTM, and with a penalty that steadies the policy's action.
+
+    The penalty (Zhang et al., 2020) is the largest Kullback-Leibler divergence of the action that a
+    change of the observation within `eps` can cause. The progress shows it as `sa_kl`. A run takes
+    about twice as long as one of `atla`.
+
+    The paper searches for that change by Langevin dynamics, or bounds the divergence by a convex
+    relaxation. Here signed gradient steps search for a change to one observation, given the memory
+    that the policy had then. The penalty does not act on the deviation of the exploration.
 
     Attributes:
-        sa_weight: its weight in the loss.
-        sa_steps: the signed gradient steps that search for that change.
-        sa_samples: how many samples of each minibatch it is averaged over.
+        sa_weight: The weight of the penalty in the loss.
+        sa_steps: The number of signed gradient steps in the search, which has a random start.
+        sa_samples: The number of samples in each minibatch that the penalty is averaged over.
     """
 
     recurrent: Literal["gru", "lstm"] | None = "lstm"

@@ -16,7 +16,21 @@ from mjxshift.learning.online import Metrics
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class EpOptSettings(PpoSettings):
-    """It learns from the worst `tail` of the episodes, after the share `warm_up` of the run."""
+    """EPOpt (Rajeswaran et al., 2017) learns only from the worst episodes under your shifts.
+
+    Each update plays a fresh, whole episode in every lane, ranks the episodes by their returns, and
+    fits the policy and the critic to the worst `tail`. A diverged episode is never in the tail. The
+    progress counts only the ranked episodes, and its `tail_return` is the mean return of the tail.
+    The task must be native. If its episodes end long before their limit, most steps are wasted.
+
+    The paper has TRPO in place of PPO, and uses all episodes in its warm-up. It also adapts the
+    distribution of the shifts to a target domain, which this does not.
+
+    Attributes:
+        tail: The share of the episodes that it learns from.
+        warm_up: The share of the training in which it learns from the same number of lanes,
+            whatever their returns.
+    """
 
     tail: float = setting(0.1, 1e-6, 1)
     warm_up: float = setting(0.5, 0, 1)
@@ -47,7 +61,13 @@ class EpOpt(Ppo):
 
     @classmethod
     def defaults(cls, env: Any) -> dict[str, Any]:
-        """A tenth of an update is about as large as one of PPO's."""
+        """It takes 8 times as many `steps` as PPO, and its sizes follow the length of an episode.
+
+        Nine steps in ten are only simulated, so a run takes two to three times as long as PPO's.
+        `unroll` is the task's limit of steps, rounded up to a multiple of `minibatches`, and cannot
+        be less than that limit. `num_envs` is a multiple of 80 that makes the tail about as large
+        as one of PPO's updates. On Hopper, whose limit is 1,000 steps, it is 80.
+        """
         usual, minibatches = super().defaults(env), min(horizon_of(env), 8)
         unroll = minibatches * math.ceil(horizon_of(env) / minibatches)
         batch = usual.get("num_envs", cls.settings_type.num_envs)

@@ -18,8 +18,24 @@ _REPLAY = 2**31 - 4
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class PlrSettings(PpoSettings):
-    """The share `replay` of the episodes repeats one of the best `levels`. It is chosen by the
-    time since its last score in the share `staleness`, and else by rank ** (-1 / `temperature`)."""
+    """Prioritised level replay (Jiang et al., 2021) repeats the episodes that teach the most.
+
+    A level is an episode's random key, so it fixes the start and the draws of every shift. Its
+    score is the mean size of the advantages in its last episode. The returns in the progress
+    include the replays, so they are not those of the task's own distribution. The task must be
+    native.
+
+    The temperature is higher than the paper's, because many lanes draw a level before a new score
+    arrives, and would otherwise all play the same one.
+
+    Attributes:
+        levels: The number of levels that are kept. The lowest score leaves first, and a level that
+            diverges is dropped.
+        replay: The share of the episodes that repeat a level.
+        temperature: A level's chance is in proportion to `rank ** (-1 / temperature)`.
+        staleness: The share of the replays that are instead chosen by the number of updates since a
+            level's last score.
+    """
 
     levels: int = setting(500, 1, 2**20)
     replay: float = setting(0.5, 0, 1)

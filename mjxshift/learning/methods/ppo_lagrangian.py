@@ -22,9 +22,25 @@ _RECENT_EPISODES = 30
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class PpoLagrangianSettings(PpoSettings):
-    """The cost's weight moves by `cost_rate` times the relative excess over `cost_limit` in each
-    update, and `cost_gain` times that is added. With `probes`, that share of the lanes acts without
-    noise, as the returned policy does; it alone measures the cost, and is not learnt from."""
+    """PPO-Lagrangian (Ray et al., 2019) seeks the best return within a limit on a cost.
+
+    The task must report `info["cost"]`, which the transforms `VelocityCost` and `JointLimitCost`
+    add. The critic values both the reward and the cost. The policy follows the reward's advantage
+    times 1 - w, less the cost's advantage times w. Each is divided by its usual size, so only the
+    limit depends on the units.
+
+    The weight w runs from 0 to 1. It follows the relative excess over the limit, with an integral
+    and a proportional term (Stooke et al., 2020). Finished episodes tell of an older policy, so the
+    cost is estimated as the update's cost per step times the recent mean length of an episode. The
+    progress shows that estimate as `cost`, and w as `cost_weight`.
+
+    Attributes:
+        cost_limit: The limit on the mean total cost of an episode, without discount.
+        cost_rate: How fast the integral term moves in each update.
+        cost_gain: The weight of the proportional term.
+        probes: The share of the lanes that act without exploration noise. If there are any, they
+            alone measure the cost, and they are not learnt from. Use it with `final_std=null`.
+    """
 
     cost_limit: float = setting(25.0)
     cost_rate: float = setting(0.02, 0, 1)
@@ -58,7 +74,11 @@ class PpoLagrangian(Ppo):
 
     @classmethod
     def defaults(cls, env: Any) -> dict[str, Any]:
-        """The limit is for the returned policy, which acts without noise."""
+        """The limit must hold for the returned policy, which acts without noise.
+
+        So with continuous actions the exploration fades to `final_std=0.03`, and with discrete
+        actions it has `probes=0.25`.
+        """
         is_continuous = isinstance(actions_of(env), Continuous)
         return super().defaults(env) | ({"final_std": 0.03} if is_continuous else {"probes": 0.25})
 

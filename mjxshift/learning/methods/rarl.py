@@ -24,11 +24,23 @@ _NEWTONS_PER_KILOGRAM = 3.0
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class RarlSettings(AdversarySettings):
-    """The adversary pushes each `body` with up to `force` newtons along each axis of the world.
+    """In robust adversarial RL (Pinto et al., 2017), a learnt adversary pushes the robot.
+
+    It pushes along each axis of the world in which the body can move, and its force adds to any
+    push among your shifts. The task must be native and have a MuJoCo model.
+
+    The paper's adversary pushes at every step, with a much smaller force. `duty=1` and `burst=1`
+    make it push at every step. In two such runs on Hopper, with 16 and 25 N, the policy bore pushes
+    of 60 N worse than PPO's did. Within a burst the adversary chooses anew at each step, but its
+    exploration noise is held, which biases its gradient towards sustained pushes.
 
     Attributes:
-        duty, burst: it pushes in this share of the time, in bursts of so many steps. With 1 and 1
-            it never rests, as in the paper, and a policy can bear only a far smaller force.
+        body: The body to push, or a list of bodies, named as for the shift `push`. None means
+            `torso`, or else the floating base.
+        force: The largest force along each axis, in newtons. None means 3 N for each kilogram of
+            the robot, which is 47.5 N on Hopper.
+        duty: The share of the time in which the adversary pushes.
+        burst: The number of steps that one push lasts, or `unroll` if that is less.
     """
 
     entropy: float = setting(0.01)

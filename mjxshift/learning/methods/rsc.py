@@ -26,13 +26,34 @@ _DenseForEach = nn.vmap(nn.Dense, variable_axes={"params": 0}, split_rngs={"para
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class RscSettings(SacSettings):
-    """SAC's, and those of the perturbation and the causal model.
+    """RSC (Ding et al., 2023) is SAC for tasks with spurious correlations in the observation.
+
+    In such a task, an entry of the observation only happens to go with the true cause of the
+    reward. In a share of each batch, RSC replaces one random entry with that of the sample which
+    differs most there and least elsewhere. A structural causal model then says what would have
+    followed. The model has an encoder for each entry of the observation and the action, a graph
+    that is drawn by a Gumbel-softmax and pays for every edge, and a decoder for each output. The
+    progress shows its `model_loss`, and the share of the `edges` that it keeps.
+
+    It departs from the paper in these ways.
+
+    - The recorded outcome is moved by the predicted effect of the swap, instead of being replaced
+      by the prediction. So the errors that a small model makes on both states cancel.
+    - The model predicts the outcome after `n_step` steps, and also whether the episode has ended by
+      then.
+    - The penalty is the expected number of edges, and each entry has its own small encoder and
+      decoder.
+    - An eighth of each batch is perturbed, after a quarter of the training. RobustRLlib perturbs a
+      quarter of each batch after a tenth of the training, which here held Hopper's return below
+      1,300 for most of a run.
 
     Attributes:
-        perturbed: the share of each batch that is perturbed.
-        warm_up: the share of the training in which the model learns and nothing is perturbed.
-        sparsity: the price of an edge, as a share of the variance of what it helps to predict.
-        model_steps: the model's gradient steps in an update, which share one batch between them.
+        perturbed: The share of each batch that is perturbed.
+        warm_up: The share of the training in which the model learns and nothing is perturbed.
+        sparsity: The price of an edge, as a share of the variance of what it helps to predict.
+        model_width: The number of features in the causal model.
+        model_steps: The number of the model's gradient steps in an update. They share one batch.
+        model_learning_rate: The model's learning rate at the start.
     """
 
     perturbed: float = setting(0.125, 0, 1)

@@ -25,7 +25,23 @@ _TYPICAL_VALUE = 5.0
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class NetworkSettings(Settings):
-    """What the learners with networks share. The learning rate falls linearly to 0."""
+    """The hyperparameters of the dense networks and their optimiser.
+
+    The learners scale observations, values and rewards by their statistics, so the defaults do not
+    depend on a task's units.
+
+    Attributes:
+        width: The number of units in each hidden layer.
+        depth: The number of hidden layers.
+        activation: The activation function of the hidden layers.
+        learning_rate: The learning rate at the start. It falls linearly to 0 over the run.
+        optimizer: `soap` is Adam in the eigenbases of each layer's gradients, which suits small
+            networks. `adam` is plain Adam.
+        actor_obs: The entries of a dict observation that the policy reads, given as a name, a list
+            of names, or `all`. By default it reads all but a robot's `privileged_state`, and a
+            transform that joins that entry to the rest causes a warning. The saved policy records
+            its entries, and takes the whole dict.
+    """
 
     width: int = setting(64, 1, 2**13)
     depth: int = setting(2, 0, 32)
@@ -43,12 +59,34 @@ class NetworkSettings(Settings):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class OwnNetworkSettings(NetworkSettings):
-    """For the learners that also take other networks than dense layers.
+    """The hyperparameters that replace or extend the dense networks.
+
+    A `network` of your own gets observations that are scaled by running statistics. An array keeps
+    its shape, so a convolution gets its picture, and the entries of a dict are joined into one
+    vector. The policy and each critic have their own copy of the module, except that a critic which
+    reads other entries than the policy, as on a robot, is a dense network. A critic that also takes
+    the action or the shifts' draws gets them in `depth` further layers.
+
+    An NNX module begins with the weights that it holds, whatever the seed. Dropout and batch
+    statistics are not trained. The optimiser `soap` applies to dense layers of up to 512 units, and
+    Adam to everything else. The policy is saved as a graph of operations, so its file opens without
+    your code. If the run has a folder, a module with an operation that no graph can hold is refused
+    before the training begins.
+
+    Only PPO and the methods built on it can train a policy with memory, because the other
+    algorithms learn from single steps. A `network` has memory if it has an `initialize_carry`, as
+    `nn.GRUCell(64)` does, and it is then called as Flax's cells are. Gradients reach back through
+    one `unroll`, and the critic is a dense network that also reads the policy's memory.
 
     Attributes:
-        network: a Flax module from observations to features, or its `module:name`.
-        recurrent: the cell whose `memory_size` outputs the dense layers get beside the observation.
-        critic_draws: whether the critic also reads what the shifts have drawn.
+        network: A Flax module, linen or NNX, that maps a batch of observations to features, or its
+            `module:name`. The learner adds the output layers.
+        recurrent: Gives the built-in policy a memory cell, whose output the dense layers read
+            beside the observation.
+        memory_size: The number of units in that cell. None means 32.
+        critic_draws: Whether the critic also reads what the shifts have drawn, such as this
+            episode's gravity. Under a ramp it reads each draw as it would be at full severity. This
+            is for PPO, SAC and the methods built on them.
     """
 
     network: Any = None

@@ -17,11 +17,16 @@ from mjxshift.learning.online import Metrics
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class AtlaIqlSettings(IqlSettings):
-    """The adversary moves each number that the policy reads by up to `eps` of its deviation.
+    """ATLA-IQL is RobustRLlib's offline form of ATLA (Zhang et al., 2021).
+
+    An adversary network changes the observation so that the policy's action has the lowest value,
+    and the policy learns to imitate the data in spite of it. The critics always get the true
+    observation, whereas RobustRLlib's adversary asks them about the changed one.
 
     Attributes:
-        attacked: the share of each batch that the policy sees through the adversary.
-        adversary_ramp: the share of the training over which `eps` grows from nothing.
+        eps: The largest change of each number, in standard deviations of that number.
+        attacked: The share of each batch that the policy sees through the adversary.
+        adversary_ramp: The share of the training over which `eps` grows from nothing.
     """
 
     eps: float = setting(0.1)

@@ -10,6 +10,11 @@ from mjxshift.learning.online import Metrics
 
 
 class OfflineCloning(Offline):
+    """Behaviour cloning imitates the data's actions, and is the baseline that ignores the rewards.
+
+    The name `bc` selects it too, if a data set is given.
+    """
+
     def improve(
         self, state: OfflineState, batch: Transitions, key: jax.Array
     ) -> tuple[OfflineState, Metrics]:

@@ -1,4 +1,17 @@
-"""A data set as one table of transitions, checked against the task that it is to teach."""
+"""Before any training, a data set is read into one table and checked against the task.
+
+It is refused in these cases.
+
+- It has other shapes or action bounds than the task, or transforms that the task lacks.
+- It was recorded with an `ObserveDraws` that was not given as a mapping, since only that form also
+  runs without the shifts.
+- It holds NaN or an infinite number. The error names the field, the episode and the step.
+- It is cut short, damaged, or from a `collect` that did not finish.
+- It would take more than 16 GiB, at 4 bytes for each number of a step and of its next observation.
+
+There is a warning if it was recorded on another task with the same spaces, with other arguments, or
+through Gymnasium's wrappers. Actions beyond the bounds are clipped, also with a warning.
+"""
 
 import dataclasses
 import hashlib

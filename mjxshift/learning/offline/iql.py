@@ -14,10 +14,17 @@ from mjxshift.learning.online import Metrics
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class IqlSettings(OfflineSettings):
-    """The policy imitates an action with the weight exp(`beta` * advantage), up to `max_weight`.
+    """Implicit Q-learning (Kostrikov et al., 2022) imitates the data's better actions more.
+
+    It values only actions that are in the data. The policy is fitted by squared error, which is the
+    paper's Gaussian with a fixed deviation. Unlike in the paper, a value that is looked up is
+    capped at that of earning the data's best reward for ever.
 
     Attributes:
-        expectile: of the values of a state's actions, which counts as the state's value.
+        expectile: The expectile of a state's action values that counts as the state's value. With
+            0.5 it is their mean, and towards 1 it nears the highest.
+        beta: An action is imitated with the weight `exp(beta * advantage)`.
+        max_weight: The limit of that weight.
     """
 
     expectile: float = setting(0.7, 0.5, 1)
@@ -26,6 +33,8 @@ class IqlSettings(OfflineSettings):
 
 
 class Iql(Offline):
+    """IQL, as a base class. `mjxshift/learning/offline/atla_iql.py` is an example of a variant."""
+
     settings: IqlSettings
     settings_type = IqlSettings
     trailing = ("critics",)
@@ -60,6 +69,11 @@ class Iql(Offline):
     def imitate(
         self, state: OfflineState, batch: Transitions, weight: jax.Array, key: jax.Array
     ) -> tuple[OfflineState, Metrics]:
+        """Takes a gradient step of the policy, and returns `state, metrics`.
+
+        `weight` says how much each of the batch's actions is to be imitated.
+        """
+
         def loss(actor: Any) -> tuple[jax.Array, Metrics]:
             error = jnp.square(self.act(actor, batch.obs) - batch.action).mean(-1)
             return (weight * error).mean(), {"action_error": error.mean()}

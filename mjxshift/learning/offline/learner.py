@@ -33,10 +33,25 @@ from shifts.pytree import PyTreeNode
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class OfflineSettings(OwnNetworkSettings):
-    """An update takes `gradient_steps`.
+    """The hyperparameters of the algorithms that learn from a data set.
+
+    These algorithms need continuous actions with bounds, and refuse `ramp`, `recurrent` and
+    `critic_draws`. They scale observations by the data's mean and deviation, and rewards by their
+    root mean square.
+
+    The papers take a million steps or more of Adam, with layers of 256 units, `tau=0.005`,
+    `gamma=0.99` and `n_step=1`. With that short horizon, `iql` and `td3_bc` learnt here to run
+    faster and fall sooner on Walker2d, and ended below the data's return.
 
     Attributes:
-        trials: the episodes that are played after each update, only to show the return.
+        dataset: The data to learn from, which is the argument of `train` of that name.
+        gradient_steps: The number of gradient steps in an update.
+        batch_size: The number of samples in each gradient step.
+        n_step: The number of the data's rewards that a target sums before it looks up a value.
+        gamma: The discount factor.
+        tau: The share of the way by which the target networks follow in each gradient step.
+        trials: The number of episodes that the policy plays after each update. They only show its
+            return, and are not learnt from.
     """
 
     dataset: Any = None
@@ -94,11 +109,14 @@ class OfflineState(PyTreeNode):
 
 
 class Offline(Learner):
-    """Its `steps` are gradient steps, each a call of `improve`.
+    """A base class for methods that learn from a data set. Its `steps` are gradient steps.
+
+    A subclass defines `improve`. Its hyperparameters go in a `settings_type` that derives from
+    `OfflineSettings`. `state.params` holds the parameters of each network by its name.
 
     Attributes:
-        trailing: the names of the networks that have a target.
-        outputs_per_action: how many numbers the actor gives for each entry of the action.
+        trailing: The names of the networks that get a slowly following copy in `state.target`.
+        outputs_per_action: How many numbers the actor gives for each entry of the action.
     """
 
     settings: OfflineSettings
@@ -131,6 +149,7 @@ class Offline(Learner):
 
     @classmethod
     def defaults(cls, env: Any) -> dict[str, Any]:
+        """By default it takes 40,000 gradient `steps`. On a hosted task it has `trials=0`."""
         return {"steps": 40_000} | ({"trials": 0} if isinstance(env, gymnasium.Env) else {})
 
     def new_params(self, key: jax.Array) -> dict[str, Any]:
@@ -141,7 +160,11 @@ class Offline(Learner):
     def improve(
         self, state: OfflineState, batch: Transitions, key: jax.Array
     ) -> tuple[OfflineState, Metrics]:
-        """Returns the state after a gradient step, and columns of progress."""
+        """Takes one gradient step, and returns `state, metrics`.
+
+        The batch has the fields `obs`, `action`, `reward`, `next_obs` and `discount`. Its
+        observations and rewards are scaled, and its actions run from -1 to 1.
+        """
 
     def init(self, key: jax.Array) -> OfflineState:
         key, params_key = jax.random.split(key)
@@ -192,7 +215,10 @@ class Offline(Learner):
     def descend(
         self, state: OfflineState, name: str, loss: Callable[[Any], tuple[jax.Array, Any]]
     ) -> tuple[OfflineState, Any]:
-        """Takes a step of one network down `loss(params)[0]`, and passes on its second result."""
+        """Takes a gradient step of the network `name`, and returns `state, metrics`.
+
+        `loss` takes that network's parameters, and returns the loss and the metrics.
+        """
         gradients, passed = jax.grad(loss, has_aux=True)(state.params[name])
         rate = self.settings.learning_rate * (1 - state.steps / self.steps)
         params, optimizer = apply_gradients(
@@ -203,15 +229,16 @@ class Offline(Learner):
         ), passed
 
     def act(self, actor: Any, obs: jax.Array) -> jax.Array:
-        """Returns (batch, actions.size), from -1 to 1, for scaled observations."""
+        """Returns the actions, from -1 to 1, for the actor's parameters and scaled observations."""
         return jnp.tanh(self.actor.run(actor, obs)[:, : self.actions.size])
 
     def new_critics(self, key: jax.Array, count: int = 2) -> list[Any]:
+        """Returns the first parameters of `count` critics, to keep under the name `critics`."""
         size = self.inputs.size + self.actions.size
         return [self.critic.init_params(one, size) for one in jax.random.split(key, count)]
 
     def values(self, critics: Any, obs: jax.Array, action: jax.Array) -> jax.Array:
-        """Returns (critics, batch)."""
+        """Returns each critic's values of the actions, as an array (critics, batch)."""
         inputs = jnp.concatenate([obs, action], -1)
         return self.value_scale * jnp.stack([self.critic.run(one, inputs)[:, 0] for one in critics])
 

@@ -21,15 +21,29 @@ _RISE, _FALL = 0.8, 0.2
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class RorlSettings(OfflineSettings):
-    """A state is nearby if each scaled number is within `eps` of the data's.
+    """RORL (Yang et al., 2022) is an offline SAC that takes the lowest value of many critics.
+
+    It keeps the values and the policy smooth near the data's states. There it also pulls down the
+    values of its own actions, by how much the critics disagree.
 
     Attributes:
-        value_smoothing, policy_smoothing: the weights of the largest changes at `samples` nearby
-            states, which are sought for `smoothed` states of each batch.
-        ood_weight, uncertainty, final_uncertainty: the weight of the pull on the values of the
-            policy's actions at nearby states, towards so many deviations of the critics lower.
-        cloning: the weight of the squared error of the action, beside the value.
-        target_entropy: in nats for each dimension of the action.
+        critics: The number of critics.
+        eps: How far a nearby state may lie, in standard deviations of each number. The paper has a
+            separate radius for each of the three terms.
+        samples: The number of nearby states that are tried. The paper tries 10 to 20.
+        smoothed: The number of states in a batch for which they are tried. The paper takes all.
+        value_smoothing: The weight of the largest change of the value among the nearby states.
+        policy_smoothing: The weight of the largest change of the action's distribution among them.
+        ood_weight: The weight of the pull on the values of the policy's own actions.
+        uncertainty: How far those values are pulled down at the first step, in standard deviations
+            of the critics.
+        final_uncertainty: How far they are pulled down at the last step.
+        cloning: The weight of the squared distance from the data's action. It is not in the paper,
+            and is meant for data with little noise.
+        target_entropy: The entropy to aim for, in nats for each dimension of the action.
+        initial_temperature: The weight of the entropy at the start.
+        actor_batch_size: The number of states in a batch that the policy learns from. The pull uses
+            the same states, with one nearby state each.
     """
 
     # The caution is charged at every step, so over a longer horizon it outweighs the rewards.
@@ -60,6 +74,7 @@ class Rorl(Offline):
 
     @classmethod
     def defaults(cls, env: Any) -> dict[str, Any]:
+        """By default it takes 20,000 gradient `steps`. On a hosted task it has `trials=0`."""
         return super().defaults(env) | {"steps": 20_000}
 
     def new_params(self, key: jax.Array) -> dict[str, Any]:

@@ -1,4 +1,21 @@
-"""The forms in which a data set may be given, each read as runs of steps."""
+"""The `dataset` of an offline learner may have any of these forms.
+
+- The folder of a Minari data set, such as the `out` of `collect`. Minari needs the extra `offline`.
+- The id of a data set in Minari's own folder. Nothing is downloaded.
+- A `MinariDataset`, such as the result of its `filter_episodes`.
+- A dict of the arrays `observations`, `actions`, `rewards`, `terminations` and `next_observations`,
+  with a row for each step.
+- A list of episodes. Each is one of Minari's, or a dict of such arrays with one more row of
+  `observations` than of `rewards`.
+
+D4RL's names `terminals` and `timeouts` work too, and other entries are ignored. Arrays without
+`next_observations` must be in order and have `truncations`. Each truncated step is then left out,
+because what it led to is not known. Only a termination ends the value of a state. A truncation, or
+the end of an unfinished episode, keeps it.
+
+A dict observation is a dict of arrays, and needs only the entries that the policy reads. If that is
+one entry, such as a robot's `state`, the array alone will do.
+"""
 
 import dataclasses
 import os

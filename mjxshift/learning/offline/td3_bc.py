@@ -13,14 +13,22 @@ from mjxshift.learning.online import Metrics
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Td3BcSettings(OfflineSettings):
-    """TD3+BC's hyperparameters.
+    """TD3+BC (Fujimoto and Gu, 2021) climbs the critic's value, but stays near the data's actions.
+
+    Data without action noise cannot show a critic what another action would have done, and on such
+    data the paper's method diverged. So this one measures the `spread` of the data's actions around
+    their best fit, for actions from -1 to 1, and comes close to cloning where that is small. As in
+    `iql`, a value that is looked up is also capped.
 
     Attributes:
-        alpha: the weight of the value, as a share of its mean size, beside the squared error.
-        target_noise, noise_clip: the deviation and the limit of the noise on the next action.
-        actor_every: the policy learns at one gradient step in so many.
-        least_spread: where the data's actions in like states deviate less than this, the noise
-            shrinks in proportion, and `alpha` by the square.
+        alpha: The weight of the value, as a share of its mean size, beside the squared distance
+            from the data's action.
+        target_noise: The standard deviation of the noise on the next action. The paper has twice as
+            much.
+        noise_clip: The limit of that noise. The paper has twice as much.
+        actor_every: The policy learns at one gradient step in this many.
+        least_spread: Below this spread, the noise shrinks in proportion, and `alpha` by the square.
+            With 0 they never shrink, as in the paper.
     """
 
     alpha: float = setting(2.5)
