@@ -161,6 +161,10 @@ class BlackBoxOptions:
             the measured state.
         measure: With `state`, the default, the controller and the start of each plan use the true
             positions and velocities. With `observation` they use those in the shifted observation.
+        finite_horizon: If true, the time limit counts as part of the task, so the last step is
+            `terminated` and never `truncated`. Gymnasium's `check_env` needs this, and so does a
+            learner that adds a value estimate after a truncation. By default the flags are those
+            of the last control step, as in Fancy Gym.
     """
 
     duration: float | None = None
@@ -172,6 +176,7 @@ class BlackBoxOptions:
     max_planning_times: int | None = None
     condition_on_desired: bool = False
     measure: Literal["state", "observation"] = "state"
+    finite_horizon: bool = False
 
     def __post_init__(self) -> None:
         for name in ("replan_every", "max_planning_times"):

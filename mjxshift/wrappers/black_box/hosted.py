@@ -72,7 +72,8 @@ class HostedBlackBox(TransparentWrapper):
         valid, *plan = self.planner.inspected(params, *(part[:length] for part in rows))
         if not valid:
             obs, reward, *flags, info = self.planner.refusal(self._obs, params, *plan)
-            obs, (terminated, truncated) = np.array(obs, self.observation_space.dtype), flags
+            obs = np.array(obs, self.observation_space.dtype)
+            terminated, truncated = self.planner.flags(*map(bool, flags))
             return obs, float(reward), terminated, truncated, {"trajectory_length": 0, **info}
 
         self.interface.announce_plan(self.planner.timing_of(self._history))
@@ -96,7 +97,7 @@ class HostedBlackBox(TransparentWrapper):
             info["step_actions"], info["step_rewards"] = np.array(actions), np.array(rewards)
             info["step_observations"] = np.array(observations)
         total = self.planner.aggregate.on_host(np.array(rewards, float))
-        return self._shown(), total, bool(terminated), bool(truncated), info
+        return self._shown(), total, *self.planner.flags(bool(terminated), bool(truncated)), info
 
     def render(self) -> Any:
         """In a window, every later control step is drawn too."""

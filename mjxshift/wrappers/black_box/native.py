@@ -81,10 +81,11 @@ class BlackBoxEnv(Wrapper):
             info=self._info(run.inner, records, run.length, plan),
             idle=state.idle,
         )
-        if not self.interface.inspects_plans:
-            return stepped
-        refusal = self.planner.refusal(now, params, *plan)
-        return tree_where(accepted, stepped, self._refused(stepped, *refusal))
+        if self.interface.inspects_plans:
+            refusal = self.planner.refusal(now, params, *plan)
+            stepped = tree_where(accepted, stepped, self._refused(stepped, *refusal))
+        terminated, truncated = self.planner.flags(stepped.terminated, stepped.truncated)
+        return stepped.replace(terminated=terminated, truncated=truncated)
 
     def inner_states(self, state: State, action: Any) -> Iterator[State]:
         """Yields the inner environment's state after each control step of `step(state, action)`."""

@@ -182,6 +182,12 @@ class Planner:
         allowed = options.max_planning_times is None or plans < options.max_planning_times
         return (due != 0) & allowed
 
+    def flags(self, terminated: Any, truncated: Any) -> tuple[Any, Any]:
+        """Returns the black box's two flags for those of the task."""
+        if self.options.finite_horizon:
+            return terminated | truncated, truncated & False
+        return terminated, truncated
+
     def timed(self, xp: Any, obs: Any, t: Any) -> Any:
         """Returns a flattened observation with the time, if the policy is to see that."""
         if self.options.contextual:
