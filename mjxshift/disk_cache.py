@@ -1,4 +1,13 @@
-"""Keeps what was costly to compile in the user's cache folder, for later processes."""
+"""The cache keeps what was costly to compile, for later processes.
+
+Each subfolder holds at most 500 MB and 2,000 entries, and those that were used longest ago go
+first. Each entry has a checksum, and a damaged one is compiled again. A folder that is read-only or
+full is only read. The limits and `MJXSHIFT_NO_CACHE` leave Fancy Gym's fetched models alone.
+
+A kernel is used again only for the same compiled model, shifted elements, outputs and precision, on
+the same kind of CPU, with the same source of the engine and the same versions of Python, MuJoCo,
+JAX, NumPy and LLVM. For a GPU, the PTX is stored.
+"""
 
 import contextlib
 import dataclasses

@@ -1,4 +1,9 @@
-"""Has JAX keep a command's compiled programs on disk, for the next run."""
+"""The commands have JAX keep their compiled programs on disk, for the next run.
+
+They leave JAX's cache alone under `--distributed`, or if you have set `JAX_COMPILATION_CACHE_DIR`
+or `JAX_ENABLE_COMPILATION_CACHE=false`. `JAX_COMPILATION_CACHE_MAX_SIZE` replaces the limit of
+500 MB.
+"""
 
 import dataclasses
 import os

@@ -1,4 +1,20 @@
-"""Decides whether an unfinished run in a folder is the one that is about to begin."""
+"""An evaluation or a training goes on only if everything that determines its result is unchanged.
+
+- The grid, seed, episodes, engine, device, batch size, precision, number of processes and package
+  versions are compared by their values. So are the task's arguments, model and sampler, wherever
+  they were given.
+- A policy file, a JAX policy or a converted PyTorch policy is compared by its weights and its
+  traced program.
+- A host policy is compared by its code, by all the objects that it reaches, and by its actions on
+  fixed observations.
+- Your own task, transform or shift is compared by its code, with the functions and constants that
+  it uses. A native task is also compared by its traced program. Comments do not count.
+
+Python objects can differ although the run is the same, as when one counts its calls, and some
+cannot be read at all, such as an ONNX Runtime session. The run is then refused unless you give
+`resume=True` or `--resume`. That never overrules a difference in a value, in a weight of a JAX
+policy or in a model.
+"""
 
 import dataclasses
 from collections.abc import Sequence

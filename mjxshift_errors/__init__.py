@@ -11,7 +11,11 @@ _MAX_LISTED = 40
 
 
 class UsageError(ValueError):
-    """Something asked for cannot be done as given. The message names the cause and the remedy."""
+    """Something asked for cannot be done as given. The message names the cause and the remedy.
+
+    It is the base of every error for a user's mistake, `ShiftError` and `PrimitiveError` included.
+    A command prints its message without a traceback, and exits with status 2.
+    """
 
 
 @contextlib.contextmanager

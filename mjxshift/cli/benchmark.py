@@ -17,7 +17,11 @@ def command(
     out: Annotated[Path, typer.Option(help="The folder for the runs and their comparison.")],
     only: Annotated[
         list[str] | None,
-        typer.Option(metavar="METHOD", help="Train only this method; may be repeated."),
+        typer.Option(
+            metavar="METHOD",
+            help="Train only this method; may be repeated. The tables also have the other methods, "
+            "as far as they are done.",
+        ),
     ] = None,
     jobs: job_options.Jobs = None,
     statistic: Annotated[
@@ -37,7 +41,8 @@ def command(
 ) -> None:
     """Train methods on tasks over seeds, evaluate every run, and compare them.
 
-    The same command goes on after an interruption, and trains only what is new in FILE.
+    The same command goes on after an interruption, and trains only what is new
+    in FILE. The exit status is 2 if FILE has a fault, and 1 if a run has failed.
     """
     job_options.set_up_jax(distributed, has_workers=True, device=device)
     from mjxshift.experiments.benchmark import benchmark

@@ -18,8 +18,8 @@ Statistic = Annotated[
     str,
     typer.Option(
         metavar="interval|std|iqm",
-        help="The mean with its 95% interval or its standard deviation, or the IQM with a "
-        "bootstrap interval.",
+        help="What the tables show: the mean with its 95% interval, the mean with its standard "
+        "deviation, or the interquartile mean with a bootstrap interval.",
     ),
 ]
 
@@ -29,11 +29,15 @@ def command(
         list[str],
         typer.Argument(
             metavar="[METHOD=]RUNS...",
-            help="Result folders, policies, or quoted patterns such as ppo='runs/ppo/*'.",
+            help="Result folders, training runs' folders, policies, or quoted patterns such as "
+            "ppo='runs/ppo/*'. Runs with the same METHOD= are seeds of one method.",
         ),
     ],
     task: Annotated[
-        str | None, typer.Option(help="The task for policies.", show_default="their file's")
+        str | None,
+        typer.Option(
+            help="The task on which to evaluate policies.", show_default="the one their file names"
+        ),
     ] = None,
     grid: options.GridOption = None,
     episodes: options.Episodes = None,
@@ -47,7 +51,11 @@ def command(
     statistic: Statistic = "interval",
     device: job_options.Device = "auto",
 ) -> None:
-    """Compare policies or result folders on paired episodes."""
+    """Compare policies or result folders on episodes with the same seeds.
+
+    Policies are evaluated first: on --grid, or else on the grid of a result
+    among the runs, or else on the task's default grid.
+    """
     job_options.set_up_jax(distributed, device=device)
     from mjxshift.devices import on_device
     from mjxshift.evaluation.compare.compare import compare

@@ -21,7 +21,12 @@ def command(
     task_arg: options.TaskArgs = None,
     transform: options.Transforms = None,
     batch_size: Annotated[
-        int | None, typer.Option(min=1, help="Episodes side by side on a core or device.")
+        int | None,
+        typer.Option(
+            min=1,
+            help="The number of episodes that run side by side on a core or device.",
+            show_default="chosen for the engine and the memory",
+        ),
     ] = None,
     resume: job_options.Resume = False,
     distributed: job_options.Distributed = False,
@@ -30,7 +35,11 @@ def command(
 ) -> None:
     """Run a policy over a grid of shifted tasks.
 
-    With --out, a run that was cut short goes on when the same command is given again.
+    Without --grid, the shifts of --shifts form the condition `shifted`, which
+    runs beside `nominal`. With --grid, they go before the shifts of every
+    condition, so that no condition is nominal.
+
+    With --out, a run that was cut short goes on when you repeat the command.
     """
     job_options.set_up_jax(distributed, device=device)
     from mjxshift.cli.tables import print_result

@@ -28,7 +28,7 @@ Jobs = Annotated[
     int | None,
     typer.Option(
         metavar="N",
-        help="Runs side by side on this machine.",
+        help="The number of runs that train side by side on this machine.",
         show_default="one for each core; 1 on an accelerator",
     ),
 ]

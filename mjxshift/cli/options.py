@@ -15,11 +15,19 @@ from mjxshift.switch_words import as_truths
 _OFFERED = {"observation", "device"}
 
 TaskArgument = Annotated[
-    str, typer.Argument(metavar="TASK", help="A task id, module:callable, or a task card.")
+    str,
+    typer.Argument(
+        metavar="TASK",
+        help="An id from `mjxshift list`, any Gymnasium id, module:callable, or a task card.",
+    ),
 ]
 TaskArgs = Annotated[
     list[str] | None,
-    typer.Option("--task-arg", metavar="K=V", help="An argument of the task; may be repeated."),
+    typer.Option(
+        "--task-arg",
+        metavar="K=V",
+        help="An argument of the task, whose value is read as YAML; may be repeated.",
+    ),
 ]
 Transforms = Annotated[
     list[str] | None,
@@ -48,17 +56,28 @@ GridOption = Annotated[
     Path | None, typer.Option(help="A grid file.", show_default="a grid made for the task")
 ]
 Shifts = Annotated[
-    str | None, typer.Option(metavar="FILE", help="A file with a list of shifts, or FILE:ARM.")
+    str | None,
+    typer.Option(
+        metavar="FILE",
+        help="A file with a list of shifts, or FILE:ARM for one named list in a file of several.",
+    ),
 ]
 Episodes = Annotated[
-    int | None, typer.Option(help="Episodes in each condition.", show_default="the grid's, or 20")
+    int | None,
+    typer.Option(
+        help="The number of episodes in each condition.", show_default="the grid's, or 20"
+    ),
 ]
 Seed = Annotated[
     int | None,
     typer.Option(help="Episode i has the seed SEED + i.", show_default="the grid's, or 10000"),
 ]
 Engine = Annotated[
-    str, typer.Option(help="auto, fused, mujoco, mjx (mjx-jax, mjx-warp) or hosted.")
+    str,
+    typer.Option(
+        help="The physics engine: auto, fused, mujoco or mjx (mjx-jax, mjx-warp). With hosted, a "
+        "task of Meta-World, DeepMind Control or Adroit runs its original code instead."
+    ),
 ]
 Out = Annotated[Path | None, typer.Option(help="The folder to write the results to.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is already there.")]

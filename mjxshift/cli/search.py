@@ -23,8 +23,8 @@ def command(
         list[str] | None,
         typer.Option(
             metavar="PARAM[/INDEX]=LOW:HIGH",
-            help="In place of a grid: a range of factors on a physical parameter. Several form a "
-            "box, which is searched too.",
+            help="Search this range of factors on a physical parameter, in place of a grid. If you "
+            "give several, the worst combination of them is searched for too.",
         ),
     ] = None,
     threshold: Annotated[
@@ -32,10 +32,17 @@ def command(
     ] = None,
     retain: Annotated[
         float | None,
-        typer.Option(help="The threshold as a share of the nominal score.", show_default="0.5"),
+        typer.Option(
+            help="The policy is broken where it keeps less than this share of its nominal score.",
+            show_default="0.5",
+        ),
     ] = None,
     episodes: Annotated[
-        int | None, typer.Option(help="Episodes at each point.", show_default="the grid's, or 50")
+        int | None,
+        typer.Option(
+            help="The number of episodes at each point that is tried.",
+            show_default="the grid's; 50 without a grid",
+        ),
     ] = None,
     seed: options.Seed = None,
     engine: options.Engine = "auto",
@@ -46,7 +53,11 @@ def command(
     observation: options.Observation = None,
     device: job_options.Device = "auto",
 ) -> None:
-    """Find where a policy breaks along each axis, and its worst case within a box."""
+    """Find where a policy breaks along each axis, and its worst case over several parameters.
+
+    The shifts of --shifts act at every point, but not when the nominal return is
+    measured. Without a grid, any sweeps in them are what is searched.
+    """
     job_options.set_up_jax(distributed, device=device)
     from rich.console import Console
 

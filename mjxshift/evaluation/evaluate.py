@@ -60,26 +60,41 @@ def evaluate(
 ) -> Result:
     """Runs `policy` in every condition of `grid`, on the same seeds, and returns all episodes.
 
+    Everything is checked before the first episode runs, and a mistake raises `UsageError`.
+
     Args:
-        task_id: an id, a task of your own, a Gymnasium environment, or a card.
-            With a finite `TaskSampler`, each condition meets each of its starts once.
-        policy: a JAX function of one observation, a `Policy`, a policy file or an ONNX file. By
-            default the task's bundled policy.
-        grid: a path, or a mapping with a grid file's content. By default one made for the task.
-        episodes, seed: override the grid's. Episode i has the seed `seed + i`.
-        shifts: a list, a file or `file:arm`, which goes before the shifts of every condition.
-            Without a grid, they are the condition `shifted`, beside `nominal`.
-        out: a folder for `results.json`, `episodes.csv` and `report.html`. A run that was cut
-            short there goes on where it stopped.
-        overwrite: whether to replace what `out` holds.
-        resume: vouches that the unfinished run in `out` had the same code, where that cannot be
-            shown.
-        progress: whether to show a progress bar on a terminal.
-        batch_size: the episodes that run side by side on a core or device.
-        observation: the entry of a dict observation that a policy of one array gets. By default
-            it is the only one of the policy's size.
-        device: `cpu`, `gpu` or `tpu`. By default, and with `auto`, the one predicted to be faster.
-        task_kwargs: the task's arguments, and `transforms` as in `load`.
+        task_id: An id from `mjxshift list`, any Gymnasium id or environment, a task of your own,
+            `module:callable`, or a task card. With a finite `TaskSampler`, each condition meets
+            each of the sampler's starts once.
+        policy: A JAX function of one observation, a `Policy`, a policy file, an ONNX file, a
+            training run's folder, `module:callable`, or the name of a bundled variant such as
+            `sb3`. The default is the task's bundled policy.
+        grid: The path of a grid file, or a mapping with such a file's content. Without one, the
+            task's default grid is used.
+        episodes: The number of episodes in each condition. The default is the grid's, or 20.
+        seed: Episode i of every condition has the seed `seed + i`. The default is the grid's, or
+            10000.
+        engine: The physics engine: `auto`, `fused`, `mujoco` or `mjx`. With `hosted`, a task of
+            Meta-World, DeepMind Control or Adroit runs its original code instead.
+        shifts: A list of shifts, a file of them, or `file:arm`. Without a grid, they form the
+            condition `shifted`, which runs beside `nominal`. With a grid, they go before the
+            shifts of every condition, so that no condition is nominal.
+        out: A folder for the result files and the report. A run that was cut short there goes on
+            where it stopped. While a run writes to a folder, any other that wants to write there
+            is refused.
+        overwrite: Whether to replace what `out` holds. A run that was begun with `overwrite` also
+            goes on where it stopped when it is repeated.
+        resume: States that the unfinished run in `out` had the same code as this one, where
+            mjxshift cannot show that itself.
+        progress: Whether to show a progress bar on a terminal.
+        batch_size: The number of episodes that run side by side on a core or device. The default
+            follows from the engine and the device's memory.
+        observation: The entry of a dict observation that a policy of one array reads. By default
+            it is the only entry of the policy's size.
+        device: `cpu`, `gpu` or `tpu`. The default, `auto`, takes the one that is predicted to be
+            faster.
+        **task_kwargs: The task's arguments, and `transforms` as in `load`. By default the task
+            gets the transforms that the policy was trained with.
     """
     device, arguments = device_and_arguments(task_id, task_kwargs, device)
     with together(), on_device(device):

@@ -34,13 +34,15 @@ _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNOREC
 
 @dataclasses.dataclass(frozen=True)
 class BenchmarkResult:
-    """What `benchmark` leaves.
+    """`benchmark` returns its runs and their comparison.
 
     Attributes:
-        comparison: of the runs that are done; None if none is.
-        runs: every run of the file, done or not.
-        missing: sentences on what the comparison lacks.
-        cpu_seconds: what this call has taken, in all workers.
+        comparison: The comparison of the runs that are done, or None if none is.
+        runs: Every run of the file, done or not. Each has a `task`, `method`, `seed`, `folder`,
+            `is_done`, `error` and `cpu_seconds`.
+        failed: The runs that have an error.
+        missing: Sentences on what the comparison lacks.
+        cpu_seconds: What this call has taken, in all workers.
     """
 
     comparison: Comparison | None = dataclasses.field(repr=False)
@@ -67,22 +69,32 @@ def benchmark(
     progress: bool = False,
     command: str = "",
 ) -> BenchmarkResult:
-    """Makes the runs that `out` lacks, in `out/runs/TASK/METHOD/SEED`, and compares them in `out`.
+    """Trains every method on every task with every seed, evaluates each run, and compares them.
 
-    All faults are raised together, before any training. A run that fails later stops no other:
-    it is warned of, and is among the result's `failed`.
+    Before anything is trained, each method is built on each task, the grid is planned for each
+    task, and `out` is compared with the file. One `UsageError` then lists all the faults. Runs that
+    `out` already holds are kept, and unfinished ones go on from their checkpoints.
+
+    A run that fails later, even by crashing its worker, stops no other. It draws a warning, is
+    among the result's `failed`, and is tried again by the next call. A run also fails if a file
+    that defines it is edited between the check and its start. Methods are compared on the same
+    tasks, so if one has no run at all on a task, that method or that task is left out, whichever
+    loses fewer runs.
 
     Args:
-        file: a benchmark file, or its content.
-        only: the methods to train. The others are compared as far as they are done.
-        jobs: the workers on this machine. By default one a core, or one for runs on an
-            accelerator.
-        device: as for `train`, for all trainings and evaluations.
-        statistic: as for `compare`; it overrides the file's.
-        overwrite: whether to replace the runs and results that are not those of the file.
-        resume: vouches that the runs in `out` had the same code, where that cannot be shown.
-        progress: whether to show it on standard error.
-        command: is noted in the report.
+        file: A benchmark file, or a mapping with its content. In a mapping, a task, an `algo` or
+            a `callback` may be an object that your script defines.
+        out: The folder for the runs and their comparison.
+        only: The methods to train. The tables also have the others, as far as they are done.
+        jobs: The number of runs side by side on this machine. The default is one for each core,
+            or one for runs on an accelerator.
+        device: `cpu`, `gpu` or `tpu` for all trainings and evaluations. `auto` chooses for each.
+        statistic: What the tables show, as in `compare`. It overrides the file's.
+        overwrite: Whether to redo the runs and results that the file has changed. All others are
+            kept.
+        resume: States that the runs in `out` had the same code, where mjxshift cannot show that.
+        progress: Whether to show each run's steps on standard error.
+        command: A command line to note in the report.
     """
     began, folder = time.process_time(), Path(out)
     with together():

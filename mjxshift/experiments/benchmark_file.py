@@ -1,4 +1,35 @@
-"""Reads a benchmark: tasks, seeds, a grid, and methods that are `train`'s arguments."""
+"""A benchmark file names tasks, seeds, a grid, and methods whose settings are `train`'s arguments.
+
+Paths start at the file's folder, and a module that it names may lie there too. A key that begins
+with `x-` is ignored, so it can hold a YAML anchor for settings that methods share.
+
+- `tasks` lists ids, `module:name` references or task cards. A task with arguments is written
+  `{env_id: ID, env_kwargs: {...}}`.
+- `methods` has each method's settings, under the name that the tables show.
+- `seeds` is a count, for the seeds from 0 on, or a list. The default is 1.
+- `grid` is a grid file, a grid's content, or just its list of conditions. Without it, each task has
+  its default grid.
+- `episodes` overrides the grid's number of episodes in each condition.
+- `statistic` is `interval` (the default), `std` or `iqm`, as in `compare`.
+
+A method takes the arguments of `train`, such as `steps`, `shifts` and `warm_start`, except those
+for the seed, the device and the folder. Any other key is a hyperparameter, except as follows.
+
+- `algo` is a name or `module:Class`. Without it, a method that bears an algorithm's name is that
+  algorithm, and one whose name mentions an algorithm other than PPO is refused. The rest are
+  `auto`.
+- `dataset` is a folder or a Minari id, for an offline method. It needs an `algo`. With several
+  tasks, give it under `per_task`.
+- `discretize` is a number of choices for the action discretiser, and `transforms` lists the
+  library's transforms as text, such as `"StackFrames(count=4)"`. The evaluation has both too.
+- `task_kwargs` and `engine` hold for the training only. All methods are evaluated on the task as
+  `tasks` gives it, with one engine.
+- `card` is one of RobustRLlib's experiment cards, which the other keys override.
+- `per_task` maps a task to settings that replace the method's on that task.
+
+A method with only an `algo` or a `card` can be written as that alone, as in `baseline: ppo` or
+`dr: dr_sac_hopper.yaml`.
+"""
 
 import contextlib
 import dataclasses

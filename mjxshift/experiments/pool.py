@@ -1,4 +1,21 @@
-"""Shares calls out among workers, on this machine's cores and on those of a whole job."""
+"""The runs of a benchmark, or the seeds of one training, are shared out among worker processes.
+
+Each available core gets a worker, which on Linux is pinned to it. `taskset` or a scheduler narrows
+the cores. With fewer runs or `jobs` than cores, the workers divide the cores among them. The
+workers end with the command, however it ends.
+
+An accelerator gets one worker, which makes its runs first. The runs that are faster on the host
+follow on all cores, and are evaluated there. That choice counts the cores' runs side by side
+against the card's one after another, so many seeds may stay on the host where a single one would
+not.
+
+The runs that look longest begin first. A worker then stays with the seeds of one method and task,
+which share one compilation, and other workers find that in the cache. On a given device, the
+results do not depend on the number of workers.
+
+In a job of several machines, each run is made on one machine, by whichever worker is free. If a
+machine dies the job ends, and any number of machines can take it up.
+"""
 
 import contextlib
 import dataclasses

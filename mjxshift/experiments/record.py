@@ -1,4 +1,17 @@
-"""`benchmark.json`: what has become of each run of a benchmark, and what it has cost."""
+"""A benchmark's folder holds its runs, their comparison, and a record of both.
+
+- `runs/TASK/METHOD/SEED/` is an ordinary training run's folder, with its evaluation, and with an
+  `error.txt` if the run failed. A name that is not safe on every file system gets a digest, as in
+  `wide-sac-DIGEST`.
+- `report.html`, `table.tex` and the other files of a comparison are written anew by each command.
+- `benchmark.json` has each run's folder, whether it is done, its error, and its CPU seconds over
+  all commands.
+
+A run's folder that you made with `mjxshift train` and the same settings is only evaluated. After a
+move to another device, the runs are kept, and each goes on with the engine and the defaults that it
+began with. After an upgrade of mjxshift, the runs whose settings are still the same are kept.
+Delete a run's folder to have it made again.
+"""
 
 import dataclasses
 import json

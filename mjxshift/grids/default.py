@@ -1,4 +1,23 @@
-"""The grid for a user who gives none: `nominal`, then shifts that act on the task at hand."""
+"""Without a grid, an evaluation runs `nominal` and the axes below.
+
+A shift is left out if the task refuses it, or if it would not do what its name says on this model.
+
+| Axis | What is shifted | Severities |
+|---|---|---|
+| `gravity` | `gravity` | 0.7, 0.85, 1.15 and 1.3 times nominal |
+| `mass` | `body_density` of all bodies | The same factors |
+| `damping` | `dof_damping` of all joints | The same factors |
+| `gear` | `actuator_gear`, if all actuators are plain motors | The same factors |
+| `strength` | `actuator_strength`, if they are not | The same factors |
+| `friction` | `geom_friction` if it sets all contacts, or `contact_friction` | The same factors |
+| `sensor_noise` | Gaussian noise on the observation | A sigma of 0.01, 0.03 and 0.1 |
+| `action_noise` | Gaussian noise on a continuous action | A sigma of 0.05, 0.1 and 0.3 |
+| `action_delay` | The action is late (`latency`, `fixed`) | 1 and 2 steps |
+
+A task without a MuJoCo model has an axis for each of its parameters in place of the physical ones.
+A task that observes `rgb` also has the axes `hue`, `light` and `field_of_view`. A task with
+`is_robot` has a robot's axes in place of this table.
+"""
 
 from collections.abc import Iterable, Iterator
 from typing import Any

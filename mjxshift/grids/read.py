@@ -1,4 +1,34 @@
-"""Reads a grid from a file or a mapping."""
+"""A grid is a YAML or JSON file, or a mapping with the same content.
+
+Its key `grid` holds the list of conditions. It may also have a `name`, the number of `episodes` in
+each condition (20 by default) and the first `seed` (10000 by default). A condition has these keys:
+
+- `name` is required, and must be unique.
+- `shifts` is a list of shifts, or the path of a file of shifts, starting at the grid's folder.
+- `env_id` names another task, and `env_kwargs` gives arguments that override the task's own. A
+  condition without these two and without shifts is nominal.
+- `axis` names the group within which conditions are averaged. `channel` does the same where there
+  is no `axis`.
+- `severity` is the condition's place along the curve of its axis.
+- `quartile` is 1 to 4, or `Q1` to `Q4`, and chooses the condition's column in a comparison's table.
+- `split` is `train` or `test`, and chooses its side in a comparison's splits.
+- `samples` is the number of points that its `sample` sweeps draw.
+
+An unknown key is an error, since it is usually a typing slip. `description`, `notes`, keys that
+begin with `x-`, and top-level keys that hold a YAML anchor are ignored. A duplicate key or
+condition name is an error that gives its line.
+
+Files are UTF-8, or UTF-16 with its byte-order mark, with any line ends. `1e-3` and `"0.5"` are read
+as numbers. A grid that passes one of these limits is refused before it is expanded:
+
+| What | Limit |
+|---|--:|
+| The file's size | 16 MiB |
+| Values, with YAML aliases expanded | 2,000,000 |
+| Conditions, with sweeps expanded | 100,000 |
+| Episodes in a run | 100,000,000 |
+| Shifts in a condition | 1,000 |
+"""
 
 import contextlib
 import dataclasses

@@ -1,4 +1,9 @@
-"""The axes of a robot's default grid: what differs between a simulation and its hardware."""
+"""A robot's default grid holds what differs between a simulation and its hardware.
+
+An arm or a hand has no floating base, so three of its axes differ from a legged robot's. `payload`
+makes the loose objects 2, 4 and 8 times as dense, `push` strikes the first of those objects, and
+`com_cm` moves each link's centre of mass by up to 0.5, 1 and 2 cm.
+"""
 
 import contextlib
 from collections.abc import Iterator

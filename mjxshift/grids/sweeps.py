@@ -1,4 +1,25 @@
-"""Expands a condition whose shift parameters are swept."""
+"""A sweep stands in place of any entry of a shift's `params` or `schedule`, in one of four forms.
+
+| Form | Values |
+|---|---|
+| `[0.5, 1, 2]` | These values, if the parameter takes nothing but a single number. |
+| `{values: [...]}` | These values, for any parameter. They may be vectors or names of bodies. |
+| `{range: [low, high], steps: n}` | n evenly spaced values, with both ends included. |
+| `{sample: [low, high]}` | Uniform draws, as many as the condition's `samples`. |
+
+With `log: true`, a `range` or a `sample` is even in the logarithm. `name: ...` sets what the sweep
+is called in condition names, files and figures. In Python, a `range` or a NumPy array serves as a
+list.
+
+Several sweeps in one condition give every combination of their values. Its `sample` sweeps are
+drawn together, as points in a box, and the draws follow from the grid's seed and the condition's
+name. A swept condition's `axis` is its name unless it has one. If it sweeps a single number, that
+number is its `severity`.
+
+Conditions that differ only in numbers share one compilation, however many there are, and so do all
+those whose shifts act only at the reset. With up to 1,024 episodes in a condition, most other
+shifts join that program too. Otherwise each kind of shift list is compiled once.
+"""
 
 import dataclasses
 import inspect

@@ -60,15 +60,33 @@ def compare(
     device: str | None = None,
     **task_kwargs: Any,
 ) -> Comparison:
-    """Compares methods on paired episodes.
+    """Compares methods on paired episodes, which are episodes with the same seeds.
 
-    Each method is one run or a list of them: a `Result`, a result folder, a policy as `evaluate`
-    takes it, or a pattern such as `runs/ppo/*`. Policies are evaluated here: on `task_id` or else
-    the task that their file names, and on `grid` or else that of a result among the runs.
-    In a list of paths, each is a method of its own. `observation` and `device` are as for
-    `evaluate`. The tables and curves show the `statistic`: the mean with its 95% `interval`
-    or its `std`, or the `iqm` with a bootstrap interval. A run's training folder adds its steps,
-    its training shifts and its learning curve. `remarks` are sentences to put under the tables.
+    Results are refused, with the reason, if they differ in their grids, seeds, numbers of episodes,
+    task arguments, models, task code or sets of tasks. A difference that need not change a number,
+    such as an attribute of a hosted environment, only draws a warning. Results that version 0.1
+    wrote hold no fingerprints of their task's model and code, so those cannot be checked.
+
+    A folder with a policy and that policy's result counts as the result, unless you give a grid,
+    episodes, a seed, an observation or task arguments. If the policy was trained again since, it is
+    evaluated afresh, with a warning. A folder with an unfinished training or evaluation is refused.
+    A run that a method is given twice counts once, with a warning.
+
+    Args:
+        methods: A mapping from each method's name to one run or a list of runs. A run is a
+            `Result`, a result folder, a policy as `evaluate` takes it, or a pattern such as
+            `runs/ppo/*`. In a plain list of paths, each path is a method of its own. Policies are
+            evaluated here, and those with networks of one shape share a compilation.
+        task_id: The task for the policies. The default is the task that each one's file names.
+        grid: The grid for the policies. The default is that of a result among the runs, or else
+            the task's default grid.
+        episodes: As in `evaluate`, and so are `seed`, `engine`, `progress`, `observation`,
+            `device` and the task's arguments.
+        out: A folder for the tables, the figures and the report.
+        overwrite: Whether to replace a comparison that `out` holds.
+        command: A command line to note in the report.
+        statistic: What the tables and curves show: `interval`, `std` or `iqm`.
+        remarks: Sentences of your own to put under the tables.
     """
     check_statistic(statistic)
     if not isinstance(methods, Mapping):

@@ -1,4 +1,38 @@
-"""The files of a comparison."""
+"""A comparison writes these files to its folder.
+
+| File | Content |
+|---|---|
+| `table.tex` | The main table, of nominal and all shifts by task. A single task adds Q1 to Q4. |
+| `table-quartiles.tex` | For several tasks, Q1 to Q4, from the conditions' `quartile` labels. |
+| `table-splits.tex` | The train and test splits, if there are any. |
+| `table-axes.tex` | Each axis, with a column for each method. |
+| `table.md` | All of these tables in Markdown. |
+| `table.csv` | An unrounded row for each task, method and axis, quartile or split. |
+| `report.html`, `figures/` | The tables and figures on one page, and each figure as PDF and SVG. |
+
+`comparison.json` (format version 1) has the rows of `table.csv`, the improvements, the matrices,
+the conditions of each quartile and split, the notes and the warnings.
+
+The tables give each method's training shifts, its steps and n, its number of runs. The first two
+come from the `config.json` in a run's folder. That is the folder given, or that of the policy file
+which a result names, if it still holds the same policy. Otherwise they are `unknown`. The best
+figure is in bold, and so are those that read the same. The terminal gives them a star.
+
+A `.tex` file brings the notes that name its statistic. With `graphicx` it shrinks to the line if it
+is wider, as the main table of three tasks is in most layouts.
+
+In `table.csv`, `value`, `value_low` and `value_high` are what the tables show, and `best` says what
+is bold. `runs`, `steps` and `training_shifts` describe the method, with the fewest runs of a task
+and the most steps of a run. `mean`, `std`, `low`, `high`, `over` and `n` give the mean and
+Student's interval, whatever the statistic. An absent figure is empty, or `null` in JSON.
+
+The figures have a curve for each method along each axis, with the training ranges shaded. The
+learning curves come from the runs' `progress.csv`. Each run's returns are averaged over fiftieths
+of its steps, and a method's line and band cover the steps that all its runs reached. Runs with an
+`evaluations.csv` also give curves of their held-out evaluations: the nominal one, and the mean of
+the shifted conditions if all runs held out the same. The report says which methods lack runs in a
+curve.
+"""
 
 import json
 from pathlib import Path

@@ -1,4 +1,30 @@
-"""The quartiles and the train and test splits of one task: the same conditions for all methods."""
+"""The train and test splits show how methods do inside and outside the range that they trained on.
+
+All methods are scored on the same two sets of conditions, so that their columns can be compared. A
+condition with `split: train` or `split: test` goes where its label says. Any other shifted
+condition is held against each run's training shifts:
+
+- It is *inside* if it edits a parameter within the bounds of a training shift with the same
+  `param`, `index` and `operation`, or if it is that very shift.
+- It is *outside* if it edits the parameter wholly beyond those bounds, or changes something that no
+  training shift changes.
+- Anything else is *not known*. Examples are a partial overlap, a `gauss` edit or a schedule in
+  training, another `index`, a related parameter such as `body_mass` beside `body_density`, noise of
+  another size, and the target of the method's own adversary.
+
+The range of an `adr` run is that of its shifts, which it never passes and may not reach. With `adr`
+or a `ramp`, what lies between no edit and the bounds is not known. Nothing is known for a run with
+a task sampler, a warm start, or another task or task arguments. A learner of your own is taken to
+train under its `shifts` alone.
+
+The train split has the conditions that are inside for every run that has any inside. The test split
+has those that are outside for every run that has any outside. The rest are in neither, and a note
+names them. Without labels, there are splits only if some run has a condition inside. So beside a
+method that trains from 0.9 to 1.1, plain PPO's train score is also that at 0.9 and 1.1.
+
+A method that trained on conditions of the test split is marked, and is never bold there. One whose
+range is not known is marked too, unless labels made the split.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -1,4 +1,23 @@
-"""The statistic that a comparison's tables and curves show, with its spread."""
+"""`statistic` chooses what all tables and curves of a comparison show.
+
+- `interval` is the mean, ± half of Student's 95% interval. Conditions are averaged within an axis,
+  then the axes are averaged, and then the tasks, if all have score anchors.
+- `std` is the same mean, ± the standard deviation, which divides by n - 1.
+- `iqm` is the interquartile mean of the runs' scores in all the cell's conditions, which is their
+  mean without the lowest and the highest quarter. Each task has an equal share. Its spread is the
+  95% percentile interval of 2,000 stratified bootstrap resamples.
+
+A table has one kind of spread. It is over the training runs, on the seeds that they played, and a
+method with one run then has none. Only if no method has several runs is it over the episodes. Over
+all tasks, the mean's spread is that of the averages of each task's first run, of its second, and so
+on. With unequal numbers of runs, the tasks' variances are added instead.
+
+The IQM is that of rliable (Agarwal et al. 2021), and its bootstrap draws whole runs within each
+task. rliable, given `matrix`, would draw them apart for each condition, which is too narrow because
+one run plays them all. A percentile interval needs many runs. For normally distributed scores on
+one task, it holds the truth about 74 times in 100 with 3 runs, 87 times with 5 and 92 times with
+10. The table's caption says so below 10 runs.
+"""
 
 import math
 from collections.abc import Sequence

@@ -31,17 +31,22 @@ _Cells = dict[str, dict[str, dict[str, _T]]]
 
 
 class Comparison:
-    """Refuses results that cannot be compared.
+    """`compare` returns the methods' results side by side.
+
+    A diverged episode counts as the lowest sound return of all the task's runs, and loses to any
+    sound episode. A method has `n/a` where it has no sound episode, or skipped a condition that
+    another method ran. The row `shared shifts` then averages the conditions that all methods ran,
+    and stands in for `all shifts` in that method's improvements.
 
     Attributes:
-        runs: the results, by method and then by task.
-        references: the first result of each task.
-        tasks: the runs of each task, on one footing.
-        repeats: a sentence for each run that a method was given twice.
-        remarks: the maker's own sentences, such as on runs that are missing.
-        statistic: what the tables and the curves show.
-        over: what every spread in them is over: `runs` or, if no method has several, `episodes`.
-        trainings: the record of each result whose training run was found.
+        runs: The results, by method and then by task.
+        references: The first result of each task.
+        tasks: The runs of each task, with their episodes counted alike.
+        repeats: A sentence for each run that a method was given twice.
+        remarks: The caller's own sentences, such as on runs that are missing.
+        statistic: What the tables and the curves show.
+        over: What every spread is taken over: `runs` or, if no method has several, `episodes`.
+        trainings: The record of each result whose training run was found.
     """
 
     def __init__(
@@ -110,9 +115,12 @@ class Comparison:
 
     @functools.cached_property
     def axes(self) -> _Cells[Estimate]:
-        """By task, axis and method. Conditions are averaged within an axis, axes within a task,
-        and then tasks, where all have scores. A method is missing from an axis if it skipped a
-        condition that another ran, or has no sound episode there."""
+        """Each method's mean with its interval, by task, axis and method.
+
+        Conditions are averaged within an axis, axes within a task, and then tasks, if all have
+        scores. A method is missing from an axis if it skipped a condition that another ran, or has
+        no sound episode there. The quartiles and the splits are only in `table`.
+        """
         return self._without_groups(self._estimates)
 
     def _without_groups(self, cells: _Cells[_T]) -> _Cells[_T]:
@@ -195,7 +203,7 @@ class Comparison:
 
     @functools.cached_property
     def improvements(self) -> list[Metrics]:
-        """Each later method against each earlier one, on each task."""
+        """The `improvement` of each later method over each earlier one, on each task."""
         return self._improvements(list(self.tasks))
 
     @functools.cached_property
@@ -206,12 +214,23 @@ class Comparison:
     def improvement(
         self, method: str, baseline: str, task: str, condition: str | None = None
     ) -> Metrics:
-        """Returns the mean `difference`, and the `probability` that `method` does better.
+        """Returns the mean `difference`, and the `probability` that `method` beats `baseline`.
 
-        Both are of one `condition`, or else of the row of `axes` that `axis` names: all shifts, or
-        the shared ones if either method lacks some, or nominal if there are no shifts. The
-        probability is of one run against another in a condition (Agarwal et al. 2021) or, with one
-        run on each side, of one episode against the baseline's with the same seed.
+        Both are about one `condition`, if you name one. Otherwise they are about the row
+        `all shifts`, or `shared shifts` if either method lacks some, or `nominal` if there are no
+        shifts. The entry `axis` says which.
+
+        With several runs on either side, the probability is that a run of one method beats a run of
+        the other in a condition (Agarwal et al. 2021), with Wilson's interval for the smaller
+        number of runs. The interval of the difference is over the runs and the seeds. It is Welch's
+        for similar numbers of runs, and otherwise each side has its own Student's t. A lone run is
+        taken to vary as the other side's runs do.
+
+        With one run on each side, the probability is that an episode beats the baseline's episode
+        of the same seed, and the interval of the difference is Student's, over paired episodes.
+
+        The tests simulate the coverage for 1 to 10 runs a side. With few runs the intervals are
+        wide, and that of the probability holds the truth more often than 95 times in 100.
         """
         sides, metrics = (method, baseline), Metrics(task=task, method=method, baseline=baseline)
         if condition is None:

@@ -1,4 +1,25 @@
-"""Metrics across the conditions of a run."""
+"""These metrics are taken across conditions.
+
+`result.axes[axis]` has those of one axis. Shifted conditions without an axis form the axis `other`.
+
+- `return_mean` and `score` are means over the axis's `n_conditions` conditions, and
+  `worst_case_return` is the mean return of the lowest.
+- `auc` is the area under the curve of `return_mean` against `severity`, by the trapezoid rule,
+  divided by the span of the severities. Without an `axis` label, only conditions with the same
+  kinds of shifts form a curve, and an axis of several curves has no `auc`.
+
+`result.summary` has those of the whole run.
+
+- `shifted_return` and `shifted_score` are means over the axes' means, as in RobustRLlib's tables.
+- `return_mean_avg` and `normalized_return_avg` are means over all conditions, nominal included.
+- `worst_condition`, `worst_case_return` and `worst_case_normalized` describe the lowest condition.
+  One in which every episode diverged is lower than any other. Of equals, a shifted one is named.
+- `auc` is the mean over the curves. If there is only one curve, a nominal condition with a
+  `severity` lies on it too.
+
+Both also have the summed counts of `diverged`, `unphysical` and `unconverged` episodes. `skipped`
+and `no_effect` list the names of such conditions, if there are any.
+"""
 
 from collections.abc import Iterable, Sequence
 

@@ -1,4 +1,17 @@
-"""Finds the episodes that blew up without a flag: a simulation can explode and calm down again."""
+"""A simulation can explode and calm down again, which leaves a finite return and no flag.
+
+An episode therefore also counts as diverged if its return meets one of two tests. The entry
+`runaway` of a condition's metrics lists such episodes.
+
+1. The size of its return is past a million, and past 100 times the size of the usual nominal return
+   and of the anchors.
+2. The episode is unphysical or unconverged, or another in its condition diverged, and it earned
+   more than the anchors and more than twice the best return of the conditions without flags. If
+   more than a third of its condition is sound, it must also have over four times their median.
+
+A condition with a reward shift or another task is held only to the first test, against its own
+median. A milder blow-up meets neither test.
+"""
 
 from collections.abc import Sequence
 

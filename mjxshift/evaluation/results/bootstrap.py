@@ -1,4 +1,13 @@
-"""95% intervals from resampled episodes."""
+"""An evaluation's 95% intervals come from 1,000 bootstrap resamples of its episodes.
+
+All conditions are resampled by the same seeds, so differences and ratios stay paired. Plain
+percentiles are too narrow for few episodes, so they are widened to where Student's t would put them
+(Hesterberg 2015). Shares, such as the success rate, use Wilson's interval. Past 20,000 episodes,
+the bounds come from the spread of 100 resamples. A single episode has no interval.
+
+The tests measure how often the intervals hold the truth, on normally distributed returns and for
+10, 20 and 100 episodes.
+"""
 
 import functools
 import math

@@ -13,16 +13,19 @@ FLAGS = ("diverged", "unphysical", "unconverged")
 
 @dataclasses.dataclass(frozen=True)
 class ConditionResult:
-    """Each column has one entry per episode, in the order of their seeds.
+    """`result[name]` holds the episodes of one condition.
+
+    Each array has one entry per episode, in the order of their seeds.
 
     Attributes:
-        columns: `return`, `length`, `diverged`, `unphysical` and `unconverged`; `success` and
-            `cost` if the task reports them; `metric/<name>` for each of the task's metrics; and
-            `drawn/<shift>/<name>` for each value drawn at the reset; `start/<name>` for each
-            value from a sampler.
-        score_anchors: the returns that count as a score of 0 and of 100.
-        skipped: why the condition did not run, if it did not; it then has no episodes.
-        ending: a fingerprint of the states in which the episodes ended, if one was taken.
+        columns: All arrays by name. There are always `return`, `length`, `diverged`, `unphysical`
+            and `unconverged`, and there are `success` and `cost` if the task reports them. Each
+            of the task's metrics is `metric/<name>`, each value that was drawn at the reset is
+            `drawn/<shift>/<name>`, and each value from a sampler is `start/<name>`.
+        score_anchors: The returns that count as a score of 0 and of 100.
+        skipped: Why the condition did not run, or None. An attack is skipped, for example, if
+            the policy has no gradients. A skipped condition has no episodes.
+        ending: A fingerprint of the states in which the episodes ended, if one was taken.
     """
 
     condition: Condition
@@ -34,23 +37,27 @@ class ConditionResult:
 
     @property
     def returns(self) -> np.ndarray:
-        """A diverged episode has what it had earned until then, which no figure takes."""
+        """What each episode earned. The metrics do not use this value for a diverged episode."""
         return np.asarray(self.columns.get("return", ()), float)
 
     @property
     def lengths(self) -> np.ndarray:
+        """The number of steps in each episode."""
         return np.asarray(self.columns.get("length", ()), int)
 
     @property
     def diverged(self) -> np.ndarray:
+        """Whether each episode's state turned NaN or passed MuJoCo's limit of 1e10."""
         return np.asarray(self.columns.get("diverged", ()), bool)
 
     @property
     def successes(self) -> np.ndarray | None:
+        """Whether each episode succeeded, or None if the task reports no success."""
         return self.columns.get("success")
 
     @property
     def drawn(self) -> dict[str, np.ndarray]:
+        """The values that the shifts drew at each episode's reset, by name."""
         return self.prefixed("drawn/")
 
     @property

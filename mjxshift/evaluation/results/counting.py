@@ -1,4 +1,15 @@
-"""Episodes as every figure counts them, and what a figure rests on."""
+"""Every figure counts episodes by these rules, so that a policy never gains by diverging.
+
+An episode is *sound* if it did not diverge. A diverged episode counts as the lowest sound return of
+the run. It has no success, violates the constraint, and costs at least as much as any sound
+episode. A task's own metrics leave it out. `nominal_diverged` marks a `difference` or a `retention`
+that rests on diverged nominal episodes. A condition without a sound episode has no figures of its
+own, but its episodes still count in a wider mean or worst case.
+
+A shifted condition has the mark `no_effect` if its returns, lengths, successes, costs and metrics
+are exactly the nominal ones. If the returns are whole numbers, its episodes must also end in the
+same states. Such a condition stays in the means.
+"""
 
 import dataclasses
 import functools

@@ -1,4 +1,26 @@
-"""`results.json`, which holds a whole result, and `episodes.csv`, which is for other tools."""
+"""An evaluation writes these files to its folder. Each appears whole or not at all.
+
+`report.html` shows the weakest conditions, a curve along each axis, heat maps of two-parameter
+sweeps, the distributions of the returns, the return against the values drawn, the warnings, and how
+to repeat the run. `figures/` has each figure as PDF and SVG, under a name such as
+`hopper-v5-score-against-gravity.pdf`. A figure's axis is named for the number that varies, such as
+`gravity factor`, unless a sweep has a `name`.
+
+`episodes.csv` has a row for each episode, with its condition, labels, swept values, seed, return,
+length, flags and values drawn. Text that a spreadsheet would run as a formula has an apostrophe in
+front.
+
+`results.json` holds the whole result, under these keys:
+
+- `format` and `version`. The version is 1, or 2 if a condition has a `split` label.
+- `task`, `task_args`, `engine`, `policy`, `seed`, `episodes`, `versions` and `command` say what was
+  run. `task_digests` are fingerprints that tell one task from another, `policy_transforms` are the
+  transforms that came with the policy, and `observation` is the entry of a dict that it read.
+- `summary`, `axes` and `warnings` are as in `Result`, and `notes` explains the marks.
+- `definitions` has each condition as a grid would give it.
+- `conditions` has, by name, each condition's metrics, `returns` and `lengths`, with the other
+  columns under `per_episode`. A condition that did not run is just `{"skipped": reason}`.
+"""
 
 import csv
 import dataclasses
@@ -61,7 +83,11 @@ def _json_lines(head: Mapping[str, Any], result: Result) -> Iterator[str]:
 
 
 def load_result(path: PathLike) -> Result:
-    """Opens a result folder, or its `results.json`."""
+    """Opens a stored evaluation, and returns it as `evaluate` did.
+
+    Args:
+        path: The folder that `evaluate` wrote, or the `results.json` in it.
+    """
     file = Path(path) / RESULTS if Path(path).is_dir() else Path(path)
     try:
         stored = json.loads(file.read_bytes())

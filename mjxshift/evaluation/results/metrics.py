@@ -1,4 +1,35 @@
-"""The metrics of each condition, with their intervals."""
+"""`result.metrics[name]` has these metrics for a condition of n episodes.
+
+A metric that does not apply is absent. The entry `intervals` has the 95% bounds of those that have
+any.
+
+| Field | Meaning |
+|---|---|
+| `return_mean`, `return_std`, `return_min` | The standard deviation divides by n. |
+| `cvar` | The mean of the lowest `ceil(n / 10)` returns. |
+| `iqm` | The mean without the lowest and the highest `floor(n / 4)` returns. |
+| `score` | `100 (return_mean - min) / (max - min)`, unclipped, with the task's two anchors. |
+| `normalized_return` | A hundredth of the score. |
+| `difference` | The mean of the return minus the nominal return on the same seed. |
+| `retention` | The score over the nominal score or, without anchors, the ratio of the returns. |
+| `success_rate` | The share of episodes whose `info` ever had a true `success` or `is_success`. |
+| `cost_mean` | The mean of each episode's summed `info["cost"]`. |
+| `constraint_violation` | The share of episodes with any cost. |
+| `metric/<name>` | The mean of a task's own metric. The tables show `metric/terminated`. |
+| `n_episodes`, `episode_length_mean` | The number of episodes, and their mean number of steps. |
+| `diverged` | The number of episodes that blew up. |
+| `unphysical` | The number in which a draw made a mass or a size zero or negative. |
+| `unconverged` | The number in which the constraint solver gave up at some step. |
+
+The built-in anchors are RobustRLlib's, which for the locomotion tasks are D4RL's. `retention` is
+absent unless the nominal figure is positive and its interval has no negative values. It is negative
+where a shift takes the figure below zero.
+
+If a condition's shifts are exactly those of some other conditions taken together, `parts` names
+those conditions. `predicted` is the nominal score times their retentions, which is what you would
+expect if the shifts did not interact, and `gap` is the score found minus that. The three are absent
+if a part's retention is negative.
+"""
 
 import itertools
 import math

@@ -69,7 +69,11 @@ def policy_words(policy: str, observation: str) -> str:
 
 
 class Result(Mapping[str, ConditionResult]):
-    """The episodes of each condition, by name and in the grid's order."""
+    """What `evaluate` returns: a mapping from each condition's name to its episodes.
+
+    The conditions are in the grid's order. `result.run` records what is needed to repeat the
+    evaluation, such as the `task`, `engine`, `policy`, `seed` and package `versions`.
+    """
 
     def __init__(self, run: RunInfo, conditions: Mapping[str, ConditionResult]) -> None:
         self.run, self._conditions = run, dict(conditions)
@@ -115,20 +119,22 @@ class Result(Mapping[str, ConditionResult]):
 
     @functools.cached_property
     def counted(self) -> dict[str, CountedCondition]:
-        """The conditions as the figures count them: no episode gains by diverging."""
+        """The episodes as the metrics count them, with the lowest sound return if they diverged."""
         return dict(zip(self, counted(list(self._conditions.values())), strict=True))
 
     @functools.cached_property
     def metrics(self) -> dict[str, Metrics]:
-        """Each condition's metrics, with 95% bounds under `intervals`."""
+        """A dict of metrics for each condition's name, with 95% bounds under `intervals`."""
         return condition_metrics(list(self.counted.values()))
 
     @functools.cached_property
     def axes(self) -> dict[str, Metrics]:
+        """A dict of metrics for each axis of the grid."""
         return axis_metrics(list(self.counted.values()))
 
     @functools.cached_property
     def summary(self) -> Metrics:
+        """The metrics of the whole run."""
         return summary_metrics(list(self.counted.values()))
 
     @functools.cached_property

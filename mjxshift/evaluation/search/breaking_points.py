@@ -28,14 +28,19 @@ Threshold = Callable[[np.ndarray], np.ndarray]
 class BreakingPoint:
     """Where a parameter, going from `start` to `end`, first brings the return below the threshold.
 
+    A line is searched from its first value to its last. A range of factors is searched outwards in
+    both directions from the value that changes nothing. That is 1, or 0 with `operation: add`, or
+    `nominal` with `operation: set`. Three rounds of about 12 points each narrow in on the crossing.
+
     Attributes:
-        severity: None if the return stays above it all the way.
-        interval: its 95% bounds, the lower first; None for one that lies past `end`.
-        tried: the mean return at each value that was run and has a sound episode. A value without
-            one counts as broken.
-        diverged: the number of diverged episodes at each value that has any.
-        no_effect: whether all values gave the very same episodes.
-        note: the flags of the values that decide the severity, in words.
+        severity: The value at which the policy breaks, or None if it holds all the way.
+        interval: The 95% bounds of `severity`, the lower first. A bound past `end` is None. They
+            come from resampled episodes, and include the doubt in the nominal score.
+        tried: The mean return at each value that was run and has a sound episode.
+        diverged: The number of diverged episodes at each value that has any.
+        no_effect: Whether all values gave the very same episodes. The parameter may then never
+            have acted, so the policy is not said to hold.
+        note: The flags of the values that decide the severity, in words.
     """
 
     parameter: str

@@ -44,14 +44,18 @@ DEFAULT_EPISODES = 50
 
 @dataclasses.dataclass(frozen=True)
 class Findings:
-    """What a search found.
+    """`search` returns what it found.
 
     Attributes:
-        threshold: the return below which the policy counts as broken.
-        passed_over: axes that could not be searched, with the reason.
-        nominal_note: the flags of the nominal episodes, in words.
-        warnings: all that the search warned of.
-        observation: the entry of a dict observation that the policy read, if it read just one.
+        nominal_return: The mean return without shifts.
+        threshold: The return below which the policy counts as broken.
+        breaking_points: The breaking point of each line, by name. A line that is searched in both
+            directions has two, named as in `gravity down` and `gravity up`.
+        worst_cases: The worst case of each box, by name.
+        passed_over: The axes that could not be searched, each with the reason.
+        nominal_note: The flags of the nominal episodes, in words.
+        warnings: All that the search warned of.
+        observation: The entry of a dict observation that the policy read, if it read just one.
     """
 
     task: str
@@ -92,12 +96,30 @@ def search(
     device: str | None = None,
     **task_kwargs: Any,
 ) -> Findings:
-    """Finds the breaking point of each axis of `grid`, and the worst case of each of its boxes.
+    """Finds where a policy breaks along each line of `grid`, and its worst case in each box.
 
-    The policy is broken where its mean return is below `threshold` or, by default, where it has
-    less than the share `retain` (a half) of its nominal score. The other arguments are those of
-    `evaluate`; `episodes` is the number at each point tried. `shifts` act at every point, and
-    not on the nominal task; without a grid, their sweeps are what is searched, if they have any.
+    A *line* is a sweep of one parameter, or an axis whose conditions differ in one number. A *box*
+    is a sweep of several parameters. An axis along which two numbers change, such as `low` and
+    `high`, is passed over with a note; sweep one of them, or a `sigma`, instead.
+
+    A diverged episode counts as the lowest sound return of the nominal task and of its own line or
+    box. A point with no sound episode counts as broken, and as lower than any other. A search is
+    refused if every nominal episode diverges.
+
+    Args:
+        task_id: As in `evaluate`, and so are `policy`, `seed`, `engine`, `observation`, `device`
+            and the task's arguments.
+        grid: The grid whose lines and boxes are searched. The default is the task's default grid.
+        episodes: The number of episodes at each point that is tried. The default is the grid's
+            number, or 50 without a grid.
+        shifts: Shifts that act at every point, but not when the nominal return is measured.
+            Without a grid, their sweeps are what is searched, if they have any.
+        threshold: The mean return below which the policy counts as broken.
+        retain: In place of `threshold`, the share of its nominal score that the policy must keep.
+            The default is 0.5.
+        out: A folder for `search.json` (format version 1), which holds the findings, and for
+            `worst_cases.yaml`, a grid of the worst cases that `evaluate` can run.
+        overwrite: Whether to replace a search that `out` holds.
     """
     device, arguments = device_and_arguments(task_id, task_kwargs, device)
     with on_device(device), writing_to(out, (SEARCH, WORST_GRID), overwrite):

@@ -31,16 +31,24 @@ PlayOn = Callable[[Sequence[Condition], int], list[ConditionResult]]
 
 @dataclasses.dataclass(frozen=True)
 class WorstCase:
-    """The lowest point found. A search can miss a narrow dip, so the true worst may be lower.
+    """The point of a box with the lowest mean return that the search found.
+
+    The search tries the corners (for up to six parameters) and 48 random points, then four rounds
+    of 48 points ever closer to the lowest. The lowest eight run again on other seeds, and the
+    lowest of those on a third set. A search can miss a narrow dip, so the true worst may be lower.
 
     Attributes:
-        condition: the point as a condition of a grid.
-        search_return: its mean return when it was picked, which luck has made too low.
-        return_mean, interval, seed: its mean return on fresh seeds, 95% bounds, and the first seed.
-            Without a sound episode, a return is NaN.
-        diverged, points_diverged: the fresh episodes that diverged, and the points tried with any.
-        no_effect: the parameters that changed no episode, so that their values mean nothing.
-        note: all that in words.
+        point: The value of each parameter.
+        condition: The point as a condition of a grid.
+        search_return: Its mean return when it was picked, which luck has made too low.
+        return_mean: Its mean return on the third set of seeds. Without a sound episode, it is NaN
+            in Python and `null` in the file.
+        interval: The 95% bounds of `return_mean`.
+        seed: The first seed of the third set.
+        diverged: The number of those episodes that diverged.
+        points_diverged: The number of points tried at which any episode diverged.
+        no_effect: The parameters that changed no episode, so that their values mean nothing.
+        note: These flags in words.
     """
 
     point: dict[str, Any]

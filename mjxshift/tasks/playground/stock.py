@@ -1,4 +1,22 @@
-"""Makes the environments of Playground's registry, from its config and the user's Menagerie."""
+"""The task `playground:NAME` is that environment of Playground's registry.
+
+| In Playground | In mjxshift |
+|---|---|
+| The config | The task's arguments, nested or joined by dots. |
+| `impl`, the sizes of Warp's buffers | They have no effect. |
+| `vision` | It is refused. `with_pixels` adds a camera. |
+| `episode_length` | The default of `max_episode_steps`. |
+| `action_repeat` | It is applied only if you give it. |
+| The key of `reset` | The episode's key. The same key gives the same start, commands and noise. |
+| The action | It is from -1 to 1, and is clipped only where the environment clips it. |
+| `done` | `terminated`. `evaluate` reports its share of the episodes. |
+| `metrics` | `info`. An entry `success` or `reward/success` gives a success rate. |
+
+The environment draws its own start, so `reset` takes no `start`. The reset runs in the model as the
+shifts have edited it, as under Playground's own randomisation, and `self.mjx_model` is that model.
+A shift that moves the state at the reset, such as `freejoint_pos` or `slope`, shows in the
+observation from the first step on. A shift's push adds to the environment's own `xfrc_applied`.
+"""
 
 import contextlib
 import functools
