@@ -17,7 +17,8 @@ class Frame:
     """Everything that passes through the shifts at one reset or control step.
 
     Attributes:
-        model, data: the MJX pytrees in force, or dicts for a task without a MuJoCo model.
+        model: the `mjx.Model` in force, or a dict for a task without a MuJoCo model.
+        data: likewise, the `mjx.Data`.
         t: control steps finished since the reset; k before step k and k + 1 after it.
         strength: the schedule of the shift being called, at `t`; 1 without a schedule.
         obs: the observation on its way out; None before a step.
@@ -25,7 +26,9 @@ class Frame:
         substeps: the physics steps that this control step runs.
         dt: the seconds that this control step lasts.
         pace: the physics timestep in force, as a multiple of the nominal one.
-        reward, done, info: the step's result so far; `done` is termination or truncation.
+        reward: the step's reward so far.
+        done: whether the step terminates or truncates the episode.
+        info: the step's `info` so far.
         unphysical: whether a shift has made a mass, an inertia or a size non-positive.
         observe: reads the bare task's observation from a frame's model and data.
         goal: (2,), the goal's position on the floor before a step, if the task is a maze.
@@ -59,11 +62,14 @@ class Frame:
 
 
 class Shift(PyTreeNode):
-    """Override the hooks that a mode needs. Every hook is pure and handles one episode.
+    """The base of a mode of your own. Override the hooks that the mode needs.
 
-    Numbers that a user may sweep are fields, hence leaves; what fixes a shape is `static()`.
-    `memory` is any pytree that the shift keeps from `reset` to the end of the episode.
-    Each hook gets a key of its own, which depends on the episode, the shift and the step.
+    Every hook is a pure JAX function that handles one episode. Each gets a key of its own, which
+    depends on the episode, the shift and the step. `memory` is any pytree that the shift keeps from
+    `reset` to the end of the episode.
+
+    A subclass is a frozen dataclass. Its fields are pytree leaves, so a sweep over their values
+    compiles only once. Mark a field that fixes a shape with `shifts.static()`.
     """
 
     random: ClassVar[bool] = False
@@ -78,10 +84,11 @@ class Shift(PyTreeNode):
     The built-in modes that change `ctrl` are below 0, and those that change the force above."""
 
     def edit_model(self, model: Any, strength: ArrayLike, key: jax.Array) -> Any:
-        """Runs after the task's reset and, with a schedule, anew before each step.
+        """Returns the edited model. It runs after the task's reset.
 
-        Edits run in list order on the model as the task's reset left it, so they never compound.
-        The key is that of the `reset` or `before_step` that follows.
+        With a schedule it runs anew before each step. Edits run in list order on the model as the
+        task's reset left it, so they never compound from step to step. The key is that of the
+        `reset` or `before_step` that follows.
         """
         return model
 
@@ -97,15 +104,26 @@ class Shift(PyTreeNode):
         return frame
 
     def before_step(self, frame: Frame, memory: Any, key: jax.Array) -> tuple[Frame, Any]:
-        """Runs from the last shift of the list to the first."""
+        """Runs before each control step, from the last shift of the list to the first.
+
+        It returns the frame and the memory.
+        """
         return frame, memory
 
     def actuate(self, drive: Drive, memory: Any) -> tuple[Drive, Any]:
-        """Runs between the task and the physics, before each span of physics steps."""
+        """Runs between the task and the physics, before each span of physics steps.
+
+        It returns the drive and the memory. It may replace the drive's `ctrl`, and those fields of
+        its `model` from which MuJoCo derives no constants. Both changes hold for that span only. At
+        the default `stage`, it runs between `backlash` and `torque_speed`.
+        """
         return drive, memory
 
     def after_step(self, frame: Frame, memory: Any, key: jax.Array) -> tuple[Frame, Any]:
-        """Runs from the first shift of the list to the last."""
+        """Runs after each control step, from the first shift of the list to the last.
+
+        It returns the frame and the memory.
+        """
         return frame, memory
 
     def report(self, memory: Any) -> Mapping[str, jax.Array]:
@@ -124,7 +142,7 @@ class Shift(PyTreeNode):
 
 
 class SignalShift(Shift):
-    """A shift that leaves the model and the data alone."""
+    """A `Shift` that leaves the model and the data alone, so it need not define `writes`."""
 
     def writes(self) -> Writes:
         return Writes()

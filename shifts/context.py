@@ -22,7 +22,8 @@ class Context:
         mj_model: the nominal MuJoCo model, if the task has one.
         constants: the nominal constants of a task without one.
         parameters: what `dynamics` edits can address, by name.
-        observation_space, action_space: Gymnasium spaces; None for a bare model.
+        observation_space: a Gymnasium space; None for a bare model.
+        action_space: likewise.
         frame_skip: physics steps in a control step.
         dt: seconds in a control step; None if the task has no clock.
         horizon: the time limit in control steps, if there is one.

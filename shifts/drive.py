@@ -20,7 +20,8 @@ class Drive:
         steps: the physics steps in the span. A hook lowers it to be called again that soon.
         data: the simulation before the span, with the `ctrl` that the task has sent.
         elapsed: the seconds since the span before began; 0 at the first of an episode.
-        t, strength: as in a `Frame` before a step.
+        t: the control steps finished since the reset.
+        strength: the value of the shift's schedule; 1 without one.
     """
 
     model: Any

@@ -6,7 +6,10 @@ __all__ = ["NeedsActor", "ShiftError", "ShiftWarning", "UnknownParameter", "unkn
 
 
 class ShiftError(UsageError):
-    """A shift is malformed, or the task cannot take it."""
+    """A shift is malformed, or the task cannot take it. This is a `mjxshift.UsageError`.
+
+    One error names every faulty shift of a list by its position, with the nearest valid name.
+    """
 
 
 class NeedsActor(ShiftError):

@@ -11,7 +11,11 @@ from numpy.typing import ArrayLike
 
 
 def static(**kwargs: Any) -> Any:
-    """Marks a field as part of the structure, not a leaf. Its value must be hashable."""
+    """Marks a field of a `Shift` as part of its structure, and not as a number to be traced.
+
+    The value must be hashable, and each new value compiles anew. `kwargs`, such as `default`, go to
+    `dataclasses.field`.
+    """
     return dataclasses.field(metadata={"static": True}, **kwargs)
 
 

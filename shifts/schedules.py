@@ -1,4 +1,16 @@
-"""How the strength of a shift changes over an episode."""
+"""How the strength of a shift changes over an episode.
+
+A shift's `schedule` gives its strength s at each control step of an episode. The key `type` chooses
+the curve:
+
+- `constant`, the default, stays at `start`.
+- `linear` goes from `start` at the step `t0` to `end` at the step `t1`.
+- `step` is `start` before the step `t1`, and `end` from then on.
+- `sine` swings between `start` and `end` with a `period` in steps. It begins in the middle and
+  first moves towards `end`.
+
+The defaults are `start: 0`, `end: 1`, `t0: 0`, `t1: 1` and `period: 1000`.
+"""
 
 from collections.abc import Mapping
 from typing import Any, Literal

@@ -13,9 +13,19 @@ from shifts.registry import find_mode
 
 @dataclasses.dataclass
 class ShiftSpec:
-    """One shift: what it acts on, how, with which parameters and on which schedule.
+    """One shift. A dict with the same keys works wherever a `ShiftSpec` does.
 
-    `seed` matters only to a Gymnasium environment that is reset without a seed.
+    A list holds at most 1,000 shifts. Each draws its random numbers from the episode's key combined
+    with its *salt*, a hash of its target, mode, `param` and `index`. Two shifts with equal salts
+    make the same draws, with a warning.
+
+    Attributes:
+        target: what the shift acts on, such as `dynamics` or `observation`.
+        mode: how it acts, such as `scale` or `gauss`.
+        params: the mode's own settings, which the shift reference lists.
+        schedule: how the shift's strength changes during an episode. Without one it is 1.
+        seed: seeds the shift in a Gymnasium environment that is reset without a seed. It has no
+            effect anywhere else.
     """
 
     target: str

@@ -30,10 +30,15 @@ _LOOKS = ("geom_rgba", "site_rgba", "mat_", "light_", "cam_")
 
 
 class Stack(PyTreeNode):
-    """Shifts in list order. Each method returns the updated stack and the shifted frame.
+    """A checked list of shifts as one pytree, such as an environment's `shifts`.
 
-    `unedited` holds, while an edit follows a schedule, the edited fields as the task left them.
-    `delivery` is what the actuators last got, during an episode in which some shift `actuates`.
+    The shifts' numbers are its leaves, so stacks that differ only in numbers share a compiled
+    program. Each method that runs hooks returns the updated stack and the shifted frame.
+
+    Attributes:
+        layers: the shifts, in list order.
+        unedited: while an edit follows a schedule, the edited fields as the task left them.
+        delivery: what the actuators last got, if some shift acts on them.
     """
 
     layers: tuple[Layer, ...] = ()

@@ -38,7 +38,11 @@ def warn_user(message: str) -> None:
 def build_stack(
     specs: Sequence[SpecLike] | None, context: Context, warn: Warn = warn_user
 ) -> Stack:
-    """Returns the stack for `specs`. One `ShiftError` lists the faulty shifts by position."""
+    """Checks the shifts `specs` against the task that `context` describes, and returns a `Stack`.
+
+    One `ShiftError` lists the faulty shifts by position. `warn` is called with the text of each
+    warning.
+    """
     specs = [] if specs is None else specs
     if not isinstance(specs, list | tuple):
         raise ShiftError(f"Shifts must be given as a list, not as {specs!r}.")

@@ -17,10 +17,18 @@ from shifts.spec import SpecLike, as_spec
 
 
 def bind_actor(env: gymnasium.Env, actor: Callable[[Any], Any]) -> int:
-    """Hands `actor` to each adversarial observation shift, and returns how many there are.
+    """Hands `actor` to each `observation`/`adversarial` shift, and returns how many there are.
 
-    It is a JAX function of one observation, or a PyTorch one of a float32 (1, size) tensor, or a
-    Stable-Baselines3 model. A module runs in evaluation mode.
+    Call it before the first reset, or else give the policy as the shift's `actor` param or as
+    `make_robust(..., actor=)`.
+
+    Args:
+        env: a single Gymnasium environment.
+        actor: the policy to attack. It is a JAX function of one observation, a differentiable
+            PyTorch function of a float32 `(1, size)` tensor, or a Stable-Baselines3 model. A
+            PyTorch module runs in evaluation mode. The actor sees what the environment returns,
+            after the transforms. It cannot be attacked through a transform that has memory, such as
+            `StackFrames`.
     """
     if not isinstance(env, gymnasium.Env):
         raise UsageError(

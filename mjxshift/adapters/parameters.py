@@ -20,7 +20,11 @@ from shifts.stack_builder import warn_user
 
 
 def get_adapter(env: gymnasium.Env) -> "ParameterAdapter":
-    """Returns the same adapter for an environment and for all its wrappers."""
+    """Returns an object that reads and writes the physical parameters of `env` by hand.
+
+    `env` is a single Gymnasium environment, native or hosted. It and all its wrappers share one
+    adapter.
+    """
     if not isinstance(env, gymnasium.Env):
         raise UsageError(f"get_adapter takes a single Gymnasium environment, not {env!r}.")
     inner: Any = env.unwrapped
@@ -31,10 +35,11 @@ def get_adapter(env: gymnasium.Env) -> "ParameterAdapter":
 
 
 class ParameterAdapter:
-    """`param` and `index` are those of a `dynamics` shift.
+    """What `get_adapter` returns. `param` and `index` are those of a `dynamics` shift.
 
     What is written acts at once and outlasts resets, until `reset_all` or until a shift writes the
-    same element. `freejoint_pos` moves a body in the running episode only.
+    same element. `freejoint_pos` and Box2D's `friction` last for the running episode only. On a
+    native task, the first write to an element compiles the step again, and later ones do not.
     """
 
     def __init__(self, env: gymnasium.Env) -> None:
@@ -50,16 +55,20 @@ class ParameterAdapter:
             self._simulator, self._has_loop = env.get_wrapper_attr("simulator"), True
 
     def list_params(self) -> list[str]:
+        """Returns the names of the parameters."""
         return list(self._context.parameters)
 
     def get_nominal(self, param: str, index: Any = None) -> Any:
+        """Returns the unshifted value."""
         return _shown(select(self._context, param, index).nominal, index)
 
     def read(self, param: str, index: Any = None) -> Any:
+        """Returns the value that is in force."""
         selection = select(self._context, param, index)
         return _shown(values_in(self._context, selection, self._reader(selection)), index)
 
     def set_param(self, param: str, value: Any, index: Any = None) -> None:
+        """Writes `value`."""
         selection = select(self._context, param, index)
         if selection.only_multiplies:
             raise UsageError(f"{param} stands for several fields; scale it with apply(factor=...).")

@@ -25,7 +25,14 @@ from shifts.spec import as_spec
 
 @dataclasses.dataclass
 class RobustConfig:
-    """The arguments of `make_robust`."""
+    """The arguments of `make_robust`, as RobustRLlib's configuration files hold them.
+
+    Attributes:
+        env_id: the task.
+        shifts: its list of shifts.
+        seed: seeds the shifts that have no seed of their own.
+        make_kwargs: any other arguments, such as `max_episode_steps`.
+    """
 
     env_id: str
     shifts: list[ShiftSpec] = dataclasses.field(default_factory=list)
@@ -34,9 +41,11 @@ class RobustConfig:
 
     @classmethod
     def from_dict(cls, d: Mapping[str, Any]) -> "RobustConfig":
+        """Reads a mapping with the same keys as a configuration file."""
         return cls(**_read_config(Document(d, "The configuration")))
 
     def make(self) -> gymnasium.Env:
+        """Returns the Gymnasium environment."""
         return make_robust(self.env_id, self.shifts, self.seed, **self.make_kwargs)
 
 
@@ -52,11 +61,16 @@ def make_env(
     env_kwargs: Mapping[str, Any] | None = None,
     resample: Mapping[str, Any] | None = None,
 ) -> gymnasium.Env:
-    """Returns the task of a card under `shifts`. `task` is the card, its path, or just an id.
+    """Returns the task of a card under `shifts`, as a Gymnasium environment.
 
-    An experiment card gives its task. `env_kwargs` override the card's. `resample` maps attributes
-    of a Gymnasium environment to `[low, high]`, from which each is drawn before every reset; such a
-    task is hosted.
+    Args:
+        task: a task card or an experiment card, its path, or just an id.
+        shifts: a list of shifts, or their file.
+        seed: seeds the shifts that have no seed of their own, and the draws of `resample`.
+        env_kwargs: arguments of the task, which override the card's.
+        resample: maps attributes of the Gymnasium class to `[low, high]`, as in `{"g": [5, 15]}`.
+            Each is drawn from its range before every reset. The task then runs hosted, by
+            Gymnasium's own code.
     """
     if not resample:
         return make_robust(task, shifts, seed, **(env_kwargs or {}))

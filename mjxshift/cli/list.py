@@ -19,7 +19,11 @@ def command(
     task: Annotated[str | None, typer.Argument(help="A task to describe.")] = None,
     task_arg: options.TaskArgs = None,
 ) -> None:
-    """Show the tasks, or what can be shifted in one of them."""
+    """Show the tasks, or what can be shifted in one of them.
+
+    Given a task, it prints its spaces, each physical parameter with its names and
+    nominal values, and every target with its modes.
+    """
     if task is None:
         _print_tasks()
     else:

@@ -21,22 +21,48 @@ def command(
             metavar="TASK", help="A task id, module:callable, a task card, or a result folder."
         ),
     ],
-    out: Annotated[Path, typer.Option(help="A .gif or an .mp4.")] = Path("episode.gif"),
+    out: Annotated[
+        Path, typer.Option(help="A .gif, or an .mp4, which needs the package imageio-ffmpeg.")
+    ] = Path("episode.gif"),
     policy: options.PolicyOption = None,
     grid: options.GridOption = None,
     condition: Annotated[
-        str | None, typer.Option(help="The condition to show.", show_default="a result's worst")
+        str | None,
+        typer.Option(
+            help="The condition to show, from --grid or else from the default grid. If you give "
+            "a task and no condition, it is the only shifted one of --grid. Without a grid, the "
+            "nominal episode is shown alone.",
+            show_default="a result's worst",
+        ),
     ] = None,
     seed: Annotated[
         int | None,
         typer.Option(help="The episode's seed.", show_default="the grid's, or a result's worst"),
     ] = None,
-    camera: Annotated[str | None, typer.Option(help="A camera's name or number.")] = None,
-    width: Annotated[int | None, typer.Option(min=1, show_default=str(_SIDE))] = None,
-    height: Annotated[int | None, typer.Option(min=1, show_default=str(_SIDE))] = None,
-    backend: Annotated[str, typer.Option(help="auto, opengl or jax.")] = "auto",
+    camera: Annotated[
+        str | None, typer.Option(help="A camera's name or number.", show_default="the task's")
+    ] = None,
+    width: Annotated[
+        int | None, typer.Option(min=1, help="A pane's width in pixels.", show_default=str(_SIDE))
+    ] = None,
+    height: Annotated[
+        int | None, typer.Option(min=1, help="A pane's height in pixels.", show_default=str(_SIDE))
+    ] = None,
+    backend: Annotated[
+        str,
+        typer.Option(
+            help="opengl is MuJoCo's renderer, jax is the batched one, and auto takes the first "
+            "where it works."
+        ),
+    ] = "auto",
     max_frames: Annotated[
-        int, typer.Option(min=4, max=10_000, help="A longer episode plays faster.")
+        int,
+        typer.Option(
+            min=4,
+            max=10_000,
+            help="An episode plays in real time at about 25 frames a second. If that would take "
+            "more frames than this, it plays 2, 4, 8 or more times as fast.",
+        ),
     ] = 400,
     engine: options.Engine = "auto",
     overwrite: options.Overwrite = False,
@@ -45,7 +71,14 @@ def command(
 ) -> None:
     """Write a video of an episode in one condition, beside the same episode without shifts.
 
-    Given a result folder, it replays the worst episode in it.
+    Given a result folder, it replays the episode with the lowest score, with that
+    result's task, policy, grid and engine; --condition and --seed narrow the
+    choice. It runs the same program as evaluate, and warns if the return is not
+    the recorded one, as may happen on another machine or after --batch-size. It
+    refuses a policy that has changed since, unless --policy names it.
+
+    A hosted task draws itself, and gets --camera, --width and --height as
+    arguments if they are given.
     """
     job_options.set_up_jax()
     from mjxshift.evaluation.results.files import RESULTS, load_result

@@ -25,16 +25,23 @@ class Transform(Protocol):
 
 
 class Env(abc.ABC):
-    """Pure functions of one episode; add `jax.jit` and `jax.vmap` yourself.
+    """A pure environment, such as `load` returns. Its methods handle one episode.
 
-    A subclass sets the two spaces and defines the abstract methods. The rest is for one that is
-    built on a task, as all that `load` returns are.
+    It keeps no state of its own: `reset` returns a `State`, and `step` takes one and returns the
+    next. Add `jax.jit` for speed and `jax.vmap` for a batch.
+
+    A subclass sets the two spaces and defines `reset`, `step`, `model` and `data`. The other
+    attributes are for an environment that is built on a task.
 
     Attributes:
+        observation_space: the Gymnasium space of one episode's observation.
+        action_space: that of its action.
         engine: the name of the physics engine in use; `analytic` for a task that needs none.
         physics_on_host: whether the engine computes on the host's cores, wherever the rest runs.
-        task, shifts: what the environment was built from.
-        task_info, mj_model: the task's `TaskInfo`, and its nominal `MjModel` if it has one.
+        task: the `Task` that the environment was built from.
+        shifts: its shifts, as a `Stack`.
+        task_info: what tracing the task has shown, such as the fields that it reads and writes.
+        mj_model: the task's nominal `MjModel`, if it has one.
         dt: the nominal seconds in a control step, if the task has a clock.
         max_plans: for a black box, whose step is a whole plan, the most steps in an episode.
         depth: how many wrappers lie between this environment and its task.
@@ -102,6 +109,7 @@ class Env(abc.ABC):
 
     @property
     def unwrapped(self) -> "Env":
+        """The environment inside all wrappers."""
         return self
 
     def append_transform(self, transform: Transform) -> "Env":
@@ -146,9 +154,11 @@ class Wrapper(Env):
         return self.env.unwrapped
 
     def remember(self, state: State, memory: Any) -> State:
+        """Returns the state with `memory`, any pytree, put aside for this wrapper."""
         return state.replace(wrapped={**state.wrapped, self.depth: memory})
 
     def recall(self, state: State) -> Any:
+        """Returns what this wrapper last put aside with `remember`."""
         return state.wrapped[self.depth]
 
     def __repr__(self) -> str:

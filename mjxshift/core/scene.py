@@ -13,11 +13,14 @@ from shifts.model.fields import get_field, set_fields
 
 @dataclasses.dataclass(frozen=True)
 class Scene:
-    """The world of one episode. It is no pytree: carry single fields through a loop, not all this.
+    """The world of one episode, as a task's methods get it. It is never changed in place.
+
+    A scene is not a pytree, so carry single fields of it through a JAX loop. Of the fields that
+    MuJoCo derives, such as `data.xpos`, only those that the task reads are computed.
 
     Attributes:
-        model, data: the MJX pytrees in force or, for a task without a MuJoCo model, dicts of its
-            constants and of its variables.
+        model: the `mjx.Model` in force, or a dict of the constants of a task without one.
+        data: the `mjx.Data` in force, or a dict of such a task's variables.
         memory: any pytree that the task keeps from `reset` on, such as a goal.
         t: the control steps finished since the reset.
         key: the episode's key.
@@ -37,12 +40,15 @@ class Scene:
         return stream_key(self.key, Stream.TASK, self.t)
 
     def replace(self, **changes: Any) -> Self:
+        """Returns a scene with other attributes, as in `scene.replace(memory=goal)`."""
         return dataclasses.replace(self, **changes)
 
     def with_data(self, **fields: Any) -> Self:
+        """Returns a scene with other fields of the data, as in `scene.with_data(qpos=qpos)`."""
         return self.replace(data=_written(self.data, fields))
 
     def with_model(self, **fields: Any) -> Self:
+        """Returns a scene with other fields of the model, as in `with_model(site_pos=places)`."""
         return self.replace(model=_written(self.model, fields))
 
 
@@ -57,7 +63,7 @@ def _written(tree: Any, fields: dict[str, Any]) -> Any:
 
 
 class Physics(Protocol):
-    """The engine, during one reset or control step.
+    """The engine, as a task's `reset` and `step` get it. Each method returns a new scene.
 
     Attributes:
         substeps: the physics steps in this control step; a latency shift may change them.
@@ -71,20 +77,28 @@ class Physics(Protocol):
     def dt(self) -> Any: ...
 
     def step(self, scene: Scene, substeps: Any = None) -> Scene:
-        """Advances as `mj_step` does, so derived fields are one physics step stale."""
+        """Advances by `substeps` physics steps, by default those of the whole control step.
+
+        As after `mj_step`, derived fields such as `xpos` are then one physics step behind `qpos`.
+        """
 
     def repeat(self, count: Any, body: "Round", scene: Scene) -> Scene:
         """Runs `scene = body(scene, physics)` `count` times, which may be traced, as `substeps` is.
 
-        This is for a task that acts or looks between physics steps. `body` may change the data
-        and the memory, and must advance them with the `physics` that it is given.
+        To act or look between physics steps, call `physics.repeat(physics.substeps, body, scene)`
+        with a `body` that calls `physics.step(scene, 1)` on the `physics` that it is given. Unlike
+        a loop of your own, this works under every shift. `body` may change the data and the memory,
+        but not the model.
         """
 
     def forward(self, scene: Scene) -> Scene:
         """Brings the derived fields of the data up to date, as `mj_forward` does."""
 
     def kinematics(self, scene: Scene) -> Scene:
-        """Brings poses, velocities and their sensors up to date. Forces stay, as in `mj_step1`."""
+        """Brings poses, velocities and their sensors up to date, without running the solver.
+
+        Forces stay as they are, as in `mj_step1`.
+        """
 
     def refresh(self, scene: Scene) -> Scene:
         """Brings the derived constants of the model up to date, as `mj_setConst` does."""

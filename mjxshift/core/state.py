@@ -13,7 +13,8 @@ class State(PyTreeNode):
     Attributes:
         obs: an array, or a dict of arrays, as the observation space describes it.
         reward: of the last step; 0 after a reset.
-        terminated, truncated: as in Gymnasium. Stepping on past either keeps simulating.
+        terminated: whether the task has ended, as in Gymnasium. Stepping on keeps simulating.
+        truncated: whether the episode was cut short, as by the time limit.
         diverged: the simulation has blown up. The episode is then terminated, earns no reward,
             and its observation is made finite.
         info: the task's entries (zeros at a reset where only a step gives them) and the values
@@ -43,4 +44,5 @@ class State(PyTreeNode):
 
     @property
     def done(self) -> jax.Array:
+        """Whether the episode is terminated or truncated."""
         return self.terminated | self.truncated

@@ -19,7 +19,15 @@ from shifts.model.parameters import PARAMETERS
 
 
 class Outcome(NamedTuple):
-    """The result of a step, besides the observation. The environment adds the time limit."""
+    """The result of a step, besides the observation. The environment adds the time limit.
+
+    Attributes:
+        reward: what the step earned.
+        terminated: whether the task has ended, as by a fall or at its goal.
+        info: further values by name. `evaluate` reports `success` as a success rate, and `cost` as
+            a cost.
+        truncated: whether the task cuts the episode short without its having ended.
+    """
 
     reward: Any
     terminated: Any = False
@@ -29,16 +37,18 @@ class Outcome(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Task:
-    """Pure functions of a `Scene`. The fields of a subclass are the arguments that `load` takes.
+    """The definition of a task, as pure JAX functions of one episode's `Scene`.
 
-    A MuJoCo task defines `make_model` and `judge`, and overrides whatever else differs. A task
-    without a MuJoCo model defines `constants`, `variables`, `action_space`, `reset`, `step` and
-    `observe` instead.
+    A subclass is a frozen dataclass, and its fields are the arguments that `load` takes. A MuJoCo
+    task defines `make_model` and `judge`, and overrides whatever else differs. A task without a
+    MuJoCo model defines `constants`, `variables`, `action_space`, `reset`, `step` and `observe`
+    instead.
 
     Attributes:
         max_episode_steps: the time limit, in control steps.
         frame_skip: the physics steps in a control step.
-        start_keys: what `start` may hold at a reset.
+        start_keys: the names that `start` may hold at a reset, and so what a `TaskSampler` can
+            range over.
         score_anchors: the returns that count as a score of 0 and of 100, if there are such.
         action_names: makes the action a number, which stands for the name in that place.
         observes_float64: whether the Gymnasium adapters widen the observation. The task of another
@@ -60,6 +70,7 @@ class Task:
     resets_in_shifted_model: ClassVar[bool] = False
 
     def make_model(self) -> mujoco.MjModel | None:
+        """Returns the nominal MuJoCo model, usually from `load_mjcf`; None if the task has none."""
         return None
 
     def constants(self) -> Mapping[str, Any]:
@@ -111,13 +122,22 @@ class Task:
     def reset(
         self, scene: Scene, key: jax.Array, start: Mapping[str, Any], physics: Physics
     ) -> Scene:
-        """Sets up an episode in the nominal scene. Shifts act afterwards."""
+        """Returns the scene in which an episode begins. It gets the nominal one; shifts act later.
+
+        Override it to place a goal, edit the model or let things settle. `start` holds what the
+        caller has fixed, by the names in `start_keys`. By default it takes `initial_state` and runs
+        a forward pass.
+        """
         qpos, qvel = self.initial_state(scene, key)
         placed = scene.with_data(qpos=start.get("qpos", qpos), qvel=start.get("qvel", qvel))
         return physics.forward(placed)
 
     def step(self, scene: Scene, action: Any, physics: Physics) -> tuple[Scene, Outcome]:
-        """By default the action is `ctrl`."""
+        """Returns the scene after one control step, and the step's `Outcome`.
+
+        By default it writes the action to `ctrl`, calls `physics.step`, and asks `judge`. Override
+        it if the action is something else.
+        """
         after = physics.step(scene.with_data(ctrl=action))
         return after, self.judge(scene, action, after, physics.dt)
 
@@ -141,10 +161,14 @@ class Task:
             return tuple(self.sensors())
 
     def reset_info(self, scene: Scene) -> Mapping[str, Any]:
+        """Returns the entries of `info` at a reset."""
         return {}
 
     def metrics(self, scene: Scene) -> Mapping[str, Any]:
-        """Returns numbers that describe a finished episode; `evaluate` averages them."""
+        """Returns numbers that describe a finished episode.
+
+        `evaluate` keeps each as the column `metric/<name>`, and averages it.
+        """
         return {}
 
     def query_expert(self, scene: Scene) -> tuple[Any, Any]:

@@ -1,4 +1,25 @@
-"""Task cards: an id with its arguments, its score anchors and how a learner sees it."""
+"""A task card is RobustRLlib's YAML or JSON description of a task.
+
+Its path, or its content as a mapping, works wherever a task's id does. It has these keys:
+
+- `env_id`, `env_kwargs` and `max_episode_steps` give the task and its arguments, which those of the
+  call override. `env_kwargs` may also hold the `engine` and the arguments for rendering.
+- `score: {min, max}` gives the returns that score 0 and 100.
+- `observation` says what a learner sees, after all shifts have acted. In it, `keys` joins those
+  entries of a dict into one float32 vector, and `relative_goal` subtracts `observation[:3]` from
+  `desired_goal`. `frames` stacks that many images with the channel first, and `gray` greys them.
+- `dataset` is what an offline method learns from unless it is given another. It is a Minari id, or
+  a path from the current folder.
+- `name` and `binary_obs_dims` are not used.
+
+An experiment card also works as a task. Its `task` is a task card, written inline or as a path from
+a folder above the card. `evaluate` and `search` also take its `eval` as the grid. Only a benchmark
+reads its algorithm and its `train.steps`.
+
+The Pusher card's `xml_file: pusher_r.xml` names the model that `Pusher-v5s` has built in.
+`CarRacing-v2` runs Gymnasium's `CarRacing-v3` with a warning, and the arguments that RobustRLlib
+adds to it, such as `morphology_scale`, do not exist here.
+"""
 
 import dataclasses
 import os

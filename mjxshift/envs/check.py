@@ -14,10 +14,11 @@ from shifts.spaces import shapes_in
 
 
 def check_env_specs(env: Env, steps: int = 3, seed: int = 0) -> None:
-    """Runs a few random steps under `jit`, and raises `UsageError` at the first broken promise.
+    """Checks a pure environment by running `steps` random steps under `jit`, drawn from `seed`.
 
-    Observations must lie in their space; the reward and the flags must be scalars; `reset` and
-    `step` must return the same tree, shapes and dtypes; equal keys must give equal episodes.
+    It raises `UsageError` unless observations lie in their space, the reward and the flags are
+    scalars, `reset` and `step` return the same tree, shapes and dtypes, and equal keys give equal
+    starts.
     """
     if not isinstance(env, Env):
         raise UsageError(

@@ -27,10 +27,28 @@ def with_pixels(
     hulls: bool = False,
     **task_kwargs: Any,
 ) -> Recipe:
-    """Returns `task` with a dict of `channels` as its observation, for use in place of an id.
+    """Returns a native MuJoCo task that observes through a camera, for use in place of an id.
 
-    The camera is part of the task, so observation shifts act on the pixels. With `keep_state`
-    the task's own observation stays, as `state` or under its own names.
+    The observation is a dict of the `channels`, and the first row of each picture is the top:
+
+    - `rgb` is (height, width, 3) uint8.
+    - `depth` is (height, width, 1) float32, in metres along the gaze. Where there is nothing, it is
+      the far clipping distance.
+    - `segmentation` is (height, width, 2) int32: the object's number and its `mjtObj` type, as in
+      MuJoCo. Where there is nothing, it is -1.
+
+    Args:
+        task: the task or its id.
+        width: in pixels, from 1 to 4096.
+        height: likewise.
+        channels: any of `rgb`, `depth` and `segmentation`.
+        camera: a name, a number or a `FreeCamera`. The default is the task's own, else the one
+            named `track`, else the first.
+        keep_state: whether the task's own observation stays, as `state` or under its own names.
+        groups: the geom and site groups that are drawn.
+        hulls: whether to draw each mesh as a convex shape of 26 faces around it. Without this, a
+            model with meshes is refused.
+        task_kwargs: the task's own arguments.
     """
     recipe = resolve(task, task_kwargs)
     inner = recipe.native_task

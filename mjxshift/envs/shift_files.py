@@ -1,4 +1,13 @@
-"""Reads shifts as users give them: a list, a file, or one named arm of a file."""
+"""Wherever shifts are taken, they may be a list, a single shift, or a YAML or JSON file.
+
+The file holds one list, or several lists by name, which are called *arms*. `path:arm` chooses one.
+The name of a condition in a grid file also works as an arm. An experiment card stands for its
+`hparams.randomize` and `train.shifts`, so `mjxshift train CARD --shifts CARD` trains under them.
+
+In every file, and in `--task-arg` and `--set`, the words `yes`, `no`, `on` and `off` are truth
+values, as in RobustRLlib. They stay text in a name, and in an argument that the task declares as
+text. For any other argument that is meant as text, put the word in quotes.
+"""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence

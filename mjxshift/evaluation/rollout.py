@@ -68,14 +68,24 @@ def step_with(env: Env, state: State, action: Any) -> State:
 def rollout(
     env: Env, policy: PolicyLike | PathLike, key: jax.Array, num_steps: int, start: Start = None
 ) -> Transition:
-    """Returns `num_steps` transitions from one reset, stacked. It can be jitted and vmapped.
-
-    `rollout(...).reward.sum()` is the episode's return. `policy` may be a file's path. With an
-    environment that resets itself, every step is valid, and the policy's memory is cleared between
-    episodes.
+    """Plays `num_steps` steps from one reset. It can be jitted and vmapped.
 
     A discrete action out of range is refused. Under `jit` or `vmap`, where no error can be raised,
     it makes the episode diverge.
+
+    Args:
+        env: a pure environment. If it resets itself, every step is valid, and the policy's memory
+            is cleared between episodes.
+        policy: a policy, or the path of its file.
+        key: the episode's key.
+        num_steps: how many steps to return.
+        start: overrides what the reset would draw, as in `Env.reset`.
+
+    Returns:
+        The steps, with the fields `obs`, `action`, `reward`, `next_obs`, `terminated`, `truncated`,
+            `diverged`, `info` and `valid`, each stacked along a first axis. After the episode's
+            last step `valid` is false and the reward is 0, so `reward.sum()` is the episode's
+            return.
     """
     if not isinstance(env, Env):
         raise UsageError(f"rollout takes a pure environment from mjxshift.load, not {env!r}.")

@@ -1,4 +1,21 @@
-"""RobustRLlib's experiment cards as the methods of a benchmark."""
+"""A benchmark turns one of RobustRLlib's experiment cards into a method as follows.
+
+- An `algorithm` of `ppo`, `sac`, `atla`, `atla_sa`, `rsc`, `iql`, `rorl` or `atla_iql` becomes the
+  `algo` of that name. `dr_sac`, `rarl_ppo` and `td3bc` become `sac`, `rarl` and `td3_bc`. Any other
+  is an error, including `plr_pvl`, which is an offline method and is not `plr`.
+- `hparams.randomize` and `train.shifts` become the `shifts`. A card that draws attributes with
+  `resample` is refused.
+- `train.steps`, or an offline method's `train.updates`, becomes `steps`. A million gradient steps
+  take from half an hour to three hours, so you may want to set fewer.
+- An `hparams.adversary` of the kind `body_force` gives `rarl` its `body` and `force`. It pushes
+  along every axis on which the body can move. Other kinds are refused.
+- `hparams.robust_ppo_eps` becomes `eps`, with `eps_unit: std` unless `norm_states` is false.
+  `robust_ppo_reg` becomes `sa_weight`, and `adv_eps` becomes the `eps` of `atla_iql`.
+- Other `hparams`, those of the algorithm's card included, are not taken, and a warning lists them.
+- Of `task` and `eval`, only the task's `dataset` is taken, and only on that task. The benchmark's
+  own tasks and grid hold for all methods. A card that runs on another task than its own gets a
+  warning.
+"""
 
 import contextlib
 import warnings

@@ -13,9 +13,13 @@ from mjxshift.rendering.renderer import Picture, Renderer
 
 
 class CameraSensor:
-    """Observes `rgb`, `depth` or `segmentation`, under those names with `prefix` in front.
+    """A camera among a task's `sensors`. Its pictures are those of `with_pixels`.
 
-    Depth is (height, width, 1) here, so that all three have channels. `options` go to `Renderer`.
+    Args:
+        mj_model: the task's nominal model.
+        channels: any of `rgb`, `depth` and `segmentation`.
+        prefix: goes in front of the channels' names, to tell several cameras apart.
+        options: these go to `Renderer`, such as `camera`, `width` and `height`.
     """
 
     def __init__(

@@ -22,8 +22,10 @@ class FreeCamera:
     """A camera that is not in the model, so no shift moves it. What is None is the model's default.
 
     Attributes:
-        lookat, distance: the point in the middle of the picture and how far it is, in metres.
-        azimuth, elevation: the direction of the gaze, in degrees.
+        lookat: the point in the middle of the picture.
+        distance: how far that point is, in metres.
+        azimuth: the horizontal direction of the gaze, in degrees.
+        elevation: its angle above the horizontal, in degrees.
         track: a body, by name or number, whose subtree's centre of mass replaces `lookat`.
     """
 

@@ -30,11 +30,14 @@ BACKENDS = ("auto", "opengl", "jax")
 class Viewer:
     """Shows states of `env`, each with the shifted model that is in force in it.
 
+    Use it in a `with` block, or call `close`. A task without a MuJoCo model draws itself, in its
+    `render` method.
+
     Args:
         render_mode: `rgb_array` and `depth_array` return a picture; `human` opens a window and
             keeps to real time.
-        camera: as for `Renderer`; by default the task's. Gymnasium's `camera_id`, `camera_name`
-            and `default_camera_config` mean what they mean there.
+        camera: as for `Renderer`; by default the task's. Gymnasium's `camera_id`, `camera_name` and
+            `default_camera_config` mean what they mean there.
         backend: `opengl` is MuJoCo's renderer and `jax` the batched one, which draws meshes as
             convex shapes. `auto` takes the first where it works.
     """

@@ -44,17 +44,38 @@ class Picture(NamedTuple):
 
 
 class Renderer:
-    """Draws one episode from its own MJX model and data.
+    """Draws one episode from its MJX model and data, as a pure function for `jit` and `vmap`.
+
+    `renderer(model, data)` returns `rgb`, `depth` and `segmentation`, as `with_pixels` describes
+    them, except that `depth` has no last axis. Under `jit`, what you do not use is not computed. It
+    reads `qpos` and the mocap poses and does its own kinematics, so a picture is never a physics
+    step behind. It casts one ray for each pixel against every geom, and takes at most 4096 geoms
+    and sites.
+
+    As MuJoCo's renderer does, it draws:
+
+    - planes, spheres, capsules, ellipsoids, cylinders and boxes, as geoms or sites;
+    - the headlight, directional, point and spot lights, emission and highlights;
+    - materials, 2D and cube textures, and the skybox;
+    - the views of fixed, tracking and aimed cameras, whether perspective, orthographic or with
+      intrinsics;
+    - the nearest translucent surface, blended over what is behind it.
+
+    It leaves out the true shape of meshes, the relief of height fields, tendons, flexes, skins,
+    shadows, reflections, haze, fog, further translucent surfaces, texture detail beyond 128 x 128,
+    and antialiasing.
 
     Args:
         mj_model: the nominal model, for what no shift changes: shapes, textures and groups.
         camera: a name, a number or a `FreeCamera`; by default `track`, else the first.
         groups: the geom and site groups that are drawn.
         hulls: draw each mesh as a convex shape of 26 faces around it; else meshes are refused.
-        opaque: draw whatever has an alpha above 0 as solid, which saves half the work.
+        opaque: draw whatever has an alpha above 0 as solid, which saves half the work where colours
+            vary between episodes.
 
     Attributes:
-        near, far: the depths between which things are seen, in metres.
+        near: the least depth at which things are seen, in metres.
+        far: the greatest.
     """
 
     def __init__(

@@ -52,11 +52,15 @@ class CompiledEnv:
 
 
 class SampledTask:
-    """An episode that keeps its own state, and gives NumPy values.
+    """One running episode, as `next_task` returns it. It keeps its state, and gives NumPy values.
 
     Attributes:
         task_info: its start, and the name of its `condition` if the sampler has conditions.
-        env, state: the pure environment, and where the episode stands in it.
+        action_space: the task's space of actions.
+        observation_space: its space of observations.
+        action_names: the names of its actions, if it has such.
+        env: the pure environment.
+        state: where the episode stands in it.
         cumulative_reward: the sum of the rewards so far.
     """
 
@@ -77,10 +81,11 @@ class SampledTask:
         return self.env.task.action_names
 
     def get_observations(self) -> Any:
+        """Returns the current observation."""
         return jax.device_get(self.state.obs)
 
     def step(self, action: Any) -> StepResult:
-        """Takes an action, or the name of one."""
+        """Takes an action or its name, and returns `observation`, `reward`, `done` and `info`."""
         if self.is_done():
             raise UsageError("This task is done. Ask the sampler for its `next_task()`.")
         if isinstance(action, str):
@@ -96,6 +101,7 @@ class SampledTask:
         return StepResult(self.get_observations(), reward, self.is_done(), info)
 
     def num_steps_taken(self) -> int:
+        """Returns the number of steps since the episode began."""
         return self._steps
 
     def reached_terminal_state(self) -> bool:
@@ -103,6 +109,7 @@ class SampledTask:
         return bool(self.state.terminated)
 
     def is_done(self) -> bool:
+        """Whether the episode has ended, by the task or by the time limit."""
         return bool(self.state.terminated) or bool(self.state.truncated)
 
     def metrics(self) -> dict[str, Any]:

@@ -33,16 +33,36 @@ _CONDITION = "condition"
 class TaskSampler(Sampler):
     """Ranges over every combination of a start and a condition of one native task.
 
-    `load`, `make`, `train` and `evaluate` take a sampler in place of a task.
+    It can list up to 10 million such tasks. What a start leaves open, the task draws from the
+    episode's key. Iterating over a sampler calls `next_task`, and `len()` gives a finite one's
+    `length`.
+
+    `load`, `make`, `make_vec`, `train` and `evaluate` take a sampler in place of a task. Every
+    reset then draws a task, and `info` holds its `task_number`, its `start/<name>` values and the
+    position of its `condition` in the list. The number is the key modulo the number of tasks, so
+    random keys draw uniformly, and consecutive seeds go through all tasks in turn.
+    `start={"task_number": n}` chooses one.
+
+    All conditions run in one compiled program. Those that differ only in numbers cost as much as
+    one, and every other adds its shifts' cost to each step. Shifts that you give besides come after
+    the condition's. Conditions that differ in `env_id` or `env_kwargs` work only in `next_task` and
+    `evaluate`.
 
     Args:
-        starts: values for `reset`'s `start`. A mapping gives each start key a list of values or a
-            function of a JAX key; a list of mappings gives whole starts; a function draws them.
+        task_id: a native task or its id.
+        starts: values for the `start` of the task's `reset`. A mapping gives each start key a list
+            of values, and the lists are combined, or a function that draws a value from a JAX key.
+            You can also give a list of whole starts, or a function from a key to a whole start.
         conditions: a grid, as `evaluate` takes it, or the list of its conditions.
-        endless: draw tasks at random for ever. A sampler that lists nothing always does.
+        endless: whether to draw tasks at random for ever. A sampler that lists nothing always does.
+            Otherwise it is finite, and gives each task once.
         shuffle: whether a finite sampler's order follows from `seed`, or is the order listed.
+        seed: fixes the order of the tasks, and all that is random within each.
         engine: the one that `next_task` uses.
         task_kwargs: the task's arguments.
+
+    Attributes:
+        last_sampled_task: what `next_task` last returned; None before the first call.
     """
 
     last_sampled_task: SampledTask | None
@@ -134,13 +154,20 @@ class TaskSampler(Sampler):
             self._envs.popitem()[1].close()
 
     def sample(self, key: jax.Array) -> Draw:
-        """The pure form: the task that `load(sampler).reset(key)` begins. `vmap` it for a batch."""
+        """Returns the task that `load(sampler).reset(key)` would begin, without beginning it.
+
+        The result has the task's `number`, its `start`, and the position of its `condition`. The
+        method is pure, so `vmap` it for a batch.
+        """
         return self._sampling(self.conditions).draw(key)
 
     def split(self, shares: Sequence[float], by: str | None = None, seed: int = 0) -> list[Self]:
         """Returns a sampler for each share, no two of which have a value of `by` in common.
 
-        `by` is a listed start key or `condition`; by default the first that is listed.
+        Args:
+            shares: the relative sizes of the parts, such as `[6, 2, 2]`.
+            by: a listed start key, or `condition`; by default the first that is listed.
+            seed: decides the split, which does not depend on the sampler's own seed.
         """
         names = self.starts.names + [_CONDITION] * bool(self.grid)
         if not names:

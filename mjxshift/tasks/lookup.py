@@ -11,7 +11,11 @@ Kind = Literal["body", "joint", "geom", "site", "sensor", "actuator", "tendon"]
 
 
 def index_of(scene: Scene, kind: Kind, name: str) -> int:
-    """Returns the row of a body, geom or other part in the fields of the model and the data."""
+    """Returns the row of the part `name` in the fields of the model and the data.
+
+    `kind` is `body`, `joint`, `geom`, `site`, `sensor`, `actuator` or `tendon`. The name is looked
+    up while JAX traces the task, so it costs nothing per step.
+    """
     addresses = getattr(scene.model, f"name_{'jnt' if kind == 'joint' else kind}adr")
     text = scene.model.names
     names = [text[first : text.index(0, first)].decode() for first in addresses]
@@ -39,7 +43,7 @@ def site_position(scene: Scene, name: str) -> jax.Array:
 
 
 def sensor_reading(scene: Scene, name: str) -> jax.Array:
-    """Returns a vector, of length 1 for a scalar sensor."""
+    """Returns the values of the model's sensor `name` as a vector, even if it has only one."""
     sensor = index_of(scene, "sensor", name)
     first = scene.model.sensor_adr[sensor]
     return scene.data.sensordata[first : first + scene.model.sensor_dim[sensor]]

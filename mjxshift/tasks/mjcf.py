@@ -18,12 +18,15 @@ def load_mjcf(
     edit: Callable[[mujoco.MjSpec], object] | None = None,
     assets: Mapping[str, bytes] | PathLike | None = None,
 ) -> mujoco.MjModel:
-    """Returns the compiled model, after `edit` has changed its `MjSpec`.
+    """Returns the compiled model of an MJCF file, without MuJoCo's notes on deprecations.
 
-    `assets` are the meshes, textures and included files that do not lie where the model says:
-    their contents by name, or a folder that has them at any depth, such as a robot's in Menagerie.
-    An asset goes before any file of its bare name that an included file or a `meshdir` leads to.
-    MuJoCo's notes on deprecated attributes are not shown.
+    Args:
+        path: the file.
+        edit: a function that changes the model's `MjSpec` before it is compiled.
+        assets: the meshes, textures and included files that do not lie where the model says. Give
+            their contents by name, or a folder that has them at any depth, such as a robot's in
+            Menagerie. An asset takes precedence over any file of the same bare name that an
+            included file or a `meshdir` leads to.
     """
     file = os.path.expanduser(path)
     if not os.path.isfile(file):

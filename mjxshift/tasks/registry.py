@@ -69,7 +69,14 @@ def register_task(
     score_anchors: tuple[float, float] | None = None,
     **kwargs: Any,
 ) -> None:
-    """Gives an id to a `Task` class, or to any callable that returns a task from `kwargs`."""
+    """Gives a task an id, for the rest of this process.
+
+    Args:
+        task_id: the new id, which must not be a built-in task's.
+        factory: a `Task` class, any callable that returns a task, or the `module:name` of either.
+        score_anchors: the returns that count as a score of 0 and of 100.
+        kwargs: arguments for `factory`, which those given with the id override.
+    """
     if task_id in built_in_entries():
         raise UsageError(f"{task_id!r} is the id of a built-in task; choose another.")
     entries()[task_id] = Entry(factory, kwargs, score_anchors=score_anchors)

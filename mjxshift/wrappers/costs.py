@@ -41,10 +41,16 @@ class Cost(abc.ABC):
 
 @dataclasses.dataclass(frozen=True)
 class VelocityCost(Cost):
-    """The speed over the floor is above `limit`, in m/s; with `forward`, the velocity along x.
+    """Adds 1 to `info["cost"]` in each step that ends with the robot moving too fast.
 
-    A robot in a vertical plane has only the latter. The velocity is the one in the task's `info`,
-    as Gymnasium's robots give it, and otherwise that of a free joint that is the model's first.
+    Safety-Gymnasium's velocity tasks have this kind of cost. The velocity is the task's
+    `info["x_velocity"]` and `info["y_velocity"]`, or else that of the model's first joint, if that
+    is a free one.
+
+    Attributes:
+        limit: the highest speed over the floor that costs nothing, in m/s.
+        forward: whether only the velocity along x counts. That is always so for a robot in a
+            vertical plane, such as Hopper.
     """
 
     limit: float
@@ -71,7 +77,12 @@ class VelocityCost(Cost):
 
 @dataclasses.dataclass(frozen=True)
 class JointLimitCost(Cost):
-    """A limited hinge or slide joint is nearer to an end than the share `margin` of its range."""
+    """Adds 1 to `info["cost"]` in each step that ends with a joint close to one of its limits.
+
+    Attributes:
+        margin: how close is too close, as a share of the joint's range after any shifts. Every
+            limited hinge and slide joint counts.
+    """
 
     margin: float = 0.05
 

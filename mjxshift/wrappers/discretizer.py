@@ -71,14 +71,20 @@ def _begins_with_a_key(rest: tuple[Any, ...], keywords: Mapping[str, Any]) -> bo
 class ActionDiscretizer(Filter):
     """Cuts each dimension of a bounded `Box` into equal intervals, of which the policy picks one.
 
+    It follows TorchRL's transform of that name. The arguments may also come in TorchRL's order, as
+    in `ActionDiscretizer(3, "action", "d", None, False)`, and tensors work for `num_intervals` and
+    from `custom_arange`. For TorchRL's `GymEnv(id)`, `env.rollout(n)` and `check_env_specs`, use
+    mjxshift's `load`, `rollout` and `check_env_specs`.
+
     Args:
         num_intervals: one number for all dimensions, or one for each along the last axis.
-        sampling: a `SamplingStrategy`, or its name in either case.
-        categorical: whether an action is a vector of indices, or else one-hot.
+        sampling: the point of its interval that an action stands for: `median`, `low`, `high`, or
+            `random`, which draws from the episode's key.
+            `ActionDiscretizer.SamplingStrategy.MEDIAN` and so on also work.
+        categorical: whether an action is a vector of indices, or else one-hot blocks that are
+            joined end to end.
         action_key: the entry of `info` that holds the continuous action.
         out_action_key: the entry of `info` that holds the discrete action, if one should.
-
-    They may also come in TorchRL's order, which has the two keys before `sampling`.
     """
 
     SamplingStrategy = SamplingStrategy
@@ -107,7 +113,8 @@ class ActionDiscretizer(Filter):
     def custom_arange(self, nint: int, device: Any = None) -> Any:
         """Returns where each of `nint` actions lies between the low (0) and the high bound (1).
 
-        Override it for another spacing. With RANDOM these are the intervals' lower ends.
+        Override it for another spacing, such as `jnp.logspace(-2, 0, nint) - 0.01`. With `random`
+        sampling these are the intervals' lower ends.
         """
         return (np.arange(nint) + _OFFSETS.get(self.sampling, 0.0)) / nint
 
@@ -120,10 +127,11 @@ class ActionDiscretizer(Filter):
         return OneHot(counts, space.shape[:-1])
 
     def inv(self, discrete_action: Any, box: Any, key: jax.Array | None = None) -> Any:
-        """Returns the continuous action, with any leading axes that the discrete one has.
+        """Returns the continuous action in `box`, with any leading axes that the discrete one has.
 
-        A mapping with an entry `out_action_key` comes back with an entry `action_key`. Under
-        `jit`, where no error can be raised, an index out of range counts as the nearest valid one.
+        A mapping with an entry `out_action_key` comes back with an entry `action_key`, as a
+        tensordict does in TorchRL. `random` sampling needs `key`. An index out of range is an
+        error, except under `jit`, where it counts as the nearest valid one.
         """
         if isinstance(discrete_action, Mapping):
             action = self.inv(discrete_action[self.out_action_key], box, key)

@@ -22,10 +22,19 @@ from shifts.spaces import shapes_in
 
 
 class Filter:
-    """Override the hooks that a filter needs. Each is pure JAX and handles one episode.
+    """The base of a transform of observations or actions. Override the hooks that you need.
 
-    One filter serves any number of environments, pure or hosted, so it keeps nothing about them:
-    `space` is always that of the environment inside.
+    Each hook is pure JAX and handles one episode. One filter serves any number of environments,
+    pure or hosted, so it keeps nothing about them: `space` is always that of the environment
+    inside.
+
+    The built-in filters cover those of the Rust crate `border-py-gym-env`:
+
+    - Its `ArrayObsFilter` is `CastObservation`.
+    - Its `ArrayDictObsFilter` is `SelectObservation`, `FlattenObservation` and `CastObservation`.
+    - Its `DiscreteActFilter` is `CastAction(np.int32)`.
+    - Its `ContinuousActFilter` is `CastAction`, `RescaleAction` and `ClipAction`.
+    - Its `GymObsFilter` and `GymActFilter` correspond to this class.
     """
 
     def observation(self, obs: Any) -> Any:
@@ -37,6 +46,7 @@ class Filter:
         return self.observation(obs), ()
 
     def next_observation(self, obs: Any, memory: Any) -> tuple[Any, Any]:
+        """Returns a later observation and the new memory, which never crosses episodes."""
         return self.observation(obs), memory
 
     def action(self, action: Any, space: Any, key: jax.Array) -> Any:
@@ -51,7 +61,7 @@ class Filter:
         """Raises `UsageError` for a bad action. It is not called under `jit` or `vmap`."""
 
     def transform_observation_space(self, space: Any) -> gymnasium.Space:
-        """By default unbounded, with the shapes and dtypes that the hooks return."""
+        """Returns the space that the policy sees; by default unbounded, in the hooks' shapes."""
         if not self.filters_observations:
             return space
         sample, _ = jax.eval_shape(self.first_observation, shapes_in(space))

@@ -20,7 +20,7 @@ MAX_FRAMES = 1024
 
 @dataclasses.dataclass(frozen=True)
 class MapObservation(Filter):
-    """Applies any JAX function to the observation."""
+    """Applies `function`, which may be any JAX function, to the observation."""
 
     function: Callable[[Any], Any]
 
@@ -30,7 +30,7 @@ class MapObservation(Filter):
 
 @dataclasses.dataclass(frozen=True)
 class SelectObservation(Filter):
-    """Keeps some entries of a dict, or some positions along an array's last axis.
+    """Keeps the entries `keys` of a dict, or those positions along an array's last axis.
 
     A single name, not in a list, gives that entry's array in place of a dict.
     """
@@ -81,7 +81,7 @@ class FlattenObservation(Filter):
 
 @dataclasses.dataclass(frozen=True)
 class CastObservation(Filter):
-    """Casts every array. A cast to integers saturates, so it stays within the space."""
+    """Casts every array of the observation to `dtype`. A cast to integers saturates."""
 
     dtype: Any = np.float32
 

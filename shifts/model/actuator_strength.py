@@ -1,4 +1,13 @@
-"""What to write so that an actuator gives a multiple of its force, in every state."""
+"""What to write so that an actuator gives a multiple of its force, in every state.
+
+This multiplies the force of an actuator in every state, and with it its `forcerange` and the
+`actuatorfrcrange` of its joint or tendon. A servo keeps its target. The parameter can only be
+multiplied, and a factor of 0 is a dead motor.
+
+It leaves gravity compensation and an actuator's own `damping` and `armature` alone. It warns of an
+`ff` input, which it cannot scale, and of a robot that a mocap body leads, as in Meta-World. It
+refuses an actuator that a plugin or a callback computes.
+"""
 
 from collections.abc import Iterator, Sequence
 

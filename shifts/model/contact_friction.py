@@ -1,9 +1,21 @@
 """What to write so that the contacts of some geoms get another friction, and no others do.
 
-MuJoCo gives a contact the larger friction of its two surfaces. If any choice of the surfaces'
-frictions gives every contact its target, then so does giving each surface the least target among
-its contacts. That is the least of a part that follows the edit and of a fixed limit.
+This is the sliding friction of every contact of the geoms in `index`, whether it comes from a geom,
+a priority, a `<pair>`, a flex or the override flag.
+
+MuJoCo holds one friction for a geom, and not one for each of its contacts. So an edit of some geoms
+also writes to the geoms that they touch, in such a way that other contacts keep their friction.
+Where no numbers can do that, contacts with fixed ground come first, and a warning names the
+contacts that are off. On a training ramp, the other contacts keep their friction only at the ramp's
+two ends.
+
+Independent draws need geoms that set their own contacts' friction, such as feet with a priority or
+with a `<pair>` each. So do two edits of different geoms, which are otherwise refused.
 """
+
+# MuJoCo gives a contact the larger friction of its two surfaces. If any choice of the surfaces'
+# frictions gives every contact its target, then so does giving each surface the least target among
+# its contacts. That is the least of a part that follows the edit and of a fixed limit.
 
 from collections.abc import Sequence
 

@@ -1,4 +1,10 @@
-"""What to write so that the contacts of some geoms get another time constant."""
+"""What to write so that the contacts of some geoms get another time constant.
+
+This is the time constant in `solref`, in seconds, of every contact of the geoms in `index`,
+wherever the model sets it. A negative `solref` can only be multiplied, and gets the stiffness and
+damping of a contact that takes so many times as long. MuJoCo raises a time constant to at least two
+timesteps, and a warning says when that holds the edit back.
+"""
 
 from collections.abc import Sequence
 

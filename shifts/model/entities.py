@@ -1,4 +1,18 @@
-"""Turns the `index` of a shift into rows of a model field."""
+"""Turns the `index` of a shift into rows of a model field.
+
+An edit's `index` says which bodies, joints, geoms or actuators it changes.
+
+- A name or a number, such as `thigh`, `2` or `-1`, means that one.
+- `all` means every one, the world body and the floor included.
+- A shell pattern, such as `"*_joint"`, means those whose names match it.
+- `base` means the body that carries the robot, on a free joint or on slides that nothing drives.
+- `actuated` means the joints that actuators drive, directly or through tendons.
+- `imu` means the sites that have a gyro or an accelerometer.
+- A list, such as `[thigh, "f*"]`, means all that its items mean.
+
+`base`, `actuated` and `imu` let one file serve any robot. If the model has a part with such a name,
+the word means that part.
+"""
 
 import fnmatch
 import numbers

@@ -22,6 +22,8 @@ class Writes:
     """The elements of the model and of the data that may differ from their nominal values.
 
     Attributes:
+        model: for each field of the model that changes, a boolean mask of the elements.
+        data: the same for the data.
         lowest: for some fields of the model, a value that each element stays at or above.
         provisional: whether `lowest` may be broken, as by a stack with other numbers.
     """

@@ -1,4 +1,10 @@
-"""What to write so that a joint reads more than its true position, and nothing else changes."""
+"""What to write so that a joint reads more than its true position, and nothing else changes.
+
+This is how much more a hinge or a slide reads than its true position, as after a bad calibration.
+It is 0 in the model, so add to it or set it. The joint's stops and its spring stay where they
+physically are. An episode starts at the task's own readings, so the true starting pose is off by
+the offset.
+"""
 
 from collections.abc import Iterator
 

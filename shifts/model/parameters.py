@@ -1,4 +1,22 @@
-"""The physical parameters that an edit can address."""
+"""The physical parameters that an edit can address.
+
+Edits change the compiled model, as in RobustRLlib, which has some consequences:
+
+- `body_mass` leaves the inertia alone, and `geom_size` leaves both mass and inertia alone.
+  `body_density` scales both.
+- Angles are in radians, whatever the model's file uses.
+- What the compiler has turned into a number stays that number: a servo's `dampratio` and
+  `inheritrange`, and a tendon's automatic `springlength`. A heavier arm therefore keeps its
+  controller's gains.
+- `body_pos_xyz` with `all` also moves the root body, but not the bounds of the task's health test.
+- MuJoCo compiles a lone, centred body, such as a loose ball, on the promise that it stays centred.
+  `body_com` on one needs `simple="false"` on the body, or the `fused` engine.
+- Under a shifted `timestep`, as in Gymnasium, a control step keeps its number of physics steps and
+  an episode keeps its number of control steps. The task's `dt` therefore changes, and velocity
+  rewards and delays in seconds take account of that.
+- If a draw makes a mass, a size or the timestep zero or negative, the episode is flagged
+  `unphysical`.
+"""
 
 import dataclasses
 
@@ -122,7 +140,7 @@ PARAMETERS: dict[str, Parameter] = {
 
 
 def register_parameter(name: str, parameter: Parameter) -> None:
-    """Opens one more field of MuJoCo models to the `dynamics` edits."""
+    """Opens one more field of MuJoCo models to all edits, which take `name` as their `param`."""
     for field in (parameter.field, *parameter.also_scales):
         is_option = field.startswith("opt.")
         owner, prefix = (mujoco.MjOption, "opt.") if is_option else (mujoco.MjModel, "")

@@ -1,4 +1,14 @@
-"""Where a model holds the gains of its servos and the limits of its actuators."""
+"""Where a model holds the gains of its servos and the limits of its actuators.
+
+`torque_limit` is every limit on an actuator's force: its `forcerange`, the `actuatorfrcrange` of
+its joint or tendon, and a plain motor's `ctrlrange`. A value is a torque after the gear, and a
+lopsided range keeps its shape. A shift cannot switch on a limit that the model lacks, so setting
+one on such an actuator is refused. Give it a wide `forcerange` in the model.
+
+`servo_kp` is the stiffness of a position servo, which keeps its target. `servo_kd` is the damping
+of a servo, or the gain of a velocity servo. For a servo without damping of its own, as on
+Playground's Go1 and G1, it is the joint's `dof_damping`.
+"""
 
 from collections.abc import Iterator, Sequence
 

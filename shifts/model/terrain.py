@@ -1,4 +1,12 @@
-"""Keeps the robot on top of a height field whose elevation changes after the reset."""
+"""Keeps the robot on top of a height field whose elevation changes after the reset.
+
+This is a height field's elevation, in metres. A free body starts higher by the most that the ground
+has risen within its reach, so it is never deeper in the ground than without the shift.
+
+The `mjx` engines and `shifts.build` refuse this parameter, and the `mujoco` engine simulates one
+episode after another under it. A video shows the terrain only with OpenGL, because the batched
+renderer draws a height field's flat base.
+"""
 
 import dataclasses
 from collections.abc import Sequence

@@ -1,4 +1,8 @@
-"""The `action` target: what reaches the actuators. The result is always clipped to its bounds."""
+"""The `action` target: the action on its way from the policy to the task.
+
+These modes need a continuous action, and their result is always clipped to its bounds. With
+`clip_first`, the policy's action is also clipped before it is changed.
+"""
 
 from typing import Any, Literal
 

@@ -1,7 +1,8 @@
 """The `appearance` target: colours, lights and cameras.
 
-Unlike `dynamics` edits, these build on what earlier shifts wrote, and leave the first observation
-to the shifts before them. A geom that has its material's colour starts from that colour.
+These modes are for colours, lights and cameras. Unlike `dynamics` edits, they build on what earlier
+shifts wrote, and they do not read the first observation afresh. A geom that takes its colour from a
+material starts from that colour, and a texture is multiplied by the result.
 """
 
 import functools

@@ -1,4 +1,10 @@
-"""The edit modes of the `dynamics` target: what each takes, and what it refuses."""
+"""The edit modes of the `dynamics` target: what each takes, and what it refuses.
+
+The modes from `scale` to `translate` are called *edits*. Each writes one [physical
+parameter](#physical-parameters), which `param` names. An edit is made after the task's reset and
+lasts for the episode. It starts from the nominal value, and what MuJoCo derives from masses, poses
+and sizes is then computed anew. A random edit that has a schedule is drawn again at every step.
+"""
 
 from collections.abc import Callable
 from typing import Any, Literal
@@ -45,10 +51,14 @@ def scale(
 ) -> Edit:
     """Multiplies the parameter by `factor` * s.
 
-    With `operation: set`, this mode and the three random ones take their number f for the value
-    itself, and write `nominal` + (f - `nominal`) * s. With `operation: add` they add f * s, on top
-    of earlier shifts, and draw f for each entry of a vector. Its numbers must then be given,
-    except that `mu` is 0.
+    In this mode and in `gauss`, `uniform` and `loguniform`, `operation` can give the mode's number
+    f another meaning:
+
+    - With `operation: set`, f is the value itself. The edit writes `nominal` + (f - `nominal`) * s.
+    - With `operation: add`, f * s is an offset in the parameter's own unit, and each entry of a
+      vector has a draw of its own. The offset lies on top of earlier shifts, so list it after a
+      factor on the same value. The defaults suit factors only, so you must give the mode's numbers,
+      except that `mu` is 0.
     """
     _check_given(operation, factor=factor)
     return _scaled(context, param, index, Factor("fixed", factor), operation, nominal, False)

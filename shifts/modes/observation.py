@@ -1,4 +1,7 @@
-"""The `observation` target: what the policy sees, at the reset and after every step."""
+"""The `observation` target: what the policy sees, at the reset and after every step.
+
+Every mode can act on [a part of the observation](#parts-of-an-observation).
+"""
 
 from typing import Any
 
@@ -126,6 +129,9 @@ def drift(channel: Channel, sigma: Numbers = 0.05, bound: Numbers | None = None)
 
     Its deviation is `sigma` times the square root of the seconds since then, or of the steps if
     the task has no clock. With `bound`, the walk is clipped to ±`bound` after each step.
+
+    This also holds where other shifts change the length of the control period. For an offset that
+    is there from the start, add `observation`/`bias`.
     """
     limit = None if bound is None else channel.fit("bound", bound, low=0)
     return RandomWalk(channel.fit("sigma", sigma, low=0), limit)
@@ -136,8 +142,14 @@ def adversarial(
 ) -> Perturbation:
     """Moves each element by at most `eps` * s, so as to change the policy's action most.
 
-    It takes `steps` signed gradient steps from a random start. `actor` is a differentiable JAX
-    function from one observation to the action; `evaluate` supplies the policy under test.
+    It takes `steps` signed gradient steps, at most 10,000, from a random start. `actor` is a
+    differentiable JAX function from one observation to the action. `evaluate` supplies the policy
+    under test, and records the condition as skipped if that has no gradients.
+
+    Against an imported policy with memory, each step's attack aims at that step's action, given the
+    memory. The attack computes its own copy of the memory from the observations that it has
+    produced, and the copy equals the policy's unless a later shift changes the observation again.
+    Under a transform of observations, an attack on such a policy is skipped.
     """
     if not 1 <= steps <= MAX_ATTACK_STEPS:
         raise ShiftError(f"'steps' must be from 1 to {MAX_ATTACK_STEPS}; it is {steps}.")

@@ -1,4 +1,29 @@
-"""The part of an observation that a shift acts on, as its `keys`, `slice` and `index` choose it."""
+"""The part of an observation that a shift acts on, as its `keys`, `slice` and `index` choose it.
+
+Every `observation` mode, `latency`/`interp` and `latency`/`observation` take these params, and
+leave the rest of the observation exactly as it is.
+
+- `keys: state` or `keys: [arm, goal]` chooses entries of a dict. Without `keys`, a delay takes all
+  entries. An `observation` mode takes the entry `observation` if there is one, and otherwise all.
+- `slice: "3:6"` or `slice: [3, 6]` chooses the elements 3, 4 and 5, as in Python. `":3"` and
+  `"-12:"` also work. A slice that is empty or reaches past the end is an error. Put `"3:6"` in
+  quotes, because a YAML 1.1 reader such as PyYAML otherwise makes it the number 186.
+- `index: [3, 6]` or `index: -1` chooses just these elements, in this order.
+
+`slice` and `index` count along a flat observation, or along one entry that is a vector. If a dict
+has several entries, `keys` must name that one. They count in the task's own observation, before any
+transform.
+
+An amount such as `sigma` is one number, or a list with a number for each chosen element. So in a
+grid `sigma: [0.1, 0.2, 0.3]` gives a gyro's three axes a deviation each, and a sweep is written
+`sigma: {values: [0.1, 0.2, 0.3]}`. `slice: {values: ["0:3", "3:6"]}` tries one sensor after another
+in a grid, but not in `search`, which varies only numbers.
+
+Shifts of different elements draw independently, and the elements are part of the name in `info`, as
+in `observation/bias/state/3:6/bias`. The same holds for the `keys` of a delay. However, two
+`observation` shifts of one mode that differ only in `keys` make the same draws, unless you also
+give them `slice: ":"`.
+"""
 
 import dataclasses
 import math

@@ -143,6 +143,9 @@ def kick(
 
     Kicks come and are aimed as pushes are. `body` has a free joint or slides on the world; without
     it, it is the floating base.
+
+    A kick changes the velocity at once, whatever the robot weighs, whereas `push` applies a force
+    for some steps.
     """
     model = _model_for(context, "kick", interval)
     aim, rates = read_direction("direction", direction), np.zeros((model.nv, 3))

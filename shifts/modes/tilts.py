@@ -166,6 +166,19 @@ def slope(
 
     The ground rises towards `direction`, which is horizontal and given as for `push`. With `low`,
     each episode draws its angle from `low` to `degrees`.
+
+    Because gravity stays vertical, an IMU and an observation of "gravity" both show the slope. At
+    the reset, all fixed geoms and all free bodies turn together about the ground under the robot,
+    which therefore stands on the slope as it would have stood on the level. Mocap bodies and fixed
+    sites stay where they are. A task that keeps its own observation, as Playground's do, shows the
+    slope from the first step on.
+
+    Tasks take z for the height over the ground, in rewards and to end an episode. So before each
+    step the whole scene moves up or down until the ground under the robot's base is at z = 0 again.
+    This does not change the motion, but z does not show how far the robot has climbed.
+
+    A model that is jointed to the world, such as Hopper or an arm, is refused. Set its `gravity`
+    instead.
     """
     model, angle = mujoco_model(context), _angle(degrees, low)
     uphill = read_direction("direction", direction)
@@ -212,6 +225,9 @@ def sensor_tilt(
 
     `axis` is given like a direction of `push`. With `low`, each episode draws its angle from `low`
     to `degrees`.
+
+    This turns the site itself, just as an edit of `site_pos` moves it. So a task whose reward or
+    health test reads the same sensors is misled along with the policy.
     """
     model = mujoco_model(context)
     rows = select_rows(model, "site", site, "site")

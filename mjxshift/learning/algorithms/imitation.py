@@ -36,7 +36,34 @@ _LEAST_CHOICE_STD = 0.5
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class CloningSettings(Settings):
-    """An update takes `unroll` steps in each of `num_envs` lanes; see docs/objectnav.md."""
+    """Behaviour cloning: the task's expert acts, and the policy learns to predict its actions.
+
+    It needs a task that defines `query_expert`, with continuous or discrete actions. It runs on one
+    device, for 500,000 steps by default. Steps at which the expert does not know are left out of
+    the loss, and the learner acts in them. `progress.csv` also has the task's metrics.
+
+    The policy is a convolutional network with a recurrent layer, a GRU. Entries of the observation
+    with three axes are its pictures, which must all have one size. The other entries, such as a
+    goal, join after the convolutions, and also choose two 1 x 1 filters that go before them. The
+    policy draws a discrete action from its logits with the episode's key, because an agent that
+    always took the best one would search in circles.
+
+    Attributes:
+        num_envs: The episodes that run side by side.
+        unroll: The steps that each of them takes in an update. Gradients reach back that far.
+        history: How many updates' steps are kept to learn from, up to 16 GiB of observations.
+        gradient_steps: The gradient steps in each update.
+        batch_size: How many runs of `unroll` steps make up a batch.
+        learning_rate: The step size of the optimiser, SOAP. It falls linearly to 0.
+        channels: The channels of the convolutions.
+        width: The units of the GRU and of the dense layers.
+        temperature: The logits are divided by this before an action is drawn.
+        caution: Each action's logit is lowered by this times the share of its uses that terminated
+            an episode. So an action such as `End` needs better odds than a move.
+        recall_action: Whether the GRU is given the last action. Cloning would learn to repeat it.
+        actor_obs: The entries of a dict observation that the policy reads. By default it reads all
+            but a robot's privileged one.
+    """
 
     num_envs: int = setting(64, 1)
     unroll: int = setting(32, 1)
@@ -58,7 +85,14 @@ class CloningSettings(Settings):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class DaggerSettings(CloningSettings):
-    """Over the first `handover` of the training, the acting passes from expert to learner."""
+    """DAgger (Ross, Gordon and Bagnell, 2011): cloning in which the learner takes over the acting.
+
+    The expert then also labels the states that the learner's mistakes lead to.
+
+    Attributes:
+        handover: The share of the training over which the expert's part of the acting falls to 0.
+        recall_action: Whether the GRU is given the last action.
+    """
 
     handover: float = setting(0.2, 1e-9, 1)
     recall_action: bool = True

@@ -54,10 +54,46 @@ class Journey(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ObjectNav(Task):
-    """`start` takes a `scene` number, a `goal` (a place in `OBJECT_TYPES`) and a `pose`.
+    """`ObjectNav-v0`: go to an object of a given class, and say when it is in view.
+
+    A scene is a number below 2^31 - 1, and is the same on every machine. It is a flat of 4.5 to 5.5
+    m a side, with three rooms and a door between each pair. It has seven pieces of furniture and
+    one object of each class, five on furniture and one on the floor. Sizes, doors, places and
+    shades differ from scene to scene. `env.model(state)` returns it as an MJX model.
+
+    The agent is 0.15 m in radius and moves on a grid of 0.25 m. Its camera is 1.1 m high and sees
+    90 degrees. It starts level, at a random cell from which it must move to see the goal. Its
+    actions, numbered from 0, are:
+
+    - `MoveAhead` moves one cell, and fails at a wall, furniture or an object.
+    - `RotateLeft` and `RotateRight` turn by 90 degrees.
+    - `LookDown` and `LookUp` tilt the camera by 30 degrees, and fail past 60 down or 30 up.
+    - `End` ends the episode, and fails if the goal is not visible.
+
+    An object is *visible* if its centre is within `visibility_distance` along the floor, inside the
+    nominal camera's square view, and not behind the bounding box of anything else. A step earns
+    -0.01, and -0.03 more if its action fails. `End` adds 1 if the goal is visible, and -1 if not.
+
+    The observation has `rgb`, `depth` in metres, and `goal`. The goals, numbered from 0, are `Ball`
+    (red), `Bin` (blue), `Box` (yellow), `Plant` (green), `Vase` (magenta) and `Cushion` (cyan).
+    `info` has `last_action_success`, `success` and `scene`. The metrics are `success`, `ep_length`
+    and `spl`, which is success times the fewest moves that would have done, divided by the moves
+    made.
+
+    A `start` may fix the `scene`, the `goal` and the `pose`. A pose is the tilt (0 to 3, where 1 is
+    level), the heading (0 to 3, anticlockwise from x), and the cell's x and y. A traced value that
+    is out of range makes the episode diverge.
+
+    Shifts can name the geoms `object_<class>`, `furniture_<n>`, `wall_<n>`, `floor` and `ceiling`,
+    the lights `window` and `lamp`, and the cameras `eye`, which is the agent's, and `above`.
+
+    The expert takes the fewest actions. Each reset finds the distance from every pose to the goal
+    by a breadth-first search in JAX, so a query is a look-up. Where no way leads to the goal, the
+    expert ends the episode and says that it does not know.
 
     Attributes:
-        width, height: of the pictures.
+        width: the width of the pictures, in pixels.
+        height: their height.
         scenes: scene numbers are drawn from the first of these up to the second.
         object_types: the classes that goals are drawn from.
         visibility_distance: how near an object must be to count as visible, in metres.

@@ -72,6 +72,8 @@ def lag(
 
     Before each physics step of h seconds, the `ctrl` in force moves the share 1 - exp(-h / T) of
     the way to the command, clamped to its range. It starts at the `ctrl` that the reset left.
+
+    It takes actuators that have one control, and calls the engine for each physics step.
     """
     amounts = fixed_or_drawn("seconds", seconds, low, high)
     chosen = _with_one_control(context, index)
@@ -109,6 +111,8 @@ def bias(
 
     The draw is from N(0, `sigma`) if `sigma` is positive, else from U(`low`, `high`). MuJoCo then
     clamps the sum to the control's range.
+
+    It takes actuators that have one control.
     """
     check_not_negative(sigma=sigma)
     check_order(low, high)
@@ -138,6 +142,9 @@ def backlash(
 
     The target stays put while the command, clamped to its range, is within half the width of it,
     and is dragged along otherwise. So a reversal loses the whole width, in the units of `ctrl`.
+
+    The servo stays as stiff as it was, so a load does not rattle in the gap. To simulate that, give
+    the model a second, limited joint.
     """
     amounts = fixed_or_drawn("width", width, low, high)
     chosen = _with_one_control(context, index)

@@ -87,6 +87,14 @@ def delay(
 
     With `low` and `high` instead, the delay is drawn uniformly once per episode. Until the first
     command arrives, the actuators keep the `ctrl` that the reset left.
+
+    It takes any actuator that has a control. It splits a control step into at most two calls of the
+    engine, and a delay of whole control periods does not split it. Conditions that differ only in a
+    delay of up to 14 control periods share one compiled program.
+
+    The delay has room for the commands that the task and the listed shifts can send while it lasts,
+    up to 4,096. If something else sends them faster, such as a mode of your own that shortens the
+    steps, the episode is flagged as diverged.
     """
     low, high = fixed_or_drawn("seconds", seconds, low, high)
     chosen = choose_controls(context, index)

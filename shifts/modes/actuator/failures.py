@@ -123,6 +123,9 @@ def dead(context: Context, index: Any = "all", count: int | None = None, after: 
     """From step `after`, an actuator gives 1 - s of its force: none, so a servo's joint goes limp.
 
     With `count`, only that many of `index` die, drawn per episode.
+
+    Sending `ctrl = 0` would not do this, because a servo would then hold the position 0. The
+    joint's passive forces remain, such as damping, friction and a body's `gravcomp`.
     """
     return weak(context, 0.0, index=index, count=count, after=after)
 

@@ -103,6 +103,9 @@ def torque_speed(
     v is the joint's speed in the torque's direction before each physics step, so braking is not
     weakened. Units are the joint's: N m and rad/s, or N and m/s. `stall_torque` defaults to the
     peak that the model's limits allow, and those limits still hold.
+
+    It takes an actuator that alone drives a hinge or a slide joint, and one with dynamics needs a
+    `forcerange`. It calls the engine for each physics step.
     """
     for name, number in (("no_load_speed", no_load_speed), ("stall_torque", stall_torque)):
         if number is not None and number < np.finfo(np.float32).tiny:

@@ -61,6 +61,8 @@ def substep(
 
     Its rate, in 1/s, is drawn from U(`lambda_low`, `lambda_high`) once per episode. `dt0` defaults
     to the task's period. The result is rounded to whole physics steps.
+
+    An average period can have at most 10,000 physics steps.
     """
     if context.mj_model is None:
         raise ShiftError("substep needs a MuJoCo task, whose physics steps it counts; try fixed.")
