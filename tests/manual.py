@@ -2,10 +2,12 @@
 
 A page's `python` blocks run from top to bottom in one namespace, in an empty folder. A block whose
 fence says `python skip` does not. One whose fence says `title="name"` is first saved as that file.
+`run_commands` runs a page's `sh` blocks instead, and leaves out those whose fence says `bash`.
 """
 
 import contextlib
 import re
+import shlex
 import sys
 import types
 from pathlib import Path
@@ -13,6 +15,7 @@ from pathlib import Path
 import pytest
 
 import shifts
+from mjxshift.cli import main
 from mjxshift.tasks.registry import entries
 from shifts.registry import MODES
 
@@ -36,8 +39,7 @@ def run_examples(page, folder, monkeypatch):
     with _registries_restored():
         for block in BLOCK.finditer(text):
             language, options, code = block.groups()
-            if title := re.search(r'title="([^"]+)"', options):
-                Path(title[1]).write_text(code, "utf-8")
+            _save_if_titled(options, code)
             if language != "python" or "skip" in options:
                 continue
             # The blank lines make a traceback point into the page.
@@ -48,6 +50,23 @@ def run_examples(page, folder, monkeypatch):
                 if "needs the extra" in str(error) or getattr(error, "name", "") in OPTIONAL:
                     pytest.skip(str(error))
                 raise
+
+
+def run_commands(page, folder, monkeypatch, **further):
+    """Runs the page's `mjxshift` commands. `further` holds more arguments, by command."""
+    monkeypatch.chdir(folder)
+    monkeypatch.syspath_prepend(folder)
+    for language, options, code in BLOCK.findall(page.read_text("utf-8")):
+        _save_if_titled(options, code)
+        for line in code.splitlines() if language == "sh" else []:
+            _, command, *arguments = shlex.split(line)
+            with pytest.raises(SystemExit, match=r"^0$"):
+                main([command, *arguments, *further.get(command, [])])
+
+
+def _save_if_titled(options, code):
+    if title := re.search(r'title="([^"]+)"', options):
+        Path(title[1]).write_text(code, "utf-8")
 
 
 @contextlib.contextmanager

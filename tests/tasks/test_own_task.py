@@ -3,7 +3,6 @@
 import dataclasses
 import json
 import re
-import shlex
 import sys
 from pathlib import Path
 
@@ -12,23 +11,14 @@ import pytest
 import mjxshift
 from mjxshift.cli import main
 from mjxshift.tasks.registry import EXTRAS, entries
-from tests.manual import BLOCK, ROOT
+from tests.manual import ROOT, run_commands
 
 
 @pytest.mark.slow
 def test_the_guides_commands_train_and_evaluate_on_the_fused_engine(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.syspath_prepend(tmp_path)
-    commands = []
-    for language, options, code in BLOCK.findall((ROOT / "docs/your-own-task.md").read_text()):
-        if title := re.search(r'title="([^"]+)"', options):
-            Path(title[1]).write_text(code)
-        commands += code.splitlines() if language == "sh" else []
-    Path("grid.yaml").write_text("grid: [{name: nominal}]")
+    (tmp_path / "grid.yaml").write_text("grid: [{name: nominal}]")
     shorter = {"train": ["--steps", "1.5e5"], "evaluate": ["--grid", "grid.yaml"]}
-    for _, command, *arguments in map(shlex.split, commands):
-        with pytest.raises(SystemExit, match="0"):
-            main([command, *arguments, *shorter.get(command, [])])
+    run_commands(ROOT / "docs/your-own-task.md", tmp_path, monkeypatch, **shorter)
     del sys.modules["crawler"]
 
     shown = capsys.readouterr()
