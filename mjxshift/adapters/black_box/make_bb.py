@@ -122,7 +122,7 @@ class _PythonLoop:
                 )
         if steps != own:
             env = gymnasium.wrappers.TimeLimit(env, int(steps))  # type: ignore[arg-type]
-        return HostedBlackBox(env, config)
+        return HostedBlackBox(env, config).made_by(self, bare)
 
 
 def _wrapped(env: gymnasium.Env, wrappers: Iterable[Any]) -> gymnasium.Env:

@@ -1,11 +1,13 @@
 """The black box around a Gymnasium environment: the same parts, run by a Python loop."""
 
+import dataclasses
 import warnings
 from typing import Any
 
 import gymnasium
 import jax
 import numpy as np
+from gymnasium.envs.registration import WrapperSpec
 
 from mjxshift.core.env import wrapper_chain
 from mjxshift.devices import device_to_keep, running_on
@@ -42,6 +44,17 @@ class HostedBlackBox(TransparentWrapper):
         if planner.misfit:
             # Fancy Gym builds such an environment, whose spaces can be looked at.
             warnings.warn(f"This environment cannot be run. {planner.misfit}", stacklevel=2)
+
+    def made_by(self, transform: Any, bare: gymnasium.Env) -> "HostedBlackBox":
+        """Lets `spec.make()` repeat `transform.wrap_hosted(bare)`.
+
+        Gymnasium would remake each layer from its recorded arguments, and an interface has none.
+        """
+        if self.env.spec is not None and bare.spec is not None:
+            own = WrapperSpec(self.class_name(), f"{__name__}:remake", {"transform": transform})
+            layers = (*bare.spec.additional_wrappers, own)
+            self._cached_spec = dataclasses.replace(self.env.spec, additional_wrappers=layers)
+        return self
 
     def __getattr__(self, name: str) -> Any:
         if name in SETTING_NAMES:
@@ -134,6 +147,10 @@ class HostedBlackBox(TransparentWrapper):
 
     def _shown(self) -> np.ndarray:
         return self.planner.shown(np, self._obs, self._t)
+
+
+def remake(env: gymnasium.Env, transform: Any) -> gymnasium.Env:
+    return transform.wrap_hosted(env)
 
 
 def _own(value: Any) -> Any:

@@ -52,7 +52,7 @@ class BlackBox:
                 f"{self.mp_wrapper.__name__} is the interface of a native task, but this task is "
                 "hosted. Derive it from mjxshift.RawInterfaceWrapper."
             )
-        return HostedBlackBox(self.mp_wrapper(env), self.config)
+        return HostedBlackBox(self.mp_wrapper(env), self.config).made_by(self, env)
 
 
 def read_mp_wrapper(given: Any) -> Any:
