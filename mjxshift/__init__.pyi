@@ -14,6 +14,7 @@ from mjxshift.adapters.make import (
     make_vec as make_vec,
     to_gymnasium as to_gymnasium,
 )
+from mjxshift.adapters.make_sb3 import make_sb3_vec as make_sb3_vec
 from mjxshift.adapters.parameters import get_adapter as get_adapter
 from mjxshift.adapters.record_video import RecordVideo as RecordVideo
 from mjxshift.adapters.robustrllib import (

@@ -92,11 +92,17 @@ def as_start(options: Any) -> dict[str, np.ndarray]:
     # The Adroit door takes its state under one name.
     if isinstance(given.get("initial_state_dict"), Mapping):
         given = {**given.pop("initial_state_dict"), **given}
-    start = {name: np.asarray(value) for name, value in given.items()}
-    for name, value in start.items():
-        if value.dtype.kind not in "biuf":
-            raise UsageError(f"options[{name!r}] must hold numbers, not {value.tolist()!r}.")
-    return start
+    return {name: _as_numbers(name, value) for name, value in given.items()}
+
+
+def _as_numbers(name: str, value: Any) -> np.ndarray:
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        raise UsageError(f"The rows of options[{name!r}] must all have one shape.") from None
+    if array.dtype.kind not in "biuf":
+        raise UsageError(f"options[{name!r}] must hold numbers, not {array.tolist()!r}.")
+    return array
 
 
 def reset_with_keys(

@@ -13,26 +13,26 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space, iterate
 
 from mjxshift.adapters.attributes import TaskAttributes, is_same
+from mjxshift.adapters.compiled import Packed
+from mjxshift.adapters.compiled_lanes import Batch, CompiledLanes, LaneStep
 from mjxshift.adapters.conversions import (
     action_check,
     as_action,
-    as_start,
     check_adaptable,
     goal_functions,
     observation_space_of,
     outputs,
-    reset_with_keys,
 )
+from mjxshift.adapters.lane_options import read_options
+from mjxshift.adapters.lane_starts import LaneStarts
 from mjxshift.adapters.render_modes import RenderModes
 from mjxshift.core.env import Env
-from mjxshift.core.episode_keys import checked_seed, first_keys, next_keys
-from mjxshift.core.lanes import update_lanes
+from mjxshift.core.episode_keys import checked_seed, first_keys
 from mjxshift.core.spaces import as_member
 from mjxshift.core.state import State
 from mjxshift.devices import AUTO, device_to_keep, on_own_device
 from mjxshift.errors import UsageError, unknown_name
 from mjxshift.forks import refuse_in_fork
-from shifts.pytree import tree_where
 from shifts.spaces import shapes_in
 
 MAX_ENVS = 2**20
@@ -43,11 +43,8 @@ _FREE = ("spec", "model", "data")
 # What follows from the arguments alone. Copies share it, and another process makes it anew.
 _PROGRAMS = (
     *("pure", "remake", "_device", "_moves_results", "_attributes", "_render_modes"),
-    *("_check_action", "_reset", "_step", "_next_keys"),
+    *("_check_action", "_compiled", "_starts"),
 )
-
-Batch = tuple[State, jax.Array]
-"""The episodes, and the keys that began them, (lanes, 1 + shifts, 2)."""
 
 
 class GymnasiumVectorEnv(VectorEnv):
@@ -98,9 +95,9 @@ class GymnasiumVectorEnv(VectorEnv):
         streams = [seed, *(seed if its is None else its for its in own)]
         self._first_keys = np.stack([first_keys(self._seeds(s)) for s in streams], 1)
         self._action, self._check_action = shapes_in(env.action_space), action_check(env)
-        self._lanes: Batch | None = None
-        self._reset, self._step = jax.jit(self._reset_lanes), jax.jit(self._step_lanes)
-        self._next_keys = jax.jit(jax.vmap(next_keys))
+        self._lanes: Batch | Packed | None = None
+        self._compiled = CompiledLanes(env, self.autoreset_mode)
+        self._starts = LaneStarts(env, self._compiled, self._first_keys)
         self._attributes, self._per_lane = TaskAttributes(env.task), dict[str, tuple[Any, ...]]()
         self._task_names = self._attributes.names - {*vars(self), *_FREE} | {*_COMPILED_IN}
         vars(self).update(goal_functions(env, self._device))
@@ -115,48 +112,52 @@ class GymnasiumVectorEnv(VectorEnv):
             vars(self).update(goal_functions(self.pure, device))
 
     def reset(self, *, seed: Any = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
-        """`options` holds one start for all lanes, and may choose some by `reset_mask`."""
+        """`make_vec` describes the forms of `options`."""
         return self._handed_out(self._begin(seed, options))
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
         return self._handed_out(self._advance(actions))
 
     @on_own_device
+    def step_to_host(self, actions: Any) -> LaneStep:
+        """Steps in the mode `same_step`, for an adapter that gives the results another form."""
+        self._lanes, step = self._compiled.step_to_host(self._held(), self._checked(actions))
+        return step
+
+    @property
+    @on_own_device
+    def pure_states(self) -> State:
+        """The episodes as `jax.vmap(pure.step)` takes them."""
+        return self._running()[0]
+
+    @on_own_device
     def _begin(self, seed: Any, options: Any) -> tuple[Any, dict[str, Any]]:
         refuse_in_fork()
-        start, seeds = as_start(options), self._seeds(seed)
-        chosen = start.pop("reset_mask", np.ones(self.num_envs, bool))
-        if chosen.shape != (self.num_envs,) or chosen.dtype != bool:
-            raise UsageError(f"'reset_mask' must be an array of {self.num_envs} bools.")
-        if not chosen.all():
-            self._running()
-        if isinstance(seed, numbers.Integral):
-            super().reset(seed=int(seed))
-        keys = self._first_keys if self._lanes is None else self._next_keys(self._lanes[1])
+        given, seeds = read_options(options, self.num_envs), self._seeds(seed)
+        kept = None if given.chosen.all() else self._running()
+        keys = self._first_keys
+        if self._lanes is not None:
+            keys = self._compiled.next_keys(self._running()[1])
         keys, seeded = np.array(keys), [i for i, one in enumerate(seeds) if one is not None]
         keys[seeded] = first_keys([seeds[i] for i in seeded])[:, None]
-        lanes = self._reset(keys, start)
-        self._lanes = lanes if chosen.all() else jax.jit(tree_where)(chosen, lanes, self._running())
-        obs, *_, info = outputs(self._lanes[0])
-        return self._observations(obs), self._infos(info, chosen)
+        # Nothing is kept before this returns, so a reset that is refused changes nothing.
+        self._lanes = self._starts.reset(keys, given, kept)
+        if isinstance(seed, numbers.Integral):
+            super().reset(seed=int(seed))
+        obs, *_, info = outputs(self._running()[0])
+        return self._observations(obs), self._infos(info, given.chosen)
 
     @on_own_device
     def _advance(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
-        lanes, shape = self._running(), (self.num_envs, *self._action.shape)
+        lanes = self._running()
         if self.autoreset_mode == AutoresetMode.DISABLED and np.any(lanes[0].done):
             raise gymnasium.error.ResetNeeded(
                 "Some episodes have ended, and auto-reset is disabled. First call "
                 "reset(options={'reset_mask': terminated | truncated})."
             )
-        given = actions
-        # An array that is committed to the card would take a program of the host there.
-        if isinstance(actions, jax.Array) and actions.shape == shape and self._device == AUTO:
-            actions = actions.astype(self._action.dtype)
-        else:
-            actions = as_action(actions, shape, self._action.dtype).copy()
-        self._check_action(given)
-        self._lanes, (final_obs, reward, terminated, truncated, info) = self._step(lanes, actions)
-        obs, *_, first_info = outputs(self._lanes[0])
+        self._lanes, results = self._compiled.step(lanes, self._checked(actions))
+        final_obs, reward, terminated, truncated, info = results
+        obs, *_, first_info = outputs(self._running()[0])
         obs, everywhere = self._observations(obs), np.ones(self.num_envs, bool)
         if not self._on_device:
             reward = np.array(reward, float)
@@ -165,6 +166,16 @@ class GymnasiumVectorEnv(VectorEnv):
         if self.autoreset_mode == AutoresetMode.SAME_STEP:
             infos |= self._endings(final_obs, info, terminated | truncated)
         return obs, reward, terminated, truncated, infos
+
+    def _checked(self, given: Any) -> Any:
+        shape = (self.num_envs, *self._action.shape)
+        # An array that is committed to the card would take a program of the host there.
+        if isinstance(given, jax.Array) and given.shape == shape and self._device == AUTO:
+            actions: Any = given.astype(self._action.dtype)
+        else:
+            actions = as_action(given, shape, self._action.dtype).copy()
+        self._check_action(given)
+        return actions
 
     def _handed_out(self, results: Any) -> Any:
         return _on_default_device(results) if self._moves_results else results
@@ -190,7 +201,7 @@ class GymnasiumVectorEnv(VectorEnv):
             return (getattr(self, name),) * self.num_envs
         fields: Any = {}, {}
         if self._lanes is not None:
-            episode = self._lanes[0].episode
+            episode = self.pure_states.episode
             fields = jax.device_get((episode.model, episode.data))
         return tuple(
             self._attributes.read(name, lambda i=i: jax.tree.map(lambda leaf: leaf[i], fields))  # type: ignore[misc]
@@ -237,11 +248,12 @@ class GymnasiumVectorEnv(VectorEnv):
         vars(envs).update(vars(self) | copy.deepcopy(own, memo))
         return envs
 
+    @on_own_device
     def __reduce__(self) -> Any:
         """The episodes travel as bare arrays: their tree holds the shifts' functions."""
         if self.remake is None:
             raise TypeError("Only a vector environment from mjxshift.make_vec is picklable.")
-        leaves = jax.device_get(jax.tree.leaves(self._lanes))
+        leaves = jax.device_get(jax.tree.leaves(self._lanes and self._running()))
         return self.remake, (), (self._own(), leaves)
 
     @on_own_device
@@ -249,31 +261,12 @@ class GymnasiumVectorEnv(VectorEnv):
         own, leaves = state
         vars(self).update(own)
         if leaves:
-            tree = jax.tree.structure(self._reset.eval_shape(self._first_keys, {}))
+            tree = jax.tree.structure(self._compiled.reset.eval_shape(self._first_keys, {}, {}))
             self._lanes = jax.tree.unflatten(tree, jax.device_put(leaves))
 
     def _own(self) -> dict[str, Any]:
         others = {*_PROGRAMS, "_lanes", *goal_functions(self.pure)}
         return {name: value for name, value in vars(self).items() if name not in others}
-
-    def _reset_lanes(self, keys: jax.Array, start: dict[str, Any]) -> Batch:
-        return jax.vmap(lambda own: reset_with_keys(self.pure, own, start))(keys), keys
-
-    def _step_lanes(self, lanes: Batch, actions: jax.Array) -> tuple[Batch, Any]:
-        """Returns the lanes and their results, which in one mode are from before the resets."""
-        states, keys = lanes
-        if self.autoreset_mode == AutoresetMode.NEXT_STEP:
-            stepped = jax.vmap(self.pure.step)(states.replace(idle=states.done), actions)
-            lanes = update_lanes(self._restart, (stepped, keys), states.done)
-            return lanes, (None, *outputs(lanes[0])[1:4], None)
-        stepped = jax.vmap(self.pure.step)(states, actions)
-        if self.autoreset_mode == AutoresetMode.DISABLED:
-            return (stepped, keys), outputs(stepped)
-        return update_lanes(self._restart, (stepped, keys), stepped.done), outputs(stepped)
-
-    def _restart(self, lane: Batch) -> Batch:
-        keys = next_keys(lane[1])
-        return reset_with_keys(self.pure, keys, {}), keys
 
     def _endings(self, obs: Any, info: dict[str, Any], ended: Any) -> dict[str, Any]:
         if self._on_device:
@@ -310,6 +303,9 @@ class GymnasiumVectorEnv(VectorEnv):
         return [None if first is None else (first + i) % 2**64 for i in range(self.num_envs)]
 
     def _running(self) -> Batch:
+        return self._compiled.unpacked(self._held())
+
+    def _held(self) -> Batch | Packed:
         refuse_in_fork()
         if self._lanes is None:
             raise gymnasium.error.ResetNeeded("There are no episodes yet: reset all lanes first.")

@@ -68,7 +68,7 @@ def test_each_mode_follows_sync_vector_env(single, mode):
             starts = [env.reset(options={"reset_mask": ended})[0] for env in (ours, loop)]
             np.testing.assert_allclose(*starts, atol=1e-5)
     assert ends.min() > 3 and len(draws) > 20
-    assert ours.unwrapped._step._cache_size() == 1
+    assert ours.unwrapped._compiled.step._cache_size() == 1
 
 
 def test_a_lane_is_the_same_in_any_batch_and_a_nan_stays_in_its_lane():
