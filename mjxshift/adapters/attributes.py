@@ -1,6 +1,23 @@
-"""A native task as attributes of its Gymnasium environment.
+"""An attribute of a native task's original either acts as it does there, or is refused.
 
-The task is compiled, so an attribute that merely lands on the environment would change nothing.
+The task is compiled, so an attribute that merely landed on the environment would change nothing.
+The rule holds whether you set it directly, by `set_wrapper_attr` or by `set_attr`. Any other name
+is yours to use, and setting the value that is in force is never an error.
+
+| Task | Attributes that act |
+|---|---|
+| Any | `_max_episode_steps`, `render_mode`, `np_random` |
+| CartPole | `state`, `gravity`, `force_mag`, `_sutton_barto_reward` |
+| Pendulum | `state`, `g`, `m`, `l`, `max_torque` |
+| Acrobot | `state`, `LINK_LENGTH_1`, `LINK_MOI`, and the masses and centres of mass |
+| The mountain cars | `state`, `goal_velocity`, and `force` and `gravity`, or `power` |
+| Gymnasium's MuJoCo tasks | `frame_skip`, and each argument in the form `_ctrl_cost_weight` |
+| All others | The task's arguments; for a task of your own, also its constants and variables |
+
+A constant outlasts resets unless a shift writes it, and a shift that is added later warns of that.
+An argument compiles the step again whenever it changes, and one that would change the model or the
+spaces is refused. CartPole's `length` and masses are refused, because in Gymnasium they act only
+in part; set them with `get_adapter`.
 """
 
 import dataclasses

@@ -43,9 +43,23 @@ from shifts.spec import as_spec
 def make(task_id: TaskLike, seed: int | None = None, **kwargs: Any) -> gymnasium.Env:
     """Returns any task, native or hosted, as a Gymnasium environment.
 
-    `seed` seeds the action space, and the first reset unless that has a seed of its own.
-    `kwargs` may hold `shifts`, `transforms`, `engine`, `actor`, `render_mode` and the viewer's
-    arguments; all others go to the task.
+    `reset(seed=s)` begins the episode that `evaluate` runs with the seed `s`. Without a seed the
+    random streams run on. `reset(options=...)` takes the task's start keys, such as `qpos`, `qvel`
+    or `goal`. `info` holds the task's entries (zeros at a reset), the shifts' draws, `diverged` and
+    `unphysical`. A diverged episode is terminated, with a zero reward and observation.
+
+    A task of another suite keeps that suite's float64 observation space, so a saved agent loads
+    onto it, but the numbers are computed in JAX's precision. Environments of a built-in task share
+    their compiled code if they have no transforms and differ only in their shifts' numbers. On the
+    `mujoco` engine each step pays for a call from JAX back into Python, so for one small model the
+    hosted original is faster. One episode always computes on the host, even beside a GPU.
+
+    Args:
+        task_id: an id, a task card, a `Task`, or a Gymnasium environment, its class or a function
+            that returns it.
+        seed: seeds the action space, and the first reset unless that has a seed of its own.
+        **kwargs: `shifts`, `transforms`, `engine`, `actor` (the policy that an attack aims at),
+            `render_mode` and the viewer's arguments. All others go to the task.
     """
     env = _make(task_id, seed, seed, **kwargs)
     if seed is not None:
@@ -56,14 +70,44 @@ def make(task_id: TaskLike, seed: int | None = None, **kwargs: Any) -> gymnasium
 def make_robust(
     task_id: TaskLike, shifts: ShiftsLike = None, seed: int | None = None, **kwargs: Any
 ) -> gymnasium.Env:
-    """As `make`, but `seed` is the pipeline's: it seeds the shifts, and not the task."""
+    """Returns a task under shifts, with the arguments in RobustRLlib's order.
+
+    Args:
+        task_id: the task, in any form that `make` takes.
+        shifts: the shifts to apply.
+        seed: seeds only the shifts, and not the task or the action space.
+        **kwargs: as for `make`.
+    """
     return _make(task_id, None, seed, shifts=shifts, **kwargs)
 
 
 def build_pipeline(
     env: gymnasium.Env, shifts: ShiftsLike, seed: int | None = None
 ) -> gymnasium.Env:
-    """Returns an existing Gymnasium environment under `shifts`."""
+    """Returns an existing Gymnasium environment under shifts.
+
+    The result may be a new environment, so set attributes on what this returns.
+
+    Around a hosted environment, shifts of observations, actions, rewards, costs and delays need
+    only suitable spaces. What `dynamics` shifts reach depends on the unwrapped environment:
+
+    | It has | Parameters |
+    |---|---|
+    | A MuJoCo `model` and `data` | All those of a MuJoCo task |
+    | A Box2D `world` | `gravity`, and the `friction` of all fixtures |
+    | `shift_parameters` | The attributes that it lists, or that it maps names to by dotted paths |
+
+    A MuJoCo environment also takes `push`, `transition` and `appearance` shifts and, if it has a
+    `frame_skip`, `substep`. LunarLander also has `enable_wind`, `wind_power`, `turbulence_power`,
+    `main_engine_power`, `side_engine_power`, and `engine_power` for both engines. Edits act after
+    the environment's own reset, in which LunarLander takes one step, and are taken back before the
+    next reset.
+
+    Args:
+        env: any Gymnasium environment.
+        shifts: the shifts to add.
+        seed: seeds the shifts, for as long as `reset` is given no seed.
+    """
     if not isinstance(env, gymnasium.Env):
         raise UsageError(
             f"build_pipeline takes a Gymnasium environment, not {env!r}. For an id or a Task, "
@@ -92,9 +136,53 @@ def make_vec(
     actor: Callable[[Any], Any] | None = None,
     **kwargs: Any,
 ) -> VectorEnv:
-    """Returns `num_envs` episodes that advance in one vmapped step, or a hosted task's in a loop.
+    """Returns a Gymnasium `VectorEnv` whose episodes, called lanes, advance in one compiled step.
 
-    `arrays` is `numpy` or `jax`. `seed` stands for that of a first reset that is given none.
+    After `reset(seed=s)`, lane `i` plays the episodes of a single environment after
+    `reset(seed=s + i)`. `seed` may also be a list. A hosted task runs in a `SyncVectorEnv`.
+
+    The `options` of `reset` choose the starts, for that reset only:
+
+    | `options` | Meaning |
+    |---|---|
+    | `{"goal": goal}` | All lanes get this start. |
+    | `{"goal": goals}` | With a leading axis of `num_envs`, lane `i` gets `goals[i]`. |
+    | `[options, None, ...]` | Each lane gets its own options, which may have different keys. |
+    | `{"per_lane": [...], ...}` | The same list, which overrides the other keys beside it. |
+    | `{"reset_mask": mask, ...}` | Only the lanes where `mask` is true are reset. |
+
+    Arrays and lists have an entry for every lane, also beside a mask. A shape that could be read
+    both ways is refused, and a refused reset of a native batch changes nothing. A hosted task does
+    not say what shapes it expects, so use the list there; only `qpos` and `qvel` of an `original:`
+    id may have a lane axis.
+
+    A primitive task's `info` keeps its per-step entries padded to the longest plan. A pickle or a
+    deep copy goes on with the same episodes; Box2D's tasks and Meta-World's originals cannot keep
+    theirs, and warn. On a native batch `get_attr` reads the task's attributes, and setting one is
+    refused, so give it as an argument or a shift.
+
+    Beside a GPU the batch computes on the host unless it is predicted to be faster on the card,
+    which is from about 1,000 Hoppers, 700 Go1s or six pictures of 32 x 32 on. Without pictures, a
+    batch whose physics cannot run on the card stays on the host, and one with `engine="mjx"` stays
+    on the card. To choose, make it inside `with jax.default_device("gpu")`, or `"cpu"`. None of
+    this has run on a GPU.
+
+    Args:
+        task_id: the task, in any form that `make` takes.
+        num_envs: the number of lanes.
+        shifts: the shifts of every lane. Each episode makes its own draws.
+        seed: stands for that of a first reset that is given none, and seeds the action space.
+        autoreset_mode: what follows an episode's last step. With `next_step`, the next `step`
+            ignores that lane's action and returns a first observation with the reward 0. With
+            `same_step`, the last step returns the new first observation, and `info` holds
+            `final_obs` and `final_info`. With `disabled`, you reset the lane by `reset_mask`.
+        arrays: `numpy`, or `jax` for results on JAX's default device. With `jax`, `final_obs` is a
+            whole batch, which is valid where `_final_obs` is true.
+        transforms: the transforms of every lane, innermost first.
+        engine: the physics engine.
+        actor: the policy that an attack aims at.
+        **kwargs: `render_mode` (`rgb_array` or `depth_array`) and the viewer's arguments. All
+            others go to the task.
     """
     count, mode = checked_count(num_envs), read_mode(autoreset_mode)
     spec, actor = _read_spec(task_id, kwargs, shifts, transforms, engine), jax_actor(actor)
@@ -128,10 +216,14 @@ def make_vec(
 def to_gymnasium(
     env: Env, num_envs: int | None = None, seed: int | None = None, **kwargs: Any
 ) -> Any:
-    """Returns a pure environment as a Gymnasium one or, with `num_envs`, as a vector one.
+    """Returns a pure environment as a Gymnasium one. It computes on the device where `load` does.
 
-    `kwargs` may hold `render_mode` and the viewer's arguments, and for a vector environment
-    `autoreset_mode` and `arrays`.
+    Args:
+        env: a pure environment, such as `load` returns, without `AutoReset`.
+        num_envs: if it is given, the result is a vector environment of so many lanes.
+        seed: stands for that of a first reset that is given none.
+        **kwargs: `render_mode` and the viewer's arguments, and for a vector environment
+            `autoreset_mode` and `arrays`.
     """
     if num_envs is None:
         return GymnasiumEnv(env, seed, seed, **kwargs)

@@ -6,7 +6,18 @@ import gymnasium
 
 
 class RecordVideo(gymnasium.wrappers.RecordVideo):
-    """Gymnasium's recorder takes one frame for each `step`; this takes each control step's."""
+    """Records a frame for each control step, where Gymnasium's recorder takes one for each `step`.
+
+    One step of a movement-primitive task is a whole motion, which this shows in full. It takes the
+    arguments of `gymnasium.wrappers.RecordVideo` and, like that, needs MoviePy.
+
+    ```python
+    env = mjxshift.make("Reacher5dProMP-v0", seed=0, render_mode="rgb_array")
+    with mjxshift.RecordVideo(env, "videos") as recorder:
+        recorder.reset()
+        recorder.step(env.action_space.sample())
+    ```
+    """
 
     def _capture_frame(self) -> None:
         inner: Any = self.env.unwrapped

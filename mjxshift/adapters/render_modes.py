@@ -1,4 +1,14 @@
-"""Gymnasium's render modes, on top of a `Viewer`."""
+"""A native task has Gymnasium's render modes.
+
+| `render_mode` | Result |
+|---|---|
+| `rgb_array`, `depth_array` | `render()` returns a picture of the shifted model. |
+| `rgb_array_list`, `depth_array_list` | `render()` returns the control steps since its last call. |
+| `human` | A window follows every control step in real time. Without a display, it warns once. |
+
+The arguments `width`, `height`, `camera`, `camera_id`, `camera_name` and `backend` go to the
+viewer, unless the task has arguments of those names.
+"""
 
 import warnings
 from typing import Any

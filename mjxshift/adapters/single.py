@@ -1,4 +1,25 @@
-"""A pure environment behind Gymnasium's interface."""
+"""The `env.unwrapped` of a native task offers what Gymnasium's MuJoCo environments do.
+
+| Attribute | Meaning |
+|---|---|
+| `model`, `data` | An `MjModel` and an `MjData` that follow the episode |
+| `_get_obs()` | The bare task's observation, without shifts or transforms |
+| `set_state(qpos, qvel)`, `dt`, `frame_skip` | As in Gymnasium |
+| `compute_reward(achieved, desired, info)` | On goal tasks, the reward for hindsight replay |
+| `pure`, `pure_state` | The pure environment and its current `State` |
+
+For a task without a MuJoCo model, `model` and `data` are read-only dictionaries of its constants
+and variables. Once you have read either, each step costs an additional forward pass.
+
+You may write the arrays of `model` that shifts can address, as in `model.body_mass[1] *= 2`, and
+the state and applied forces in `data`. A write acts from the next call on, with derived constants
+brought up to date, and one to the model outlasts resets. The first write to an element compiles
+the step again. All other arrays are read-only. A write to a scalar of `model.opt`, or to a
+read-only array through an accessor such as `model.geom("floor")`, is taken back and refused at
+the next call.
+
+`copy.deepcopy(env)` goes on from the same moment. A pickle holds the settings, not the episode.
+"""
 
 import contextlib
 import copy
