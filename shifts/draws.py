@@ -10,7 +10,6 @@ import functools
 import math
 from typing import Any
 
-import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -22,7 +21,7 @@ KEY_SHAPE = jax.ShapeDtypeStruct((2,), jnp.uint32)
 NORMAL_LIMIT = 5.65
 """No normal draw is larger in size: its radius is at most sqrt(2 ln 2^23)."""
 
-_ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
+_ROTATIONS = np.array([[13, 15, 26, 6], [17, 29, 16, 24]], np.uint32)
 _PARITY = np.uint32(0x1BD11BDA)
 _ONE = np.float32(1).view(np.uint32)
 # Up to the 11th power, the series of the sine is exact to float32 within a quarter turn.
@@ -32,7 +31,9 @@ _SINE_SERIES = [(-1) ** n / math.factorial(2 * n + 1) for n in range(6)]
 def key_data(key: jax.Array) -> jax.Array:
     """Returns one typed or raw key as two uint32, which convert to NumPy like any other leaf."""
     data = jax.random.key_data(key)
-    chex.assert_shape(data, (2,), custom_message="expected one key; use jax.vmap for a batch")
+    # An AssertionError is what callers have been given for this.
+    if data.shape != (2,):
+        raise AssertionError(f"Expected one key, not {data.shape[:-1]}; use jax.vmap for a batch.")
     return data
 
 
@@ -76,13 +77,17 @@ def blocks(key: jax.Array, shape: Shape) -> tuple[jax.Array, jax.Array]:
 
 
 def _threefry(key: jax.Array, counter: Any) -> tuple[jax.Array, jax.Array]:
-    words = key[0], key[1], key[0] ^ key[1] ^ _PARITY
-    x, y = words[0], words[1] + counter
+    # Python's operators would trace each of these 120 operations as a jitted function of its own.
+    first, second = (jnp.broadcast_to(word, jnp.shape(counter)) for word in (key[0], key[1]))
+    words = first, second, first ^ second ^ _PARITY
+    x, y = first, second + counter
     for group in range(5):
         for bits in _ROTATIONS[group % 2]:
-            x = x + y
-            y = x ^ ((y << bits) | (y >> (32 - bits)))
-        x, y = x + words[(group + 1) % 3], y + words[(group + 2) % 3] + np.uint32(group + 1)
+            x = lax.add(x, y)
+            high, low = lax.shift_left(y, bits), lax.shift_right_logical(y, np.uint32(32) - bits)
+            y = lax.bitwise_xor(x, lax.bitwise_or(high, low))
+        x = lax.add(x, words[(group + 1) % 3])
+        y = lax.add(lax.add(y, words[(group + 2) % 3]), np.uint32(group + 1))
     return x, y
 
 

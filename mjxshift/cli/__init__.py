@@ -41,6 +41,9 @@ def main(arguments: list[str] | None = None) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     # Otherwise the interpreter spends half a second at its exit on collecting JAX's objects.
     atexit.register(gc.freeze)
+    # Imports and traces make a million objects that stay. At Python's threshold of 700, looking
+    # through them for garbage is a tenth of a short command.
+    gc.set_threshold(200_000)
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
         try:

@@ -11,13 +11,14 @@ The tests measure how often the intervals hold the truth, on normally distribute
 
 import functools
 import math
+import statistics
 from collections.abc import Callable, Iterator
 
 import numpy as np
-from scipy import special
 
 LEVEL = 0.95
 RESAMPLES = 1000
+NORMAL_BOUND = statistics.NormalDist().inv_cdf((1 + LEVEL) / 2)
 
 _MAX_CELLS = 4_000_000
 # Past this many episodes a statistic is as good as normal, and its spread needs few resamples.
@@ -54,20 +55,38 @@ def interval(samples: np.ndarray, n: int) -> np.ndarray:
     """
     if n < 2:
         return np.full((*samples.shape[:-1], 2), np.nan)
-    deviations = special.stdtrit(n - 1, (1 + LEVEL) / 2) * math.sqrt(n / (n - 1))
+    deviations = student_bound(n - 1) * math.sqrt(n / (n - 1))
     if n > _MANY_EPISODES:
         spread = deviations * samples.std(-1, ddof=1, keepdims=True)
         return samples.mean(-1, keepdims=True) + spread * [-1, 1]
-    tail = special.ndtr(-deviations)
+    tail = math.erfc(deviations / math.sqrt(2)) / 2
     return np.moveaxis(np.quantile(samples, [tail, 1 - tail], axis=-1, method="weibull"), 0, -1)
 
 
 def share_interval(share: np.ndarray, n: float) -> np.ndarray:
     """Wilson's interval: resampling n successes out of n would leave no doubt at all."""
-    z = special.ndtri((1 + LEVEL) / 2)
+    z = NORMAL_BOUND
     centre = share + z**2 / (2 * n)
     spread = z * np.sqrt(share * (1 - share) / n + z**2 / (4 * n**2))
     return np.clip(np.stack([centre - spread, centre + spread], -1) / (1 + z**2 / n), 0, 1)
+
+
+@functools.cache
+def student_bound(freedoms: int) -> float:
+    """Returns the t for which Student's distribution has the share `LEVEL` between -t and t.
+
+    SciPy's takes a tenth of a short command to import. For whole degrees of freedom that share is a
+    finite series in the angle whose tangent is t / sqrt(freedoms), which is bisected here.
+    """
+    odd = freedoms % 2
+    powers = np.arange(odd, freedoms - 1, 2)
+    weights = np.cumprod(np.where(powers < 2, 1, 1 - 1 / np.maximum(powers, 1)))
+    low, high = 0.0, math.pi / 2
+    while low < (angle := (low + high) / 2) < high:
+        series = math.sin(angle) * (weights * math.cos(angle) ** powers).sum()
+        share = (angle + series) * 2 / math.pi if odd else series
+        low, high = (angle, high) if share < LEVEL else (low, angle)
+    return math.sqrt(freedoms) * math.tan(angle)
 
 
 def _counts(n: int) -> Iterator[np.ndarray]:
