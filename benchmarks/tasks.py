@@ -3,8 +3,8 @@
     python benchmarks/tasks.py [PATTERN ...] [--write]
 
 A pattern is an id with wildcards, as in 'dmc:*'; by default one task of each suite is measured.
-`--write` puts the rows into the table of docs/task-figures.md and keeps its other rows. Both sides play
-random actions on one core, for 100 steps from each reset, and neither stops at a fall.
+`--write` puts the rows into the table of docs/task-figures.md and keeps its other rows. Both
+sides play random actions on one core, for 100 steps from each reset, and never stop at a fall.
 """
 
 import argparse

@@ -21,7 +21,8 @@ KEY_SHAPE = jax.ShapeDtypeStruct((2,), jnp.uint32)
 NORMAL_LIMIT = 5.65
 """No normal draw is larger in size: its radius is at most sqrt(2 ln 2^23)."""
 
-_ROTATIONS = np.array([[13, 15, 26, 6], [17, 29, 16, 24]], np.uint32)
+_ROTATIONS = [tuple(map(np.uint32, bits)) for bits in ((13, 15, 26, 6), (17, 29, 16, 24))]
+_WIDTH = np.uint32(32)
 _PARITY = np.uint32(0x1BD11BDA)
 _ONE = np.float32(1).view(np.uint32)
 # Up to the 11th power, the series of the sine is exact to float32 within a quarter turn.
@@ -77,18 +78,25 @@ def blocks(key: jax.Array, shape: Shape) -> tuple[jax.Array, jax.Array]:
 
 
 def _threefry(key: jax.Array, counter: Any) -> tuple[jax.Array, jax.Array]:
-    # Python's operators would trace each of these 120 operations as a jitted function of its own.
     first, second = (jnp.broadcast_to(word, jnp.shape(counter)) for word in (key[0], key[1]))
     words = first, second, first ^ second ^ _PARITY
     x, y = first, second + counter
-    for group in range(5):
-        for bits in _ROTATIONS[group % 2]:
-            x = lax.add(x, y)
-            high, low = lax.shift_left(y, bits), lax.shift_right_logical(y, np.uint32(32) - bits)
-            y = lax.bitwise_xor(x, lax.bitwise_or(high, low))
-        x = lax.add(x, words[(group + 1) % 3])
-        y = lax.add(lax.add(y, words[(group + 2) % 3]), np.uint32(group + 1))
+    for group in range(1, 6):
+        added = words[group % 3], words[(group + 1) % 3], np.uint32(group)
+        x, y = _four_rounds(x, y, _ROTATIONS[(group - 1) % 2], *added)
     return x, y
+
+
+# Jitted, and in `lax`, so that a program's many hashes take little time to trace.
+@jax.jit
+def _four_rounds(
+    x: jax.Array, y: jax.Array, rotations: Any, to_x: Any, to_y: Any, group: Any
+) -> tuple[jax.Array, jax.Array]:
+    for bits in rotations:
+        x = lax.add(x, y)
+        high, low = lax.shift_left(y, bits), lax.shift_right_logical(y, lax.sub(_WIDTH, bits))
+        y = lax.bitwise_xor(x, lax.bitwise_or(high, low))
+    return lax.add(x, to_x), lax.add(lax.add(y, to_y), group)
 
 
 def _unit(bits: jax.Array) -> jax.Array:

@@ -16,7 +16,7 @@ from mjxshift.devices import on_accelerator
 from mjxshift.errors import UsageError, unknown_name
 from mjxshift.learning.learner import Progress, horizon_of
 from mjxshift.learning.networks.inputs import Draws, InputVector
-from shifts.draws import key_data
+from shifts.draws import fold_in, key_data
 from shifts.pytree import PyTreeNode, tree_where
 
 Act = Callable[[State, Any, Any], tuple[Any, Any, Any]]
@@ -231,7 +231,7 @@ class Collector:
 
 
 def _reset_lane(reset: Partial, key: jax.Array, number: jax.Array) -> State:
-    return reset(jax.random.fold_in(key, number)).replace(info={})
+    return reset(fold_in(key, number)).replace(info={})
 
 
 def merge_leading_axes(x: jax.Array) -> jax.Array:

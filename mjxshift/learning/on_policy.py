@@ -1,10 +1,12 @@
 """The samples that PPO learns from, and their advantages."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 
+from mjxshift.devices import on_accelerator
 from mjxshift.learning.collector import Experience
 from mjxshift.learning.networks.moments import mean_over
 from shifts.pytree import PyTreeNode
@@ -48,15 +50,41 @@ class Samples(PyTreeNode):
         return (self.weight * values).sum() / jnp.maximum(self.weight.sum(), 1e-9)
 
 
+def next_values(
+    value: Callable[[jax.Array], jax.Array],
+    before: jax.Array,
+    values: jax.Array,
+    after: jax.Array,
+    terminated: jax.Array,
+) -> jax.Array:
+    """Returns `value(after)` where a step has not `terminated`, given `values`, those of `before`.
+
+    All arrays begin with (steps, lanes). A step mostly leads to what the next one begins with, so
+    only the steps at which that fails in some lane, as at a time limit, need the critic again.
+    """
+    # A card values all steps in the time of one.
+    if on_accelerator():
+        return value(after)
+    is_new = ((after != jnp.roll(before, -1, 0)).any(-1) & ~terminated).any(1)
+
+    def of_step(step: jax.Array, later: jax.Array) -> jax.Array:
+        def anew() -> jax.Array:
+            return value(after[step][None])[0]
+
+        return jax.lax.cond(is_new[step], anew, lambda: later)
+
+    return jax.lax.map(lambda x: of_step(*x), (jnp.arange(len(after)), jnp.roll(values, -1, 0)))
+
+
 def advantages(
-    steps: Experience, values: jax.Array, next_values: jax.Array, gamma: float, gae_lambda: float
+    steps: Experience, values: jax.Array, later_values: jax.Array, gamma: float, gae_lambda: float
 ) -> jax.Array:
     """Generalised advantage estimates, shaped as the rewards, which bootstrap at a time limit."""
     terminated, diverged, ended = (
         jnp.expand_dims(flags, range(2, values.ndim))
         for flags in (steps.terminated, steps.diverged, steps.ended)
     )
-    errors = steps.reward + gamma * jnp.where(terminated, 0, next_values) - values
+    errors = steps.reward + gamma * jnp.where(terminated, 0, later_values) - values
     # A blow-up is the simulator's failure. Taken as an end, it would reward or punish the policy.
     errors = jnp.where(diverged, 0, errors)
 

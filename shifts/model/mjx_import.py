@@ -15,6 +15,7 @@ from collections.abc import Iterator
 from typing import Any
 
 _MUJOCO_WARP = "mujoco.mjx.third_party.mujoco_warp"
+_SELDOM_USED = ("trimesh", "scipy.spatial", "mujoco.introspect")
 
 
 class _Deferred(types.ModuleType):
@@ -34,7 +35,7 @@ class _Deferred(types.ModuleType):
 def _deferred() -> Iterator[None]:
     unloaded = "warp" not in sys.modules and importlib.util.find_spec("warp") is not None
     names = ["warp", _MUJOCO_WARP, f"{_MUJOCO_WARP}._src"] if unloaded else []
-    names += [name for name in ("trimesh", "scipy.spatial") if name not in sys.modules]
+    names += [name for name in _SELDOM_USED if name not in sys.modules]
     sys.modules.update({name: _Deferred(name) for name in names})
     _Deferred.waiting = True
     try:

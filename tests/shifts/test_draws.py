@@ -26,3 +26,8 @@ def test_draws_follow_their_law_and_are_independent_across_steps_and_elements(dr
 def test_integers_cover_both_ends_evenly():
     values = draws.integer(np.linspace(0, 1, 400, endpoint=False) + 1e-4, 2, 5)
     assert np.bincount(values).tolist() == [0, 0, 100, 100, 100, 100]
+
+
+def test_a_batch_of_keys_is_refused():
+    with pytest.raises(AssertionError, match=r"one key, not \(3,\); use jax.vmap"):
+        draws.key_data(jax.random.split(jax.random.key(0), 3))

@@ -142,7 +142,7 @@ def paired_probability(wins: Sequence[np.ndarray]) -> tuple[float, Bounds]:
     if bounds is None:
         return share, None
     if np.ptp(bounds) > 1e-9:
-        trials = share * (1 - share) * (2 * special.ndtri(_UPPER) / np.ptp(bounds)) ** 2
+        trials = share * (1 - share) * (2 * bootstrap.NORMAL_BOUND / np.ptp(bounds)) ** 2
     return share, _wilson(share, trials)
 
 

@@ -7,6 +7,7 @@ import gymnasium
 import jax
 import jax.numpy as jnp
 
+from mjxshift.core.quick_random import quick
 from mjxshift.errors import UsageError
 from mjxshift.learning.collector import Experience, merge_leading_axes
 from mjxshift.learning.learner import horizon_of, max_plans_of, setting
@@ -15,10 +16,10 @@ from mjxshift.learning.networks.distributions import Categorical, Gaussian
 from mjxshift.learning.networks.inputs import Draws, EntryNames, critic_inputs
 from mjxshift.learning.networks.moments import Moments, mean_over
 from mjxshift.learning.networks.settings import apply_gradients
-from mjxshift.learning.on_policy import Choice, Samples, advantages, standardised
+from mjxshift.learning.on_policy import Choice, Samples, advantages, next_values, standardised
 from mjxshift.learning.online import Metrics, Online, OnlineSettings
 from mjxshift.policies.policy import Policy
-from shifts.draws import key_data, nth_key
+from shifts.draws import fold_in, key_data, nth_key
 from shifts.pytree import PyTreeNode
 
 # A legged robot earns most of its reward by standing still. A learnt deviation shrinks until it
@@ -245,10 +246,11 @@ class Ppo(Online):
 
         def value(obs: jax.Array) -> jax.Array:
             scaled = self.critic.run(state.params["critic"], merge_leading_axes(obs))
-            return state.value_moments.unscale(scaled.reshape(experience.reward.shape))
+            return state.value_moments.unscale(scaled.reshape(-1, *experience.reward.shape[1:]))
 
         before = critic_obs(seen.obs, experience.memory)
-        values, later = value(before), value(critic_obs(seen.next_obs, choice.memory))
+        values, after = value(before), critic_obs(seen.next_obs, choice.memory)
+        later = next_values(value, before, values, after, experience.terminated)
         advantage = advantages(experience, values, later, settings.gamma, settings.gae_lambda)
         sensed = self.inputs.of(experience.obs, 2)
         state = state.replace(
@@ -275,8 +277,9 @@ class Ppo(Online):
         # Lanes are independent, so whole rows of them mix as well as samples do, and copy faster.
         # A memory needs its lane's steps in their order.
         axis = 1 if self._remembered else 0
-        key = jax.random.fold_in(state.key, state.updates)
-        order = jnp.argsort(jax.random.bits(key, (settings.epochs, samples.log_prob.shape[axis])))
+        key = fold_in(state.key, state.updates)
+        shape = settings.epochs, samples.log_prob.shape[axis]
+        order = jnp.argsort(quick(jax.random.bits, key, shape))
         chosen = order.reshape(settings.epochs * settings.minibatches, -1)
 
         def descend(carry: tuple[Any, Any], given: tuple[jax.Array, jax.Array]) -> tuple[Any, Any]:
@@ -334,7 +337,7 @@ class Ppo(Online):
     def _noise_of_update(self, state: PpoState) -> Any:
         def noise_of(lane_key: jax.Array) -> Any:
             # By lane, so that it is the same on any number of devices. Episodes count upwards.
-            key = jax.random.fold_in(lane_key, ~state.updates)
+            key = fold_in(lane_key, ~state.updates)
             return self.noise(key, (self.settings.unroll,))
 
         return jax.vmap(noise_of, out_axes=1)(state.lanes.key)

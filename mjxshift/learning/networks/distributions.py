@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from mjxshift.core.quick_random import quick
 from mjxshift.learning.networks.actions import Choices, Continuous
 
 _LOWEST_LOG_STD, _HIGHEST_LOG_STD = -5.0, 1.0
@@ -36,7 +37,7 @@ class Gaussian:
         return {"log_std": jnp.full(self.size, math.log(self.initial_std), float)}
 
     def noise(self, key: jax.Array, shape: tuple[int, ...]) -> jax.Array:
-        return jax.random.normal(key, (*shape, self.size))
+        return quick(jax.random.normal, key, (*shape, self.size))
 
     def sample(self, params: Any, outputs: jax.Array, noise: jax.Array) -> jax.Array:
         return outputs + jnp.exp(params["log_std"]) * noise
@@ -64,7 +65,7 @@ class Categorical:
         return {}
 
     def noise(self, key: jax.Array, shape: tuple[int, ...]) -> jax.Array:
-        return jax.random.gumbel(key, (*shape, self.actions.size, max(self.actions.counts)))
+        return quick(jax.random.gumbel, key, (*shape, self.actions.size, max(self.actions.counts)))
 
     def sample(self, params: Any, outputs: jax.Array, noise: jax.Array) -> jax.Array:
         return jnp.argmax(self.actions.table(outputs) + noise, -1)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 
 _B1, _B2, _COVARIANCE_DECAY, _EPSILON = 0.9, 0.99, 0.99, 1e-8
@@ -34,8 +35,10 @@ def scale_by_soap(refresh_every: int = 32) -> optax.GradientTransformation:
 
     def init(params: Any) -> SoapState:
         def layer(matrix: jax.Array) -> _Layer:
-            zeros, (left, right) = jnp.zeros_like(matrix), map(jnp.eye, matrix.shape)
-            return _Layer(zeros, zeros, 0 * left, 0 * right, left, right)
+            # In NumPy, since each of JAX's would be a function for XLA to compile.
+            left, right = (np.eye(side, dtype=matrix.dtype) for side in matrix.shape)
+            arrays = [np.zeros(matrix.shape, matrix.dtype)] * 2 + [0 * left, 0 * right, left, right]
+            return _Layer(*map(jnp.asarray, arrays))
 
         return SoapState(jnp.int32(0), [layer(matrix) for matrix in _matrices(params)])
 

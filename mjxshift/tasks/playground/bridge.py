@@ -9,8 +9,8 @@ import jax
 import jax.numpy as jnp
 from jax.extend.core import get_opaque_trace_state
 
+from mjxshift.core.quick_random import QUICK_DRAWS
 from mjxshift.errors import UsageError
-from mjxshift.tasks.playground.quick_random import QUICK_DRAWS
 from mjxshift.tasks.playground.redirection import redirected
 from shifts.model.fields import changed_fields
 from shifts.model.mjx_import import mjx

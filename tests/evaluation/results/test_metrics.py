@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 
 import mjxshift
+from mjxshift.evaluation.results.bootstrap import student_bound
 from mjxshift.evaluation.results.condition_result import ConditionResult
 from mjxshift.evaluation.results.result import Result, RunInfo
 from mjxshift.grids.conditions import Condition
@@ -92,3 +93,8 @@ def test_intervals_cover_the_truth_95_times_in_100(episodes):
 def test_one_episode_has_no_interval_and_a_ratio_needs_a_positive_nominal():
     result = result_of(("nominal", [5], {}, ()), ("x", [7], {}, (scale("a", 2),)))
     assert not {"intervals", "retention"} & set(result.metrics["x"])
+
+
+@pytest.mark.parametrize("freedoms", [1, 2, 3, 4, 5, 19, 20, 199, 20_000])
+def test_students_bound_is_scipys(freedoms):
+    assert student_bound(freedoms) == pytest.approx(stats.t.ppf(0.975, freedoms), rel=1e-9)

@@ -10,7 +10,7 @@ from mjxshift.learning.algorithms.off_policy import transitions
 from mjxshift.learning.collector import Experience
 from mjxshift.learning.networks.moments import Moments
 from mjxshift.learning.networks.soap import scale_by_one_sided_soap, scale_by_soap
-from mjxshift.learning.on_policy import advantages
+from mjxshift.learning.on_policy import advantages, next_values
 
 
 def steps_ending_by(**flags):
@@ -33,6 +33,20 @@ def test_advantages_bootstrap_at_a_time_limit_alone(end, second):
     values, later = np.full((3, 1), 3.0), np.array([[10.0], [20.0], [30.0]])
     found = jax.jit(advantages)(steps_ending_by(**end), values, later, 0.5, 0.8)
     np.testing.assert_allclose(found[:, 0], [1 + 5 - 3 + 0.4 * second, second, 4 + 15 - 3], 1e-6)
+
+
+def test_the_critic_runs_again_only_at_steps_that_lead_elsewhere_than_the_next_begins():
+    before = np.random.default_rng(0).normal(size=(6, 3, 2)).astype(np.float32)
+    after, terminated = np.roll(before, -1, 0), np.zeros((6, 3), bool)
+    # A time limit that shows in one element, a fall, and the rollout's last step.
+    after[1, 2, 0], after[3, 0], terminated[3, 0], after[5] = 7, 8, True, 9
+    marked = next_values(
+        lambda obs: obs.sum(-1) + 100,
+        *map(jnp.asarray, (before, before.sum(-1), after, terminated)),
+    )
+    again = np.array([0, 1, 0, 0, 0, 1])[:, None]
+    expected = after.sum(-1) + 100 * again
+    np.testing.assert_allclose(marked[~terminated], expected[~terminated], 1e-6)
 
 
 @pytest.mark.parametrize(

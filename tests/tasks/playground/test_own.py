@@ -18,7 +18,7 @@ playground = pytest.importorskip("mujoco_playground")
 from ml_collections import config_dict  # noqa: E402
 from mujoco.mjx import step as step_by_name  # noqa: E402
 
-from mjxshift.tasks.playground.quick_random import QUICK_DRAWS  # noqa: E402
+from mjxshift.core.quick_random import QUICK_DRAWS  # noqa: E402
 
 XML = """
 <mujoco>

@@ -1,6 +1,6 @@
 """`jax.random`'s own numbers, bit for bit, from the hash that `shifts.draws` writes out.
 
-On a CPU JAX runs the hash as a loop, and a robot's step draws a dozen times.
+On a CPU JAX runs the hash as a loop, which is slow to compile and to run.
 """
 
 import functools
@@ -42,7 +42,8 @@ _WRITTEN_OUT = define_prng_impl(
 )
 
 
-def _quick(draw: Callable[..., Any], key: Any, *arguments: Any, **named: Any) -> Any:
+def quick(draw: Callable[..., Any], key: Any, *arguments: Any, **named: Any) -> Any:
+    """Returns `draw(key, ...)`, for a function of `jax.random`. Only a raw key is quicker."""
     if jnp.result_type(key) != jnp.uint32 or not jax.threefry_partitionable.value:
         return draw(key, *arguments, **named)
     with jax.disable_jit(False):
@@ -52,7 +53,7 @@ def _quick(draw: Callable[..., Any], key: Any, *arguments: Any, **named: Any) ->
 
 
 QUICK_DRAWS = {
-    draw: functools.partial(_quick, draw)
+    draw: functools.partial(quick, draw)
     for name in ("split", "uniform", "normal", "bernoulli", "exponential", "randint", "choice")
     for draw in [getattr(jax.random, name)]
 }
