@@ -7,7 +7,15 @@ from collections.abc import Iterator
 
 from mjxshift_errors import UsageError, located, unknown_name
 
-__all__ = ["UsageError", "carried", "described", "interruptible", "located", "unknown_name"]
+__all__ = [
+    "UsageError",
+    "carried",
+    "described",
+    "how_to_install",
+    "interruptible",
+    "located",
+    "unknown_name",
+]
 
 # Each device of a batch may fail on its own, and a user's own `jit` never collects its errors.
 _CARRIED: collections.deque[UsageError] = collections.deque(maxlen=8)
@@ -20,6 +28,13 @@ def described(error: BaseException) -> str:
         return text
     last = traceback.extract_tb(error.__traceback__)[-1]
     return f"{text} ({last.filename}, line {last.lineno})"
+
+
+def how_to_install(extra: str) -> str:
+    return (
+        f'In a clone, run pip install ".[{extra}]". Otherwise repeat the command that installed '
+        f"mjxshift, with [{extra}] after its name or its wheel's."
+    )
 
 
 def carried(error: UsageError) -> UsageError:

@@ -33,6 +33,8 @@ def suggestion(name: object, known: Iterable[object]) -> str:
     """Returns a sentence, after a space, that offers the nearest of `known`; else nothing."""
     by_lower_case = {str(choice).lower(): str(choice) for choice in known}
     nearest = difflib.get_close_matches(str(name).lower(), by_lower_case, n=1)
+    # A table may say `gear` for `actuator_gear`.
+    nearest = nearest or [one for one in by_lower_case if str(name).lower() in one.split("_")]
     return f" Did you mean {by_lower_case[nearest[0]]!r}?" if nearest else ""
 
 

@@ -3,6 +3,7 @@
 import atexit
 import gc
 import importlib
+import inspect
 import io
 import os
 import pkgutil
@@ -28,7 +29,10 @@ def application() -> typer.Typer:
         if hasattr(module, "command"):
             # `import` cannot be a module's name.
             name = found.name.rstrip("_").replace("_", "-")
-            app.command(name)(interruptible()(module.command))
+            # Typer keeps a docstring's line breaks, which suit no narrower terminal.
+            paragraphs = inspect.cleandoc(module.command.__doc__).split("\n\n")
+            text = "\n\n".join(paragraph.replace("\n", " ") for paragraph in paragraphs)
+            app.command(name, help=text)(interruptible()(module.command))
     return app
 
 

@@ -1,6 +1,8 @@
 """`mjxshift search`."""
 
+import contextlib
 import math
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -67,7 +69,8 @@ def command(
 
     if vary and grid:
         raise UsageError("Give --grid or --vary, not both.")
-    with on_device(device), Console(stderr=True, quiet=not is_first()).status("Searching"):
+    status = Console(stderr=True, quiet=not is_first()).status("Searching")
+    with on_device(device), status, _index_explained() if vary else contextlib.nullcontext():
         findings = search(
             task,
             policy,
@@ -88,6 +91,17 @@ def command(
     if out is not None:
         written = f"{SEARCH} and {WORST_GRID}" if findings.worst_cases else SEARCH
         say(f"Wrote {written} to {out}")
+
+
+@contextlib.contextmanager
+def _index_explained() -> Iterator[None]:
+    """A shift's error names the key `index`, which --vary spells otherwise."""
+    try:
+        yield
+    except UsageError as error:
+        if "'index'" in str(error):
+            error.args = (f"{error} In --vary it follows a slash: actuator_gear/all=0.5:1.5.",)
+        raise
 
 
 def _varied(ranges: list[str]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import mjxshift.tasks
-from mjxshift.errors import UsageError
+from mjxshift.errors import UsageError, how_to_install
 
 # The module that shows each extra to be installed.
 EXTRAS = {
@@ -105,7 +105,4 @@ def is_installed(extra: str | None) -> bool:
 
 def require_extra(extra: str | None, purpose: str) -> None:
     if not is_installed(extra):
-        raise UsageError(
-            f"{purpose} needs the extra {extra!r}. In mjxshift's folder, run: "
-            f'pip install ".[{extra}]"'
-        )
+        raise UsageError(f"{purpose} needs the extra {extra!r}. {how_to_install(str(extra))}")

@@ -226,8 +226,11 @@ def _rows(context: Context, name: str, parameter: Parameter, index: Any) -> list
         index = parameter.default_index
     if index is None:
         names = entity_names(context.mj_model, parameter.entity)
-        choices = ", ".join(["all", *filter(None, names)])
-        raise ShiftError(f"{name} needs an 'index': a number or one of {choices}.")
+        named = ", ".join(filter(None, names))
+        raise ShiftError(
+            f"{name} needs an 'index', which says where it acts: 'all' or a number"
+            + (f", or one of {named}." if named else ".")
+        )
     return select_rows(context.mj_model, parameter.entity, index)
 
 

@@ -134,3 +134,19 @@ def test_a_file_that_shadows_a_package_is_named(name, tmp_path):
     (tmp_path / f"{name}.py").write_text("MINE = 1")
     error = python("import mjxshift", tmp_path).stderr.splitlines()[-1]
     assert f"{name}.py shadows" in error and "Rename" in error
+
+
+@pytest.mark.parametrize(
+    ("varied", "remedy"),
+    [("gear", "Did you mean 'actuator_gear'?"), ("actuator_gear", "slash: actuator_gear/all=")],
+)
+def test_a_parameter_that_vary_cannot_take_gets_its_spelling(run, varied, remedy):
+    status, _, error = run("search", "Hopper-v5", "--vary", f"{varied}=0.5:1.5")
+    assert status == 2 and remedy in error
+
+
+def test_a_folder_of_seeds_is_refused_with_the_pattern_for_its_runs(run, tmp_path):
+    (tmp_path / "0").mkdir()
+    (tmp_path / "0" / "policy.safetensors").touch()
+    status, _, error = run("compare", f"mine={tmp_path}")
+    assert status == 2 and f'give "{tmp_path / "*"}"' in error

@@ -210,7 +210,9 @@ def _opened(name: str, afresh: bool) -> Any:
         result.run = dataclasses.replace(result.run, policy=f"{result.run.policy} in {name}")
         return result
     if path.is_dir() and not (has_policy or is_brax(path)):
-        raise UsageError(f"The folder {path} holds neither {RESULTS} nor {RUN_POLICY}.")
+        holds_runs = any(any(path.glob(f"*/{file}")) for file in (RESULTS, RUN_POLICY))
+        remedy = f' For the runs inside it, give "{path / "*"}".' if holds_runs else ""
+        raise UsageError(f"The folder {path} holds neither {RESULTS} nor {RUN_POLICY}.{remedy}")
     return name
 
 

@@ -13,7 +13,7 @@ import mujoco
 import numpy as np
 
 from mjxshift.devices import local_devices, platform
-from mjxshift.errors import UsageError
+from mjxshift.errors import UsageError, how_to_install
 from mjxshift.physics.engine import UnsupportedModel
 from mjxshift.physics.mjx.base import Fields, MjxEngine
 from mjxshift.physics.mjx.warp_gaps import (
@@ -34,10 +34,7 @@ _GEOM_POSE_INPUTS = frozenset({"body_pos", "body_quat", "geom_pos", "geom_quat"}
 _UNREAD = ("geom_rgba", "geom_matid", "site_rgba", "tendon_rgba", "mat_", "light_", "dof_M0")
 
 
-NEEDS = (
-    "needs a CPU or an NVIDIA GPU, and the extra 'warp'. In mjxshift's folder, run: "
-    'pip install ".[warp]"'
-)
+NEEDS = f"needs a CPU or an NVIDIA GPU, and the extra 'warp'. {how_to_install('warp')}"
 
 
 def is_available() -> bool:
