@@ -11,7 +11,7 @@ from typing import Any
 from mjxshift.adapters.registration import register_with_gymnasium
 from mjxshift.forks import watch_for_forks
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES = {
     alias.name: str(statement.module)
