@@ -8,6 +8,7 @@ import io
 import os
 import pkgutil
 import sys
+import threading
 import warnings
 from typing import Any
 
@@ -15,6 +16,8 @@ import typer
 
 from mjxshift.errors import UsageError, interruptible
 from mjxshift.terminal import say
+
+_START_SECONDS = 3.0
 
 
 def application() -> typer.Typer:
@@ -43,11 +46,8 @@ def main(arguments: list[str] | None = None) -> None:
     # A name that the terminal cannot show must not cost the user a finished run's table.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    # Otherwise the interpreter spends half a second at its exit on collecting JAX's objects.
-    atexit.register(gc.freeze)
-    # Imports and traces make a million objects that stay. At Python's threshold of 700, looking
-    # through them for garbage is a tenth of a short command.
-    gc.set_threshold(200_000)
+    if arguments is None:
+        _spare_the_collector()
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
         try:
@@ -55,6 +55,24 @@ def main(arguments: list[str] | None = None) -> None:
         except UsageError as error:
             say(*f"Error: {error}".split("\n"), error=True)
             raise SystemExit(2) from None
+
+
+def _spare_the_collector() -> None:
+    """Imports and traces make a million objects that stay.
+
+    Looking through them for garbage would take a tenth of a short command, and half a second more
+    at its exit. So collecting begins only after the start, and leaves those objects out.
+    """
+
+    def begin() -> None:
+        gc.freeze()
+        gc.enable()
+
+    gc.disable()
+    timer = threading.Timer(_START_SECONDS, begin)
+    timer.daemon = True
+    timer.start()
+    atexit.register(gc.freeze)
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:

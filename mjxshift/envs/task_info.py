@@ -7,15 +7,17 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import mujoco
+import numpy as np
 
 from mjxshift.core.scene import Round, Scene
-from mjxshift.core.spaces import zeros_in, zeros_like
+from mjxshift.core.spaces import zeros_in
 from mjxshift.core.task import Task
 from mjxshift.errors import UsageError
 from mjxshift.physics.pytrees import DERIVED_FIELDS, Pytrees, put
 from shifts import Context, Frame, Stack, Writes
 from shifts.bounds import bounded_writes
 from shifts.model.fields import changed_fields, fields_read, get_fields, whole_fields
+from shifts.spaces import shapes_in
 
 
 @dataclasses.dataclass(frozen=True)
@@ -103,10 +105,12 @@ class TaskInfo:
         return own.reads(self._frame(), self._derived)
 
     def _frame(self) -> Frame:
-        obs, action = zeros_like(self._observation), zeros_in(self.action_space)
-        frame = Frame(self.nominal.model, self.nominal.data, jnp.int32(0), obs=obs, action=action)
+        shapes = self._observation, shapes_in(self.action_space), self.step_info
+        zeros = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
+        # `jnp.zeros` would compile a program for each shape.
+        (obs, action, info), t = jax.device_put((zeros, np.int32(0)))
+        frame = Frame(self.nominal.model, self.nominal.data, t, obs=obs, action=action)
         goal = jnp.zeros(2) if self._has_goal else None
-        info = zeros_like(self.step_info)
         return frame.replace(substeps=self.task.frame_skip, dt=self.dt or 1.0, goal=goal, info=info)
 
     def _reads_model(self, field: str) -> bool:
