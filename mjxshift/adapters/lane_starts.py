@@ -1,6 +1,7 @@
 """Resets a native batch, with one start for all lanes or one for each."""
 
 import collections
+import warnings
 from typing import Any, NamedTuple
 
 import jax
@@ -79,14 +80,18 @@ class LaneStarts:
         return lanes
 
     def _has_lane_axis(self, name: str, value: np.ndarray) -> bool:
+        """A value that can be one start for all lanes is that, as in Gymnasium."""
         if value.shape[:1] != (self._count,) or not self._takes(name, value[0]):
             return False
-        if not self._takes(name, value) or (value == value[0]).all():
+        if not self._takes(name, value):
             return True
-        raise UsageError(
-            f"options[{name!r}] has the shape {value.shape}, which may be one start for all lanes "
-            f"or one for each of the {self._count}. Give a list with the options of each lane."
-        )
+        if (value != value[0]).any():
+            warnings.warn(
+                f"options[{name!r}] has the shape {value.shape}, and is taken as one start for all "
+                "lanes. For a start in each, give a list with the options of each lane.",
+                stacklevel=2,
+            )
+        return False
 
     def _takes(self, name: str, value: np.ndarray) -> bool:
         """Whether one episode can start from a value of this shape."""

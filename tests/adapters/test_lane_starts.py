@@ -77,7 +77,6 @@ def test_a_mask_leaves_the_other_lanes_alone(carts, starts):
         ({"state": STATES[:3]}, r"shape \(4,\), not \(3, 4\)\. .* an axis of 4"),
         ({"state": STATES[:, :3]}, r"shape \(4,\), not \(4, 3\)"),
         ({"state": [[0, 0, 0, 0], [0]]}, "one shape"),
-        ({"low": [-0.1, -0.2, -0.3, -0.4]}, "one start for all lanes or one for each"),
         ({"low": [-0.1, -0.2, -0.3]}, r"shapes \{'low': \(3,\)\}"),
         ({"stat": STATES}, "start key"),
         (LISTED[:3], "list of 4"),
@@ -94,6 +93,13 @@ def test_a_refused_start_costs_nothing(carts, options, message):
     assert carts.np_random_seed == 1
     np.testing.assert_array_equal(*(envs.step([1] * LANES)[0] for envs in (carts, untouched)))
     np.testing.assert_array_equal(carts.reset()[0], untouched.reset()[0])
+
+
+def test_a_start_that_fits_one_episode_and_the_lanes_is_that_of_every_lane(carts):
+    bounds = [-0.1, -0.05, 0.05, 0.1]
+    with pytest.warns(UserWarning, match="one start for all lanes"):
+        obs, _ = carts.reset(options={"low": bounds, "high": bounds})
+    np.testing.assert_allclose(obs, [bounds] * LANES)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
