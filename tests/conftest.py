@@ -1,3 +1,4 @@
+import gc
 import os
 from importlib.util import find_spec
 
@@ -8,6 +9,8 @@ from tests import pretended_card
 
 # Here and in every process that a test starts, no stored code may hide a change or a patch.
 os.environ["MJXSHIFT_NO_CACHE"] = "1"
+# A worker holds millions of traced objects, and at the usual 700 spends 5% of its time on them.
+gc.set_threshold(50_000)
 
 
 @pytest.fixture(scope="session")

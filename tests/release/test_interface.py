@@ -65,7 +65,7 @@ def test_the_bundled_files_lie_where_the_manual_said():
     assert mjxshift.load_policy(folder / "Hopper-v5.dr.safetensors").low.shape == (3,)
 
 
-@pytest.mark.slow_except("README", "evaluation", "shifts")
+@pytest.mark.slow_except("README", "shifts")
 @pytest.mark.parametrize("page", sorted((DATA / "manual").iterdir()), ids=lambda page: page.stem)
 def test_the_examples_of_the_released_manual_run(page, tmp_path, monkeypatch):
     if examples_of(page) in map(examples_of, PAGES):
