@@ -12,11 +12,12 @@ library, any scaling of the observation must be a part of the network.
 
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import optax
-from flax import nnx
+from flax import linen as nn
 
 import mjxshift
 
@@ -36,33 +37,33 @@ GRID = {
 }
 
 
-class Network(nnx.Module):
+class Network(nn.Module):
     """Maps one observation to one action; mjxshift adds the batch."""
 
-    def __init__(self, rngs: nnx.Rngs) -> None:
-        self.hidden = nnx.Linear(4, 32, rngs=rngs)
-        self.output = nnx.Linear(32, 1, rngs=rngs)
-
+    @nn.compact
     def __call__(self, obs: jax.Array) -> jax.Array:
-        return self.output(nnx.tanh(self.hidden(obs / SPREAD)))
+        return nn.Dense(1)(nn.tanh(nn.Dense(32)(obs / SPREAD)))
 
 
-def imitate(network: Network) -> None:
+def imitate(network: Network, weights: Any) -> Any:
     """Stands in for your own training, or for loading your weights."""
     observations = SPREAD * jax.random.normal(jax.random.key(0), (512, 4))
     actions = (observations @ GAINS)[:, None]
-    optimizer = nnx.Optimizer(network, optax.adam(0.01), wrt=nnx.Param)
+    optimizer = optax.adam(0.01)
 
-    @nnx.jit
-    def descend(network: Network, optimizer: nnx.Optimizer) -> None:
-        gradients = nnx.grad(lambda net: jnp.mean((net(observations) - actions) ** 2))(network)
-        optimizer.update(network, gradients)
+    @jax.jit
+    def descend(weights: Any, moments: Any) -> tuple[Any, Any]:
+        error = jax.grad(lambda w: jnp.mean((network.apply(w, observations) - actions) ** 2))
+        updates, moments = optimizer.update(error(weights), moments)
+        return optax.apply_updates(weights, updates), moments
 
+    moments = optimizer.init(weights)
     for _ in range(300):
-        descend(network, optimizer)
+        weights, moments = descend(weights, moments)
+    return weights
 
 
-def show(label: str, policy: Network | Path) -> None:
+def show(label: str, policy: tuple[Network, Any] | Path) -> None:
     result = mjxshift.evaluate(TASK, policy, GRID)
     print(f"{label:14}", *(f"{row['return_mean']:14.1f}" for row in result.metrics.values()))
 
@@ -70,15 +71,16 @@ def show(label: str, policy: Network | Path) -> None:
 def main() -> None:
     print("Mean return, which is the number of steps that the pole stays up (at most 1000):")
     print(f"{'':14}", *(f"{condition['name']:>14}" for condition in GRID["grid"]))
-    network = Network(nnx.Rngs(0))
-    show("untrained", network)
-    imitate(network)
-    show("trained", network)
+    network = Network()
+    weights = network.init(jax.random.key(0), jnp.zeros(4))
+    show("untrained", (network, weights))
+    weights = imitate(network, weights)
+    show("trained", (network, weights))
 
     with tempfile.TemporaryDirectory() as folder:
         # The file opens without the class above, so `mjxshift evaluate --policy` takes it too.
         file = Path(folder, "pole.safetensors")
-        mjxshift.save_policy(network, file, task=TASK)
+        mjxshift.save_policy((network, weights), file, task=TASK)
         show("from its file", file)
 
 

@@ -184,6 +184,9 @@ def _is_written(name: str, member: Any) -> bool:
     """Whether the author of a class wrote the member, and not Python or `dataclass`."""
     if not name.startswith("__"):
         return not name.startswith("_abc_")
+    # From Python 3.14 on, this function holds a class's annotations, and reaches its line number.
+    if name == "__annotate_func__":
+        return False
     code = getattr(inspect.unwrap(member), "__code__", None) if callable(member) else None
     return code is not None and not code.co_qualname.startswith("__create_fn__")
 

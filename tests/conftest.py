@@ -28,6 +28,12 @@ def menagerie(menagerie_folder, monkeypatch):
 
 
 @pytest.fixture
+def nnx():
+    """Flax 0.12.12 cannot import it beside JAX 0.12.2."""
+    return pytest.importorskip("flax.nnx", exc_type=ImportError)
+
+
+@pytest.fixture
 def card():
     with pretended_card.installed() as pretended:
         yield pretended

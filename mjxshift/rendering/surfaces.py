@@ -43,7 +43,7 @@ class Surfaces:
         self._hulls = self._hull_sizes(hulls)
         self._materials = self._both("matid")[self._rows]
         roles = mj_model.mat_texid[:, int(mujoco.mjtTextureRole.mjTEXROLE_RGB)]
-        self._textures = np.append(roles, -1)[self._materials]
+        self._textures = np.append(roles, np.int32(-1))[self._materials]
         self.textured = bool((self._textures >= 0).any())
         self.atlas = Atlas(mj_model, self._textures[self._textures >= 0].tolist())
 

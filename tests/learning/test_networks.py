@@ -11,7 +11,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from flax import nnx
 
 import mjxshift
 from mjxshift.fingerprints import fingerprint
@@ -59,15 +58,6 @@ class Convolution(nn.Module):
         return nn.gelu(nn.Dense(16)(nn.Conv(4, (3, 3))(pictures).reshape(len(pictures), -1)))
 
 
-class Normed(nnx.Module):
-    def __init__(self):
-        self.layer = nnx.Linear(2, 16, rngs=nnx.Rngs(0))
-        self.norm = nnx.LayerNorm(16, epsilon=1.0, rngs=nnx.Rngs(0))
-
-    def __call__(self, x):
-        return nnx.silu(self.norm(self.layer(x)))
-
-
 def mean_return(task, policy):
     result = mjxshift.evaluate(task, policy, {"grid": [{"name": "nominal"}]}, 256)
     return result["nominal"].returns.mean()
@@ -85,7 +75,15 @@ def test_a_convolution_learns_and_its_file_acts_without_its_code(tmp_path):
     np.testing.assert_allclose(json.loads(printed), [0.5, -0.4], atol=0.1)
 
 
-def test_sac_learns_with_an_nnx_module_and_leaves_it_as_it_was():
+def test_sac_learns_with_an_nnx_module_and_leaves_it_as_it_was(nnx):
+    class Normed(nnx.Module):
+        def __init__(self):
+            self.layer = nnx.Linear(2, 16, rngs=nnx.Rngs(0))
+            self.norm = nnx.LayerNorm(16, epsilon=1.0, rngs=nnx.Rngs(0))
+
+        def __call__(self, x):
+            return nnx.silu(self.norm(self.layer(x)))
+
     module = Normed()
     run = mjxshift.train(Aim, "sac", network=module, steps=8_000, **BRISK, **SMALL_SAC)
     # Aiming at the middle costs 2/3 a step.
@@ -130,7 +128,7 @@ def test_a_module_that_takes_the_batch_for_a_picture_still_keeps_the_lanes_apart
     np.testing.assert_allclose(together[:1], alone, atol=1e-5)
 
 
-def test_a_networks_digest_follows_its_definition_and_not_the_object():
+def test_a_networks_digest_follows_its_definition_and_not_the_object(nnx):
     def digest(activation):
         network = nnx.Sequential(nnx.Linear(2, 4, rngs=nnx.Rngs(0)), activation)
         return fingerprint(definition_of(network)).digest
@@ -140,7 +138,7 @@ def test_a_networks_digest_follows_its_definition_and_not_the_object():
     assert one == other != wider
 
 
-def test_a_network_that_cannot_serve_is_refused_before_the_training(tmp_path):
+def test_a_network_that_cannot_serve_is_refused_before_the_training(tmp_path, nnx):
     with pytest.raises(mjxshift.UsageError, match=r"fails on .* the shape \(1, 2\)"):
         mjxshift.learner(Aim, network=nnx.Linear(3, 4, rngs=nnx.Rngs(0)))
     spectrum = nn.Sequential([nn.Dense(4), lambda x: jnp.fft.fft(x).real])

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from flax import linen as nn, nnx
+from flax import linen as nn
 
 import mjxshift
 from mjxshift import UsageError, import_policy, load_policy, save_policy
@@ -48,7 +48,7 @@ def test_a_linen_module_is_saved_without_a_task(form, tmp_path):
 
 
 @pytest.mark.slow
-def test_an_nnx_module_is_saved_in_evaluation_mode_and_opens_without_flax(tmp_path):
+def test_an_nnx_module_is_saved_in_evaluation_mode_and_opens_without_flax(tmp_path, nnx):
     rngs = nnx.Rngs(0)
     layers = nnx.Linear(3, 4, rngs=rngs), nnx.Dropout(0.5, rngs=rngs), nnx.Linear(4, 1, rngs=rngs)
     module = nnx.Sequential(*layers)

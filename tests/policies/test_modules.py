@@ -155,9 +155,7 @@ def test_an_attack_aims_at_the_module_in_evaluation_mode():
 
 
 @pytest.mark.slow
-def test_a_flax_module_runs_in_evaluation_mode_and_keeps_its_own():
-    from flax import nnx
-
+def test_a_flax_module_runs_in_evaluation_mode_and_keeps_its_own(nnx):
     rngs = nnx.Rngs(0)
     linear, dropout = nnx.Linear(2, 1, rngs=rngs), nnx.Dropout(0.5, rngs=rngs)
     module = nnx.Sequential(nnx.BatchNorm(2, epsilon=3, rngs=rngs), dropout, linear)

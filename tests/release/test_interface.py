@@ -55,6 +55,8 @@ def test_the_check_of_arguments_tells_a_break_from_an_addition(new, accepted):
 def test_no_name_argument_task_or_flag_has_gone():
     released, current = json.loads((DATA / "interface.json").read_text()), public_interface()
     assert [name for name in released if name not in current] == []
+    # An enum's signature is Python's own, and differs between its versions.
+    del released["mjxshift.ActionDiscretizer.SamplingStrategy"]
     changed = [n for n, old in released.items() if not accepts_the_calls_of(old, current[n])]
     assert {name: (released[name], current[name]) for name in changed} == {}
 

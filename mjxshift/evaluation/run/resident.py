@@ -9,7 +9,7 @@ from typing import Any, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.sharding import SingleDeviceSharding
+from jax.sharding import make_single_device_sharding
 
 from mjxshift.evaluation.run.groups import Group
 from mjxshift.evaluation.run.memory import check_room, device_bytes
@@ -154,7 +154,7 @@ def _fitting(group: Group, size: int, device: Any) -> ResidentPrograms:
 
 
 def shapes_on(device: Any, tree: Any) -> Any:
-    sharding = SingleDeviceSharding(device)
+    sharding = make_single_device_sharding(device)
     return jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding), tree)
 
 
