@@ -13,7 +13,7 @@ ALL_CORES = sorted(os.sched_getaffinity(0) if _CAN_PIN else range(os.cpu_count()
 # Compiling is timed, here and in the commands that a benchmark starts.
 os.environ["MJXSHIFT_NO_CACHE"] = "1"
 # The benchmarks' morphology shifts are RobustRLlib's, which move the root too.
-warnings.filterwarnings("ignore", ".*also moves the root body")
+warnings.filterwarnings("ignore", ".*moves the root body")
 
 
 def pin(cores: int = 1) -> None:
