@@ -1,4 +1,7 @@
-"""Movement primitives (ProMP, DMP, ProDMP) and tracking controllers as pure JAX functions."""
+"""Movement primitives (ProMP, DMP, ProDMP) and tracking controllers as pure JAX functions.
+
+The only other libraries that this package needs are JAX and NumPy.
+"""
 
 from primitives.controllers import (
     Controller,

@@ -62,7 +62,8 @@ def import_sb3(
     It covers PPO, A2C, SAC, TD3, DDPG, DQN and TQC, with or without gSDE. It also covers
     RecurrentPPO, with any number of layers and a shared or separate LSTM. The actor's LSTM state
     becomes the policy's memory, so episodes still run in batches. `MultiInputPolicy` and features
-    extractors of your own work within the limits of an import from PyTorch.
+    extractors of your own work within the limits of an import from PyTorch. TQC and RecurrentPPO
+    also need `pip install sb3-contrib`, which the extra does not include.
 
     A policy on pictures or on discrete observations must be given to `import_policy` as a live
     model. A subclass with a `predict` of its own cannot be imported, but `evaluate` calls it on the

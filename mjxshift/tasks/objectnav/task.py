@@ -92,11 +92,13 @@ class ObjectNav(Task):
     expert ends the episode and says that it does not know.
 
     Attributes:
-        width: the width of the pictures, in pixels.
-        height: their height.
-        scenes: scene numbers are drawn from the first of these up to the second.
-        object_types: the classes that goals are drawn from.
-        visibility_distance: how near an object must be to count as visible, in metres.
+        max_episode_steps: the time limit, which is 200 steps by default.
+        width: the width of the pictures, which is 32 pixels by default.
+        height: their height, which is also 32 by default.
+        scenes: scene numbers are drawn from the first of these up to the second. By default any
+            scene can be drawn.
+        object_types: the classes that goals are drawn from, by default all six.
+        visibility_distance: how near an object must be to count as visible, by default 1.25 m.
     """
 
     max_episode_steps: int = 200
