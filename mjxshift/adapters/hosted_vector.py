@@ -18,6 +18,8 @@ from mjxshift.hosted.resets import GivenState
 
 
 class HostedVectorEnv(SyncVectorEnv):
+    _half_reset = False
+
     def reset(self, *, seed: Any = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         """`make_vec` describes the forms of `options`."""
         chosen, common, per_lane = read_options(options, self.num_envs)
@@ -33,10 +35,23 @@ class HostedVectorEnv(SyncVectorEnv):
             self._check_shapes(lanes[lane].options)
         # Gymnasium's loop, which keeps the auto-reset's books, gives every lane the same options.
         envs, self.envs = self.envs, lanes  # type: ignore[assignment]
+        ended = self._autoreset_envs.copy()
         try:
-            return super().reset(seed=seed, options={"reset_mask": chosen})
+            begun = super().reset(seed=seed, options={"reset_mask": chosen})
+        except Exception:
+            # Options that all lanes share fail in the first. Others may have restarted some lanes.
+            self._autoreset_envs = ended
+            self._half_reset |= bool(per_lane or rows)
+            raise
         finally:
             self.envs = envs
+        self._half_reset &= not chosen.all()
+        return begun
+
+    def step(self, actions: Any) -> Any:
+        if self._half_reset:
+            raise gymnasium.error.ResetNeeded("A reset failed midway: reset all lanes first.")
+        return super().step(actions)
 
     def _has_lane_axis(self, name: str, value: Any) -> bool:
         if not isinstance(value, list | tuple) and not getattr(value, "shape", None):

@@ -8,9 +8,8 @@ import jax
 import numpy as np
 
 from mjxshift.adapters.compiled_lanes import Batch, CompiledLanes
-from mjxshift.adapters.conversions import as_start, reset_with_keys
+from mjxshift.adapters.conversions import as_start
 from mjxshift.adapters.lane_options import LaneOptions
-from mjxshift.core.env import Env
 from mjxshift.errors import UsageError
 from shifts.pytree import tree_where
 
@@ -31,18 +30,14 @@ class _Group(NamedTuple):
 class LaneStarts:
     """A task declares no shapes for its start keys, so its reset is traced to learn them."""
 
-    def __init__(self, env: Env, compiled: CompiledLanes, keys: np.ndarray) -> None:
-        self._env, self._compiled, self._keys, self._count = env, compiled, keys, len(keys)
+    def __init__(self, compiled: CompiledLanes, keys: np.ndarray) -> None:
+        self._compiled, self._keys, self._count = compiled, keys, len(keys)
         self._taken: dict[tuple[str, tuple[int, ...]], bool] = {}
 
     def reset(self, keys: np.ndarray, options: LaneOptions, kept: Batch | None) -> Batch:
         """`kept` holds the lanes that are not chosen, if there are any."""
         for group in self._groups(options):
             lanes = self._reset_all(keys, group)
-            if group.shared or group.own:
-                # Only outside `jit` can a task look at an option's value, and say what is wrong.
-                for lane in np.flatnonzero(np.asarray(lanes[0].diverged) & group.lanes)[:1]:
-                    reset_with_keys(self._env, keys[lane], group.start_of(lane))
             kept = lanes if kept is None else jax.jit(tree_where)(group.lanes, lanes, kept)
         assert kept is not None
         return kept

@@ -154,7 +154,8 @@ def make_vec(
     Arrays and lists have an entry for every lane, also beside a mask. A shape that could be read
     both ways is one start for all lanes, with a warning. A refused reset of a native batch changes
     nothing. A hosted task does not say what shapes it expects, so use the list there; only `qpos`
-    and `qvel` of an `original:` id may have a lane axis.
+    and `qvel` of an `original:` id may have a lane axis. A start of the right shape whose value the
+    task cannot take, such as a `low` above its `high`, gives an episode that has `diverged`.
 
     A primitive task's `info` keeps its per-step entries padded to the longest plan. A pickle or a
     deep copy goes on with the same episodes; Box2D's tasks and Meta-World's originals cannot keep

@@ -161,7 +161,9 @@ class Sb3VecEnv(VecEnv):
     def _call_get(self, lanes: list[int], name: str) -> list[Any]:
         return self.get_attr(name, lanes)
 
-    def _call_set(self, lanes: list[int], name: str, value: Any) -> list[bool]:
+    def _call_set(self, lanes: list[int], name: str, value: Any, *, force: bool = True) -> Any:
+        if not (force or self.has_attr(name)):
+            return [False] * len(lanes)
         self.set_attr(name, value, lanes)
         return [True] * len(lanes)
 

@@ -97,7 +97,7 @@ class GymnasiumVectorEnv(VectorEnv):
         self._action, self._check_action = shapes_in(env.action_space), action_check(env)
         self._lanes: Batch | Packed | None = None
         self._compiled = CompiledLanes(env, self.autoreset_mode)
-        self._starts = LaneStarts(env, self._compiled, self._first_keys)
+        self._starts = LaneStarts(self._compiled, self._first_keys)
         self._attributes, self._per_lane = TaskAttributes(env.task), dict[str, tuple[Any, ...]]()
         self._task_names = self._attributes.names - {*vars(self), *_FREE} | {*_COMPILED_IN}
         vars(self).update(goal_functions(env, self._device))

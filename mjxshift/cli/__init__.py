@@ -33,7 +33,7 @@ def application() -> typer.Typer:
             # `import` cannot be a module's name.
             name = found.name.rstrip("_").replace("_", "-")
             # Typer keeps a docstring's line breaks, which suit no narrower terminal.
-            paragraphs = inspect.cleandoc(module.command.__doc__).split("\n\n")
+            paragraphs = (inspect.getdoc(module.command) or "").split("\n\n")
             text = "\n\n".join(paragraph.replace("\n", " ") for paragraph in paragraphs)
             app.command(name, help=text)(interruptible()(module.command))
     return app
@@ -72,6 +72,9 @@ def _spare_the_collector() -> None:
     timer = threading.Timer(_START_SECONDS, begin)
     timer.daemon = True
     timer.start()
+    if sys.platform != "win32":
+        # A child that a user's code forks has no timer.
+        os.register_at_fork(after_in_child=begin)
     atexit.register(gc.freeze)
 
 

@@ -81,7 +81,6 @@ def test_a_mask_leaves_the_other_lanes_alone(carts, starts):
         ({"stat": STATES}, "start key"),
         (LISTED[:3], "list of 4"),
         ([*LISTED[:3], {"state": STATES}], r"not \(4, 4\)"),
-        ([*LISTED[:3], {"low": 1, "high": 0}], "above 'high'"),
         ([{"reset_mask": True}] * LANES, "beside the list"),
     ],
 )
@@ -93,6 +92,28 @@ def test_a_refused_start_costs_nothing(carts, options, message):
     assert carts.np_random_seed == 1
     np.testing.assert_array_equal(*(envs.step([1] * LANES)[0] for envs in (carts, untouched)))
     np.testing.assert_array_equal(carts.reset()[0], untouched.reset()[0])
+
+
+def test_a_start_whose_value_cannot_be_taken_diverges_in_its_lane_alone(carts):
+    _, info = carts.reset(options=[*LISTED[:3], {"low": 1, "high": 0}])
+    assert info["diverged"].tolist() == [False, False, False, True]
+
+
+def test_a_hosted_reset_that_fails_hides_no_ending_and_no_restart():
+    envs, reversed_bounds = mjxshift.make_vec("gymnasium:CartPole-v1", 2), {"low": 1, "high": 0}
+    envs.reset(seed=0)
+    while not envs.step([1, 1])[2][0]:
+        pass
+    with pytest.raises(ValueError, match="bound"):
+        envs.reset(options=reversed_bounds)
+    _, reward, terminated, *_ = envs.step([1, 1])
+    assert reward[0] == 0 and not terminated[0]
+    with pytest.raises(ValueError, match="bound"):
+        envs.reset(options=[None, reversed_bounds])
+    with pytest.raises(gymnasium.error.ResetNeeded):
+        envs.step([1, 1])
+    envs.reset()
+    assert envs.step([1, 1])[1].tolist() == [1, 1]
 
 
 def test_a_start_that_fits_one_episode_and_the_lanes_is_that_of_every_lane(carts):

@@ -147,6 +147,7 @@ def test_attributes_are_read_and_kept_by_lane(carts):
         envs.reset()
         envs.set_attr("level", [1, 2, 3], indices=1)
         assert envs.get_attr("level", [1]) == [[1, 2, 3]] and not envs.has_attr("level")
+        assert envs.env_method("set_wrapper_attr", "new", 4, force=False) == [False] * 3
         envs.env_method("set_wrapper_attr", "level", 4, indices=[0, -1])
         assert envs.env_method("get_wrapper_attr", "level") == [4, [1, 2, 3], 4]
         assert envs.has_attr("gravity") and not envs.has_attr("action_masks")

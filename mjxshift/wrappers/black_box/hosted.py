@@ -51,7 +51,9 @@ class HostedBlackBox(TransparentWrapper):
         Gymnasium would remake each layer from its recorded arguments, and an interface has none.
         """
         if self.env.spec is not None and bare.spec is not None:
-            own = WrapperSpec(self.class_name(), f"{__name__}:remake", {"transform": transform})
+            named = _Named(type(transform).__name__)
+            named.transform = transform
+            own = WrapperSpec(self.class_name(), f"{__name__}:remake", {"named": named})
             layers = (*bare.spec.additional_wrappers, own)
             self._cached_spec = dataclasses.replace(self.env.spec, additional_wrappers=layers)
         return self
@@ -149,8 +151,16 @@ class HostedBlackBox(TransparentWrapper):
         return self.planner.shown(np, self._obs, self._t)
 
 
-def remake(env: gymnasium.Env, transform: Any) -> gymnasium.Env:
-    return transform.wrap_hosted(env)
+class _Named(str):
+    """A transform that passes as text, since a spec must be writable as JSON."""
+
+    transform: Any
+
+
+def remake(env: gymnasium.Env, named: str) -> gymnasium.Env:
+    if not isinstance(named, _Named):
+        raise UsageError("JSON cannot hold a hosted black box. Make it as it was first made.")
+    return named.transform.wrap_hosted(env)
 
 
 def _own(value: Any) -> Any:

@@ -65,6 +65,9 @@ def test_the_spec_of_a_hosted_black_box_makes_it_again():
         obs, reward, *flags, info = one.step(np.ones(one.action_space.shape))
         results.append((obs.tolist(), reward, flags, info["trajectory_length"]))
     assert results[0] == results[1] and results[0][2:] == ([False, True], 10)
+    plain = mjxshift.make_bb("Reacher-v5", [OldStyleReacher]).spec
+    with pytest.raises(mjxshift.UsageError, match="JSON cannot hold"):
+        type(plain).from_json(plain.to_json()).make()
 
 
 def test_only_the_last_plan_of_a_finite_horizon_terminates():
