@@ -40,7 +40,7 @@ _PARAMETER_TOPICS = {
 _INTRODUCED = ("dynamics", "observation", "action", "actuator", "latency", "appearance")
 _HEADER = """# Shift reference
 
-<!-- `python -m shifts.reference > docs/shift-reference.md` writes this page from docstrings. -->
+<!-- Written from docstrings by: python -m shifts.reference -->
 
 This page lists every target, mode and physical parameter. [The guide](shifts.md) shows how to use
 them. Below, s is the strength that the shift's [schedule](#schedules) gives, or 1 without one.

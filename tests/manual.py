@@ -1,7 +1,8 @@
 """Runs the code of a page of the manual.
 
 A page's `python` blocks run from top to bottom in one namespace, in an empty folder. A block whose
-fence has the word `skip` does not. One whose fence says `title="name"` is first saved as that file.
+fence says `py`, or in a released manual `python skip`, does not. One whose fence says
+`title="name"` is first saved as that file.
 `run_commands` runs a page's `sh` blocks instead, and leaves out those whose fence says `bash`.
 """
 

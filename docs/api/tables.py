@@ -145,4 +145,4 @@ def _sections(kind: type, wanted: str) -> list[Any]:
 
 
 def _row(*cells: str) -> str:
-    return "| " + " | ".join(" ".join(cell.split()).replace("|", "\\|") for cell in cells) + " |"
+    return "| " + " | ".join(" ".join(cell.split()).replace("|", " or ") for cell in cells) + " |"
